@@ -1,0 +1,3 @@
+//! The tierlink command.
+
+fn main() {}

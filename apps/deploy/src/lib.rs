@@ -1,0 +1,1 @@
+//! Describing, packaging and deploying tierlink applications.

@@ -1,0 +1,1 @@
+//! Small self-verifying parallel programs to trace and place.

@@ -1,0 +1,1 @@
+//! A distributed dense LU solver on tierlink.

@@ -1,0 +1,1 @@
+//! Parallel matrix input and output on tierlink.

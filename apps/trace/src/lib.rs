@@ -1,0 +1,1 @@
+//! From a tierlink trace to a task graph, a schedule and a placement.

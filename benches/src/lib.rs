@@ -1,0 +1,1 @@
+//! Benchmarks of tierlink's messages and collectives.

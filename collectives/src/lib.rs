@@ -1,0 +1,1 @@
+//! Hierarchical collective algorithms as pure plans, with their choice, verifier and simulator.

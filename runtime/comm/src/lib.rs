@@ -1,0 +1,3 @@
+//! Message passing across nodes, clusters and sites, with no C MPI.
+
+mod codec;

@@ -1,0 +1,1 @@
+//! Sites, clusters, nodes and links, their file formats, and the placing of ranks.
