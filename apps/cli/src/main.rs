@@ -1,3 +1,5 @@
-//! The tierlink command.
+//! The `tierlink` command.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    tierlink_cli::main()
+}

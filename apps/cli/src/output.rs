@@ -1,0 +1,81 @@
+//! Where results, warnings and progress go.
+//!
+//! Commands print through [`Output`] and never with `println!`, which panics on a closed pipe.
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, Write};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use serde::Serialize;
+
+use crate::failure::{Failure, Result};
+
+/// A command's standard output and error.
+#[derive(Clone, Copy)]
+pub(crate) struct Output {
+    json: bool,
+    muted: bool,
+}
+
+impl Output {
+    pub(crate) fn new(json: bool) -> Self {
+        Self { json, muted: false }
+    }
+
+    /// An output that prints only if `rank` is 0, so that all ranks can run the same code.
+    pub(crate) fn for_rank(self, rank: usize) -> Self {
+        Self { muted: rank != 0, ..self }
+    }
+
+    pub(crate) fn is_json(self) -> bool {
+        self.json
+    }
+
+    /// Prints the command's result: `value` under `--json`, else `text`.
+    pub(crate) fn report(self, value: &impl Serialize, text: impl Display) -> Result {
+        if self.json { self.json(value) } else { self.text(text) }
+    }
+
+    /// Prints `value` as one line of JSON.
+    pub(crate) fn json(self, value: &impl Serialize) -> Result {
+        self.stream(|out| {
+            serde_json::to_writer(&mut *out, value)?;
+            writeln!(out)
+        })
+    }
+
+    /// Prints `text`, and a newline unless it ends with one.
+    pub(crate) fn text(self, text: impl Display) -> Result {
+        let text = text.to_string();
+        self.stream(|out| writeln!(out, "{}", text.strip_suffix('\n').unwrap_or(&text)))
+    }
+
+    /// Lets `write` fill standard output. A reader that has left, such as `head`, ends the command quietly.
+    pub(crate) fn stream(self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result {
+        if self.muted {
+            return Ok(());
+        }
+        let mut out = BufWriter::new(io::stdout().lock());
+        write(&mut out).and_then(|()| out.flush()).map_err(|error| match error.kind() {
+            io::ErrorKind::BrokenPipe => Failure::silent(0),
+            _ => Failure::failed(format_args!("cannot write to standard output: {error}")),
+        })
+    }
+
+    pub(crate) fn warn(self, warning: impl Display) {
+        if !self.muted {
+            // A warning that cannot be shown is no reason to stop.
+            let _ = io::stderr().write_all(format!("warning: {warning}\n").as_bytes());
+        }
+    }
+
+    /// A bar of `steps` steps on standard error, drawn only on a terminal and erased when dropped.
+    pub(crate) fn progress(self, label: &'static str, steps: u64) -> ProgressBar {
+        if self.muted {
+            return ProgressBar::hidden();
+        }
+        let style = ProgressStyle::with_template("{prefix} {wide_bar} {percent:>3}% {eta} {msg}")
+            .unwrap_or_else(|_| ProgressStyle::default_bar());
+        ProgressBar::new(steps).with_style(style).with_prefix(label)
+    }
+}

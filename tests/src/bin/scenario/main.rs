@@ -1,0 +1,28 @@
+//! The rank program of the end-to-end tests: `scenario TOPIC NAME [ARG...]`.
+//!
+//! Each topic is a module with a `run(name, args)`. One program for all saves linking many.
+
+mod launch;
+
+use std::process::ExitCode;
+
+/// What a scenario returns. An error is printed, and the exit status is 1.
+type Outcome = Result<(), Box<dyn std::error::Error>>;
+
+fn main() -> ExitCode {
+    let words: Vec<String> = std::env::args().skip(1).collect();
+    let outcome = match words.as_slice() {
+        [topic, name, args @ ..] => match topic.as_str() {
+            "launch" => launch::run(name, args),
+            _ => Err(format!("no topic {topic}").into()),
+        },
+        _ => Err("usage: scenario TOPIC NAME [ARG...]".into()),
+    };
+    outcome.map_or_else(
+        |error| {
+            eprintln!("scenario: {error}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}

@@ -1,0 +1,5 @@
+//! The `tierlink` command again: Cargo builds a package's tests only that package's binaries.
+
+fn main() -> std::process::ExitCode {
+    tierlink_cli::main()
+}

@@ -1,0 +1,3 @@
+//! End-to-end tests on real processes: one module per topic, in one binary since linking is slow.
+
+mod command_line;
