@@ -1,1 +1,50 @@
 //! Sites, clusters, nodes and links, their file formats, and the placing of ranks.
+//!
+//! A [`Topology`] describes machines; a [`Placement`] puts the ranks of a job on them.
+//!
+//! ```
+//! use tierlink_topology::{Level, MapBy, Placement, Topology};
+//!
+//! let topology = Topology::parse(
+//!     r#"
+//!     [[site]]
+//!     name = "lyon"
+//!
+//!     [[site.cluster]]
+//!     name = "nova"
+//!     nodes = "nova-[1-3]"
+//!     slots = 2
+//!     "#,
+//! )?;
+//! let placement = Placement::map(topology, None, MapBy::Slot)?;
+//! assert_eq!(placement.location(5).to_string(), "lyon/nova/nova-3");
+//! assert_eq!(placement.shared_level(0, 5), Some(Level::Cluster));
+//! # Ok::<(), tierlink_topology::Error>(())
+//! ```
+
+mod access;
+mod error;
+mod figures;
+mod formats;
+pub mod hostlist;
+pub mod limits;
+mod mapping;
+mod parts;
+mod placement;
+mod spec;
+#[doc(hidden)]
+pub mod text;
+mod topology;
+pub mod units;
+mod validate;
+
+pub use access::{Access, LaunchMethod};
+pub use error::{Error, ErrorKind};
+pub use figures::{Figures, Stated};
+pub use mapping::{MapBy, Mapping};
+pub use parts::{Cluster, Level, Node, Site};
+pub use placement::{Location, Placement};
+pub use spec::{ClusterSpec, LinkSpec, NodeSpec, SiteSpec, Spec};
+pub use topology::Topology;
+
+type Result<T, E = Error> = std::result::Result<T, E>;

@@ -1,0 +1,14 @@
+//! Bounds on input. Anything past them is refused before it is expanded.
+
+/// Nodes in a topology, and names in one hostlist.
+pub const MAX_NODES: usize = 1_000_000;
+/// Slots on one node.
+pub const MAX_SLOTS_PER_NODE: usize = 1 << 20;
+/// Ranks in a placement.
+pub const MAX_RANKS: usize = 1 << 24;
+/// Bytes in the name of a site, cluster, node or user.
+pub const MAX_NAME_BYTES: usize = 255;
+/// Bytes in a file.
+pub const MAX_FILE_BYTES: u64 = 64 << 20;
+/// Levels of XML elements, RSL parentheses or Slurm switches.
+pub const MAX_DEPTH: usize = 64;
