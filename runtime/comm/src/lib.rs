@@ -1,3 +1,5 @@
 //! Message passing across nodes, clusters and sites, with no C MPI.
 
 mod codec;
+#[doc(hidden)]
+pub mod control;

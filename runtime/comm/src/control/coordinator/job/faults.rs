@@ -1,0 +1,207 @@
+//! Exits, silence and deadlock: which of them end the job, and what the user is told.
+
+use std::time::Duration;
+
+use super::{Job, Link, Output, Phase};
+use crate::control::coordinator::event::{Event, Exit};
+use crate::control::coordinator::roster::Stage;
+use crate::control::coordinator::stalls::Finding;
+use crate::control::member::Notice;
+use crate::control::protocol::{Down, ToRank};
+
+/// A peer that cannot be reached has usually just died, and its exit status is the better
+/// explanation. A complaint waits this long for one.
+const COMPLAINT_GRACE: Duration = Duration::from_millis(1500);
+
+/// A rank has found no route to a peer.
+pub(super) struct Complaint {
+    rank: usize,
+    peer: usize,
+    cause: String,
+    beats: u64,
+}
+
+impl Job {
+    /// One period of the pulse has passed.
+    pub fn beat(&mut self) {
+        self.watch_links();
+        self.judge_complaints();
+        if self.phase == Phase::Running {
+            self.watch_stalls();
+        }
+    }
+
+    pub fn exited(&mut self, rank: usize, exit: Exit) {
+        let stage = self.roster.stage(rank);
+        if stage >= Stage::Exited {
+            return;
+        }
+        self.roster.set_exit(rank, exit);
+        match exit {
+            // A program that does not use tierlink is free to exit, as long as no rank does.
+            Exit::Code(0) if self.survives.is_none() => {}
+            // After finishing, a status is the program's own result, and it keeps nobody waiting.
+            Exit::Code(_) if stage == Stage::Finished => {
+                if self.late_status == 0 {
+                    self.late_status = exit.status();
+                }
+            }
+            Exit::Code(0) if stage == Stage::Starting => return self.lose_rank(rank, 1, NEVER_JOINED),
+            Exit::Code(0) => {
+                return self.lose_rank(rank, 1, "exited with status 0 without finishing the job");
+            }
+            _ => return self.lose_rank(rank, exit.status(), &exit.to_string()),
+        }
+        self.roster.advance(rank, Stage::Exited);
+        self.settle();
+    }
+
+    /// As [`Self::exited`], where no agent can tell the status.
+    pub fn disconnected(&mut self, rank: usize) {
+        match self.roster.stage(rank) {
+            Stage::Finished => self.exited(rank, Exit::Code(0)),
+            _ => self.gone(rank, "left the job without finishing"),
+        }
+    }
+
+    /// The rank's hub has given it up.
+    pub fn gone(&mut self, rank: usize, cause: &str) {
+        // Until some rank joins, this may be any program, which its user may stop as they please.
+        if self.survives.is_some() && self.roster.stage(rank) < Stage::Exited {
+            self.lose_rank(rank, 1, cause);
+        }
+    }
+
+    /// Gives up every rank behind `links`. `fate` continues a sentence about their hosts.
+    pub fn lose_links(&mut self, links: &[usize], fate: &str) {
+        let links: Vec<usize> = links.iter().copied().filter(|&link| link < self.links.len()).collect();
+        let mut ranks: Vec<usize> = links.iter().flat_map(|&link| self.roster.ranks_of(link)).collect();
+        ranks.retain(|&rank| self.roster.stage(rank) < Stage::Exited);
+        ranks.sort_unstable();
+        if !ranks.is_empty() {
+            let message = format!("{} {fate}", self.roster.name_hosts(&ranks));
+            self.lose(ranks, 1, message.clone());
+            // This waits in the link, so that a site that comes back learns at once to end itself.
+            self.outputs
+                .extend(links.iter().map(|&link| Output::Send(link, Down::Expelled(message.clone()))));
+        }
+        links.into_iter().for_each(|link| self.links[link] = Link::Closed);
+    }
+
+    /// Fails the job. Only the first cause counts.
+    pub fn end(&mut self, status: u8, message: String) {
+        if self.phase != Phase::Over {
+            self.phase = Phase::Over;
+            self.outputs.push(Output::Event(Event::Over { status, message: Some(message.clone()) }));
+            self.announce(&Notice::Ended { status, message });
+        }
+    }
+
+    pub(super) fn fail(&mut self, rank: usize, status: u8, message: &str, abort: bool) {
+        let name = self.roster.name(rank);
+        // An error about several ranks may already begin with this one.
+        let message =
+            if message.starts_with(&name) { message.to_owned() } else { format!("{name}: {message}") };
+        if abort { self.end(status, message) } else { self.lose(vec![rank], status, message) }
+    }
+
+    pub(super) fn complain(&mut self, rank: usize, peer: usize, cause: String) {
+        self.complaints.push(Complaint { rank, peer, cause, beats: 0 });
+    }
+
+    /// The first rank has joined, so those that exited earlier were wrong to.
+    pub(super) fn lose_those_who_never_joined(&mut self) {
+        for rank in self.roster.at(Stage::Exited).collect::<Vec<_>>() {
+            self.lose_rank(rank, 1, NEVER_JOINED);
+        }
+    }
+
+    fn lose_rank(&mut self, rank: usize, status: u8, fate: &str) {
+        self.lose(vec![rank], status, format!("{} {fate}", self.roster.name(rank)));
+    }
+
+    /// Goes on without `ranks` if the job survives losses and has any rank left, or else ends it.
+    fn lose(&mut self, ranks: Vec<usize>, status: u8, message: String) {
+        let survivors = self.roster.size() - self.roster.count_at(Stage::Lost) - ranks.len();
+        if self.phase == Phase::Over || self.survives != Some(true) || survivors == 0 {
+            return self.end(status, message);
+        }
+        self.first_loss.get_or_insert_with(|| (status, message.clone()));
+        for &rank in &ranks {
+            self.tell(rank, ToRank::Notice(Notice::Ended { status, message: message.clone() }));
+            self.roster.advance(rank, Stage::Lost);
+        }
+        self.announce(&Notice::Lost { ranks: ranks.clone(), cause: message.clone() });
+        ranks.iter().for_each(|&rank| self.set_card(rank, None));
+        let message = format!("{message}; the job goes on with {survivors} of {} ranks", self.roster.size());
+        self.outputs.push(Output::Event(Event::Lost { ranks, message }));
+        self.settle();
+    }
+
+    fn watch_links(&mut self) {
+        let mut silences = Vec::new();
+        for (link, state) in self.links.iter_mut().enumerate() {
+            if let Link::Watched { silent_beats } = state {
+                *silent_beats += 1;
+                silences.push((link, *silent_beats));
+            }
+        }
+        let patience = self.pulse.patience();
+        if silences.iter().any(|&(_, beats)| beats > patience) {
+            // The nodes behind one cut fall silent within a beat or two. Report them as one loss.
+            silences.retain(|&(_, beats)| beats > (patience - 2).max(patience / 2));
+            let links: Vec<usize> = silences.into_iter().map(|(link, _)| link).collect();
+            self.lose_links(&links, &format!("has not answered {}", self.pulse.silent_for()));
+        }
+    }
+
+    fn judge_complaints(&mut self) {
+        for mut complaint in std::mem::take(&mut self.complaints) {
+            let Complaint { rank, peer, .. } = complaint;
+            if self.roster.is_lost(rank)
+                || self.roster.is_lost(peer)
+                || self.roster.all_reached(Stage::Finished)
+            {
+                continue;
+            }
+            complaint.beats += 1;
+            // If either is falling silent, that will decide which of them is cut off.
+            if complaint.beats < self.pulse.beats_in(COMPLAINT_GRACE)
+                || self.is_fading(rank)
+                || self.is_fading(peer)
+            {
+                self.complaints.push(complaint);
+            } else {
+                let fate = format!("cannot be reached from {}: {}", self.roster.name(rank), complaint.cause);
+                self.lose_rank(peer, 1, &fate);
+            }
+        }
+    }
+
+    fn is_fading(&self, rank: usize) -> bool {
+        matches!(self.links[self.roster.link_of(rank)], Link::Watched { silent_beats: 3.. })
+    }
+
+    fn watch_stalls(&mut self) {
+        let (knot, certain) = match self.stalls.beat(&self.roster, self.survives == Some(true)) {
+            None => return,
+            Some(Finding::Ask(ranks, query)) => return self.ask(ranks, query),
+            Some(Finding::Certain(knot)) => (knot, true),
+            Some(Finding::Suspected(knot)) => (knot, false),
+        };
+        if let Some(mismatch) = knot.mismatch(&self.roster) {
+            return self.end(1, mismatch);
+        }
+        let description = knot.describe(&self.roster, self.unexpected_budget);
+        if certain {
+            self.end(1, format!("deadlock: {description}"));
+        } else {
+            self.warn(format!(
+                "suspected deadlock: {description}\n  the job goes on, because a thread that is not blocked \
+                 could still end the wait"
+            ));
+        }
+    }
+}
+
+const NEVER_JOINED: &str = "exited with status 0 without joining the job, which other ranks have joined";

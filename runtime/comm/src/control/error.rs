@@ -1,0 +1,19 @@
+//! Why a rank could not join its job, or get an answer from it.
+
+use std::io;
+
+use super::handshake::HandshakeError;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ControlError {
+    #[error("{name} {problem}")]
+    Variable { name: &'static str, problem: String },
+    #[error("cannot reach {peer}: {cause}")]
+    Unreachable { peer: String, cause: HandshakeError },
+    #[error("cannot join the job: {0}")]
+    Refused(String),
+    #[error("the job has ended, or rank {0} has left it")]
+    NoCard(usize),
+    #[error("cannot join the job: {0}")]
+    Io(#[from] io::Error),
+}

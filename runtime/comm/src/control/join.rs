@@ -1,0 +1,72 @@
+//! Finds the job around this process, from its environment.
+
+use std::io;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::SocketAddr;
+
+use tokio::net::UnixStream;
+use tokio::sync::mpsc::unbounded_channel;
+
+use super::error::ControlError;
+use super::framing;
+use super::handshake::{self, HandshakeError};
+use super::member::Notice;
+use super::protocol::{Admission, FromRank, ToRank};
+use super::relay::{AGENT_VARIABLE, PURPOSE, TICKET_VARIABLE};
+use super::secret::Secret;
+use super::session::{Hosting, Session};
+
+impl Session {
+    /// Joins the job that this process was started in, or returns `None` if there is none.
+    pub(crate) async fn join_from_environment(survive: bool) -> Result<Option<Self>, ControlError> {
+        let Ok(agent) = std::env::var(AGENT_VARIABLE) else { return Ok(None) };
+        let variable = |name| std::env::var(name).ok();
+        let invalid =
+            |name| ControlError::Variable { name, problem: "is not as `tierlink run` set it".into() };
+        let rank =
+            variable("TIERLINK_RANK").and_then(|rank| rank.parse().ok()).ok_or(invalid("TIERLINK_RANK"))?;
+        let ticket = variable(TICKET_VARIABLE)
+            .and_then(|hex| Secret::from_hex(&hex))
+            .ok_or(invalid(TICKET_VARIABLE))?;
+        through_agent(&agent, &ticket, rank, survive).await.map(Some)
+    }
+}
+
+async fn through_agent(
+    name: &str,
+    ticket: &Secret,
+    rank: usize,
+    survive: bool,
+) -> Result<Session, ControlError> {
+    let (stream, admission) = call_agent(name, ticket, rank, survive)
+        .await
+        .map_err(|cause| ControlError::Unreachable { peer: "this node's tierlink agent".into(), cause })?;
+    let charter = admission.map_err(ControlError::Refused)?;
+
+    let (reader, writer) = stream.into_split();
+    let (outbox, outgoing) = unbounded_channel();
+    let (incoming, inbox) = unbounded_channel();
+    tokio::spawn(framing::write_queued(writer, outgoing));
+    tokio::spawn(async move {
+        let _ = framing::read_each(reader, |message| drop(incoming.send(message))).await;
+        let message = "this node's tierlink agent has ended".to_owned();
+        let _ = incoming.send(ToRank::Notice(Notice::Ended { status: 1, message }));
+    });
+    Ok(Session::start(rank, charter, Hosting::Launcher, inbox, move |message| drop(outbox.send(message))))
+}
+
+async fn call_agent(
+    name: &str,
+    ticket: &Secret,
+    rank: usize,
+    survive: bool,
+) -> Result<(UnixStream, Admission), HandshakeError> {
+    // A blocking connect waits for room in the agent's backlog, where a non-blocking one fails.
+    let stream = std::os::unix::net::UnixStream::connect_addr(&SocketAddr::from_abstract_name(name)?)?;
+    stream.set_nonblocking(true)?;
+    let mut stream = UnixStream::from_std(stream)?;
+    handshake::connect(&mut stream, ticket, PURPOSE, rank as u64).await?;
+    framing::write(&mut stream, &FromRank::Join { survive }).await?;
+    let admission = framing::read(&mut stream).await?.ok_or(io::Error::from(io::ErrorKind::UnexpectedEof))?;
+    Ok((stream, admission))
+}

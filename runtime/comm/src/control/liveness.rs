@@ -1,0 +1,79 @@
+//! Telling a peer that is gone from one that is slow, on a machine that may be overloaded.
+
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
+
+use tokio::time::{Instant, Interval, MissedTickBehavior};
+
+/// The rhythm of heartbeats, and of checking for them.
+///
+/// Silence is counted in the watcher's own beats, never read from a clock. So time in which the
+/// watcher itself was starved, stopped or suspended, and could hear nothing, counts as one beat.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Pulse {
+    pub period: Duration,
+    pub timeout: Duration,
+}
+
+impl Pulse {
+    pub fn new(timeout: Duration) -> Self {
+        Self { period: (timeout / 20).clamp(Duration::from_millis(10), Duration::from_millis(500)), timeout }
+    }
+
+    /// How many beats make up `time`; at least two, since the first may come at once.
+    pub fn beats_in(self, time: Duration) -> u64 {
+        u64::try_from(time.as_nanos() / self.period.as_nanos()).unwrap_or(u64::MAX).max(2)
+    }
+
+    /// The beats of silence after which a peer is lost. One short, to leave time to end the job.
+    pub fn patience(self) -> u64 {
+        (self.beats_in(self.timeout) - 1).max(2)
+    }
+
+    pub fn interval(self) -> Interval {
+        let mut interval = tokio::time::interval_at(Instant::now() + self.period, self.period);
+        interval.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        interval
+    }
+
+    /// Continues a sentence about a peer that has outlasted our patience.
+    pub fn silent_for(self) -> String {
+        format!("for {} s (--failure-timeout)", self.timeout.as_secs_f64())
+    }
+}
+
+/// What the kernel says a local process is doing.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum ProcessState {
+    /// Some thread runs, or waits only for a core.
+    Runnable,
+    Asleep,
+    /// By a signal such as SIGSTOP.
+    Stopped,
+    /// It has exited, or is not visible from here.
+    Absent,
+}
+
+impl ProcessState {
+    pub fn of(pid: u32) -> Self {
+        let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+        let states: Vec<char> = threads.filter_map(|thread| thread_state(&thread.path())).collect();
+        if states.contains(&'R') {
+            Self::Runnable
+        } else if states.contains(&'T') {
+            Self::Stopped
+        } else if states.iter().all(|state| matches!(state, 'Z' | 'X')) {
+            Self::Absent
+        } else {
+            Self::Asleep
+        }
+    }
+}
+
+fn thread_state(thread: &Path) -> Option<char> {
+    // The state follows the thread's name, which is in parentheses and may hold any byte.
+    let stat = fs::read(thread.join("stat")).ok()?;
+    let name_end = stat.iter().rposition(|&byte| byte == b')')?;
+    stat.get(name_end + 2).map(|&state| char::from(state))
+}

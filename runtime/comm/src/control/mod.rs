@@ -1,0 +1,37 @@
+//! The control protocol: joining, addresses, liveness, deadlock detection, recovery and clocks.
+//!
+//! ```text
+//! rank: Session --Unix socket--> agent: Relay --the launcher's byte stream--> launcher: Coordinator
+//! ```
+//!
+//! One [`Coordinator`] per job takes every decision that must be the same for all ranks: who is
+//! lost, what an agreement yields, and how the job ended. It sees no program data, except what the
+//! network layer posts through it as a last resort.
+//!
+//! This module is public only for the launcher, and is no part of the stable API.
+
+mod clock;
+mod coordinator;
+mod error;
+pub mod framing;
+pub(crate) mod handshake;
+mod hub;
+mod in_process;
+mod join;
+mod liveness;
+mod member;
+mod protocol;
+mod relay;
+mod secret;
+mod session;
+mod settings;
+
+pub use coordinator::{Activity, Coordinator, Event, Exit, JobStatus, RankStatus};
+pub(crate) use error::ControlError;
+pub(crate) use in_process::InProcess;
+pub(crate) use member::{BlockedCall, Member, Notice, WaitReport};
+pub use protocol::PROTOCOL_VERSION;
+pub use relay::Relay;
+pub use secret::Secret;
+pub(crate) use session::Session;
+pub use settings::{Encrypt, Settings, Transport, UnknownChoice};

@@ -1,0 +1,130 @@
+//! The messages of the control protocol. Ranks in them are world ranks.
+//!
+//! A rank and the coordinator exchange [`FromRank`] and [`ToRank`]. A *link* carries those of
+//! several ranks, usually one node's, wrapped in [`Up`] and [`Down`].
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use tierlink_topology::Placement;
+
+use super::clock::Reading;
+use super::member::{Notice, WaitReport};
+use super::secret::Secret;
+use super::settings::Settings;
+use crate::codec;
+
+/// Raised with every change to what ranks, agents and launchers say to each other.
+pub const PROTOCOL_VERSION: u16 = 1;
+
+/// All that a rank needs to know of its job.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Charter {
+    pub placement: Arc<Placement>,
+    pub settings: Settings,
+    pub secret: Secret,
+}
+
+/// The answer to a rank that asks to join: the charter, or why not.
+pub(super) type Admission = Result<Charter, String>;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) enum FromRank {
+    Join {
+        survive: bool,
+    },
+    /// A heartbeat. It goes no further than the rank's hub.
+    Alive,
+    Publish(Bytes),
+    Lookup(usize),
+    Post {
+        to: usize,
+        body: Bytes,
+    },
+    Warn(String),
+    Sense {
+        name: String,
+        value: f64,
+    },
+    Unreachable {
+        peer: usize,
+        cause: String,
+    },
+    /// This rank cannot go on. With `abort`, neither may a job that survives losses.
+    Fail {
+        status: u8,
+        message: String,
+        abort: bool,
+    },
+    Revoke {
+        context: u64,
+    },
+    Agree {
+        context: u64,
+        round: u32,
+        members: Vec<usize>,
+        value: u64,
+    },
+    /// The rank has been in this state for a whole heartbeat, or (`None`) has moved on from it.
+    Stalled(Option<WaitReport>),
+    /// Answers [`ToRank::Query`].
+    Report {
+        query: u64,
+        report: Option<WaitReport>,
+    },
+    Close {
+        sent: Vec<(usize, u64)>,
+    },
+    Finish,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) enum ToRank {
+    Notice(Notice),
+    /// Answers [`FromRank::Lookup`], with `None` if the rank is lost.
+    Card {
+        rank: usize,
+        card: Option<Bytes>,
+    },
+    Post {
+        from: usize,
+        body: Bytes,
+    },
+    Query(u64),
+    /// From the rank's hub: a better estimate of the coordinator's clock.
+    ClockOffset(i64),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) enum Up {
+    Rank(usize, FromRank),
+    /// The hub has given up on one of its ranks. `cause` continues a sentence about that rank.
+    Gone {
+        rank: usize,
+        cause: String,
+    },
+    /// A heartbeat, with the hub's clock. The coordinator only answers, and so has nothing in
+    /// flight during an outage for TCP to back off from.
+    Ping {
+        sent: i64,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) enum Down {
+    Rank(usize, ToRank),
+    /// For every rank of the link.
+    All(Notice),
+    Pong {
+        sent: i64,
+        coordinator: Reading,
+    },
+    /// The coordinator has given up on the whole link.
+    Expelled(String),
+}
+
+/// A link's message as a packet for the launcher to carry.
+pub(super) fn pack(message: &impl Serialize) -> Bytes {
+    codec::encode(message).expect("a link's messages are plain data").into()
+}

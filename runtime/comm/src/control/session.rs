@@ -1,0 +1,306 @@
+//! A rank's connection to the coordinator.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::Duration;
+
+use bytes::Bytes;
+use rustc_hash::FxHashMap;
+use tierlink_topology::Placement;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::sync::{Mutex, oneshot, watch};
+
+use super::error::ControlError;
+use super::liveness::Pulse;
+use super::member::{Member, Notice, WaitReport};
+use super::protocol::{Charter, FromRank, ToRank};
+use super::secret::Secret;
+use super::settings::Settings;
+
+/// How long a process may go on after its job has ended: enough to flush its trace and unwind.
+const PARTING_TIME: Duration = Duration::from_millis(300);
+
+/// Who hosts the coordinator.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Hosting {
+    Launcher,
+    /// Ranks are threads, so none may end the process.
+    InProcess,
+}
+
+/// A rank's connection to the coordinator. No method blocks, and any thread may call them.
+#[derive(Clone)]
+pub(crate) struct Session(Arc<Shared>);
+
+struct Shared {
+    rank: usize,
+    charter: Charter,
+    hosting: Hosting,
+    send: Box<dyn Fn(FromRank) + Send + Sync>,
+    errands: UnboundedSender<Errand>,
+    posts: Mutex<UnboundedReceiver<(usize, Bytes)>>,
+    clock_offset: AtomicI64,
+    /// Whether the last notice, `Release` or `Ended`, has come.
+    over: watch::Sender<bool>,
+}
+
+/// Work that a [`Session`] hands to its [`Attendant`].
+enum Errand {
+    Attach(Arc<dyn Member>),
+    Lookup(usize, oneshot::Sender<Bytes>),
+}
+
+impl Session {
+    /// Serves `inbox` on the current runtime, for as long as that lives.
+    pub(super) fn start(
+        rank: usize,
+        charter: Charter,
+        hosting: Hosting,
+        inbox: UnboundedReceiver<ToRank>,
+        send: impl Fn(FromRank) + Send + Sync + 'static,
+    ) -> Self {
+        let (errands, errand_queue) = unbounded_channel();
+        let (posts, post_queue) = unbounded_channel();
+        let session = Self(Arc::new(Shared {
+            rank,
+            charter,
+            hosting,
+            send: Box::new(send),
+            errands,
+            posts: Mutex::new(post_queue),
+            clock_offset: AtomicI64::new(0),
+            over: watch::Sender::new(false),
+        }));
+        tokio::spawn(Attendant::new(session.clone(), posts).run(inbox, errand_queue));
+        session
+    }
+
+    /// Starts telling `member` of notices, beginning with those that came earlier.
+    pub fn attach(&self, member: Arc<dyn Member>) {
+        let _ = self.0.errands.send(Errand::Attach(member));
+    }
+
+    pub fn rank(&self) -> usize {
+        self.0.rank
+    }
+
+    pub fn placement(&self) -> &Arc<Placement> {
+        &self.0.charter.placement
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.0.charter.settings
+    }
+
+    pub fn secret(&self) -> &Secret {
+        &self.0.charter.secret
+    }
+
+    /// Whether the job's ranks are threads of this process.
+    pub fn in_process(&self) -> bool {
+        self.0.hosting == Hosting::InProcess
+    }
+
+    /// Nanoseconds to add to `CLOCK_MONOTONIC` to get the coordinator's, as well as is known so far.
+    pub fn clock_offset(&self) -> i64 {
+        self.0.clock_offset.load(Ordering::Relaxed)
+    }
+
+    /// Leaves `card` for other ranks to look up, in place of any earlier one.
+    pub fn publish(&self, card: Bytes) {
+        self.send(FromRank::Publish(card));
+    }
+
+    /// Waits until `rank` has published a card. Cancel safe.
+    pub async fn lookup(&self, rank: usize) -> Result<Bytes, ControlError> {
+        let (reply, card) = oneshot::channel();
+        let _ = self.0.errands.send(Errand::Lookup(rank, reply));
+        card.await.map_err(|_| ControlError::NoCard(rank))
+    }
+
+    /// Sends `body` by way of the coordinator, in order. The caller bounds how much is under way.
+    pub fn post(&self, to: usize, body: Bytes) {
+        self.send(FromRank::Post { to, body });
+    }
+
+    /// The next post and its sender, or `None` once the session is over. Cancel safe.
+    pub async fn next_post(&self) -> Option<(usize, Bytes)> {
+        self.0.posts.lock().await.recv().await
+    }
+
+    /// Shows `warning` to the user, once however many ranks give it.
+    pub fn warn(&self, warning: String) {
+        self.send(FromRank::Warn(warning));
+    }
+
+    /// Reports that no route leads to `peer`. The coordinator decides what follows.
+    pub fn unreachable(&self, peer: usize, cause: String) {
+        self.send(FromRank::Unreachable { peer, cause });
+    }
+
+    /// Ends the job, or only this rank's part in one that survives losses. Returns once the
+    /// coordinator has the message, or is out of reach.
+    pub async fn fail(&self, status: u8, message: String) {
+        self.leave(FromRank::Fail { status, message, abort: false }).await;
+    }
+
+    /// As [`Self::fail`], but ends even a job that survives losses.
+    pub async fn abort(&self, status: u8, message: String) {
+        self.leave(FromRank::Fail { status, message, abort: true }).await;
+    }
+
+    pub fn revoke(&self, context: u64) {
+        self.send(FromRank::Revoke { context });
+    }
+
+    /// Gives this rank's value to an agreement, which ends in [`Notice::Agreed`].
+    pub fn agree(&self, context: u64, round: u32, members: &[usize], value: u64) {
+        self.send(FromRank::Agree { context, round, members: members.to_vec(), value });
+    }
+
+    /// Reports a measure of the program's progress.
+    pub fn sense(&self, name: String, value: f64) {
+        self.send(FromRank::Sense { name, value });
+    }
+
+    /// Says that the program is done, having sent these numbers of messages to its peers.
+    pub fn close(&self, sent: Vec<(usize, u64)>) {
+        self.send(FromRank::Close { sent });
+    }
+
+    /// Says that all of [`Notice::Drain`] has arrived.
+    pub fn finish(&self) {
+        self.send(FromRank::Finish);
+    }
+
+    async fn leave(&self, last_words: FromRank) {
+        self.send(last_words);
+        let mut over = self.0.over.subscribe();
+        let _ = tokio::time::timeout(self.settings().failure_timeout, over.wait_for(|&over| over)).await;
+    }
+
+    fn send(&self, message: FromRank) {
+        (self.0.send)(message);
+    }
+}
+
+/// The task behind a session. It alone holds the member, which in turn holds the session, so both
+/// are freed with the runtime.
+struct Attendant {
+    session: Session,
+    member: Option<Arc<dyn Member>>,
+    /// Notices that came before the member.
+    held: Vec<Notice>,
+    notices: u64,
+    lookups: FxHashMap<usize, Vec<oneshot::Sender<Bytes>>>,
+    posts: UnboundedSender<(usize, Bytes)>,
+    last_report: Option<WaitReport>,
+    /// Whether the coordinator believes that this rank is stalled.
+    stalled: bool,
+}
+
+impl Attendant {
+    fn new(session: Session, posts: UnboundedSender<(usize, Bytes)>) -> Self {
+        let (held, lookups) = Default::default();
+        Self { session, member: None, held, notices: 0, lookups, posts, last_report: None, stalled: false }
+    }
+
+    async fn run(mut self, mut inbox: UnboundedReceiver<ToRank>, mut errands: UnboundedReceiver<Errand>) {
+        let mut beats = Pulse::new(self.session.settings().failure_timeout).interval();
+        loop {
+            let open = !self.is_over();
+            tokio::select! {
+                Some(errand) = errands.recv() => self.do_errand(errand),
+                Some(message) = inbox.recv(), if open => self.receive(message),
+                _ = beats.tick(), if open => self.beat(),
+                else => return,
+            }
+        }
+    }
+
+    fn is_over(&self) -> bool {
+        *self.session.0.over.borrow()
+    }
+
+    fn do_errand(&mut self, errand: Errand) {
+        match errand {
+            Errand::Attach(member) => {
+                self.held.drain(..).for_each(|notice| member.notice(notice));
+                self.member = Some(member);
+            }
+            Errand::Lookup(..) if self.is_over() => {}
+            Errand::Lookup(rank, reply) => {
+                let waiting = self.lookups.entry(rank).or_default();
+                if waiting.is_empty() {
+                    self.session.send(FromRank::Lookup(rank));
+                }
+                waiting.push(reply);
+            }
+        }
+    }
+
+    fn receive(&mut self, message: ToRank) {
+        match message {
+            ToRank::Notice(notice) => self.notice(notice),
+            ToRank::Card { rank, card } => {
+                if let (Some(waiting), Some(card)) = (self.lookups.remove(&rank), card) {
+                    waiting.into_iter().for_each(|reply| drop(reply.send(card.clone())));
+                }
+            }
+            ToRank::Post { from, body } => drop(self.posts.send((from, body))),
+            ToRank::Query(query) => self.session.send(FromRank::Report { query, report: self.report() }),
+            ToRank::ClockOffset(offset) => self.session.0.clock_offset.store(offset, Ordering::Relaxed),
+        }
+    }
+
+    fn notice(&mut self, notice: Notice) {
+        if let Notice::Ended { status, .. } = notice
+            && !self.session.in_process()
+        {
+            exit_soon(status);
+        }
+        if matches!(notice, Notice::Release | Notice::Ended { .. }) {
+            self.session.0.over.send_replace(true);
+            self.lookups.clear();
+            // Dropping the sender is what ends `next_post`.
+            self.posts = unbounded_channel().0;
+        }
+        self.notices += 1;
+        match &self.member {
+            Some(member) => member.notice(notice),
+            None => self.held.push(notice),
+        }
+    }
+
+    fn report(&self) -> Option<WaitReport> {
+        let mut report = self.member.as_ref()?.wait_report()?;
+        // Any notice may unblock a call, so it makes earlier reports stale.
+        report.generation = report.generation.wrapping_add(self.notices);
+        Some(report)
+    }
+
+    /// Sends the heartbeat, which also says when a stall begins and ends. A job that is moving, or
+    /// has long been still, thus costs the coordinator nothing.
+    fn beat(&mut self) {
+        let report = self.report();
+        let stalled = report.is_some() && report == self.last_report;
+        self.session.send(match (self.stalled, stalled) {
+            (false, true) => FromRank::Stalled(report.clone()),
+            (true, false) => FromRank::Stalled(None),
+            _ => FromRank::Alive,
+        });
+        (self.last_report, self.stalled) = (report, stalled);
+    }
+}
+
+/// Ends a process that is computing, and so would not notice for long that its job is over.
+fn exit_soon(status: u8) {
+    let exit = move || std::process::exit(status.into());
+    let timer = std::thread::Builder::new().name("tierlink-exit".into()).spawn(move || {
+        std::thread::sleep(PARTING_TIME);
+        exit()
+    });
+    if timer.is_err() {
+        exit();
+    }
+}
