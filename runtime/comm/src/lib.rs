@@ -3,3 +3,4 @@
 mod codec;
 #[doc(hidden)]
 pub mod control;
+mod net;

@@ -1,0 +1,75 @@
+//! Abstract Unix sockets, which leave no file behind, and the passing of descriptors over them.
+
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{BorrowedFd, OwnedFd};
+
+use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, ftruncate, memfd_create};
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
+    SendFlags, recvmsg, sendmsg,
+};
+use tokio::io::Interest;
+use tokio::net::{UnixListener, UnixStream};
+
+use crate::control::Secret;
+
+const CONTROL_BYTES: usize = rustix::cmsg_space!(ScmRights(2));
+
+/// Peers can work the name out without asking, and strangers cannot take it first.
+fn name(secret: &Secret, rank: usize) -> String {
+    let digest = secret.derive(&format!("unix socket of rank {rank}"));
+    let tag = digest[..16].iter().fold(0u128, |tag, &byte| tag << 8 | u128::from(byte));
+    format!("\0tierlink-{tag:032x}")
+}
+
+pub(super) fn listen(secret: &Secret, rank: usize) -> io::Result<UnixListener> {
+    UnixListener::bind(name(secret, rank))
+}
+
+pub(super) async fn connect(secret: &Secret, rank: usize) -> io::Result<UnixStream> {
+    UnixStream::connect(name(secret, rank)).await
+}
+
+/// Zeroed memory that has no name, is not inherited, and cannot shrink under a peer's mapping.
+pub(super) fn sealed_memory(bytes: usize) -> io::Result<OwnedFd> {
+    let memory = memfd_create("tierlink", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
+    ftruncate(&memory, bytes as u64)?;
+    fcntl_add_seals(&memory, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
+    Ok(memory)
+}
+
+/// Sends one or two descriptors.
+pub(super) async fn send_files(stream: &UnixStream, files: &[BorrowedFd<'_>]) -> io::Result<()> {
+    let send = || {
+        let mut space = [MaybeUninit::uninit(); CONTROL_BYTES];
+        let mut control = SendAncillaryBuffer::new(&mut space);
+        control.push(SendAncillaryMessage::ScmRights(files));
+        Ok(sendmsg(stream, &[IoSlice::new(&[0])], &mut control, SendFlags::NOSIGNAL)?)
+    };
+    stream.async_io(Interest::WRITABLE, send).await.map(drop)
+}
+
+pub(super) async fn receive_files<const N: usize>(stream: &UnixStream) -> io::Result<[OwnedFd; N]> {
+    let receive = || {
+        let mut space = [MaybeUninit::uninit(); CONTROL_BYTES];
+        let mut control = RecvAncillaryBuffer::new(&mut space);
+        let got = recvmsg(stream, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)?;
+        match control.drain().next() {
+            _ if got.bytes == 0 => Err(io::ErrorKind::UnexpectedEof.into()),
+            Some(RecvAncillaryMessage::ScmRights(files)) => Ok(files.collect()),
+            _ => Ok(Vec::new()),
+        }
+    };
+    let files: Vec<OwnedFd> = stream.async_io(Interest::READABLE, receive).await?;
+    files.try_into().map_err(|_| io::Error::other("no room for a peer's file descriptors; raise `ulimit -n`"))
+}
+
+/// The peer's process id, unless it lives in a PID namespace that this process cannot see into.
+pub(super) fn peer_pid(stream: &UnixStream) -> Option<u32> {
+    u32::try_from(stream.peer_cred().ok()?.pid()?).ok().filter(|&pid| pid != 0)
+}
+
+pub(super) fn is_same_user(stream: &UnixStream) -> bool {
+    stream.peer_cred().is_ok_and(|peer| peer.uid() == rustix::process::geteuid().as_raw())
+}
