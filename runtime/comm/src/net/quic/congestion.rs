@@ -167,7 +167,7 @@ impl Window {
         if heavy_loss {
             self.congested_at = now;
             self.best_rate *= BACK_OFF;
-            self.trust *= BACK_OFF;
+            self.trust *= BACK_OFF.min(round.delivered / (round.delivered + round.lost));
         }
         self.best_rate = self.best_rate.max(rate);
         let balanced = rate * self.base_round_trip + self.allowance();
@@ -238,3 +238,6 @@ impl Controller for Window {
         self
     }
 }
+
+#[cfg(test)]
+mod tests;

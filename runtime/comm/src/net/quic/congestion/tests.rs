@@ -1,0 +1,146 @@
+//! The controller against a model of one bottleneck, in virtual time.
+
+use std::collections::VecDeque;
+
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
+
+use super::*;
+
+const PACKET: u16 = 1500;
+const LINE_RATE: f64 = 12.5e6;
+const ROUND_TRIP: f64 = 0.02;
+const QUEUE_SECONDS: f64 = 0.1;
+const STEP: f64 = 1e-4;
+
+struct Flow {
+    window: Window,
+    /// Packets not yet acknowledged.
+    left: usize,
+    /// When each was sent, when the sender learns its fate, and whether it arrived.
+    in_flight: VecDeque<(f64, f64, bool)>,
+    next_send: f64,
+    smoothed: f64,
+}
+
+struct Path {
+    start: Instant,
+    now: f64,
+    busy_until: f64,
+    loss: f64,
+    random: StdRng,
+    flows: Vec<Flow>,
+    overflows: usize,
+}
+
+impl Path {
+    /// `flows` connections that have shaken hands, and believe the line to be `belief` times as fast as it is.
+    fn new(flows: usize, belief: f64, loss: f64) -> Self {
+        let start = Instant::now();
+        let flow = |_| {
+            let gauge = Arc::new(Gauge::default());
+            gauge.expect_bandwidth(belief * LINE_RATE);
+            let mut window = Window::new(gauge, start, PACKET);
+            window.note_round_trips(Duration::from_secs_f64(ROUND_TRIP), Duration::from_secs_f64(ROUND_TRIP));
+            window.drained_at = Some(start);
+            Flow { window, left: 0, in_flight: VecDeque::new(), next_send: 0.0, smoothed: ROUND_TRIP }
+        };
+        let (flows, random) = ((0..flows).map(flow).collect(), StdRng::seed_from_u64(1));
+        Self { start, now: 0.0, busy_until: 0.0, loss, random, flows, overflows: 0 }
+    }
+
+    /// After a pause, sends `bytes` in equal parts on the first `flows`. Returns the part of the line rate reached.
+    fn burst(&mut self, flows: usize, bytes: usize) -> f64 {
+        self.now += 0.12;
+        let began = self.now;
+        self.flows[..flows].iter_mut().for_each(|flow| flow.left = bytes / flows / usize::from(PACKET));
+        while self.flows.iter().any(|flow| flow.left > 0) {
+            self.now += STEP;
+            for index in 0..flows {
+                self.hear(index);
+                self.send(index);
+            }
+        }
+        bytes as f64 / LINE_RATE / (self.now - began - ROUND_TRIP)
+    }
+
+    fn hear(&mut self, index: usize) {
+        let (flow, at) = (&mut self.flows[index], |time| self.start + Duration::from_secs_f64(time));
+        while let Some((sent, _, arrived)) = flow.in_flight.pop_front_if(|packet| packet.1 <= self.now) {
+            if !arrived {
+                flow.window.on_congestion_event(at(self.now), at(sent), false, PACKET.into());
+                continue;
+            }
+            flow.left -= 1;
+            flow.smoothed += (self.now - sent - flow.smoothed) / 80.0;
+            flow.window.smoothed_round_trip = flow.smoothed;
+            flow.window.batch = Some((at(sent), PACKET.into()));
+            let in_flight = flow.in_flight.len() as u64 * u64::from(PACKET);
+            flow.window.on_end_acks(at(self.now), in_flight, flow.left <= flow.in_flight.len(), None);
+        }
+    }
+
+    fn send(&mut self, index: usize) {
+        let (flow, packet) = (&mut self.flows[index], f64::from(PACKET));
+        while flow.in_flight.len() < flow.left.min((flow.window.window() / u64::from(PACKET)) as usize)
+            && flow.next_send <= self.now
+        {
+            flow.window.on_sent(self.start + Duration::from_secs_f64(self.now), PACKET.into(), 0);
+            // quinn's pacer.
+            let gap = packet * flow.smoothed / (1.25 * flow.window.window() as f64);
+            flow.next_send = flow.next_send.max(self.now - STEP) + gap;
+            let overflows = self.busy_until - self.now > QUEUE_SECONDS;
+            let arrives = !overflows && !self.random.random_bool(self.loss);
+            self.overflows += usize::from(overflows);
+            self.busy_until = self.busy_until.max(self.now) + if arrives { packet / LINE_RATE } else { 0.0 };
+            flow.in_flight.push_back((self.now, self.busy_until + ROUND_TRIP, arrives));
+        }
+    }
+}
+
+const MIB: usize = 1 << 20;
+
+#[test]
+fn a_burst_fills_the_line_from_its_first_byte_whoever_shared_it_before() {
+    let mut path = Path::new(3, 1.0, 0.0);
+    for flows in [1, 3, 1, 2] {
+        let used = path.burst(flows, 3 * MIB);
+        assert!(used > 0.99, "{flows} flows used {used}");
+    }
+    assert_eq!(path.overflows, 0);
+}
+
+#[test]
+fn light_random_loss_costs_no_more_than_its_repair() {
+    let used = Path::new(1, 1.0, 0.005).burst(1, 8 * MIB);
+    assert!(used > 0.95, "{used}");
+}
+
+#[test]
+fn a_modest_figure_is_outgrown_and_the_truth_remembered() {
+    let mut path = Path::new(1, 0.25, 0.0);
+    let (first, second) = (path.burst(1, 4 * MIB), path.burst(1, 4 * MIB));
+    assert!(first > 0.85 && second > 0.99, "{first}, then {second}");
+}
+
+#[test]
+fn a_boastful_figure_is_unlearned() {
+    for (flows, belief) in [(3, 4.0), (1, 100.0), (16, 1.0)] {
+        let mut path = Path::new(flows, belief, 0.0);
+        let used: Vec<f64> = (0..3).map(|_| path.burst(flows, 6 * MIB)).collect();
+        path.overflows = 0;
+        path.burst(flows, 6 * MIB);
+        assert!(used.iter().all(|&used| used > 0.8), "{flows} flows at {belief} x used {used:?}");
+        assert!(path.overflows < 100, "{flows} flows at {belief} x still lose {} packets", path.overflows);
+    }
+}
+
+#[test]
+fn a_long_transfer_leaves_half_the_queue_to_others() {
+    for belief in [1.0, 4.0] {
+        let mut path = Path::new(3, belief, 0.0);
+        path.burst(3, 30 * MIB);
+        let queued = path.flows[0].smoothed - ROUND_TRIP;
+        assert!(queued < QUEUE_SECONDS / 2.0, "{queued} s at {belief} x");
+    }
+}
