@@ -1,6 +1,7 @@
 //! Why a rank could not join its job, or get an answer from it.
 
 use std::io;
+use std::path::PathBuf;
 
 use super::handshake::HandshakeError;
 
@@ -8,6 +9,8 @@ use super::handshake::HandshakeError;
 pub(crate) enum ControlError {
     #[error("{name} {problem}")]
     Variable { name: &'static str, problem: String },
+    #[error("ranks with no launcher need a shared secret, but {} {problem}; {remedy}", path.display())]
+    SecretFile { path: PathBuf, problem: String, remedy: String },
     #[error("cannot reach {peer}: {cause}")]
     Unreachable { peer: String, cause: HandshakeError },
     #[error("cannot join the job: {0}")]

@@ -15,20 +15,35 @@ use super::protocol::{Admission, FromRank, ToRank};
 use super::relay::{AGENT_VARIABLE, PURPOSE, TICKET_VARIABLE};
 use super::secret::Secret;
 use super::session::{Hosting, Session};
+use super::standalone::{self, Invitation, Variables};
 
 impl Session {
     /// Joins the job that this process was started in, or returns `None` if there is none.
     pub(crate) async fn join_from_environment(survive: bool) -> Result<Option<Self>, ControlError> {
-        let Ok(agent) = std::env::var(AGENT_VARIABLE) else { return Ok(None) };
-        let variable = |name| std::env::var(name).ok();
-        let invalid =
-            |name| ControlError::Variable { name, problem: "is not as `tierlink run` set it".into() };
-        let rank =
-            variable("TIERLINK_RANK").and_then(|rank| rank.parse().ok()).ok_or(invalid("TIERLINK_RANK"))?;
-        let ticket = variable(TICKET_VARIABLE)
-            .and_then(|hex| Secret::from_hex(&hex))
-            .ok_or(invalid(TICKET_VARIABLE))?;
-        through_agent(&agent, &ticket, rank, survive).await.map(Some)
+        match Job::find(&Variables(&|name| std::env::var(name).ok()))? {
+            Some(Job::Launched { agent, ticket, rank }) => {
+                through_agent(&agent, &ticket, rank, survive).await.map(Some)
+            }
+            Some(Job::Standalone(invitation)) => standalone::join(*invitation, survive).await.map(Some),
+            None => Ok(None),
+        }
+    }
+}
+
+enum Job {
+    Launched { agent: String, ticket: Secret, rank: usize },
+    Standalone(Box<Invitation>),
+}
+
+impl Job {
+    fn find(variables: &Variables) -> Result<Option<Self>, ControlError> {
+        let Some(agent) = variables.get(AGENT_VARIABLE) else {
+            return Ok(Invitation::read(variables)?.map(|invitation| Self::Standalone(Box::new(invitation))));
+        };
+        let expected = "what `tierlink run` set it to";
+        let ticket = variables.require(TICKET_VARIABLE, expected, Secret::from_hex)?;
+        let rank = variables.require("TIERLINK_RANK", expected, |rank| rank.parse().ok())?;
+        Ok(Some(Self::Launched { agent, ticket, rank }))
     }
 }
 
@@ -52,7 +67,7 @@ async fn through_agent(
         let message = "this node's tierlink agent has ended".to_owned();
         let _ = incoming.send(ToRank::Notice(Notice::Ended { status: 1, message }));
     });
-    Ok(Session::start(rank, charter, Hosting::Launcher, inbox, move |message| drop(outbox.send(message))))
+    Ok(Session::start(rank, charter, Hosting::Processes, inbox, move |message| drop(outbox.send(message))))
 }
 
 async fn call_agent(

@@ -25,6 +25,7 @@ mod relay;
 mod secret;
 mod session;
 mod settings;
+mod standalone;
 
 pub use coordinator::{Activity, Coordinator, Event, Exit, JobStatus, RankStatus};
 pub(crate) use error::ControlError;

@@ -5,7 +5,7 @@ use std::{fmt, io};
 use hmac::{Hmac, Mac};
 use rustix::rand::{GetRandomFlags, getrandom};
 use serde::{Deserialize, Serialize};
-use sha2::Sha256;
+use sha2::{Digest, Sha256};
 
 /// A 256-bit key. It never crosses a network unencrypted, and `Debug` hides it.
 #[derive(Clone, Serialize, Deserialize)]
@@ -23,6 +23,16 @@ impl Secret {
     /// A key for one use, named by `label`, that reveals nothing of this one or of other labels'.
     pub fn derive(&self, label: &str) -> [u8; 32] {
         self.mac(&[b"derive", label.as_bytes()]).finalize().into_bytes().into()
+    }
+
+    /// The key that a secret file's contents stand for.
+    pub(super) fn digest(contents: &[u8]) -> Self {
+        Self(Sha256::digest(contents).into())
+    }
+
+    /// A key that is as secret as this one and as fresh as `salt`, which may be public.
+    pub(super) fn salted(&self, salt: &Self) -> Self {
+        Self(self.mac(&[b"salt", &salt.0]).finalize().into_bytes().into())
     }
 
     /// The HMAC of `fields`. Each is preceded by its length, so that no two lists run together.

@@ -20,11 +20,11 @@ use super::settings::Settings;
 /// How long a process may go on after its job has ended: enough to flush its trace and unwind.
 const PARTING_TIME: Duration = Duration::from_millis(300);
 
-/// Who hosts the coordinator.
+/// What a job's ranks are.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Hosting {
-    Launcher,
-    /// Ranks are threads, so none may end the process.
+    Processes,
+    /// Threads, so none may end the process.
     InProcess,
 }
 

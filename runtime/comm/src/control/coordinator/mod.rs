@@ -22,7 +22,7 @@ use tokio::time::Instant;
 
 pub use self::event::{Event, Exit};
 use self::job::{Job, Output};
-pub(super) use self::roster::Links;
+pub(super) use self::roster::{Links, list_ranks};
 pub use self::status::{Activity, JobStatus, RankStatus};
 use super::clock::Reading;
 use super::liveness::Pulse;
@@ -136,6 +136,11 @@ impl Coordinator {
         held.drain(..).for_each(&send);
         host.outlets[link] = Outlet::Connected(Box::new(send));
         true
+    }
+
+    /// Starts expecting heartbeats on `link`, without waiting for the first.
+    pub(super) fn watch(&self, link: usize) {
+        self.with(|job| job.hear(link));
     }
 
     pub(super) fn receive(&self, link: usize, message: Up) {

@@ -111,9 +111,14 @@ impl Job {
         std::mem::take(&mut self.outputs)
     }
 
+    /// Notes that `link` is alive, and expects it to keep showing so. False if it was given up.
+    pub fn hear(&mut self, link: usize) -> bool {
+        let open = self.links.get_mut(link).filter(|state| **state != Link::Closed);
+        open.map(|state| *state = Link::Watched { silent_beats: 0 }).is_some()
+    }
+
     pub fn ping(&mut self, link: usize, pong: Down) {
-        if let Some(state @ (Link::Unwatched | Link::Watched { .. })) = self.links.get_mut(link) {
-            *state = Link::Watched { silent_beats: 0 };
+        if self.hear(link) {
             self.outputs.push(Output::Send(link, pong));
         }
     }

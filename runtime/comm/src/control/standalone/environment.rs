@@ -1,0 +1,275 @@
+//! Reads, from environment variables, which job a process with no launcher belongs to.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tierlink_topology::limits::MAX_RANKS;
+use tierlink_topology::units::parse_bytes;
+
+use super::placement::Whereabouts;
+use super::slurm;
+use crate::control::error::ControlError;
+use crate::control::settings::Settings;
+
+const JOIN_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// The variables that give a job's size and a process's rank, in order of precedence. A batch
+/// script sees `SLURM_NTASKS` too, so only the step's count shows that `srun` started us.
+const STARTERS: [(&str, &[&str]); 4] = [
+    ("TIERLINK_SIZE", &["TIERLINK_RANK", "JOB_COMPLETION_INDEX"]),
+    ("OMPI_COMM_WORLD_SIZE", &["OMPI_COMM_WORLD_RANK"]),
+    (SLURM_SIZE, &["SLURM_PROCID"]),
+    ("PMI_SIZE", &["PMI_RANK"]),
+];
+const SLURM_SIZE: &str = "SLURM_STEP_NUM_TASKS";
+
+/// An environment. An empty value counts as none.
+#[derive(Clone, Copy)]
+pub(in crate::control) struct Variables<'a>(pub &'a dyn Fn(&str) -> Option<String>);
+
+/// All that a process needs to find the rest of its job.
+#[derive(Debug)]
+pub(in crate::control) struct Invitation {
+    pub(super) rank: usize,
+    pub(super) size: usize,
+    pub(super) job: String,
+    pub(super) address: Address,
+    pub(super) whereabouts: Whereabouts,
+    pub(super) secret_file: PathBuf,
+    /// How long to wait for the other ranks to start.
+    pub(super) patience: Duration,
+    /// Whether all ranks' output goes to one place.
+    pub(super) shares_output: bool,
+    /// Rank 0's topology file and settings hold for all.
+    pub(super) topology: Option<PathBuf>,
+    pub(super) settings: Settings,
+}
+
+/// Where rank 0 listens: on the first of `ports` that is free.
+#[derive(Debug, PartialEq)]
+pub(super) struct Address {
+    pub host: String,
+    pub ports: Vec<u16>,
+    pub is_slurm_node: bool,
+}
+
+impl Invitation {
+    /// `None` if the process is on its own. One that was started as a rank among several gets an
+    /// invitation or an error, and never runs alone.
+    pub fn read(variables: &Variables) -> Result<Option<Self>, ControlError> {
+        let Some(&(size_name, rank_names)) = STARTERS.iter().find(|(name, _)| variables.get(name).is_some())
+        else {
+            return match ["TIERLINK_RANK", "TIERLINK_ADDRESS"]
+                .iter()
+                .find(|name| variables.get(name).is_some())
+            {
+                Some(name) => {
+                    Err(missing("TIERLINK_SIZE", &format!("the number of ranks, since {name} is set")))
+                }
+                None => Ok(None),
+            };
+        };
+        let size = variables.require(size_name, "a number of ranks", |text| {
+            text.parse().ok().filter(|size| (1..=MAX_RANKS).contains(size))
+        })?;
+        let rank_name =
+            rank_names.iter().find(|name| variables.get(name).is_some()).unwrap_or(&rank_names[0]);
+        let rank = variables.require(rank_name, &format!("a rank from 0 to {}", size - 1), |text| {
+            text.parse().ok().filter(|&rank| rank < size)
+        })?;
+        if size == 1 {
+            return Ok(None);
+        }
+
+        let slurm = size_name == SLURM_SIZE;
+        let settings = read_settings(variables)?;
+        let address = if slurm && variables.get("TIERLINK_ADDRESS").is_none() {
+            slurm::address(variables, settings.port_range.clone())?
+        } else {
+            let expected = format!(
+                "HOST:PORT, where rank 0 is to listen, since {size_name} makes this process one of {size} ranks \
+                 (or start the job with `tierlink run`)"
+            );
+            variables.require("TIERLINK_ADDRESS", &expected, Address::parse)?
+        };
+        Ok(Some(Self {
+            rank,
+            size,
+            job: variables
+                .get("TIERLINK_JOB")
+                .or_else(|| slurm.then(|| slurm::step_name(variables)))
+                .unwrap_or_default(),
+            address,
+            whereabouts: read_whereabouts(variables, slurm),
+            secret_file: secret_file(variables)?,
+            patience: variables.parse("TIERLINK_JOIN_TIMEOUT", SECONDS, seconds)?.unwrap_or(JOIN_TIMEOUT),
+            shares_output: size_name != STARTERS[0].0,
+            topology: variables.get("TIERLINK_TOPOLOGY").map(PathBuf::from),
+            settings,
+        }))
+    }
+}
+
+fn read_whereabouts(variables: &Variables, slurm: bool) -> Whereabouts {
+    let name = |ours, slurms: Option<String>| variables.get(ours).or(slurms.filter(|_| slurm));
+    let host_name = || rustix::system::uname().nodename().to_string_lossy().into_owned();
+    Whereabouts {
+        site: name("TIERLINK_SITE", variables.get("SLURM_CLUSTER_NAME")).unwrap_or_else(|| "site".into()),
+        cluster: name("TIERLINK_CLUSTER", slurm::switch(variables)).unwrap_or_else(|| "cluster".into()),
+        node: name("TIERLINK_NODE", variables.get("SLURMD_NODENAME")).unwrap_or_else(host_name),
+    }
+}
+
+fn secret_file(variables: &Variables) -> Result<PathBuf, ControlError> {
+    let path = |name, below| variables.get(name).map(|value| PathBuf::from(value + below));
+    path("TIERLINK_SECRET_FILE", "")
+        .or_else(|| path("XDG_CONFIG_HOME", "/tierlink/secret"))
+        .or_else(|| path("HOME", "/.config/tierlink/secret"))
+        .ok_or_else(|| missing("TIERLINK_SECRET_FILE", "a file of 32 random bytes that only you can read"))
+}
+
+/// The counterparts of the options of `tierlink run`.
+fn read_settings(variables: &Variables) -> Result<Settings, ControlError> {
+    let usual = Settings::default();
+    let ports = |text: &str| {
+        let (low, high) = text.split_once('-')?;
+        Some(low.parse::<u16>().ok()?..=high.parse().ok()?)
+            .filter(|ports| *ports.start() > 0 && !ports.is_empty())
+    };
+    let bytes = |text: &str| text.parse().ok().or_else(|| usize::try_from(parse_bytes(text).ok()?).ok());
+    let switch = |text: &str| ["0", "1"].contains(&text).then(|| text == "1");
+    let transport = variables.parse("TIERLINK_TRANSPORT", "auto, tcp or quic", |text| text.parse().ok())?;
+    let encrypt = variables.parse("TIERLINK_ENCRYPT", "all, wan or none", |text| text.parse().ok())?;
+    let failure_timeout = variables.parse("TIERLINK_FAILURE_TIMEOUT", SECONDS, seconds)?;
+    let budget = variables.parse("TIERLINK_UNEXPECTED_BUDGET", "a size such as 128MiB", bytes)?;
+    Ok(Settings {
+        transport: transport.unwrap_or(usual.transport),
+        encrypt: encrypt.unwrap_or(usual.encrypt),
+        interface: variables.get("TIERLINK_INTERFACE"),
+        port_range: variables.parse("TIERLINK_PORT_RANGE", "a range such as 50000-50100", ports)?,
+        failure_timeout: failure_timeout.unwrap_or(usual.failure_timeout),
+        unexpected_budget: budget.unwrap_or(usual.unexpected_budget),
+        synchronous_sends: variables.parse("TIERLINK_SYNCHRONOUS_SENDS", "0 or 1", switch)?.unwrap_or(false),
+        // Whatever started the ranks has given them their cores.
+        bind_to_cores: false,
+        trace_dir: variables.get("TIERLINK_TRACE").map(PathBuf::from),
+        ..usual
+    })
+}
+
+const SECONDS: &str = "a number of seconds from 0.1 to 1000000";
+
+fn seconds(text: &str) -> Option<Duration> {
+    text.parse().ok().filter(|seconds| (0.1..=1e6).contains(seconds)).map(Duration::from_secs_f64)
+}
+
+fn missing(name: &'static str, expected: &str) -> ControlError {
+    ControlError::Variable { name, problem: format!("is not set; expected {expected}") }
+}
+
+impl Variables<'_> {
+    pub fn get(&self, name: &str) -> Option<String> {
+        (self.0)(name).filter(|value| !value.is_empty())
+    }
+
+    pub fn require<T>(
+        &self,
+        name: &'static str,
+        expected: &str,
+        parse: impl Fn(&str) -> Option<T>,
+    ) -> Result<T, ControlError> {
+        self.parse(name, expected, parse)?.ok_or_else(|| missing(name, expected))
+    }
+
+    fn parse<T>(
+        &self,
+        name: &'static str,
+        expected: &str,
+        parse: impl Fn(&str) -> Option<T>,
+    ) -> Result<Option<T>, ControlError> {
+        let invalid =
+            |text| ControlError::Variable { name, problem: format!("is {text:?}; expected {expected}") };
+        self.get(name).map(|text| parse(text.trim()).ok_or_else(|| invalid(text))).transpose()
+    }
+}
+
+impl Address {
+    /// `HOST:PORT`, with an IPv6 address in brackets.
+    fn parse(text: &str) -> Option<Self> {
+        let (host, port) = text.rsplit_once(':')?;
+        let bracketed = host.strip_prefix('[').and_then(|host| host.strip_suffix(']'));
+        let host = bracketed.or((!host.contains(':')).then_some(host)).filter(|host| !host.is_empty())?;
+        let port = port.parse().ok().filter(|&port| port != 0)?;
+        Some(Self { host: host.to_owned(), ports: vec![port], is_slurm_node: false })
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let ports: Vec<String> = self.ports.iter().map(u16::to_string).collect();
+        write!(f, "{} port {}", self.host, ports.join(" or "))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SRUN: &str = "HOME=/h SLURM_JOB_ID=7 SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=4 SLURM_PROCID=3 \
+        SLURM_STEP_NODELIST=n[2-3].x SLURMD_NODENAME=n3.x SLURM_TOPOLOGY_ADDR=top.s1.n3.x SLURM_CLUSTER_NAME=lab";
+
+    /// Later assignments win.
+    fn read(assignments: &str) -> Result<Option<Invitation>, String> {
+        let lookup = |name: &str| {
+            let mut pairs = assignments.split_whitespace().rev().filter_map(|pair| pair.split_once('='));
+            pairs.find(|(key, _)| *key == name).map(|(_, value)| value.to_owned())
+        };
+        Invitation::read(&Variables(&lookup)).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn a_lone_process_and_a_batch_script_run_alone() {
+        for alone in ["HOME=/h", "SLURM_NTASKS=8 SLURM_PROCID=0", "TIERLINK_SIZE=1 TIERLINK_RANK=0"] {
+            assert!(read(alone).unwrap().is_none(), "{alone}");
+        }
+    }
+
+    #[test]
+    fn srun_gives_all_but_the_secret() {
+        let invitation = read(SRUN).unwrap().unwrap();
+        let Whereabouts { site, cluster, node } = &invitation.whereabouts;
+        assert_eq!([site, cluster, node, &invitation.address.host], ["lab", "s1", "n3.x", "n2.x"]);
+        assert_eq!((invitation.rank, invitation.size), (3, 4));
+        assert_eq!(invitation.secret_file, PathBuf::from("/h/.config/tierlink/secret"));
+
+        let ports = |more| read(&format!("{SRUN} {more}")).unwrap().unwrap().address.ports;
+        assert_eq!(ports("SLURM_PROCID=0"), invitation.address.ports);
+        assert_ne!(ports("SLURM_STEP_ID=1"), invitation.address.ports);
+        assert_eq!(ports("TIERLINK_PORT_RANGE=9000-9000"), [9000]);
+    }
+
+    #[test]
+    fn an_indexed_job_gives_the_rank() {
+        let variables = "HOME=/h TIERLINK_SIZE=3 JOB_COMPLETION_INDEX=2 TIERLINK_ADDRESS=[::1]:9000";
+        let invitation = read(variables).unwrap().unwrap();
+        assert_eq!((invitation.rank, invitation.address.to_string().as_str()), (2, "::1 port 9000"));
+    }
+
+    #[test]
+    fn one_of_several_never_runs_alone() {
+        for (variables, complaint) in [
+            ("TIERLINK_RANK=1", "TIERLINK_SIZE is not set"),
+            ("TIERLINK_SIZE=2", "TIERLINK_RANK is not set"),
+            ("TIERLINK_SIZE=2 TIERLINK_RANK=2", "from 0 to 1"),
+            ("TIERLINK_SIZE=0 TIERLINK_RANK=0", "TIERLINK_SIZE is \"0\""),
+            ("TIERLINK_SIZE=2 TIERLINK_RANK=1 TIERLINK_ADDRESS=::1", "HOST:PORT"),
+            ("OMPI_COMM_WORLD_SIZE=2 OMPI_COMM_WORLD_RANK=0", "tierlink run"),
+            ("SLURM_STEP_NUM_TASKS=2 SLURM_PROCID=0", "SLURM_STEP_NODELIST is not set"),
+            (&format!("{SRUN} TIERLINK_FAILURE_TIMEOUT=nan"), "number of seconds"),
+        ] {
+            let error = read(variables).unwrap_err();
+            assert!(error.contains(complaint), "{variables}: {error}");
+        }
+    }
+}
