@@ -1,0 +1,180 @@
+//! The catalogue of algorithms, and what each needs of a call.
+
+use std::fmt;
+
+use crate::hierarchy::{Descent, Grouping, Hierarchy};
+use crate::operation::{Call, Operation};
+
+/// How the leaders at the top of the hierarchy communicate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Pattern {
+    /// Each sends straight to all who need its data: one hop.
+    Direct,
+    /// A tree as wide as the link's latency makes worthwhile.
+    Tree,
+    /// A binary tree, in which no link carries more than two copies.
+    BinaryTree,
+    /// A line, in which every link carries one copy.
+    Chain,
+    /// Each owns a part of the block, and exchanges it directly with the others: two hops.
+    Split,
+    /// Pieces travel round a ring.
+    Ring,
+    /// The distance between partners doubles in each round.
+    Doubling,
+    /// The operands travel uncombined, so the ranks may be placed in any order: one hop.
+    Gathered,
+}
+
+/// A way to carry out one operation. Those named `flat-...` ignore where the ranks are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Algorithm {
+    operation: Operation,
+    name: &'static str,
+    pub(crate) pattern: Pattern,
+    pub(crate) descent: Descent,
+    flat: bool,
+}
+
+/// An algorithm's name, its pattern, and its trees below the top level.
+type Entry = (&'static str, Pattern, Descent);
+
+const DIRECT: Entry = ("direct", Pattern::Direct, Descent::Shallow);
+const DIRECT_PIPELINED: Entry = ("direct-pipelined", Pattern::Direct, Descent::Narrow);
+const TREE: Entry = ("tree", Pattern::Tree, Descent::Shallow);
+const BINARY_TREE: Entry = ("binary-tree", Pattern::BinaryTree, Descent::Narrow);
+const CHAIN: Entry = ("chain", Pattern::Chain, Descent::Narrow);
+const SPLIT: Entry = ("split", Pattern::Split, Descent::Narrow);
+const RING: Entry = ("ring", Pattern::Ring, Descent::Narrow);
+const DOUBLING: Entry = ("doubling", Pattern::Doubling, Descent::Shallow);
+const GATHERED: Entry = ("gathered", Pattern::Gathered, Descent::Shallow);
+const FLAT_BINOMIAL: Entry = ("flat-binomial", Pattern::Tree, Descent::Shallow);
+const FLAT_BINARY_TREE: Entry = ("flat-binary-tree", Pattern::BinaryTree, Descent::Shallow);
+const FLAT_CHAIN: Entry = ("flat-chain", Pattern::Chain, Descent::Shallow);
+const FLAT_DIRECT: Entry = ("flat-direct", Pattern::Direct, Descent::Shallow);
+const FLAT_DOUBLING: Entry = ("flat-doubling", Pattern::Doubling, Descent::Shallow);
+const FLAT_RING: Entry = ("flat-ring", Pattern::Ring, Descent::Shallow);
+const FLAT_SPLIT: Entry = ("flat-split", Pattern::Split, Descent::Shallow);
+
+/// An operation's hierarchical algorithms and its flat ones. The first flat one is the textbook's, and
+/// supports every call.
+fn catalogue(operation: Operation) -> (&'static [Entry], &'static [Entry]) {
+    match operation {
+        Operation::Barrier => (&[DIRECT, TREE, DOUBLING], &[FLAT_DOUBLING]),
+        Operation::Broadcast => (&[DIRECT, TREE, CHAIN, SPLIT, BINARY_TREE], &[FLAT_BINOMIAL, FLAT_CHAIN]),
+        Operation::Reduce => (
+            &[DIRECT, TREE, CHAIN, SPLIT, BINARY_TREE, GATHERED],
+            &[FLAT_BINOMIAL, FLAT_CHAIN, FLAT_BINARY_TREE],
+        ),
+        Operation::Allreduce => (
+            &[DIRECT, DIRECT_PIPELINED, TREE, DOUBLING, SPLIT, RING, BINARY_TREE, GATHERED],
+            &[FLAT_DOUBLING, FLAT_RING, FLAT_SPLIT],
+        ),
+        Operation::Gather | Operation::Scatter => (&[DIRECT, TREE], &[FLAT_BINOMIAL, FLAT_DIRECT]),
+        Operation::Allgather => {
+            (&[DIRECT, DIRECT_PIPELINED, TREE, DOUBLING, RING], &[FLAT_DOUBLING, FLAT_RING])
+        }
+        Operation::Alltoall => (&[DIRECT, TREE], &[FLAT_DIRECT]),
+        Operation::ReduceScatter => (&[DIRECT, DIRECT_PIPELINED, TREE, RING], &[FLAT_DIRECT, FLAT_RING]),
+        Operation::Scan | Operation::ExclusiveScan => {
+            (&[DIRECT, TREE, CHAIN, DOUBLING, GATHERED], &[FLAT_DOUBLING, FLAT_CHAIN])
+        }
+    }
+}
+
+/// A ring sends two messages per member to one neighbour, and messages are numbered in 16 bits.
+const MAX_RING: usize = 1 << 15;
+/// The most blocks that a leader may hold for an alltoall.
+const MAX_RELAYED_BLOCKS: usize = 1 << 24;
+
+impl Algorithm {
+    /// Every algorithm for an operation, the hierarchical ones first.
+    pub fn all(operation: Operation) -> impl Iterator<Item = Self> {
+        let (hierarchical, flat) = catalogue(operation);
+        let entries = hierarchical.iter().map(|entry| (entry, false));
+        let entries = entries.chain(flat.iter().map(|entry| (entry, true)));
+        entries.map(move |(&entry, flat)| Self::new(operation, entry, flat))
+    }
+
+    /// The algorithm of that name. `flat` stands for [`Algorithm::textbook`].
+    pub fn named(operation: Operation, name: &str) -> Option<Self> {
+        if name == "flat" {
+            return Some(Self::textbook(operation));
+        }
+        Self::all(operation).find(|algorithm| algorithm.name == name)
+    }
+
+    /// The usual algorithm of a runtime that does not know the topology. It supports every call.
+    pub fn textbook(operation: Operation) -> Self {
+        Self::new(operation, catalogue(operation).1[0], true)
+    }
+
+    fn new(operation: Operation, (name, pattern, descent): Entry, flat: bool) -> Self {
+        Self { operation, name, pattern, descent, flat }
+    }
+
+    /// Its name, unique within its operation.
+    pub fn name(self) -> &'static str {
+        self.name
+    }
+
+    /// The operation that it carries out.
+    pub fn operation(self) -> Operation {
+        self.operation
+    }
+
+    /// Whether it ignores where the ranks are.
+    pub fn is_flat(self) -> bool {
+        self.flat
+    }
+
+    /// Whether it gives the right result for this call on these ranks.
+    pub fn supports(self, hierarchy: &Hierarchy, call: &Call) -> bool {
+        let grouping = self.grouping(hierarchy);
+        let is_scan = matches!(self.operation, Operation::Scan | Operation::ExclusiveScan);
+        let needs_order = is_scan || (self.operation.reduces() && !call.commutative);
+        call.operation == self.operation
+            && (!needs_order || self.keeps_order(grouping))
+            && (call.bytes.is_some() || self.parts(grouping) == 1)
+            && self.fits(grouping)
+    }
+
+    /// Whether it only ever combines runs of consecutive ranks, the lower on the left.
+    fn keeps_order(self, grouping: &Grouping) -> bool {
+        match (self.operation, self.pattern) {
+            (_, Pattern::Gathered) => true,
+            (_, Pattern::Ring) | (Operation::Reduce, Pattern::Chain | Pattern::Split) => false,
+            _ => grouping.is_in_rank_order(),
+        }
+    }
+
+    fn fits(self, grouping: &Grouping) -> bool {
+        let ranks = grouping.size();
+        match (self.operation, self.pattern) {
+            (_, Pattern::Ring) => grouping.top().width <= MAX_RING,
+            (Operation::Alltoall, Pattern::Tree) => ranks * ranks <= MAX_RELAYED_BLOCKS,
+            (Operation::Alltoall, _) => grouping.top().largest * ranks <= MAX_RELAYED_BLOCKS || self.flat,
+            _ => true,
+        }
+    }
+
+    pub(crate) fn grouping(self, hierarchy: &Hierarchy) -> &Grouping {
+        if self.flat { hierarchy.flat() } else { hierarchy.by_place() }
+    }
+
+    /// How many parts it cuts a segment into.
+    pub(crate) fn parts(self, grouping: &Grouping) -> usize {
+        let leaders = grouping.top().width;
+        match (self.operation, self.pattern) {
+            (Operation::Allreduce, Pattern::Split | Pattern::Ring) => leaders,
+            (_, Pattern::Split) => (leaders - 1).max(1),
+            _ => 1,
+        }
+    }
+}
+
+impl fmt::Display for Algorithm {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name)
+    }
+}

@@ -1,0 +1,99 @@
+//! Alltoall: blocks are routed along the trees, so each pair of leaders exchanges one message.
+//!
+//! With n ranks, of which the largest group has g:
+//! - `direct`: Cost: L + g (n - g) b.
+//! - `tree`: everything that leaves a subtree goes through its head, with 2 n messages in all.
+//!
+//! A message is a matrix with a row for each source and a column for each destination. The positions outside a
+//! subtree are taken as one range that starts after it and wraps round, so every route is a rectangle.
+
+use std::ops::Range;
+
+use super::Role;
+use crate::plan::{Script, Span};
+
+/// Blocks that this rank holds.
+struct Matrix {
+    sources: Range<usize>,
+    destinations: Range<usize>,
+    blocks: Span,
+}
+
+struct Router {
+    ranks: usize,
+    position: usize,
+    held: Vec<Matrix>,
+}
+
+pub(super) fn alltoall(script: &mut Script, role: &Role) {
+    let Role { team, branch, .. } = role;
+    let (position, ranks) = (branch.position, script.ranks());
+    let outside = |subtree: &Range<usize>| subtree.end..subtree.start + ranks;
+    let me = position..position + 1;
+    let own = Matrix {
+        sources: me.clone(),
+        destinations: outside(&me),
+        blocks: script.input().slice(outside(&me)),
+    };
+    let mut router = Router { ranks, position, held: vec![own] };
+
+    for child in &branch.children {
+        router.receive(script, child.position, child.subtree.clone(), outside(&child.subtree));
+    }
+    if let Some(parent) = branch.parent {
+        router.send(script, parent, &branch.subtree, &outside(&branch.subtree));
+        router.receive(script, parent, outside(&branch.subtree), branch.subtree.clone());
+    }
+    if role.crosses {
+        for member in team.others() {
+            router.send(script, team.leader(member), &branch.subtree, &team.group(member));
+        }
+        for member in team.others() {
+            router.receive(script, team.leader(member), team.group(member), branch.subtree.clone());
+        }
+    }
+    for child in branch.children.iter().rev() {
+        router.send(script, child.position, &outside(&child.subtree), &child.subtree);
+    }
+
+    for matrix in &router.held[1..] {
+        script.copy(router.columns(matrix, &me), script.output().slice(matrix.sources.clone()));
+    }
+    script.copy(script.input().block(position), script.output().block(position));
+}
+
+impl Router {
+    fn receive(
+        &mut self,
+        script: &mut Script,
+        from: usize,
+        sources: Range<usize>,
+        destinations: Range<usize>,
+    ) {
+        if destinations.len() == 1 && destinations.start % self.ranks == self.position {
+            return script.receive(from, [script.output().slice(sources)]);
+        }
+        let blocks = script.scratch(sources.len() * destinations.len());
+        script.receive(from, [blocks]);
+        self.held.push(Matrix { sources, destinations, blocks });
+    }
+
+    /// `sources` must be made up of the sources of whole matrices.
+    fn send(&self, script: &mut Script, to: usize, sources: &Range<usize>, destinations: &Range<usize>) {
+        let row = |matrix: &Matrix| self.offset(sources, matrix.sources.start);
+        let mut matrices: Vec<&Matrix> =
+            self.held.iter().filter(|matrix| row(matrix) < sources.len()).collect();
+        matrices.sort_unstable_by_key(|matrix| row(matrix));
+        script.send(to, matrices.into_iter().map(|matrix| self.columns(matrix, destinations)));
+    }
+
+    fn columns(&self, matrix: &Matrix, destinations: &Range<usize>) -> Span {
+        let first = self.offset(&matrix.destinations, destinations.start);
+        matrix.blocks.columns_of(matrix.destinations.len(), first..first + destinations.len())
+    }
+
+    /// How far `position` is from the start of a range that may wrap round.
+    fn offset(&self, range: &Range<usize>, position: usize) -> usize {
+        (position + self.ranks - range.start) % self.ranks
+    }
+}

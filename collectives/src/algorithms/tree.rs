@@ -1,0 +1,88 @@
+//! Moving data up and down a rank's tree. On the way down the farthest child goes first.
+
+use std::ops::Range;
+
+use crate::hierarchy::Branch;
+use crate::plan::{Script, Span};
+
+/// Receives `data` from the parent, if any, and passes it on.
+pub(super) fn broadcast(script: &mut Script, branch: &Branch, data: Span) {
+    if let Some(parent) = branch.parent {
+        script.receive(parent, [data]);
+    }
+    for child in branch.children.iter().rev() {
+        script.send(child.position, [data]);
+    }
+}
+
+/// Reduces the inputs of the subtree in order, and sends the result to the parent, if any. Returns where the
+/// result is: in `into`, or else in scratch memory; but a leaf leaves it in the input.
+pub(super) fn reduce(script: &mut Script, branch: &Branch, mut into: Option<Span>) -> Span {
+    let mut partial = script.input();
+    for child in &branch.children {
+        let into = *into.get_or_insert_with(|| script.scratch_like(partial));
+        script.receive_reduce(child.position, partial, into, branch.position < child.position);
+        partial = into;
+    }
+    if let Some(parent) = branch.parent {
+        script.send(parent, [partial]);
+    }
+    partial
+}
+
+/// Where a rank keeps one block for each position of a range. Its own block is apart from the others, so
+/// that passing it on needs no copy.
+#[derive(Clone, Copy)]
+pub(super) struct Holding {
+    first: usize,
+    others: Span,
+    position: usize,
+    own: Span,
+}
+
+impl Holding {
+    /// `others` has a block for each position from `first` on. That of this rank is not used.
+    pub fn new(branch: &Branch, own: Span, first: usize, others: Span) -> Self {
+        Self { first, others, position: branch.position, own }
+    }
+
+    /// Scratch memory for the rest of the subtree.
+    pub fn in_scratch(script: &mut Script, branch: &Branch, own: Span) -> Self {
+        let blocks = if branch.children.is_empty() { 0 } else { branch.subtree.len() };
+        Self::new(branch, own, branch.subtree.start, script.scratch(blocks))
+    }
+
+    /// The blocks of some positions, in order.
+    pub fn spans(&self, positions: &Range<usize>) -> Vec<Span> {
+        let others = |start: usize, end: usize| self.others.slice(start - self.first..end - self.first);
+        if !positions.contains(&self.position) {
+            return vec![others(positions.start, positions.end)];
+        }
+        vec![others(positions.start, self.position), self.own, others(self.position + 1, positions.end)]
+    }
+
+    /// The block of one position.
+    pub fn block(&self, position: usize) -> Span {
+        if position == self.position { self.own } else { self.others.block(position - self.first) }
+    }
+}
+
+/// Collects the blocks of the subtree, and sends them to the parent, if any.
+pub(super) fn gather(script: &mut Script, branch: &Branch, holding: &Holding) {
+    for child in &branch.children {
+        script.receive(child.position, holding.spans(&child.subtree));
+    }
+    if let Some(parent) = branch.parent {
+        script.send(parent, holding.spans(&branch.subtree));
+    }
+}
+
+/// Receives the blocks of the subtree from the parent, if any, and hands them out.
+pub(super) fn scatter(script: &mut Script, branch: &Branch, holding: &Holding) {
+    if let Some(parent) = branch.parent {
+        script.receive(parent, holding.spans(&branch.subtree));
+    }
+    for child in branch.children.iter().rev() {
+        script.send(child.position, holding.spans(&child.subtree));
+    }
+}

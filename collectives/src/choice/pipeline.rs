@@ -1,0 +1,152 @@
+//! The time that a block takes, cut into segments, through a series of stages that work at the same time.
+
+use std::iter::Sum;
+
+use crate::hierarchy::{Medium, Tier};
+
+/// Below this, a segment's messages are mostly headers.
+const MIN_SEGMENT: usize = 1 << 10;
+/// The most bytes that one segment may put through a link or a rank, so that they stay in the cache.
+const MAX_SEGMENT_LOAD: f64 = (1 << 20) as f64;
+/// The most bytes that all the segments in flight may put through one, which bounds the scratch memory.
+const MAX_WINDOW_LOAD: f64 = (1 << 27) as f64;
+const MAX_WINDOW: f64 = 512.0;
+/// How many messages the ranks of a node are assumed to handle at once. They may be sharing a few cores.
+const NODE_CONCURRENCY: f64 = 2.0;
+
+/// One segment's traffic within a team. Amounts of data are in blocks.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Traffic {
+    /// Latencies on the longest path.
+    pub hops: f64,
+    /// Data sent one after the other on that path.
+    pub path: f64,
+    /// Data through the busiest link.
+    pub load: f64,
+    /// The share of `load` that the next segment must wait for before it starts out.
+    pub lead: f64,
+    /// Messages of the busiest member.
+    pub messages: f64,
+    /// Messages of the whole team.
+    pub all_messages: f64,
+    /// Data that the busiest member reduces.
+    pub reduced: f64,
+}
+
+impl Traffic {
+    /// As if the blocks were `factor` times as large.
+    pub fn scaled(self, factor: f64) -> Self {
+        Self { path: self.path * factor, load: self.load * factor, lead: self.lead * factor, ..self }
+    }
+}
+
+impl Sum for Traffic {
+    fn sum<I: Iterator<Item = Self>>(directions: I) -> Self {
+        directions.fold(Self::default(), |a, b| Self {
+            hops: a.hops + b.hops,
+            path: a.path + b.path,
+            load: a.load + b.load,
+            lead: a.lead + b.lead,
+            messages: a.messages + b.messages,
+            all_messages: a.all_messages + b.all_messages,
+            reduced: a.reduced + b.reduced,
+        })
+    }
+}
+
+/// Traffic on one level's links.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Stage {
+    traffic: Traffic,
+    latency: f64,
+    /// Seconds to send a byte.
+    byte_time: f64,
+    /// Seconds that a segment's messages cost, whatever their size.
+    overhead: f64,
+}
+
+impl Stage {
+    pub fn new(tier: &Tier, traffic: Traffic) -> Self {
+        let messages = match tier.medium {
+            Medium::SharedMemory => traffic.messages.max(traffic.all_messages / NODE_CONCURRENCY),
+            _ => traffic.messages,
+        };
+        Self {
+            traffic,
+            latency: tier.link.latency + tier.medium.overhead(),
+            byte_time: 1.0 / (tier.link.bandwidth * tier.medium.efficiency()),
+            overhead: messages * tier.medium.overhead(),
+        }
+    }
+
+    /// The time to send this many blocks of a segment, with its fixed costs.
+    fn busy(&self, blocks: f64, segment: f64) -> f64 {
+        self.overhead + segment * (blocks * self.byte_time + self.traffic.reduced / Medium::REDUCTION_RATE)
+    }
+
+    /// The time for one segment alone.
+    fn trip(&self, segment: f64) -> f64 {
+        self.traffic.hops * self.latency + self.busy(self.traffic.path, segment)
+    }
+
+    /// The time between segments at full flow.
+    fn period(&self, segment: f64) -> f64 {
+        self.busy(self.traffic.load, segment)
+    }
+
+    /// The time for `count` segments: that of the last to start, or of the busiest link if that is longer.
+    fn seconds(&self, segment: f64, count: f64) -> f64 {
+        let last = (count - 1.0) * self.busy(self.traffic.lead, segment) + self.trip(segment);
+        last.max(count * self.period(segment) + self.latency)
+    }
+}
+
+pub(super) struct Pipeline {
+    stages: Vec<Stage>,
+}
+
+impl Pipeline {
+    pub fn new(stages: Vec<Stage>) -> Self {
+        Self { stages }
+    }
+
+    /// One segment's trip through all stages, plus what the other segments add in the slowest.
+    pub fn seconds(&self, bytes: usize, segment: usize) -> f64 {
+        let count = bytes.div_ceil(segment.max(1)).max(1) as f64;
+        let segment = bytes as f64 / count;
+        self.trip(segment) + self.most(|stage| stage.seconds(segment, count) - stage.trip(segment))
+    }
+
+    /// The power of two with the least time, and that time. If it is `bytes` or more, blocks stay whole.
+    pub fn best_segment(&self, bytes: usize) -> (usize, f64) {
+        let load = self.most(|stage| stage.traffic.load);
+        let mut best = (MIN_SEGMENT, self.seconds(bytes, MIN_SEGMENT));
+        let mut segment = MIN_SEGMENT;
+        while segment < bytes && (2 * segment) as f64 * load.max(1.0) <= MAX_SEGMENT_LOAD {
+            segment *= 2;
+            let seconds = self.seconds(bytes, segment);
+            if seconds <= best.1 {
+                best = (segment, seconds);
+            }
+        }
+        best
+    }
+
+    /// Enough segments to keep the slowest stage busy, with a margin for jitter.
+    pub fn window(&self, segment: usize) -> usize {
+        let segment = segment as f64;
+        let to_fill = self.trip(segment) / self.most(|stage| stage.period(segment));
+        // Segments that pass the same link several times move in batches, and the last batch may be short.
+        let passes = self.most(|stage| stage.traffic.load / stage.traffic.lead);
+        let affordable = MAX_WINDOW_LOAD / (segment * self.most(|stage| stage.traffic.load));
+        (2.0 * to_fill * passes * passes).min(affordable).min(MAX_WINDOW).ceil().max(2.0) as usize
+    }
+
+    fn trip(&self, segment: f64) -> f64 {
+        self.stages.iter().map(|stage| stage.trip(segment)).sum()
+    }
+
+    fn most(&self, measure: impl Fn(&Stage) -> f64) -> f64 {
+        self.stages.iter().map(measure).fold(0.0, f64::max)
+    }
+}

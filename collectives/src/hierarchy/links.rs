@@ -1,0 +1,80 @@
+//! Places, and the speed of what lies between them.
+
+/// Where a rank runs, as the topology's indices. Clusters and nodes are numbered across all sites.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Place {
+    /// The site.
+    pub site: u32,
+    /// The cluster.
+    pub cluster: u32,
+    /// The node.
+    pub node: u32,
+}
+
+/// The figures of a link.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Link {
+    /// One way, in seconds.
+    pub latency: f64,
+    /// The raw line rate, in bytes per second.
+    pub bandwidth: f64,
+}
+
+impl Link {
+    /// The worse of each figure.
+    pub(crate) fn worst(self, other: Self) -> Self {
+        Self { latency: self.latency.max(other.latency), bandwidth: self.bandwidth.min(other.bandwidth) }
+    }
+}
+
+/// The figures of a topology's links.
+pub trait Network {
+    /// A site's full-duplex link to the others, shared by all its ranks.
+    fn uplink(&self, site: u32) -> Link;
+    /// The path from one site to another.
+    fn between_sites(&self, a: u32, b: u32) -> Link;
+    /// The network between a site's clusters.
+    fn site_network(&self, site: u32) -> Link;
+    /// The network between a cluster's nodes.
+    fn cluster_network(&self, cluster: u32) -> Link;
+}
+
+/// What carries a message, which decides the costs that a topology does not state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Medium {
+    SharedMemory,
+    LocalNetwork,
+    WideArea,
+}
+
+impl Medium {
+    /// The link within a node. The latency allows for a peer that has to be woken or given a core.
+    pub const MEMORY: Link = Link { latency: 2e-6, bandwidth: 8e9 };
+    /// Bytes of one operand that a core reduces in a second.
+    pub const REDUCTION_RATE: f64 = 20e9;
+
+    /// Seconds of processor time to send a message, or to receive one.
+    pub fn overhead(self) -> f64 {
+        match self {
+            Self::SharedMemory => 0.2e-6,
+            Self::LocalNetwork => 5e-6,
+            Self::WideArea => 15e-6,
+        }
+    }
+
+    /// The share of the line rate that headers and acknowledgements leave for data.
+    pub fn efficiency(self) -> f64 {
+        match self {
+            Self::SharedMemory => 1.0,
+            Self::LocalNetwork | Self::WideArea => 0.94,
+        }
+    }
+
+    /// The radix of a tree for small messages: about as many as can be sent within one latency.
+    pub fn radix(self) -> usize {
+        match self {
+            Self::SharedMemory | Self::WideArea => 16,
+            Self::LocalNetwork => 4,
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! Where a communicator's ranks are, and the teams and trees that follow from it.
+
+mod grouping;
+mod links;
+mod shape;
+mod team;
+
+pub(crate) use grouping::{Grouping, Tier};
+pub(crate) use links::Medium;
+pub use links::{Link, Network, Place};
+pub(crate) use shape::{Descent, Shape};
+pub(crate) use team::{Branch, Team};
+
+/// The ranks of one communicator, grouped by site, cluster and node.
+#[derive(Clone, Debug)]
+pub struct Hierarchy {
+    places: Vec<Place>,
+    by_place: Grouping,
+    flat: Grouping,
+}
+
+impl Hierarchy {
+    /// Groups the ranks whose places are given, in rank order.
+    ///
+    /// # Panics
+    /// If there are no places.
+    pub fn new(places: &[Place], network: &impl Network) -> Self {
+        assert!(!places.is_empty(), "a communicator has at least one rank");
+        let by_place = Grouping::by_place(places, network);
+        Self { places: places.to_vec(), flat: by_place.flattened(), by_place }
+    }
+
+    /// The number of ranks.
+    pub fn size(&self) -> usize {
+        self.places.len()
+    }
+
+    /// Every rank's place.
+    pub fn places(&self) -> &[Place] {
+        &self.places
+    }
+
+    pub(crate) fn by_place(&self) -> &Grouping {
+        &self.by_place
+    }
+
+    pub(crate) fn flat(&self) -> &Grouping {
+        &self.flat
+    }
+}
