@@ -1,6 +1,7 @@
 //! Slurm's notation for many hosts: `para[01-16],login`.
 
 use std::fmt::Write;
+use std::net::Ipv6Addr;
 
 use crate::limits::{MAX_NAME_BYTES, MAX_NODES, MAX_RANKS};
 use crate::text::quoted;
@@ -77,6 +78,11 @@ pub(crate) fn items(list: &str) -> impl Iterator<Item = &str> {
     .filter(|item| !item.is_empty())
 }
 
+/// Whether this is a bare IPv6 address, with or without a zone.
+pub(crate) fn is_ipv6(text: &str) -> bool {
+    text.split_once('%').map_or(text, |(address, _)| address).parse::<Ipv6Addr>().is_ok()
+}
+
 /// Text and bracketed ranges in alternation.
 struct Pattern<'a> {
     fields: Vec<(&'a str, Vec<Run>)>,
@@ -94,6 +100,11 @@ const MAX_DIGITS: usize = 18;
 impl<'a> Pattern<'a> {
     fn parse(item: &'a str) -> Result<Self> {
         let mut fields = Vec::new();
+        if let Some(address) =
+            item.strip_prefix('[').and_then(|item| item.strip_suffix(']')).filter(|item| is_ipv6(item))
+        {
+            return Ok(Self { fields, suffix: address });
+        }
         let mut longest = 0;
         let mut rest = item;
         while let Some((text, after)) = rest.split_once('[').filter(|(text, _)| !text.contains(']')) {
@@ -121,14 +132,17 @@ impl<'a> Pattern<'a> {
 
     fn names(&self) -> Vec<String> {
         let mut names = vec![String::new()];
-        for (text, runs) in &self.fields {
+        for (index, (text, runs)) in self.fields.iter().enumerate() {
             let numbers =
-                || runs.iter().flat_map(|run| (run.first..=run.last).map(|number| (number, run.width)));
-            names = (names.iter())
-                .flat_map(|stem| {
-                    numbers().map(move |(number, width)| format!("{stem}{text}{number:0width$}"))
-                })
-                .collect();
+                runs.iter().flat_map(|run| (run.first..=run.last).map(|number| (number, run.width)));
+            let tails: Vec<String> =
+                numbers.map(|(number, width)| format!("{text}{number:0width$}")).collect();
+            // Slurm's order: the last field varies fastest, then the first, the second and so on.
+            names = if index + 1 == self.fields.len() {
+                names.iter().flat_map(|stem| tails.iter().map(move |tail| format!("{stem}{tail}"))).collect()
+            } else {
+                tails.iter().flat_map(|tail| names.iter().map(move |stem| format!("{stem}{tail}"))).collect()
+            };
         }
         names.iter_mut().for_each(|name| name.push_str(self.suffix));
         names

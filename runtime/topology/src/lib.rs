@@ -23,6 +23,7 @@
 //! ```
 
 mod access;
+mod draw;
 mod error;
 mod figures;
 mod formats;
@@ -41,6 +42,7 @@ mod validate;
 pub use access::{Access, LaunchMethod};
 pub use error::{Error, ErrorKind};
 pub use figures::{Figures, Stated};
+pub use formats::{EXAMPLE, Format};
 pub use mapping::{MapBy, Mapping};
 pub use parts::{Cluster, Level, Node, Site};
 pub use placement::{Location, Placement};

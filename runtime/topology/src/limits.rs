@@ -10,5 +10,5 @@ pub const MAX_RANKS: usize = 1 << 24;
 pub const MAX_NAME_BYTES: usize = 255;
 /// Bytes in a file.
 pub const MAX_FILE_BYTES: u64 = 64 << 20;
-/// Levels of XML elements, RSL parentheses or Slurm switches.
+/// Levels of XML elements or RSL parentheses.
 pub const MAX_DEPTH: usize = 64;

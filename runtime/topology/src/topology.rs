@@ -195,6 +195,11 @@ impl Topology {
         self.links.get(&ordered(a, b)).copied().unwrap_or_default()
     }
 
+    /// The pairs of sites that have a `[[link]]`, the lower index first.
+    pub fn links(&self) -> impl Iterator<Item = ((usize, usize), Stated)> {
+        self.links.iter().map(|(&pair, &figures)| (pair, figures))
+    }
+
     /// A site's uplink: full duplex, and shared by the whole site.
     pub fn uplink(&self, site: usize) -> Figures {
         self.stated_uplink(site).or(Figures::UPLINK)

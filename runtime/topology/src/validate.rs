@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
 
+use crate::hostlist::is_ipv6;
 use crate::limits::{MAX_NAME_BYTES, MAX_NODES, MAX_SLOTS_PER_NODE};
 use crate::spec::Origin;
 use crate::text::{quoted, suggestion};
@@ -78,6 +79,9 @@ fn cluster(cluster: &ClusterSpec) -> Result<()> {
 
 fn node(node: &NodeSpec) -> Result<()> {
     word("host", &node.name, HOST_PUNCTUATION)?;
+    ensure(!node.name.contains(':') || is_ipv6(&node.name), || {
+        format!("{} is neither a host name nor an IPv6 address", quoted(&node.name))
+    })?;
     node.user.iter().try_for_each(|user| word("user", user, USER_PUNCTUATION))?;
     let slots = node.slots.unwrap_or(1);
     ensure(slots > 0, || named("node", &node.name) + " needs at least one slot")?;

@@ -1,3 +1,4 @@
 //! End-to-end tests on real processes: one module per topic, in one binary since linking is slow.
 
 mod command_line;
+mod topo;

@@ -1,0 +1,161 @@
+//! `tierlink topo`.
+
+use std::fs;
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+use tierlink_topology::{EXAMPLE, Figures, MapBy, Placement, Topology, hostlist};
+
+use crate::failure::{Failure, Result};
+use crate::output::Output;
+
+/// Show, convert and write descriptions of machines
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    Show(Show),
+    Convert(Convert),
+    /// Print a commented topology file to start from
+    #[command(after_help = "Example:\n  tierlink topo example > grid.toml")]
+    Example,
+}
+
+/// Check a file and show its sites, clusters and nodes
+///
+/// The file may be a tierlink topology, an Open MPI hostfile or rankfile, an MPICH machinefile, a PBS
+/// nodefile, a Slurm topology.conf, a SimGrid platform, a MagPIe cluster file or an RSL script.
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  tierlink topo show grid.toml\n  tierlink topo show --dot topology.conf | dot -Tsvg > grid.svg"
+)]
+struct Show {
+    /// The file to read; its format is detected
+    file: PathBuf,
+    /// Print a Graphviz graph instead of a tree
+    #[arg(long)]
+    dot: bool,
+}
+
+/// Rewrite any file that `topo show` reads in another format
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  tierlink topo convert hostfile -o grid.toml\n  tierlink topo convert grid.toml --to rankfile -n 6 --map-by site"
+)]
+struct Convert {
+    /// The file to read; its format is detected
+    file: PathBuf,
+    /// The format to write; only toml keeps sites, clusters and figures
+    #[arg(long, value_enum, default_value = "toml")]
+    to: Target,
+    /// Write to this file instead of standard output
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// For a rankfile: the number of ranks [default: one per slot]
+    #[arg(short = 'n', long, value_name = "N")]
+    ranks: Option<usize>,
+    /// For a rankfile: slot, node or site [default: slot]
+    #[arg(long, value_name = "LEVEL")]
+    map_by: Option<MapBy>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Target {
+    /// tierlink's topology file
+    Toml,
+    /// An Open MPI hostfile
+    Hostfile,
+    /// An MPICH machinefile
+    Machinefile,
+    /// An Open MPI rankfile
+    Rankfile,
+}
+
+pub(crate) fn run(args: Args, output: Output) -> Result {
+    match args.command {
+        Command::Show(args) => show(&args, output),
+        Command::Convert(args) => convert(&args, output),
+        Command::Example => output.report(&json!({ "text": EXAMPLE }), EXAMPLE),
+    }
+}
+
+fn show(args: &Show, output: Output) -> Result {
+    let (topology, format) = Topology::read_with_format(&args.file).map_err(Failure::input)?;
+    if !output.is_json() {
+        return output.text(if args.dot { topology.to_dot() } else { topology.to_tree() });
+    }
+    let mut report = counts(&topology);
+    report["format"] = json!(format.to_string());
+    report["tree"] = (0..topology.sites().len()).map(|site| site_json(&topology, site)).collect();
+    if args.dot {
+        report["dot"] = json!(topology.to_dot());
+    }
+    output.json(&report)
+}
+
+fn convert(args: &Convert, output: Output) -> Result {
+    if args.to != Target::Rankfile && (args.ranks.is_some() || args.map_by.is_some()) {
+        return Err(Failure::input("-n and --map-by place ranks, so they need --to rankfile"));
+    }
+    let topology = Topology::read(&args.file).map_err(Failure::input)?;
+    let mut report = counts(&topology);
+    let text = match args.to {
+        Target::Toml => topology.to_toml(),
+        Target::Hostfile => topology.to_hostfile(),
+        Target::Machinefile => topology.to_machinefile(),
+        Target::Rankfile => Placement::map(topology, args.ranks, args.map_by.unwrap_or_default())
+            .map_err(Failure::input)?
+            .to_rankfile(),
+    };
+    report["text"] = json!(text);
+    let Some(path) = &args.output else { return output.report(&report, text) };
+    if fs::canonicalize(path).is_ok_and(|path| fs::canonicalize(&args.file).is_ok_and(|input| input == path))
+    {
+        return Err(Failure::input(format_args!("{} is the input; write to another file", path.display())));
+    }
+    fs::write(path, text)
+        .map_err(|error| Failure::input(format_args!("cannot write {}: {error}", path.display())))?;
+    output.report(&report, format_args!("wrote {}", path.display()))
+}
+
+fn counts(topology: &Topology) -> Value {
+    json!({
+        "sites": topology.sites().len(),
+        "clusters": topology.clusters().len(),
+        "nodes": topology.nodes().len(),
+        "slots": topology.slots(),
+    })
+}
+
+fn site_json(topology: &Topology, index: usize) -> Value {
+    let site = &topology.sites()[index];
+    json!({
+        "name": site.name(),
+        "uplink": figures_json(topology.uplink(index)),
+        "network": figures_json(topology.site_network(index)),
+        "clusters": site.clusters().map(|cluster| cluster_json(topology, cluster)).collect::<Value>(),
+    })
+}
+
+fn cluster_json(topology: &Topology, index: usize) -> Value {
+    let cluster = &topology.clusters()[index];
+    let nodes = &topology.nodes()[cluster.nodes()];
+    json!({
+        "name": cluster.name(),
+        "nodes": hostlist::compress(nodes.iter().map(|node| node.name())),
+        "slots": nodes.iter().map(|node| node.slots()).sum::<usize>(),
+        "memory": cluster.memory(),
+        "gflops": cluster.gflops(),
+        "os": cluster.os(),
+        "arch": cluster.arch(),
+        "network": figures_json(topology.cluster_network(index)),
+    })
+}
+
+fn figures_json(figures: Figures) -> Value {
+    json!({ "seconds": figures.latency.as_secs_f64(), "bytes_per_second": figures.bandwidth })
+}

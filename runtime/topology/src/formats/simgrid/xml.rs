@@ -1,0 +1,95 @@
+//! XML as a tree of elements, of bounded depth. No entity is expanded and no DTD is fetched.
+
+use quick_xml::Reader;
+use quick_xml::events::{BytesStart, Event};
+
+use crate::limits::MAX_DEPTH;
+use crate::text::{Lines, printable, quoted};
+use crate::{Error, Result};
+
+/// Names are in lower case.
+#[derive(Default)]
+pub(super) struct Element {
+    pub(super) name: String,
+    pub(super) line: usize,
+    pub(super) children: Vec<Element>,
+    attributes: Vec<(String, String)>,
+}
+
+impl Element {
+    pub(super) fn get(&self, key: &str) -> Option<&str> {
+        self.attributes.iter().find(|(name, _)| name == key).map(|(_, value)| value.trim())
+    }
+
+    pub(super) fn require(&self, key: &str) -> Result<&str> {
+        self.get(key).ok_or_else(|| Error::invalid(format!("<{}> has no `{key}`", self.name)).at(self.line))
+    }
+
+    /// An optional attribute as `parse` reads it; `what` names the expected value in the error.
+    pub(super) fn parse<T>(
+        &self,
+        key: &str,
+        what: &str,
+        parse: impl Fn(&str) -> Option<T>,
+    ) -> Result<Option<T>> {
+        let invalid = |value| {
+            Error::invalid(format!("`{key}` is {}, which is not {what}", quoted(value))).at(self.line)
+        };
+        self.get(key).map(|value| parse(value).ok_or_else(|| invalid(value))).transpose()
+    }
+}
+
+/// The document, as an unnamed element around its root.
+pub(super) fn parse(text: &str) -> Result<Element> {
+    let lines = Lines::new(text);
+    let line_at = |position: u64| lines.at(usize::try_from(position).unwrap_or(usize::MAX));
+    let mut reader = Reader::from_str(text);
+    let (mut current, mut ancestors) = (Element::default(), Vec::new());
+    loop {
+        let line = line_at(reader.buffer_position());
+        match reader.read_event().map_err(|error| malformed(error).at(line_at(reader.error_position())))? {
+            Event::Start(_) if ancestors.len() == MAX_DEPTH => {
+                return Err(
+                    Error::limit(format!("elements nest deeper than the limit of {MAX_DEPTH}")).at(line)
+                );
+            }
+            Event::Start(tag) => ancestors.push(std::mem::replace(&mut current, element(&tag, line)?)),
+            Event::Empty(tag) => current.children.push(element(&tag, line)?),
+            Event::End(_) => {
+                let parent = ancestors.pop().ok_or_else(|| malformed("an end tag has no start").at(line))?;
+                let closed = std::mem::replace(&mut current, parent);
+                current.children.push(closed);
+            }
+            Event::DocType(doctype) if doctype.windows(8).any(|window| window == b"<!ENTITY") => {
+                return Err(Error::limit("the DOCTYPE declares entities, which are not expanded").at(line));
+            }
+            Event::Eof if ancestors.is_empty() => return Ok(current),
+            Event::Eof => {
+                return Err(malformed(format_args!("<{}> is never closed", current.name)).at(current.line));
+            }
+            _ => {}
+        }
+    }
+}
+
+fn element(tag: &BytesStart<'_>, line: usize) -> Result<Element> {
+    /// Far more than any SimGrid element has. It bounds the search for repeated attributes.
+    const MAX_ATTRIBUTES: usize = 64;
+    let lower = |name: &[u8]| printable(&String::from_utf8_lossy(name).to_lowercase());
+    let mut attributes = Vec::new();
+    for attribute in tag.attributes() {
+        if attributes.len() == MAX_ATTRIBUTES {
+            return Err(
+                Error::limit(format!("an element has more than {MAX_ATTRIBUTES} attributes")).at(line)
+            );
+        }
+        let attribute = attribute.map_err(|error| malformed(error).at(line))?;
+        let value = attribute.unescape_value().map_err(|error| malformed(error).at(line))?;
+        attributes.push((lower(attribute.key.local_name().as_ref()), value.into_owned()));
+    }
+    Ok(Element { name: lower(tag.local_name().as_ref()), line, children: Vec::new(), attributes })
+}
+
+fn malformed(cause: impl std::fmt::Display) -> Error {
+    Error::invalid(format!("malformed XML: {}", printable(&cause.to_string())))
+}

@@ -1,0 +1,82 @@
+//! Slurm's topology.conf, MagPIe files and RSL scripts.
+
+use tierlink_topology::{ErrorKind, NodeSpec, Topology};
+
+use crate::{outline, outline_of, refused};
+
+pub const SLURM: &str = "\
+# a fat tree, and an island
+SwitchName=l0 Nodes=\"a[1-2] b\"
+SWITCHNAME = l1 \\
+    nodes=b,\\
+    c LinkSpeed=10
+SwitchName=island Nodes=d
+SwitchName=top0 Switches=l[0-1]
+SwitchName=top1 Switches=l[0-1]
+";
+
+pub const MAGPIE: &str = "cluster 0\nprocess 0 2\nCluster 1\nprocess 1\nprocess 3\n";
+
+pub const RSL: &str = r#"+
+(* three subjobs *)
+( &(resourceManagerContact="a.org:2119/jobmanager-pbs:/O=Grid/CN=a") (count=4)
+   (environment=(GLOBUS_DUROC_SUBJOB_INDEX 0) (GLOBUS_LAN_ID campus))
+   (arguments="say ""(hi""" '=') (executable=$(HOME) # "/app"))
+( &(resource_manager_contact=b.org) (COUNT = "8") (environment=("GLOBUS_LAN_ID" "campus")))
+( &(resourceManagerContact=c.org))
+"#;
+
+#[test]
+fn leaves_are_clusters_and_connected_switches_a_site() {
+    assert_eq!(outline(SLURM), "top0/l0/a1:? top0/l0/a2:? top0/l0/b:? top0/l1/c:? island/island/d:?");
+    let scontrol =
+        "SwitchName=l Level=0 LinkSpeed=1 Nodes=a\nSwitchName=t Level=1 LinkSpeed=1 Nodes=a Switches=l";
+    assert_eq!(outline(scontrol), "t/l/a:?");
+}
+
+#[test]
+fn faulty_switches_are_refused() {
+    refused("SwitchName=leaf Nodes=a\nSwitchName=t Switches=laef", 2, "not defined; did you mean `leaf`?");
+    refused("SwitchName=a Switches=b\nSwitchName=b Switches=a", 2, "loop");
+    refused("SwitchName=a Nodes=x\nSwitchName=a Nodes=y", 2, "already defined on line 1");
+    refused("SwitchName=a Node=x", 1, "did you mean `Nodes`?");
+    refused("SwitchName=a", 1, "either");
+    refused("SwitchName=a Nodes=\"x", 1, "quote");
+}
+
+#[test]
+fn slurm_addresses_group_nodes() {
+    let nodes = [("a", "top.mid.s1.a"), ("b.lab", "top.mid.s2.b.lab"), ("c", "top.mid.s1.c"), ("d", "d")];
+    let topology =
+        Topology::from_slurm_addresses(nodes.map(|(name, address)| (NodeSpec::new(name, 2), address)));
+    assert_eq!(outline_of(&topology.unwrap()), "top/s1/a:2 top/s1/c:2 top/s2/b.lab:2 d:2");
+}
+
+#[test]
+fn magpie_clusters_are_sites() {
+    assert_eq!(
+        outline(MAGPIE),
+        "cluster0/cluster0/process0:1 cluster0/cluster0/process2:1 cluster1/cluster1/process1:1 cluster1/cluster1/process3:1"
+    );
+    refused("process 0", 1, "before any");
+    refused("cluster 0\nprocess 0 0", 2, "already placed");
+    refused("cluster 0\nprocess 0 2", 2, "rank 1 is not");
+    refused("cluster 0\nproces 0", 2, "did you mean `process`?");
+    refused("cluster 0\ncluster 1\nprocess 0", 1, "has no nodes");
+}
+
+#[test]
+fn subjobs_on_one_lan_share_a_site() {
+    assert_eq!(outline(RSL), "campus/a.org/a.org:4 campus/b.org/b.org:8 c.org/c.org/c.org:1");
+    let twice = "(&(resourceManagerContact=a)(count=2))\n".repeat(2);
+    assert_eq!(outline(&twice), "a/a/a:4");
+}
+
+#[test]
+fn faulty_scripts_are_refused() {
+    refused("+\n(&(count=4))", 2, "no `resourceManagerContact`");
+    refused("(&(resourceManagerContact=a)\n(count>=4))", 2, "one literal");
+    refused("(&(resourceManagerContact=a)\n(count=x))", 2, "not a count");
+    refused("(&(resourceManagerContact=a)\n(count=4)", 1, "never closed");
+    assert_eq!(Topology::parse(&"(".repeat(100_000)).unwrap_err().kind(), ErrorKind::Limit);
+}
