@@ -40,7 +40,6 @@ pub(crate) fn script(
     in_place: bool,
 ) -> Script {
     let (operation, grouping) = (algorithm.operation(), algorithm.grouping(hierarchy));
-    let root = if operation.has_root() { root } else { 0 };
     let in_place = in_place && operation.works_in_place() && (rank == root || !operation.has_root());
     let role = Role::new(grouping, algorithm, rank, root);
     let nearby = match grouping.top().medium {
@@ -69,6 +68,12 @@ pub(crate) fn script(
     script
 }
 
+/// The rank above this one in its tree.
+pub(crate) fn parent(hierarchy: &Hierarchy, algorithm: Algorithm, rank: usize, root: usize) -> Option<usize> {
+    let grouping = algorithm.grouping(hierarchy);
+    Role::new(grouping, algorithm, rank, root).branch.parent.map(|position| grouping.rank_at(position))
+}
+
 /// The tree that spans the top level, if that is all the algorithm does there.
 pub(crate) fn top_shape(algorithm: Algorithm, top: &Tier) -> Option<Shape> {
     match algorithm.pattern {
@@ -93,7 +98,8 @@ struct Role<'a> {
 
 impl<'a> Role<'a> {
     fn new(grouping: &'a Grouping, algorithm: Algorithm, rank: usize, root: usize) -> Self {
-        let (position, root) = (grouping.position_of(rank), grouping.position_of(root));
+        let root = if algorithm.operation().has_root() { grouping.position_of(root) } else { 0 };
+        let position = grouping.position_of(rank);
         let (team, mut branch) = Branch::below_top(grouping, algorithm.descent, position, root);
         let shape = top_shape(algorithm, grouping.top());
         if let Some(shape) = shape {

@@ -38,6 +38,12 @@ pub fn choose(hierarchy: &Hierarchy, call: &Call, forced: Option<Algorithm>) -> 
     best.unwrap_or_else(|| tune(hierarchy, call, Algorithm::textbook(call.operation))).0
 }
 
+/// The cost model's time for a call, in seconds.
+pub(crate) fn estimate(hierarchy: &Hierarchy, call: &Call, choice: &Choice) -> f64 {
+    let pipeline = Pipeline::new(traffic::stages(hierarchy, choice.algorithm, call.root));
+    pipeline.seconds(call.bytes.unwrap_or(UNKNOWN_BYTES), choice.segment_bytes)
+}
+
 /// An algorithm's best segment size and window, and its time with them.
 fn tune(hierarchy: &Hierarchy, call: &Call, algorithm: Algorithm) -> (Choice, f64) {
     let pipeline = Pipeline::new(traffic::stages(hierarchy, algorithm, call.root));

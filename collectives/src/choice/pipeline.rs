@@ -31,6 +31,8 @@ pub(super) struct Traffic {
     pub all_messages: f64,
     /// Data that the busiest member reduces.
     pub reduced: f64,
+    /// How many times the segments that just fill the pipeline should be in flight.
+    pub margin: f64,
 }
 
 impl Traffic {
@@ -50,6 +52,7 @@ impl Sum for Traffic {
             messages: a.messages + b.messages,
             all_messages: a.all_messages + b.all_messages,
             reduced: a.reduced + b.reduced,
+            margin: a.margin.max(b.margin),
         })
     }
 }
@@ -132,14 +135,13 @@ impl Pipeline {
         best
     }
 
-    /// Enough segments to keep the slowest stage busy, with a margin for jitter.
+    /// Enough segments to keep the slowest stage busy, with the margin that the top level asks for.
     pub fn window(&self, segment: usize) -> usize {
         let segment = segment as f64;
         let to_fill = self.trip(segment) / self.most(|stage| stage.period(segment));
-        // Segments that pass the same link several times move in batches, and the last batch may be short.
-        let passes = self.most(|stage| stage.traffic.load / stage.traffic.lead);
+        let margin = self.stages.last().map_or(1.0, |top| top.traffic.margin);
         let affordable = MAX_WINDOW_LOAD / (segment * self.most(|stage| stage.traffic.load));
-        (2.0 * to_fill * passes * passes).min(affordable).min(MAX_WINDOW).ceil().max(2.0) as usize
+        (to_fill * margin).min(affordable).min(MAX_WINDOW).ceil().max(2.0) as usize
     }
 
     fn trip(&self, segment: f64) -> f64 {

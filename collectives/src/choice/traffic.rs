@@ -6,6 +6,9 @@ use crate::algorithms::top_shape;
 use crate::hierarchy::{Hierarchy, Shape, Tier};
 use crate::operation::Operation;
 
+/// Twice the window that just fills a pipeline rides out jitter.
+const MARGIN: f64 = 2.0;
+
 /// What travels along the edges of a tree, in one direction.
 #[derive(Clone, Copy)]
 enum Cargo {
@@ -81,7 +84,16 @@ fn tree(tier: &Tier, shape: Shape, cargo: Cargo, ranks: f64) -> Traffic {
         }
     };
     let reduced = if matches!(cargo, Cargo::Operands(_)) { load } else { 0.0 };
-    Traffic { hops, path, load, lead: load, messages, all_messages: (tier.width - 1) as f64, reduced }
+    Traffic {
+        hops,
+        path,
+        load,
+        lead: load,
+        messages,
+        all_messages: (tier.width - 1) as f64,
+        reduced,
+        margin: MARGIN,
+    }
 }
 
 /// The traffic among the leaders, where it is not a tree.
@@ -105,7 +117,11 @@ fn crossing(algorithm: Algorithm, top: &Tier, ranks: f64) -> Traffic {
         messages,
         all_messages: messages * members,
         reduced: if operation.reduces() { load } else { 0.0 },
+        // Segments that pass the same link several times move in batches, and the last batch may be short.
+        margin: MARGIN * hops * hops,
     };
+
+    let split_in_two_hops = Traffic { hops: 2.0, path: 2.0 - 1.0 / others, ..in_rounds(1.0, others, 1.0) };
 
     match (algorithm.pattern, operation) {
         (Pattern::Chain, _) => {
@@ -118,7 +134,9 @@ fn crossing(algorithm: Algorithm, top: &Tier, ranks: f64) -> Traffic {
             reduced: others / members,
             ..in_rounds(2.0 * others, 2.0 * others, 2.0 * others / members)
         },
-        (Pattern::Split, _) => Traffic { hops: 2.0, path: 2.0 - 1.0 / others, ..in_rounds(1.0, others, 1.0) },
+        // Whatever queues on the first hop is still to be sent to the root when the first hop ends.
+        (Pattern::Split, Operation::Reduce) => Traffic { margin: 1.0, ..split_in_two_hops },
+        (Pattern::Split, _) => split_in_two_hops,
         (Pattern::Ring, _) => {
             Traffic { path: others * largest, ..in_rounds(others, others, all_but_smallest) }
         }

@@ -7,7 +7,7 @@ use std::ops::Range;
 use super::{Buffer, Instruction, Span};
 
 /// Calls `visit` with each instruction and the indices of the earlier ones that it waits for.
-pub(crate) fn for_each(
+pub(crate) fn for_each_with_hazards(
     instructions: &[Instruction],
     parts: usize,
     mut visit: impl FnMut(&Instruction, &[u32]),

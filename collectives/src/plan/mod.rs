@@ -5,6 +5,7 @@ mod script;
 mod span;
 
 use crate::hierarchy::Grouping;
+pub(crate) use hazards::for_each_with_hazards;
 pub(crate) use script::{Instruction, Script};
 pub(crate) use span::Span;
 
@@ -119,6 +120,11 @@ impl Plan {
         self.scratch_blocks
     }
 
+    #[cfg(test)]
+    pub(crate) fn from_steps(steps: Vec<Step>, parts: u32, scratch_blocks: u32) -> Self {
+        Self { steps, parts, scratch_blocks }
+    }
+
     /// Spells a script out block by block, with ranks in place of positions.
     pub(crate) fn new(script: &Script, grouping: &Grouping) -> Self {
         let instructions: Vec<Instruction> = script.instructions().iter().flat_map(by_block).collect();
@@ -148,7 +154,7 @@ impl Plan {
         };
 
         let mut steps: Vec<Step> = Vec::with_capacity(instructions.len());
-        hazards::for_each(&instructions, script.parts(), |instruction, earlier| {
+        for_each_with_hazards(&instructions, script.parts(), |instruction, earlier| {
             let index = steps.len() as u32;
             for &step in earlier {
                 steps[step as usize].unblocks.push(index);

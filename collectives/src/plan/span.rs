@@ -53,6 +53,11 @@ impl Span {
         self.rows * self.columns
     }
 
+    /// Its size, in parts.
+    pub fn all_parts(self) -> usize {
+        self.blocks() * self.parts
+    }
+
     pub(super) fn each_block(self) -> impl Iterator<Item = Self> {
         let row_starts = (0..self.rows).map(move |row| self.first + row * self.stride);
         let blocks = row_starts.flat_map(move |start| start..start + self.columns);

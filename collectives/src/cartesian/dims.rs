@@ -1,0 +1,47 @@
+//! Factors a number of ranks into dimensions.
+
+use super::{GridError, product};
+
+/// Fills in the zeros of `wanted` so that the grid has `ranks` cells. The new dimensions have the smallest
+/// possible sum, which makes them as equal as they can be, and come largest first.
+///
+/// ```
+/// assert_eq!(tierlink_collectives::balanced_dims(72, &[0, 2, 0]), Ok(vec![6, 2, 6]));
+/// ```
+///
+/// # Errors
+/// If no choice gives `ranks` cells.
+pub fn balanced_dims(ranks: usize, wanted: &[usize]) -> Result<Vec<usize>, GridError> {
+    let fixed = product(wanted.iter().copied().filter(|&dim| dim > 0));
+    let rest = fixed.filter(|&fixed| ranks > 0 && ranks.is_multiple_of(fixed)).map(|fixed| ranks / fixed);
+    let free = wanted.iter().filter(|&&dim| dim == 0).count();
+    let Some(factors) = rest.and_then(|rest| factors(rest, free, &divisors(rest))) else {
+        return Err(GridError::Size { ranks, dims: wanted.to_vec() });
+    };
+    let mut factors = factors.into_iter().rev();
+    Ok(wanted.iter().map(|&dim| if dim == 0 { factors.next().unwrap_or(1) } else { dim }).collect())
+}
+
+/// Those above 1, in ascending order.
+pub(super) fn divisors(number: usize) -> Vec<usize> {
+    let small = (1..=number.isqrt()).filter(|&divisor| number.is_multiple_of(divisor));
+    let mut divisors: Vec<usize> = small.flat_map(|divisor| [divisor, number / divisor]).collect();
+    divisors.sort_unstable();
+    divisors.dedup();
+    divisors.split_off(1)
+}
+
+/// At most `count` of the `candidates`, ascending, that multiply to `number`; the factors left out are 1.
+fn factors(number: usize, count: usize, candidates: &[usize]) -> Option<Vec<usize>> {
+    if number == 1 {
+        return Some(Vec::new());
+    }
+    let largest =
+        candidates.iter().enumerate().filter(|&(_, &factor)| count > 0 && number.is_multiple_of(factor));
+    let choices = largest.filter_map(|(index, &factor)| {
+        let mut rest = factors(number / factor, count - 1, &candidates[..=index])?;
+        rest.push(factor);
+        Some(rest)
+    });
+    choices.min_by_key(|factors| factors.iter().map(|factor| factor - 1).sum::<usize>())
+}

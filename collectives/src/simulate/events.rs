@@ -1,0 +1,189 @@
+//! The executor in virtual time: each rank runs a window of segments, one step at a time on its core.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use super::links::{Links, Passage};
+use super::program::{Program, Step, Work};
+use crate::hierarchy::{Medium, Network};
+
+/// A step of a segment.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Task {
+    segment: u32,
+    step: u32,
+}
+
+/// A time. For numbers that are not negative, the order of the bits is that of the values.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Instant(u64);
+
+impl Instant {
+    fn at(seconds: f64) -> Self {
+        Self(seconds.to_bits())
+    }
+
+    fn seconds(self) -> f64 {
+        f64::from_bits(self.0)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Event {
+    /// A send's data is ready for the link.
+    Departs,
+    /// A receive's first byte is at the receiver's port.
+    Reaches {
+        from: u32,
+        tail: Instant,
+    },
+    /// A receive's last byte is through it.
+    Arrives {
+        from: u32,
+    },
+    Completes,
+}
+
+#[derive(Clone, Default)]
+struct Rank {
+    busy_until: f64,
+    segments_started: usize,
+}
+
+struct Simulation<'a, N> {
+    program: &'a Program,
+    links: Links<'a, N>,
+    sizes: &'a [usize],
+    ranks: Vec<Rank>,
+    /// By segment and step: the earlier steps, the segment's start, and a receive's message.
+    waits: Vec<u32>,
+    /// By segment and rank.
+    unfinished: Vec<usize>,
+    agenda: BinaryHeap<Reverse<(Instant, Task, Event)>>,
+    now: f64,
+}
+
+/// The time at which the last rank finishes segments of these sizes.
+pub(super) fn run<'a>(
+    program: &'a Program,
+    links: Links<'a, impl Network>,
+    sizes: &'a [usize],
+    window: usize,
+) -> f64 {
+    let waits = |step: &Step| {
+        step.waits_for + 1 + u32::from(matches!(step.work, Work::Receive(_) | Work::ReceiveReduce(_)))
+    };
+    let mut simulation = Simulation {
+        program,
+        links,
+        sizes,
+        ranks: vec![Rank::default(); program.ranks.len()],
+        waits: sizes.iter().flat_map(|_| program.steps.iter().map(waits)).collect(),
+        unfinished: sizes.iter().flat_map(|_| program.ranks.iter().map(ExactSizeIterator::len)).collect(),
+        agenda: BinaryHeap::new(),
+        now: 0.0,
+    };
+    for rank in 0..program.ranks.len() {
+        for _ in 0..window.min(sizes.len()) {
+            simulation.start_next_segment(rank);
+        }
+    }
+    while let Some(Reverse((time, task, event))) = simulation.agenda.pop() {
+        simulation.now = time.seconds();
+        simulation.handle(task, event);
+    }
+    debug_assert!(simulation.unfinished.iter().all(|&steps| steps == 0), "the plans deadlock");
+    simulation.now
+}
+
+impl<N: Network> Simulation<'_, N> {
+    fn handle(&mut self, task: Task, event: Event) {
+        let step = &self.program.steps[task.step as usize];
+        match (event, step.work) {
+            (Event::Departs, Work::Send(receive)) => {
+                let to = self.program.steps[receive as usize].rank;
+                let (left, passage) = self.links.depart(step.rank, to, self.bytes(task), self.now);
+                let reaches = Event::Reaches { from: step.rank, tail: Instant::at(passage.tail) };
+                self.schedule(passage.head, Task { step: receive, ..task }, reaches);
+                self.follow_with(left, task, Event::Completes);
+            }
+            (Event::Reaches { from, tail }, _) => {
+                let passage = Passage { head: self.now, tail: tail.seconds() };
+                let arrival = self.links.arrive(from, step.rank, self.bytes(task), passage);
+                self.follow_with(arrival, task, Event::Arrives { from });
+            }
+            (Event::Arrives { from }, _) => {
+                self.occupy(step.rank, self.links.medium(from, step.rank).overhead());
+                self.release(task);
+            }
+            (Event::Departs | Event::Completes, _) => {
+                for &later in self.program.unblocked_by(step) {
+                    self.release(Task { step: later, ..task });
+                }
+                let unfinished =
+                    &mut self.unfinished[task.segment as usize * self.ranks.len() + step.rank as usize];
+                *unfinished -= 1;
+                if *unfinished == 0 {
+                    self.start_next_segment(step.rank as usize);
+                }
+            }
+        }
+    }
+
+    fn start_next_segment(&mut self, rank: usize) {
+        let segment = self.ranks[rank].segments_started;
+        if segment < self.sizes.len() {
+            self.ranks[rank].segments_started += 1;
+            for step in self.program.ranks[rank].clone() {
+                self.release(Task { segment: segment as u32, step: step as u32 });
+            }
+        }
+    }
+
+    /// Removes one thing that a task waits for, and after the last queues it on its rank's core.
+    fn release(&mut self, task: Task) {
+        let waits = &mut self.waits[task.segment as usize * self.program.steps.len() + task.step as usize];
+        *waits -= 1;
+        if *waits > 0 {
+            return;
+        }
+        let step = &self.program.steps[task.step as usize];
+        let bytes = self.bytes(task);
+        // The sender and the receiver each make one of a transfer's two copies.
+        let copying = bytes / (2.0 * Medium::MEMORY.bandwidth);
+        let seconds = match step.work {
+            Work::Send(receive) => {
+                self.links.medium(step.rank, self.program.steps[receive as usize].rank).overhead() + copying
+            }
+            Work::Receive(_) | Work::ReceiveReduce(_) => copying,
+            Work::Compute => bytes / Medium::REDUCTION_RATE,
+        };
+        let done = self.occupy(step.rank, seconds);
+        self.schedule(
+            done,
+            task,
+            if matches!(step.work, Work::Send(_)) { Event::Departs } else { Event::Completes },
+        );
+    }
+
+    /// Queues work on a rank's core, and returns when it will be done.
+    fn occupy(&mut self, rank: u32, seconds: f64) -> f64 {
+        let busy_until = &mut self.ranks[rank as usize].busy_until;
+        *busy_until = self.now.max(*busy_until) + seconds;
+        *busy_until
+    }
+
+    fn bytes(&self, task: Task) -> f64 {
+        let parts = f64::from(self.program.steps[task.step as usize].parts);
+        parts * self.sizes[task.segment as usize] as f64 / self.program.parts_per_block as f64
+    }
+
+    /// Spares the agenda the events that take no time, which are most of those within a node.
+    fn follow_with(&mut self, time: f64, task: Task, event: Event) {
+        if time > self.now { self.schedule(time, task, event) } else { self.handle(task, event) }
+    }
+
+    fn schedule(&mut self, time: f64, task: Task, event: Event) {
+        self.agenda.push(Reverse((Instant::at(time), task, event)));
+    }
+}

@@ -1,0 +1,98 @@
+//! The network as queues. Every site, cluster and node has one full-duplex port, and a message waits its turn
+//! at the two ports of the highest level that it crosses.
+
+use rustc_hash::FxHashMap;
+
+use super::Reach;
+use crate::hierarchy::{Link, Medium, Network, Place};
+
+pub(super) fn reach(a: Place, b: Place) -> Reach {
+    if a.site != b.site {
+        Reach::BetweenSites
+    } else if a.cluster != b.cluster {
+        Reach::BetweenClusters
+    } else if a.node != b.node {
+        Reach::BetweenNodes
+    } else {
+        Reach::WithinNodes
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Queue {
+    Out(Reach, u32),
+    In(Reach, u32),
+    /// The path between two sites, which may be narrower than their uplinks.
+    Path(u32, u32),
+}
+
+/// When the first and the last byte of a message pass some point.
+#[derive(Clone, Copy)]
+pub(super) struct Passage {
+    pub head: f64,
+    pub tail: f64,
+}
+
+pub(super) struct Links<'a, N> {
+    places: &'a [Place],
+    network: &'a N,
+    busy_until: FxHashMap<Queue, f64>,
+}
+
+impl<'a, N: Network> Links<'a, N> {
+    pub fn new(places: &'a [Place], network: &'a N) -> Self {
+        Self { places, network, busy_until: FxHashMap::default() }
+    }
+
+    pub fn medium(&self, from: u32, to: u32) -> Medium {
+        match reach(self.places[from as usize], self.places[to as usize]) {
+            Reach::BetweenSites => Medium::WideArea,
+            Reach::BetweenClusters | Reach::BetweenNodes => Medium::LocalNetwork,
+            Reach::WithinNodes => Medium::SharedMemory,
+        }
+    }
+
+    /// Sends a message out at `now`. Returns when it has left, and when it reaches the receiver's port.
+    pub fn depart(&mut self, from: u32, to: u32, bytes: f64, now: f64) -> (f64, Passage) {
+        let (source, target) = (self.places[from as usize], self.places[to as usize]);
+        let (reach, on_wire) = (reach(source, target), bytes / self.medium(from, to).efficiency());
+        let (port, mut link) = self.port(reach, source);
+        let mut passage =
+            self.pass(Queue::Out(reach, port), Passage { head: now, tail: now }, on_wire / link.bandwidth);
+        if reach == Reach::BetweenSites {
+            link = self.network.between_sites(source.site, target.site);
+            passage = self.pass(Queue::Path(source.site, target.site), passage, on_wire / link.bandwidth);
+        }
+        (passage.tail, Passage { head: passage.head + link.latency, tail: passage.tail + link.latency })
+    }
+
+    /// Takes a message through the receiver's port, and returns when all of it is there.
+    pub fn arrive(&mut self, from: u32, to: u32, bytes: f64, passage: Passage) -> f64 {
+        let target = self.places[to as usize];
+        let reach = reach(self.places[from as usize], target);
+        let (port, link) = self.port(reach, target);
+        self.pass(
+            Queue::In(reach, port),
+            passage,
+            bytes / self.medium(from, to).efficiency() / link.bandwidth,
+        )
+        .tail
+    }
+
+    fn port(&self, reach: Reach, place: Place) -> (u32, Link) {
+        match reach {
+            Reach::BetweenSites => (place.site, self.network.uplink(place.site)),
+            Reach::BetweenClusters => (place.cluster, self.network.site_network(place.site)),
+            Reach::BetweenNodes => (place.node, self.network.cluster_network(place.cluster)),
+            // The ranks' own cores do the copying.
+            Reach::WithinNodes => (place.node, Link { bandwidth: f64::INFINITY, ..Medium::MEMORY }),
+        }
+    }
+
+    fn pass(&mut self, queue: Queue, passage: Passage, seconds: f64) -> Passage {
+        let busy_until = self.busy_until.entry(queue).or_default();
+        let head = passage.head.max(*busy_until);
+        *busy_until = head + seconds;
+        Passage { head, tail: passage.tail.max(*busy_until) }
+    }
+}

@@ -1,0 +1,104 @@
+//! Predicts a call's time and traffic by running all ranks' plans against modelled links.
+
+mod events;
+mod links;
+mod program;
+
+use crate::choice::{Choice, estimate};
+use crate::hierarchy::{Hierarchy, Network};
+use crate::operation::Call;
+use links::Links;
+use program::Program;
+
+/// The most steps that are simulated, over all ranks and segments. It keeps a prediction to a few seconds.
+const STEP_BUDGET: usize = 6_000_000;
+
+/// What a message crosses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Reach {
+    /// From one site to another.
+    BetweenSites,
+    /// From one cluster to another of the same site.
+    BetweenClusters,
+    /// From one node to another of the same cluster.
+    BetweenNodes,
+    /// From one rank to another of the same node.
+    WithinNodes,
+}
+
+impl Reach {
+    /// From the farthest to the nearest.
+    pub const ALL: [Self; 4] =
+        [Self::BetweenSites, Self::BetweenClusters, Self::BetweenNodes, Self::WithinNodes];
+}
+
+/// The messages of all ranks on one level.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Volume {
+    /// How many there are.
+    pub messages: u64,
+    /// Their data, without headers.
+    pub bytes: u64,
+}
+
+/// How a [`Prediction`] was made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Method {
+    /// Every step of every segment was simulated.
+    Simulated,
+    /// The first segments were simulated, and the cost model added the rest.
+    Extrapolated,
+    /// The plans have too many steps for even one segment, so this is the cost model's estimate.
+    Estimated,
+}
+
+/// What one call is expected to cost.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Prediction {
+    seconds: f64,
+    method: Method,
+    volumes: Option<[Volume; 4]>,
+}
+
+impl Prediction {
+    /// The time until the last rank finishes, if all start together.
+    pub fn seconds(&self) -> f64 {
+        self.seconds
+    }
+
+    /// How the time was found.
+    pub fn method(&self) -> Method {
+        self.method
+    }
+
+    /// The exact traffic on one level, unless the time was only [estimated](Method::Estimated).
+    pub fn volume(&self, reach: Reach) -> Option<Volume> {
+        self.volumes.map(|volumes| volumes[reach as usize])
+    }
+}
+
+/// Predicts a call, with every rank on a core of its own. Blocks of unknown size count as empty.
+///
+/// The choice's algorithm must [support](crate::Algorithm::supports) the call.
+pub fn simulate(hierarchy: &Hierarchy, network: &impl Network, call: &Call, choice: &Choice) -> Prediction {
+    let bytes = call.bytes.unwrap_or(0);
+    let modelled = |bytes| estimate(hierarchy, &Call { bytes: Some(bytes), ..*call }, choice);
+    let Some(program) = Program::compile(hierarchy, choice.algorithm, call.root, STEP_BUDGET) else {
+        return Prediction { seconds: modelled(bytes), method: Method::Estimated, volumes: None };
+    };
+
+    let segment_bytes = choice.segment_bytes.max(1);
+    let segments = bytes.div_ceil(segment_bytes).max(1);
+    let affordable = segments.min(STEP_BUDGET / program.steps.len().max(1));
+    let simulated_bytes = bytes.min(affordable.saturating_mul(segment_bytes));
+    let sizes: Vec<usize> =
+        (0..affordable).map(|index| segment_bytes.min(bytes - index * segment_bytes)).collect();
+    let seconds =
+        events::run(&program, Links::new(hierarchy.places(), network), &sizes, choice.window.max(1));
+    Prediction {
+        seconds: seconds + (modelled(bytes) - modelled(simulated_bytes)),
+        method: if affordable == segments { Method::Simulated } else { Method::Extrapolated },
+        volumes: Some(program.volumes(hierarchy.places(), bytes, segments)),
+    }
+}

@@ -1,0 +1,127 @@
+//! The cost model's choices, judged by the simulator.
+
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
+use tierlink_collectives::{Algorithm, Call, Hierarchy, Operation, Place, choose, plan, simulate};
+
+use crate::layouts::{self, KIB, MIB, WAN, Wan, call, dealt, sites};
+
+/// Block sizes, and the most that each may take in multiples of the wire's limit.
+fn targets(operation: Operation) -> &'static [(usize, f64)] {
+    match operation {
+        Operation::Barrier | Operation::Scan | Operation::ExclusiveScan => &[(8, 1.1)],
+        Operation::Broadcast | Operation::Reduce | Operation::Allreduce => {
+            &[(8, 1.1), (64 * KIB, 2.0), (4 * MIB, 1.2)]
+        }
+        Operation::Alltoall => &[(8, 1.1), (64 * KIB, 1.2)],
+        _ => &[(8, 1.1), (256 * KIB, 1.2)],
+    }
+}
+
+/// One latency, plus the least that the busiest uplink must carry at the raw line rate.
+fn wire_limit(places: &[Place], wan: Wan, call: &Call) -> f64 {
+    let ranks_in = |place: &Place| places.iter().filter(|other| other.site == place.site).count() as f64;
+    let (ranks, sites) = (places.len() as f64, places.iter().map(|place| 1.0 / ranks_in(place)).sum::<f64>());
+    let most =
+        |blocks: &dyn Fn(f64) -> f64| places.iter().map(|place| blocks(ranks_in(place))).fold(0.0, f64::max);
+    let blocks = match call.operation {
+        Operation::Barrier | Operation::Scan | Operation::ExclusiveScan => 0.0,
+        Operation::Broadcast | Operation::Reduce => 1.0,
+        Operation::Allreduce => 2.0 * (sites - 1.0) / sites,
+        Operation::Gather | Operation::Scatter => ranks - ranks_in(&places[call.root]),
+        Operation::Allgather | Operation::ReduceScatter => most(&|here| ranks - here),
+        Operation::Alltoall => most(&|here| here * (ranks - here)),
+    };
+    wan.latency + blocks * call.bytes.unwrap() as f64 / wan.bandwidth
+}
+
+#[test]
+fn every_operation_is_predicted_to_come_close_to_the_wires_limit() {
+    let grids = [
+        (sites(&[2, 2, 2, 2], 2), WAN),
+        (dealt(&sites(&[3, 1, 2], 3), 3), WAN),
+        (sites(&[1, 4], 2), Wan { latency: 2e-3, bandwidth: 25e6 }),
+        (dealt(&sites(&[1, 2, 1, 1, 3, 1], 2), 2), Wan { latency: 25e-3, bandwidth: 6.25e6 }),
+    ];
+    for (places, wan) in grids {
+        let hierarchy = Hierarchy::new(&places, &wan);
+        for operation in Operation::ALL {
+            for &(bytes, target) in targets(operation) {
+                let call = call(operation, places.len() - 1, bytes);
+                let choice = choose(&hierarchy, &call, None);
+                let ratio =
+                    simulate(&hierarchy, &wan, &call, &choice).seconds() / wire_limit(&places, wan, &call);
+                assert!((1.0..target).contains(&ratio), "{ratio:.2} for {call:?} by {choice:?} on {wan:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn no_other_algorithm_is_predicted_to_be_much_faster() {
+    for places in [sites(&[2, 2, 2, 2], 2), dealt(&sites(&[3, 1, 2], 2), 2), sites(&[12], 2)] {
+        let hierarchy = Hierarchy::new(&places, &WAN);
+        for (operation, bytes) in
+            Operation::ALL.into_iter().flat_map(|it| [(it, 8), (it, 4 * KIB), (it, 128 * KIB)])
+        {
+            let call = call(operation, 1, bytes);
+            let seconds =
+                |forced| simulate(&hierarchy, &WAN, &call, &choose(&hierarchy, &call, forced)).seconds();
+            let chosen = seconds(None);
+            for other in Algorithm::all(operation).filter(|other| !other.is_flat()) {
+                let ratio = chosen / seconds(Some(other));
+                assert!(
+                    ratio < 1.4,
+                    "{other} is {ratio:.2} times as fast for {call:?} on {} ranks",
+                    places.len()
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn the_choice_always_supports_the_call() {
+    let mut rng = StdRng::seed_from_u64(1);
+    for _ in 0..200 {
+        let hierarchy = Hierarchy::new(&layouts::random(&mut rng), &WAN);
+        for operation in Operation::ALL {
+            let bytes = [None, Some(0), Some(8), Some(MIB), Some(usize::MAX)][rng.random_range(0..5)];
+            let call = Call {
+                operation,
+                root: rng.random_range(0..hierarchy.size()),
+                bytes,
+                commutative: rng.random(),
+            };
+            let forced = Algorithm::all(operation).nth(rng.random_range(0..12));
+            let choice = choose(&hierarchy, &call, forced);
+            assert!(
+                choice.algorithm.supports(&hierarchy, &call) && choice.window > 0 && choice.segment_bytes > 0
+            );
+            if let Some(forced) = forced.filter(|forced| forced.supports(&hierarchy, &call)) {
+                assert_eq!(choice.algorithm, forced);
+            }
+            if bytes.is_none() {
+                assert_eq!(choice.segment_bytes, usize::MAX);
+                assert_eq!(plan(&hierarchy, choice.algorithm, 0, call.root, false).parts(), 1);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_small_ordered_reduction_crosses_once_in_any_rank_order() {
+    let hierarchy = Hierarchy::new(&dealt(&sites(&[2, 2, 2, 2], 2), 2), &WAN);
+    for operation in [Operation::Reduce, Operation::Allreduce, Operation::Scan, Operation::ReduceScatter] {
+        let call = Call { commutative: false, ..call(operation, 3, 8) };
+        let seconds = simulate(&hierarchy, &WAN, &call, &choose(&hierarchy, &call, None)).seconds();
+        assert!(seconds < 1.1 * WAN.latency, "{operation} takes {seconds}");
+    }
+}
+
+#[test]
+fn the_ranks_of_a_small_node_meet_at_one_of_them() {
+    let hierarchy = Hierarchy::new(&sites(&[1], 16), &WAN);
+    let choice = choose(&hierarchy, &call(Operation::Allreduce, 0, 8), None);
+    assert_eq!(plan(&hierarchy, choice.algorithm, 15, 0, false).steps().len(), 2);
+}

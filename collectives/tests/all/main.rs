@@ -1,0 +1,7 @@
+//! Tests of the public interface.
+
+mod cartesian;
+mod choice;
+mod layouts;
+mod plans;
+mod simulation;

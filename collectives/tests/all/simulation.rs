@@ -1,0 +1,77 @@
+//! The simulator against times and volumes worked out by hand.
+
+use tierlink_collectives::{
+    Algorithm, Choice, Hierarchy, Method, Operation, Place, Prediction, Reach, choose, simulate,
+};
+
+use crate::layouts::{KIB, MIB, WAN, call, sites};
+
+/// The time that a block of 1 MiB takes on an uplink, with its headers.
+const BLOCK: f64 = MIB as f64 / (0.94 * WAN.bandwidth);
+
+fn predict(
+    places: &[Place],
+    operation: Operation,
+    name: &str,
+    segment_bytes: usize,
+    window: usize,
+) -> Prediction {
+    let choice = Choice { algorithm: Algorithm::named(operation, name).unwrap(), segment_bytes, window };
+    simulate(&Hierarchy::new(places, &WAN), &WAN, &call(operation, 0, MIB), &choice)
+}
+
+#[track_caller]
+fn assert_takes(prediction: &Prediction, seconds: f64) {
+    assert!(
+        (prediction.seconds() / seconds - 1.0).abs() < 0.01,
+        "{} instead of {seconds}",
+        prediction.seconds()
+    );
+}
+
+#[test]
+fn segments_overlap_along_a_chain() {
+    let chain = |segment| predict(&sites(&[1; 4], 1), Operation::Broadcast, "chain", segment, 64);
+    assert_takes(&chain(usize::MAX), 3.0 * (WAN.latency + BLOCK));
+    assert_takes(&chain(64 * KIB), 3.0 * WAN.latency + BLOCK * 18.0 / 16.0);
+}
+
+#[test]
+fn a_window_of_one_pays_the_latency_for_every_segment() {
+    let exchange = predict(&sites(&[1; 2], 1), Operation::Allreduce, "direct", 64 * KIB, 1);
+    assert_takes(&exchange, 16.0 * WAN.latency + BLOCK);
+}
+
+#[test]
+fn the_ranks_of_a_site_share_its_uplink_in_each_direction() {
+    let places = sites(&[2, 2, 2], 1);
+    assert_takes(
+        &predict(&places, Operation::Gather, "flat-direct", usize::MAX, 1),
+        WAN.latency + 4.0 * BLOCK,
+    );
+    let pair = sites(&[2, 2], 1);
+    assert_takes(
+        &predict(&pair, Operation::Alltoall, "flat-direct", usize::MAX, 1),
+        WAN.latency + 4.0 * BLOCK,
+    );
+}
+
+#[test]
+fn a_broadcast_enters_each_site_cluster_and_node_once() {
+    let places: Vec<Place> =
+        (0..48).map(|rank| rank % 24).map(|node| Place { site: node / 6, cluster: node / 2, node }).collect();
+    for algorithm in Algorithm::all(Operation::Broadcast).filter(|algorithm| !algorithm.is_flat()) {
+        let prediction = predict(&places, Operation::Broadcast, algorithm.name(), 256 * KIB, 4);
+        let bytes = Reach::ALL.map(|reach| prediction.volume(reach).unwrap().bytes);
+        assert_eq!(bytes, [3, 8, 12, 24].map(|copies| copies * MIB as u64), "{algorithm}");
+    }
+}
+
+#[test]
+fn more_ranks_than_can_be_paired_off_are_still_simulated() {
+    let hierarchy = Hierarchy::new(&sites(&[64; 10], 16), &WAN);
+    let call = call(Operation::Allgather, 0, 8);
+    let prediction = simulate(&hierarchy, &WAN, &call, &choose(&hierarchy, &call, None));
+    assert_eq!(prediction.method(), Method::Simulated);
+    assert_eq!(prediction.volume(Reach::BetweenSites).unwrap().bytes, 9 * 10_240 * 8);
+}
