@@ -4,3 +4,5 @@ mod codec;
 #[doc(hidden)]
 pub mod control;
 mod net;
+#[doc(hidden)]
+pub mod trace;

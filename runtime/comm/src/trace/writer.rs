@@ -1,0 +1,151 @@
+//! Encodes timed events into blocks, in bounded memory.
+
+use std::io::{self, Write};
+
+use rustc_hash::FxHashMap;
+use tierlink_topology::{Level, Placement};
+
+use super::format::{
+    BLOCK_PREFIX, Event, MAGIC, MAX_NAME_BYTES, MAX_NAMES, Message, VERSION, kind, put_number, put_text,
+};
+
+/// A block is written once it is this long: rare enough to be cheap, small enough to stay in cache.
+const BLOCK_BYTES: usize = 64 << 10;
+/// Where the records start: after the block's prefix and its clock offset.
+const RECORDS_START: usize = BLOCK_PREFIX + size_of::<i64>();
+
+/// Writes one rank's trace. Dropping it marks the trace as complete.
+pub struct Writer<W: Write> {
+    out: W,
+    block: Vec<u8>,
+    names: FxHashMap<Box<str>, u32>,
+    time: u64,
+    clock_offset: i64,
+    written_offset: i64,
+    /// After a failed write nothing more is written, so that the file stays readable up to there.
+    failed: bool,
+    unreported: Option<io::Error>,
+}
+
+impl<W: Write> Writer<W> {
+    /// Writes the header of `rank`'s trace.
+    ///
+    /// # Errors
+    /// If `out` cannot be written.
+    pub fn new(mut out: W, rank: usize, placement: &Placement) -> io::Result<Self> {
+        let mut header = vec![0; BLOCK_PREFIX];
+        put_number(&mut header, rank as u64);
+        put_number(&mut header, placement.size() as u64);
+        for rank in 0..placement.size() {
+            put_number(&mut header, placement.location(rank).index(Level::Node) as u64);
+        }
+        put_text(&mut header, &placement.topology().to_toml());
+        seal(&mut header);
+        out.write_all(&[MAGIC, &VERSION.to_le_bytes()[..], &header].concat())?;
+
+        let mut block = Vec::with_capacity(BLOCK_BYTES + 2 * MAX_NAME_BYTES);
+        block.resize(RECORDS_START, 0);
+        Ok(Self {
+            out,
+            block,
+            names: FxHashMap::default(),
+            time: 0,
+            clock_offset: 0,
+            written_offset: 0,
+            failed: false,
+            unreported: None,
+        })
+    }
+
+    /// Adds an event at `time`, in nanoseconds. A time in the past counts as that of the latest event.
+    #[inline(always)]
+    pub fn record(&mut self, time: u64, event: Event<'_>) {
+        match event {
+            Event::Enter(name) => self.put_named(kind::ENTER, time, name),
+            Event::Leave => self.put_start(kind::LEAVE, time),
+            Event::BeginRegion(name) => self.put_named(kind::BEGIN_REGION, time, name),
+            Event::EndRegion => self.put_start(kind::END_REGION, time),
+            Event::Sent(message) => self.put_message(kind::SENT, time, message),
+            Event::Received(message) => self.put_message(kind::RECEIVED, time, message),
+        }
+        if self.block.len() >= BLOCK_BYTES {
+            self.write_block();
+        }
+    }
+
+    /// Writes out all events so far, with the nanoseconds to add to their times to get the job's clock.
+    ///
+    /// # Errors
+    /// Once, after the first write that failed. Later events are discarded.
+    pub fn flush(&mut self, clock_offset: i64) -> io::Result<()> {
+        self.clock_offset = clock_offset;
+        if self.block.len() > RECORDS_START || clock_offset != self.written_offset {
+            self.write_block();
+        }
+        self.unreported.take().map_or(Ok(()), Err)
+    }
+
+    #[inline]
+    fn put_start(&mut self, kind: u8, time: u64) {
+        self.block.push(kind);
+        put_number(&mut self.block, time.saturating_sub(self.time));
+        self.time = self.time.max(time);
+    }
+
+    fn put_named(&mut self, kind: u8, time: u64, name: &str) {
+        let name = &name[..name.floor_char_boundary(MAX_NAME_BYTES)];
+        let id = self.names.get(name).copied().unwrap_or_else(|| self.bind(name));
+        self.put_start(kind, time);
+        put_number(&mut self.block, id.into());
+    }
+
+    fn put_message(&mut self, kind: u8, time: u64, message: Message) {
+        let Message { peer, number, context, tag, bytes, collective } = message;
+        self.put_start(if collective { kind | kind::COLLECTIVE } else { kind }, time);
+        for field in [peer as u64, number, context, tag.into(), bytes as u64] {
+            put_number(&mut self.block, field);
+        }
+    }
+
+    #[cold]
+    fn bind(&mut self, name: &str) -> u32 {
+        // A program may make up a new region name in every step.
+        if self.names.len() == MAX_NAMES {
+            self.names.clear();
+        }
+        let id = self.names.len() as u32;
+        self.names.insert(name.into(), id);
+        self.block.push(kind::NAME);
+        put_number(&mut self.block, id.into());
+        put_text(&mut self.block, name);
+        id
+    }
+
+    #[cold]
+    fn write_block(&mut self) {
+        self.block[BLOCK_PREFIX..RECORDS_START].copy_from_slice(&self.clock_offset.to_le_bytes());
+        seal(&mut self.block);
+        if !self.failed {
+            self.unreported = self.out.write_all(&self.block).err();
+            self.failed = self.unreported.is_some();
+        }
+        self.written_offset = self.clock_offset;
+        self.block.truncate(RECORDS_START);
+    }
+}
+
+impl<W: Write> Drop for Writer<W> {
+    fn drop(&mut self) {
+        // If either write fails, the reader reports the file as cut short.
+        if self.flush(self.clock_offset).is_ok() && !self.failed {
+            let _ = self.out.write_all(&[0; BLOCK_PREFIX]);
+        }
+    }
+}
+
+/// Fills in the length and the checksum at the start of `block`.
+fn seal(block: &mut [u8]) {
+    let (prefix, payload) = block.split_at_mut(BLOCK_PREFIX);
+    prefix[..4].copy_from_slice(&(payload.len() as u32).to_le_bytes());
+    prefix[4..].copy_from_slice(&crc32fast::hash(payload).to_le_bytes());
+}
