@@ -4,6 +4,7 @@
 
 mod commands;
 mod failure;
+mod hosts;
 mod output;
 
 use std::process::ExitCode;
@@ -27,7 +28,10 @@ struct Cli {
 
 /// Runs the command that this process's arguments name, and returns its exit status.
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    tierlink_launch::run_agent_if_asked();
+    let mut words: Vec<_> = std::env::args_os().collect();
+    commands::run::respell(&mut words);
+    let cli = Cli::parse_from(words);
     match cli.command.run(Output::new(cli.json)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => {

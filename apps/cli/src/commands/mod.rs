@@ -1,6 +1,8 @@
 //! One module per command: its clap `Args`, whose doc comment is its help, and `run`.
 
 mod completions;
+pub(crate) mod run;
+mod status;
 mod topo;
 
 use crate::failure::Result;
@@ -8,6 +10,8 @@ use crate::output::Output;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
+    Run(Box<run::Args>),
+    Status(status::Args),
     Topo(topo::Args),
     Completions(completions::Args),
 }
@@ -15,6 +19,8 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) fn run(self, output: Output) -> Result {
         match self {
+            Self::Run(args) => run::run(*args, output),
+            Self::Status(args) => status::run(args, output),
             Self::Topo(args) => topo::run(args, output),
             Self::Completions(args) => completions::run(args, output),
         }

@@ -1,0 +1,205 @@
+//! `tierlink run`.
+
+mod dry_run;
+mod mpirun;
+mod parts;
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde_json::json;
+use tierlink_launch::{Job, RankOutput, Settings, Transport, survey};
+use tierlink_topology::{MapBy, Mapping, Placement, units};
+
+pub(crate) use self::mpirun::respell;
+use self::parts::Part;
+use crate::failure::{Failure, Result};
+use crate::hosts::{Hosts, parse_seconds};
+use crate::output::Output;
+
+const EXAMPLES: &str = "Examples:
+  tierlink run -n 4 ./simulate --steps 100
+  tierlink run --topology grid.toml tierlink lu --size 8000
+  tierlink run -H a:2,b:2 -n 1 ./server : -n 3 ./worker
+
+mpirun's spellings work too: -np, -ppn, -host, -hostfile, -machinefile, -wdir.";
+
+/// Start a program's ranks, on this machine or many
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    first: Part,
+
+    /// Ranks per node, in place of its slots
+    #[arg(short = 'N', long, aliases = ["ppn", "npernode"], value_name = "RANKS")]
+    per_node: Option<NonZeroUsize>,
+
+    /// Fill each node in turn, or deal ranks round-robin to nodes or sites
+    #[arg(long, value_name = "slot|node|site", default_value = "slot")]
+    map_by: MapBy,
+
+    /// Put each rank where a file of `rank N=HOST` lines says
+    #[arg(long, alias = "rf", value_name = "FILE", conflicts_with_all = ["per_node", "map_by"])]
+    rankfile: Option<PathBuf>,
+
+    /// Allow more ranks than slots
+    #[arg(long)]
+    oversubscribe: bool,
+
+    /// Bind each rank to a core where there are enough [default: core for a job on one node]
+    #[arg(long, value_name = "WHAT")]
+    bind_to: Option<Binding>,
+
+    /// Force one kind of link for every pair of ranks
+    #[arg(long, value_name = "auto|tcp|quic", default_value = "auto")]
+    transport: Transport,
+
+    /// Show where each rank would run, and start nothing
+    #[arg(long)]
+    dry_run: bool,
+
+    /// End the job after this long
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
+    timeout: Option<Duration>,
+
+    /// Start each line of output with its rank
+    #[arg(long, help_heading = "Input and output")]
+    tag_output: bool,
+
+    /// Write the output to DIR/rank.N/stdout and stderr instead
+    #[arg(long, value_name = "DIR", conflicts_with = "tag_output", help_heading = "Input and output")]
+    output_filename: Option<PathBuf>,
+
+    /// The rank that reads standard input
+    #[arg(long, value_name = "RANK|none", default_value = "0", value_parser = parse_reader, help_heading = "Input and output")]
+    stdin: Reader,
+
+    /// Record every rank's calls and messages in this folder
+    #[arg(long, value_name = "DIR", help_heading = "Debugging")]
+    trace: Option<PathBuf>,
+
+    /// Make every send wait for its receive, to expose a program that relies on buffering
+    #[arg(long, help_heading = "Debugging")]
+    synchronous_sends: bool,
+
+    /// What a rank may hold of messages that it has not yet asked for [default: 128MiB]
+    #[arg(long, value_name = "BYTES", value_parser = parse_size, help_heading = "Debugging")]
+    unexpected_budget: Option<usize>,
+
+    /// Scripts written for Open MPI pass it; nothing here needs it.
+    #[arg(long, hide = true)]
+    allow_run_as_root: bool,
+
+    #[command(flatten)]
+    hosts: Hosts,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Binding {
+    Core,
+    None,
+}
+
+#[derive(Clone, Copy)]
+struct Reader(Option<usize>);
+
+pub(crate) fn run(args: Args, output: Output) -> Result {
+    let parts = args.first.split()?;
+    let placement = args.placement(parts::total_ranks(&parts), output)?;
+    let part_of = parts::deal(&parts, placement.size());
+    if args.dry_run {
+        return dry_run::show(&placement, &parts, &part_of, &args.hosts, output);
+    }
+    let ranks = placement.size();
+    let settings = args.settings(&placement);
+    let mut job = Job::new(placement, parts[0].program()?).settings(settings);
+    for (index, part) in parts.iter().enumerate().skip(1) {
+        job = job.program_for(|rank| part_of[rank] == index, part.program()?);
+    }
+    let outcome = args.configure(job, output).run()?;
+    if output.is_json() {
+        output.json(&json!({
+            "status": outcome.status(),
+            "message": outcome.message(),
+            "ranks": ranks,
+            "seconds": outcome.elapsed().as_secs_f64(),
+            "startup_seconds": outcome.startup().as_secs_f64(),
+            "stdout": String::from_utf8_lossy(outcome.stdout()),
+        }))?;
+    }
+    match (outcome.status(), outcome.message()) {
+        (0, _) => Ok(()),
+        (status, Some(message)) => Err(Failure::new(status, message)),
+        (status, None) => Err(Failure::silent(status)),
+    }
+}
+
+impl Args {
+    fn placement(&self, ranks: Option<usize>, output: Output) -> Result<Placement> {
+        let named = self.hosts.topology()?;
+        if let Some(file) = &self.rankfile {
+            let placement = Placement::read_rankfile(file, named).map_err(Failure::input)?;
+            return match (ranks, placement.size()) {
+                (Some(asked), placed) if asked != placed => Err(Failure::input(format_args!(
+                    "{} places {placed} ranks, but {asked} were asked for",
+                    file.display()
+                ))),
+                _ => Ok(placement),
+            };
+        }
+        let mut mapping = Mapping::default();
+        mapping.ranks = ranks;
+        mapping.by = self.map_by;
+        mapping.per_node = self.per_node.map(usize::from);
+        mapping.oversubscribe = self.oversubscribe || named.is_none();
+        let mut topology = named.unwrap_or_else(survey::this_machine);
+        if self.per_node.is_none() {
+            let mut settings = self.hosts.settings();
+            settings.emulate |= self.dry_run;
+            survey::count_slots(&mut topology, &self.hosts.login(), &settings)?;
+            if self.dry_run && topology.nodes().iter().any(|node| node.stated_slots().is_none()) {
+                output.warn("a dry run does not log in, so hosts with no slot count have one slot here");
+            }
+        }
+        Placement::map_with(topology, mapping).map_err(Failure::input)
+    }
+
+    fn settings(&self, placement: &Placement) -> Settings {
+        let base = self.hosts.settings();
+        let on_one_node = placement.ranks_on(placement.nodes()[0]).len() == placement.size();
+        Settings {
+            transport: self.transport,
+            bind_to_cores: self.bind_to.map_or(on_one_node, |binding| binding == Binding::Core),
+            trace_dir: self.trace.clone(),
+            synchronous_sends: self.synchronous_sends,
+            unexpected_budget: self.unexpected_budget.unwrap_or(base.unexpected_budget),
+            ..base
+        }
+    }
+
+    fn configure(&self, job: Job, output: Output) -> Job {
+        let destination = match &self.output_filename {
+            Some(folder) => RankOutput::Files(folder.clone()),
+            None if output.is_json() => RankOutput::Capture,
+            None => RankOutput::Forward,
+        };
+        let job =
+            job.login(self.hosts.login()).output(destination).tag_output(self.tag_output).handle_signals();
+        let job = self.timeout.into_iter().fold(job, Job::timeout);
+        self.stdin.0.into_iter().fold(job, Job::stdin_to)
+    }
+}
+
+fn parse_reader(text: &str) -> std::result::Result<Reader, &'static str> {
+    match text {
+        "none" => Ok(Reader(None)),
+        rank => rank.parse().map(|rank| Reader(Some(rank))).map_err(|_| "expected a rank or `none`"),
+    }
+}
+
+fn parse_size(text: &str) -> std::result::Result<usize, String> {
+    let bytes = text.parse().or_else(|_| units::parse_bytes(text)).map_err(|error| error.to_string())?;
+    usize::try_from(bytes).map_err(|error| error.to_string())
+}

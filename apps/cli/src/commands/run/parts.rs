@@ -1,0 +1,98 @@
+//! The programs of a job, as in `first ARG... : -n 2 second ARG...`.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::iter::repeat_n;
+use std::num::NonZeroUsize;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use clap::{Args, FromArgMatches};
+use tierlink_launch::Program;
+
+use super::mpirun::respell_options;
+use crate::failure::{Failure, Result};
+
+/// A colon starts another part only before one of these. Anywhere else it is the program's argument.
+const OPENERS: [&str; 9] = ["-n", "-np", "--np", "-x", "-wdir", "--wdir", "-H", "-host", "--host"];
+
+#[derive(Args, Clone)]
+pub(super) struct Part {
+    /// How many ranks [default: one per slot]
+    #[arg(short = 'n', long = "np", value_name = "RANKS")]
+    ranks: Option<NonZeroUsize>,
+
+    /// Pass a variable on to the ranks, or set one
+    #[arg(short = 'x', value_name = "NAME[=VALUE]")]
+    variables: Vec<OsString>,
+
+    /// The ranks' working directory [default: this one, on nodes that have it]
+    #[arg(long, alias = "wd", value_name = "DIR")]
+    wdir: Option<PathBuf>,
+
+    /// A path, which is shipped to the nodes; a name on their PATH; or `tierlink`. Then its arguments
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    pub(super) command: Vec<OsString>,
+}
+
+impl Part {
+    /// This part and those that its command holds, which inherit its variables and working directory.
+    pub(super) fn split(&self) -> Result<Vec<Self>> {
+        let mut parts = vec![self.clone()];
+        while let Some(rest) = parts.last_mut().and_then(Self::cut_off_rest) {
+            let mut next = Self::parse(rest)?;
+            next.variables.splice(..0, self.variables.iter().cloned());
+            next.wdir = next.wdir.or(self.wdir.clone());
+            parts.push(next);
+        }
+        Ok(parts)
+    }
+
+    fn cut_off_rest(&mut self) -> Option<Vec<OsString>> {
+        let opens_part =
+            |pair: &[OsString]| pair[0] == ":" && OPENERS.iter().any(|opener| pair[1] == *opener);
+        let colon = 1 + self.command[1..].windows(2).position(opens_part)?;
+        Some(self.command.drain(colon..).skip(1).collect())
+    }
+
+    fn parse(mut words: Vec<OsString>) -> Result<Self> {
+        let syntax = Self::augment_args(clap::Command::new(":").no_binary_name(true).disable_help_flag(true));
+        respell_options(&mut words, &syntax);
+        let part = syntax.try_get_matches_from(words).and_then(|matches| Self::from_arg_matches(&matches));
+        part.map_err(|error| {
+            let cause = error.kind();
+            Failure::input(format_args!(
+                "after `:`, {cause}; expected [-n RANKS] [-x NAME] [--wdir DIR] PROGRAM"
+            ))
+        })
+    }
+
+    pub(super) fn program(&self) -> Result<Program> {
+        let program = Program::new(&self.command[0]).args(&self.command[1..]);
+        let program = self.wdir.iter().fold(program, Program::working_dir);
+        self.variables.iter().try_fold(program, |program, word| {
+            let mut halves = word.as_bytes().splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
+            let name = halves.next().filter(|name| !name.is_empty());
+            let name = name.ok_or_else(|| Failure::input("-x needs a variable's name"))?;
+            let value = halves.next().map(OsStr::to_owned).or_else(|| env::var_os(name));
+            let unset =
+                || Failure::input(format_args!("-x {0}: the variable {0} is not set", name.display()));
+            Ok(program.env(name, value.ok_or_else(unset)?))
+        })
+    }
+}
+
+/// Among several parts, one with no count has one rank. Alone, it has one per slot.
+pub(super) fn total_ranks(parts: &[Part]) -> Option<usize> {
+    match parts {
+        [only] => only.ranks.map(usize::from),
+        _ => Some(parts.iter().map(|part| part.ranks.map_or(1, usize::from)).fold(0, usize::saturating_add)),
+    }
+}
+
+/// The index of each rank's part.
+pub(super) fn deal(parts: &[Part], ranks: usize) -> Vec<usize> {
+    let unstated = if parts.len() == 1 { ranks } else { 1 };
+    let counts = parts.iter().map(|part| part.ranks.map_or(unstated, usize::from));
+    counts.enumerate().flat_map(|(index, count)| repeat_n(index, count)).collect()
+}

@@ -1,0 +1,101 @@
+//! The options that name machines and say how to reach them, shared by the commands that log in.
+
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tierlink_launch::{Encrypt, Login, Settings, slurm};
+use tierlink_topology::{Topology, units};
+
+use crate::failure::{Failure, Result};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Machines")]
+pub(crate) struct Hosts {
+    /// Sites, clusters and nodes, in any format that `tierlink topo show` reads
+    #[arg(long, value_name = "FILE", group = "machines")]
+    topology: Option<PathBuf>,
+
+    /// The same, under mpirun's name for it
+    #[arg(long, visible_alias = "machinefile", short_alias = 'f', value_name = "FILE", group = "machines")]
+    hostfile: Option<PathBuf>,
+
+    /// Hosts and their slots, as in a:2,b
+    #[arg(short = 'H', long, alias = "hosts", value_name = "LIST", group = "machines")]
+    host: Vec<String>,
+
+    /// Log in with `COMMAND HOST REMOTE-COMMAND` instead of ssh
+    #[arg(long, value_name = "COMMAND")]
+    rsh: Option<String>,
+
+    /// Run every node on this machine, with the topology's latencies and bandwidths
+    #[arg(long)]
+    emulate: bool,
+
+    /// Which links to encrypt [default: wan]
+    #[arg(long, value_name = "all|wan|none")]
+    encrypt: Option<Encrypt>,
+
+    /// Use only this network interface or subnet
+    #[arg(long, value_name = "NAME")]
+    interface: Option<String>,
+
+    /// Listen only on these ports
+    #[arg(long, value_name = "FIRST-LAST", value_parser = parse_ports)]
+    port_range: Option<RangeInclusive<u16>>,
+
+    /// How long a rank, node or link may be silent before it counts as lost [default: 20]
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
+    failure_timeout: Option<Duration>,
+}
+
+impl Hosts {
+    /// The machines that the options name, else those of the Slurm allocation that we are in.
+    pub(crate) fn topology(&self) -> Result<Option<Topology>> {
+        let named = match self.topology.as_ref().or(self.hostfile.as_ref()) {
+            Some(file) => Topology::read(file),
+            None if self.host.is_empty() => return Ok(slurm::allocation()?),
+            None => Topology::from_hosts(&self.host.join(",")),
+        };
+        named.map(Some).map_err(Failure::input)
+    }
+
+    pub(crate) fn login(&self) -> Login {
+        self.rsh.iter().fold(Login::default(), Login::rsh)
+    }
+
+    pub(crate) fn settings(&self) -> Settings {
+        let default = Settings::default();
+        Settings {
+            emulate: self.emulate,
+            encrypt: self.encrypt.unwrap_or(default.encrypt),
+            interface: self.interface.clone(),
+            port_range: self.port_range.clone(),
+            failure_timeout: self.failure_timeout.unwrap_or(default.failure_timeout),
+            ..default
+        }
+    }
+}
+
+impl From<tierlink_launch::Error> for Failure {
+    fn from(error: tierlink_launch::Error) -> Self {
+        Self::new(error.status(), error)
+    }
+}
+
+/// A number of seconds, or a time with its unit.
+pub(crate) fn parse_seconds(text: &str) -> std::result::Result<Duration, String> {
+    let with_unit = if text.parse::<f64>().is_ok() { format!("{text}s") } else { text.to_owned() };
+    match units::parse_duration(&with_unit) {
+        Ok(time) if time < Duration::from_millis(1) => Err("the least is a millisecond".to_owned()),
+        time => time.map_err(|error| error.to_string()),
+    }
+}
+
+fn parse_ports(text: &str) -> std::result::Result<RangeInclusive<u16>, &'static str> {
+    let (first, last) = text.split_once(['-', ':']).unwrap_or((text, text));
+    match (first.parse(), last.parse()) {
+        (Ok(first @ 1..), Ok(last)) if first <= last => Ok(first..=last),
+        _ => Err("expected ports from 1 to 65535, the lower first, as in 50000-50100"),
+    }
+}

@@ -1,0 +1,174 @@
+//! The ranks' standard streams.
+
+use std::collections::HashMap;
+use std::io;
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use rustix::buffer::spare_capacity;
+use tokio::io::AsyncWriteExt;
+use tokio::net::unix::pipe;
+use tokio::sync::{Semaphore, mpsc, watch};
+use tokio::task::{AbortHandle, JoinSet};
+use tokio::time::timeout;
+
+use crate::protocol::{CHUNK, Report, Stream, WINDOW, Writer};
+use crate::wire::Outbox;
+
+/// The most that a pipe can hold, and so the most that a rank can have left unread.
+const LARGEST_PIPE: usize = 1 << 20;
+
+pub(super) struct Pipes {
+    outbox: Outbox<Report>,
+    outputs: HashMap<Writer, (Arc<Semaphore>, AbortHandle)>,
+    readers: JoinSet<()>,
+    closed: Vec<Stream>,
+    last_call: watch::Sender<bool>,
+    stdin: Option<mpsc::UnboundedSender<Bytes>>,
+    /// Holds input that comes before its rank has started.
+    stdin_queue: Option<mpsc::UnboundedReceiver<Bytes>>,
+    feeder: JoinSet<()>,
+}
+
+impl Pipes {
+    pub(super) fn new(outbox: Outbox<Report>) -> Self {
+        let (stdin, stdin_queue) = mpsc::unbounded_channel();
+        Self {
+            outbox,
+            outputs: HashMap::new(),
+            readers: JoinSet::new(),
+            closed: Vec::new(),
+            last_call: watch::Sender::new(false),
+            stdin: Some(stdin),
+            stdin_queue: Some(stdin_queue),
+            feeder: JoinSet::new(),
+        }
+    }
+
+    /// Gives a rank its three streams.
+    pub(super) fn connect(
+        &mut self,
+        command: &mut Command,
+        rank: usize,
+        merge: bool,
+        stdin: bool,
+    ) -> io::Result<()> {
+        let stdout = self.output(Writer { rank, stream: Stream::Stdout })?;
+        let stderr =
+            if merge { stdout.try_clone()? } else { self.output(Writer { rank, stream: Stream::Stderr })? };
+        command.stdout(stdout).stderr(stderr).stdin(Stdio::null());
+        if let Some(queue) = self.stdin_queue.take_if(|_| stdin) {
+            let (theirs, ours) = io::pipe()?;
+            self.feeder.spawn(feed(pipe::Sender::from_owned_fd(ours.into())?, queue, self.outbox.clone()));
+            command.stdin(theirs);
+        }
+        Ok(())
+    }
+
+    fn output(&mut self, writer: Writer) -> io::Result<io::PipeWriter> {
+        let (ours, theirs) = io::pipe()?;
+        if !self.closed.contains(&writer.stream) {
+            let credit = Arc::new(Semaphore::new(WINDOW));
+            let reader = Reader {
+                pipe: pipe::Receiver::from_owned_fd(ours.into())?,
+                writer,
+                credit: Arc::clone(&credit),
+                outbox: self.outbox.clone(),
+            };
+            self.outputs.insert(writer, (credit, self.readers.spawn(reader.run(self.last_call.subscribe()))));
+        }
+        Ok(theirs)
+    }
+
+    pub(super) fn credit(&self, writer: Writer, bytes: usize) {
+        if let Some((credit, _)) = self.outputs.get(&writer) {
+            credit.add_permits(bytes);
+        }
+    }
+
+    pub(super) fn close(&mut self, stream: Stream) {
+        self.closed.push(stream);
+        for (_, (_, reader)) in self.outputs.extract_if(|writer, _| writer.stream == stream) {
+            reader.abort();
+        }
+    }
+
+    pub(super) fn stdin(&mut self, chunk: Bytes) {
+        if chunk.is_empty() {
+            self.stdin = None;
+        } else if let Some(queue) = &self.stdin {
+            let _ = queue.send(chunk);
+        }
+    }
+
+    /// Waits for all streams to end, but not for long: a rank may have left a child running.
+    pub(super) async fn linger(&mut self) {
+        let all_ended = async { while self.readers.join_next().await.is_some() {} };
+        let _ = timeout(Duration::from_millis(200), all_ended).await;
+    }
+
+    /// Sends what is in the pipes now, whatever the credit. Fails if the launcher has stopped reading.
+    pub(super) async fn drain(mut self, patience: Duration) -> io::Result<()> {
+        self.last_call.send_replace(true);
+        while timeout(patience, self.readers.join_next()).await?.is_some() {}
+        Ok(())
+    }
+}
+
+struct Reader {
+    pipe: pipe::Receiver,
+    writer: Writer,
+    credit: Arc<Semaphore>,
+    outbox: Outbox<Report>,
+}
+
+impl Reader {
+    async fn run(self, mut last_call: watch::Receiver<bool>) {
+        loop {
+            tokio::select! {
+                biased;
+                _ = last_call.changed() => break,
+                chunk = self.next_chunk() => match chunk {
+                    Some(chunk) => self.outbox.send_bulk(Report::Output(self.writer, chunk)).await,
+                    None => break,
+                },
+            }
+        }
+        let mut left = LARGEST_PIPE;
+        while left > 0
+            && let Ok(Some(chunk)) = self.read()
+        {
+            left = left.saturating_sub(chunk.len());
+            self.outbox.send_bulk(Report::Output(self.writer, chunk)).await;
+        }
+        self.outbox.send_bulk(Report::Output(self.writer, Bytes::new())).await;
+    }
+
+    /// Cancel safe. Without credit it reads nothing, so the rank blocks as it would on a slow terminal.
+    async fn next_chunk(&self) -> Option<Bytes> {
+        drop(self.credit.acquire_many(CHUNK as u32).await.ok()?);
+        loop {
+            self.pipe.readable().await.ok()?;
+            match self.pipe.try_io(|| self.read()) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                chunk => return chunk.ok()?.inspect(|chunk| _ = self.credit.forget_permits(chunk.len())),
+            }
+        }
+    }
+
+    fn read(&self) -> io::Result<Option<Bytes>> {
+        let mut chunk = Vec::with_capacity(CHUNK);
+        rustix::io::read(&self.pipe, spare_capacity(&mut chunk))?;
+        Ok((!chunk.is_empty()).then(|| chunk.into()))
+    }
+}
+
+async fn feed(mut pipe: pipe::Sender, mut queue: mpsc::UnboundedReceiver<Bytes>, outbox: Outbox<Report>) {
+    while let Some(chunk) = queue.recv().await
+        && pipe.write_all(&chunk).await.is_ok()
+    {
+        outbox.send(Report::StdinTaken);
+    }
+}

@@ -1,0 +1,69 @@
+//! The processes of a node's ranks, each the leader of a process group.
+//!
+//! A rank that has exited is not reaped until the job ends. Its id thus stays reserved, so signalling its
+//! group can never hit a stranger.
+
+use std::io;
+use std::process::{Child, Command};
+
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid};
+use tierlink::control::Exit;
+
+use crate::os::{self, Role};
+
+struct Process {
+    rank: usize,
+    child: Child,
+    running: bool,
+}
+
+/// Dropping it kills every group.
+#[derive(Default)]
+pub(super) struct Ranks(Vec<Process>);
+
+impl Ranks {
+    /// Returns the new process's id.
+    pub(super) fn spawn(&mut self, rank: usize, mut command: Command) -> io::Result<u32> {
+        os::cast(&mut command, Role::Rank);
+        let child = command.spawn()?;
+        let pid = child.id();
+        self.0.push(Process { rank, child, running: true });
+        Ok(pid)
+    }
+
+    pub(super) fn any_running(&self) -> bool {
+        self.0.iter().any(|process| process.running)
+    }
+
+    /// The ranks that have exited since the last call.
+    pub(super) fn exits(&mut self) -> impl Iterator<Item = (usize, Exit)> {
+        self.0.iter_mut().filter(|process| process.running).filter_map(|process| {
+            let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+            let status = waitid(WaitId::Pid(Pid::from_child(&process.child)), peek).ok()??;
+            process.running = false;
+            let exit =
+                status.terminating_signal().map(Exit::Signal).or(status.exit_status().map(Exit::Code))?;
+            Some((process.rank, exit))
+        })
+    }
+
+    pub(super) fn signal(&self, signal: Signal, chosen: impl Fn(usize) -> bool) {
+        for process in self.0.iter().filter(|process| chosen(process.rank)) {
+            let pid = Pid::from_child(&process.child);
+            let _ = kill_process_group(pid, signal);
+            if signal == Signal::KILL {
+                // It may have moved to another group.
+                let _ = kill_process(pid, signal);
+            }
+        }
+    }
+}
+
+impl Drop for Ranks {
+    fn drop(&mut self) {
+        self.signal(Signal::KILL, |_| true);
+        for process in &mut self.0 {
+            let _ = process.child.wait();
+        }
+    }
+}

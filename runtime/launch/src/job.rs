@@ -1,0 +1,146 @@
+//! The description of a job.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tierlink::control::Settings;
+use tierlink_topology::Placement;
+
+use crate::{Login, Program};
+
+/// Ranks to start: where, what and how. [`run`](Self::run) and [`start`](Self::start) carry it out.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct Job {
+    pub(crate) placement: Placement,
+    pub(crate) programs: Vec<Program>,
+    /// An index into `programs` for each rank.
+    pub(crate) program_of: Vec<usize>,
+    pub(crate) settings: Settings,
+    pub(crate) login: Login,
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) output: RankOutput,
+    pub(crate) tag_output: bool,
+    pub(crate) stdin_rank: Option<usize>,
+    pub(crate) handle_signals: bool,
+    pub(crate) folder: Option<Folder>,
+}
+
+/// Where the ranks' standard output and error go.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub enum RankOutput {
+    /// To this process's own, in whole lines.
+    #[default]
+    Forward,
+    /// Standard output into [`Outcome::stdout`](crate::Outcome::stdout); standard error is forwarded.
+    Capture,
+    /// Into `rank.N/stdout` and `rank.N/stderr` below this folder.
+    Files(PathBuf),
+}
+
+/// The contents of a job's private working directory.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Folder {
+    /// A local file, and its name in the folder.
+    pub(crate) inputs: Vec<(PathBuf, PathBuf)>,
+    pub(crate) outputs: Vec<PathBuf>,
+    pub(crate) outputs_into: PathBuf,
+}
+
+impl Job {
+    /// Every rank of `placement` runs `program`.
+    pub fn new(placement: Placement, program: Program) -> Self {
+        Self {
+            program_of: vec![0; placement.size()],
+            placement,
+            programs: vec![program],
+            settings: Settings::default(),
+            login: Login::default(),
+            timeout: None,
+            output: RankOutput::default(),
+            tag_output: false,
+            stdin_rank: None,
+            handle_signals: false,
+            folder: None,
+        }
+    }
+
+    /// The ranks that `chosen` picks run `program` instead: another build, or another part of the application.
+    pub fn program_for(mut self, chosen: impl Fn(usize) -> bool, program: Program) -> Self {
+        for (_, index) in self.program_of.iter_mut().enumerate().filter(|(rank, _)| chosen(*rank)) {
+            *index = self.programs.len();
+        }
+        self.programs.push(program);
+        self
+    }
+
+    /// The runtime's settings. `trace_dir` is a folder on this machine, to which the ranks' files come back.
+    pub fn settings(mut self, settings: Settings) -> Self {
+        self.settings = settings;
+        self
+    }
+
+    /// How the nodes are reached.
+    pub fn login(mut self, login: Login) -> Self {
+        self.login = login;
+        self
+    }
+
+    /// Ends the job with status 1 after this long, start-up included.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = Some(timeout);
+        self
+    }
+
+    /// Where the ranks' output goes.
+    pub fn output(mut self, output: RankOutput) -> Self {
+        self.output = output;
+        self
+    }
+
+    /// Starts each line of output with `[RANK] `.
+    pub fn tag_output(mut self, tag: bool) -> Self {
+        self.tag_output = tag;
+        self
+    }
+
+    /// Gives this process's standard input to one rank. By default all read an empty one.
+    pub fn stdin_to(mut self, rank: usize) -> Self {
+        self.stdin_rank = Some(rank);
+        self
+    }
+
+    /// Takes over signals for the rest of this process's life: SIGINT and SIGTERM end the job, and SIGUSR1
+    /// prints what its ranks are waiting for.
+    pub fn handle_signals(mut self) -> Self {
+        self.handle_signals = true;
+        self
+    }
+
+    /// Runs the ranks in a fresh folder on each node, which is removed however the job ends.
+    pub fn in_private_folder(mut self) -> Self {
+        self.folder.get_or_insert_default();
+        self
+    }
+
+    /// Copies the local `file` into the [private folder](Self::in_private_folder), at the relative path `name`.
+    /// Like a program, it enters each site once and is cached there.
+    pub fn input(mut self, file: impl Into<PathBuf>, name: impl Into<PathBuf>) -> Self {
+        self.folder.get_or_insert_default().inputs.push((file.into(), name.into()));
+        self
+    }
+
+    /// When the job ends, also by failure, brings these files and folders back from each node's
+    /// [private folder](Self::in_private_folder) to `into/NODE/`. Links are not followed.
+    pub fn outputs(
+        mut self,
+        names: impl IntoIterator<Item = impl Into<PathBuf>>,
+        into: impl Into<PathBuf>,
+    ) -> Self {
+        let folder = self.folder.get_or_insert_default();
+        folder.outputs = names.into_iter().map(Into::into).collect();
+        folder.outputs_into = into.into();
+        self
+    }
+}

@@ -1,0 +1,117 @@
+//! The launcher's view of its agents while the ranks run.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::time::Duration;
+
+use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
+use tokio::task::{AbortHandle, JoinSet};
+use tokio::time::Instant;
+
+use crate::protocol::{Order, Report};
+use crate::remote::Connection;
+use crate::wire::{self, Outbox};
+
+pub(super) enum News {
+    Report(Report),
+    /// The connection has ended, for this reason, before the agent was done.
+    Gone(String),
+}
+
+struct Agent {
+    outbox: Outbox<Order>,
+    listener: AbortHandle,
+    last_heard: Instant,
+}
+
+/// The agents that are not done yet, by node. Dropping it kills every connection.
+pub(super) struct Agents {
+    active: BTreeMap<usize, Agent>,
+    listeners: JoinSet<()>,
+    sender: UnboundedSender<(usize, News)>,
+    news: UnboundedReceiver<(usize, News)>,
+}
+
+impl Agents {
+    pub(super) fn new() -> Self {
+        let (sender, news) = mpsc::unbounded_channel();
+        Self { active: BTreeMap::new(), listeners: JoinSet::new(), sender, news }
+    }
+
+    /// Tells a prepared agent to start its ranks.
+    pub(super) async fn start(&mut self, node: usize, mut connection: Connection) -> Outbox<Order> {
+        // If the agent has died meanwhile, its listener says so.
+        let _ = connection.start_ranks().await;
+        let Connection { mut process, input, output, .. } = connection;
+        let sender = self.sender.clone();
+        let listener = self.listeners.spawn(async move {
+            let mut done = false;
+            let ended = wire::receive(output, |report| {
+                done |= matches!(report, Report::Done);
+                let _ = sender.send((node, News::Report(report)));
+            });
+            let error = ended.await.err().unwrap_or(io::ErrorKind::UnexpectedEof.into());
+            if !done {
+                let _ = sender.send((node, News::Gone(process.explain_end(&error).await)));
+            }
+            process.reap().await;
+        });
+        let outbox = Outbox::start(input);
+        self.active.insert(node, Agent { outbox: outbox.clone(), listener, last_heard: Instant::now() });
+        outbox
+    }
+
+    /// Cancel safe.
+    pub(super) async fn next(&mut self) -> (usize, News) {
+        loop {
+            let (node, news) = self.news.recv().await.expect("we hold a sender");
+            if let Some(agent) = self.active.get_mut(&node) {
+                agent.last_heard = Instant::now();
+                return (node, news);
+            }
+        }
+    }
+
+    pub(super) fn send(&self, node: usize, order: Order) {
+        if let Some(agent) = self.active.get(&node) {
+            agent.outbox.send(order);
+        }
+    }
+
+    pub(super) fn send_to_all(&self, order: impl Fn() -> Order) {
+        self.active.values().for_each(|agent| agent.outbox.send(order()));
+    }
+
+    pub(super) fn all_done(&self) -> bool {
+        self.active.is_empty()
+    }
+
+    /// When each active agent was last heard from.
+    pub(super) fn last_heard(&self) -> impl Iterator<Item = (usize, Instant)> {
+        self.active.iter().map(|(&node, agent)| (node, agent.last_heard))
+    }
+
+    /// Hangs up on an agent, which then kills its ranks and leaves.
+    pub(super) fn dismiss(&mut self, node: usize) {
+        if let Some(agent) = self.active.remove(&node) {
+            agent.outbox.hang_up();
+        }
+    }
+
+    pub(super) fn dismiss_all(&mut self) {
+        std::mem::take(&mut self.active).values().for_each(|agent| agent.outbox.hang_up());
+    }
+
+    /// Kills the connection to an agent that does not answer.
+    pub(super) fn abandon(&mut self, node: usize) {
+        if let Some(agent) = self.active.remove(&node) {
+            agent.listener.abort();
+        }
+    }
+
+    /// Gives the dismissed agents a moment to leave, so that none outlives the launcher.
+    pub(super) async fn wait_for_exits(mut self) {
+        let all_left = async { while self.listeners.join_next().await.is_some() {} };
+        let _ = tokio::time::timeout(Duration::from_secs(1), all_left).await;
+    }
+}

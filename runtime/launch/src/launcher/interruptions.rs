@@ -1,0 +1,69 @@
+//! What ends a job from outside: the user's signals, its timeout, or the caller.
+
+use std::future::pending;
+use std::time::Duration;
+
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::time::{Instant, sleep_until};
+
+use crate::{Error, Job, Result};
+
+#[derive(Debug)]
+pub(crate) struct Interruption {
+    pub(crate) status: u8,
+    pub(crate) message: String,
+    /// To pass on to the ranks.
+    pub(crate) signal: Option<i32>,
+}
+
+pub(super) struct Interruptions {
+    requests: UnboundedReceiver<Interruption>,
+    deadline: Option<(Instant, Duration)>,
+    interrupt: Option<Signal>,
+    terminate: Option<Signal>,
+    /// Installed with the others, so that an early request for the status does not kill the launcher.
+    pub(super) status_wanted: Option<Signal>,
+}
+
+impl Interruptions {
+    pub(super) fn new(job: &Job, requests: UnboundedReceiver<Interruption>) -> Result<Self> {
+        let handle = |kind| {
+            job.handle_signals.then(|| signal(kind)).transpose().map_err(Error::system("handle signals"))
+        };
+        Ok(Self {
+            requests,
+            deadline: job.timeout.and_then(|timeout| Some((Instant::now().checked_add(timeout)?, timeout))),
+            interrupt: handle(SignalKind::interrupt())?,
+            terminate: handle(SignalKind::terminate())?,
+            status_wanted: handle(SignalKind::user_defined1())?,
+        })
+    }
+
+    /// Cancel safe.
+    pub(super) async fn next(&mut self) -> Interruption {
+        let signalled = |signal: i32, message: &str| Interruption {
+            status: 128 + signal as u8,
+            message: message.to_owned(),
+            signal: Some(signal),
+        };
+        let (deadline, timeout) = self.deadline.unwrap_or((Instant::now(), Duration::ZERO));
+        tokio::select! {
+            Some(request) = self.requests.recv() => request,
+            () = received(&mut self.interrupt) => signalled(libc::SIGINT, "the job was interrupted"),
+            () = received(&mut self.terminate) => signalled(libc::SIGTERM, "the job was terminated"),
+            () = sleep_until(deadline), if self.deadline.is_some() => {
+                self.deadline = None;
+                let message = format!("the job reached its timeout of {} s", timeout.as_secs_f64());
+                Interruption { status: 1, message, signal: None }
+            }
+        }
+    }
+}
+
+pub(super) async fn received(signal: &mut Option<Signal>) {
+    match signal {
+        Some(signal) => drop(signal.recv().await),
+        None => pending().await,
+    }
+}

@@ -1,0 +1,52 @@
+//! A job from start to end: make every node ready, and only then start and supervise the ranks.
+
+mod agents;
+mod interruptions;
+mod prepare;
+mod returns;
+mod supervisor;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+
+pub(crate) use self::interruptions::Interruption;
+use self::interruptions::Interruptions;
+use self::prepare::Preparation;
+use self::returns::Returns;
+use self::supervisor::Supervisor;
+use crate::console::{Console, Tell};
+use crate::{Event, Job, Outcome, Result, os};
+
+pub(crate) async fn launch(
+    job: Job,
+    stop_requests: UnboundedReceiver<Interruption>,
+    report: &dyn Fn(Event),
+) -> Result<Outcome> {
+    let started = Instant::now();
+    os::raise_open_files();
+    let mut interruptions = Interruptions::new(&job, stop_requests)?;
+    let (sender, feedback) = unbounded_channel();
+    let tell: Tell = Arc::new(move |news| drop(sender.send(news)));
+
+    let preparation = Preparation::check(job)?;
+    let job = Arc::clone(&preparation.job);
+    let console = Console::open(&job.output, job.placement.size(), job.tag_output, &tell)?;
+    let placement = Arc::clone(&preparation.placement);
+    let nodes = tokio::select! {
+        nodes = preparation.ready_all_nodes(console.is_merged()) => nodes?,
+        Interruption { status, message, .. } = interruptions.next() => {
+            let elapsed = started.elapsed();
+            let message = Some(format!("{message} before the ranks had started"));
+            return Ok(Outcome { status, message, startup: elapsed, elapsed, ..Outcome::default() });
+        }
+    };
+    let returns = Returns::new(&job)?;
+    let startup = started.elapsed();
+
+    report(Event::Started);
+    let supervisor = Supervisor::start(&job, placement, nodes, console, returns, tell, report).await?;
+    let outcome = supervisor.run(feedback, interruptions).await;
+    Ok(Outcome { startup, elapsed: started.elapsed(), ..outcome })
+}

@@ -1,0 +1,97 @@
+//! What launcher and agent ask of the operating system. All `unsafe` code of this crate is here.
+#![allow(unsafe_code)]
+
+use std::io;
+use std::net::IpAddr;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::sync::OnceLock;
+
+use rustix::process::{
+    Resource, Rlimit, Signal, getpid, getppid, getrlimit, set_parent_process_death_signal, setrlimit,
+};
+use rustix::rand::{GetRandomFlags, getrandom};
+
+use crate::files::hex;
+use crate::{Error, Result};
+
+/// Runs `work` on a runtime of its own, and does not wait for what it leaves blocked.
+pub(crate) fn block_on<T>(work: impl Future<Output = T>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(Error::system("start an event loop"))?;
+    let result = runtime.block_on(work);
+    runtime.shutdown_background();
+    Ok(result)
+}
+
+/// This machine's name.
+pub(crate) fn host_name() -> &'static str {
+    static NAME: OnceLock<String> = OnceLock::new();
+    NAME.get_or_init(|| rustix::system::uname().nodename().to_string_lossy().into_owned())
+}
+
+/// Whether `name` is this machine's, with or without its domain. No name is resolved: that can take seconds.
+pub(crate) fn is_this_machine(name: &str) -> bool {
+    let own = host_name();
+    [own, own.split('.').next().unwrap_or(own), "localhost"].iter().any(|own| own.eq_ignore_ascii_case(name))
+        || name.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+}
+
+/// The cores that this process may use.
+pub(crate) fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// 128 random bits in hexadecimal.
+pub(crate) fn random_token() -> io::Result<String> {
+    let mut bytes = [0; 16];
+    getrandom(&mut bytes, GetRandomFlags::empty())?;
+    Ok(hex(&bytes))
+}
+
+/// Raises the soft limit on open files to the hard one, and returns the limit that this process began with.
+pub(crate) fn raise_open_files() -> Rlimit {
+    static ORIGINAL: OnceLock<Rlimit> = OnceLock::new();
+    *ORIGINAL.get_or_init(|| {
+        let original = getrlimit(Resource::Nofile);
+        // If this fails, a job that needs the room says so when it runs out.
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: original.maximum, ..original });
+        original
+    })
+}
+
+/// What a child process is for.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Role {
+    /// It may ask for a password, so it stays in the terminal's process group, but outlives a Ctrl-C: the
+    /// launcher still needs it to end the job in good order.
+    Prompter,
+    /// It is in a process group of its own, out of the terminal's reach.
+    Background,
+    /// It leads a process group of its own, and dies with the thread that starts it.
+    Rank,
+}
+
+/// Sets a child up for its role, with the limit on open files that the user chose.
+pub(crate) fn cast(command: &mut Command, role: Role) {
+    let open_files = raise_open_files();
+    let parent = getpid();
+    let on_interrupt = if role == Role::Prompter { libc::SIG_IGN } else { libc::SIG_DFL };
+    if role != Role::Prompter {
+        command.process_group(0);
+    }
+    let set_up = move || {
+        setrlimit(Resource::Nofile, open_files)?;
+        // SAFETY: neither disposition runs code of ours.
+        unsafe { libc::signal(libc::SIGINT, on_interrupt) };
+        if role == Role::Rank {
+            set_parent_process_death_signal(Some(Signal::KILL))?;
+            if getppid() != Some(parent) {
+                return Err(io::ErrorKind::NotConnected.into());
+            }
+        }
+        Ok(())
+    };
+    // SAFETY: the closure only makes async-signal-safe system calls, and neither allocates nor locks.
+    unsafe { command.pre_exec(set_up) };
+}

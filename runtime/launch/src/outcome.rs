@@ -1,0 +1,80 @@
+//! What a job reports while it runs and when it ends.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+/// Something that happened in a [`Running`](crate::Running) job.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum Event {
+    /// Every node has its files, and the ranks are being started.
+    Started,
+    /// A rank reported its progress.
+    Sensor {
+        /// The reporting rank.
+        rank: usize,
+        /// What it measures.
+        name: String,
+        /// The reading.
+        value: f64,
+    },
+    /// Ranks were lost, and the job goes on without them.
+    Lost {
+        /// The lost ranks.
+        ranks: Vec<usize>,
+        /// Why.
+        message: String,
+    },
+    /// The job is over; [`Running::wait`](crate::Running::wait) tells how.
+    Ended,
+}
+
+/// How a job ended.
+#[derive(Debug, Clone, Default)]
+pub struct Outcome {
+    pub(crate) status: u8,
+    pub(crate) message: Option<String>,
+    pub(crate) stdout: Vec<u8>,
+    pub(crate) returned: Vec<PathBuf>,
+    pub(crate) startup: Duration,
+    pub(crate) elapsed: Duration,
+}
+
+impl Outcome {
+    /// 0, or the status of the first failure.
+    pub fn status(&self) -> u8 {
+        self.status
+    }
+
+    /// The first cause of a failure, unless the ranks have reported it themselves. It has not been printed.
+    pub fn message(&self) -> Option<&str> {
+        self.message.as_deref()
+    }
+
+    /// The ranks' standard output, if it was [captured](crate::RankOutput::Capture).
+    pub fn stdout(&self) -> &[u8] {
+        &self.stdout
+    }
+
+    /// The [output files](crate::Job::outputs) that came back, in alphabetical order.
+    pub fn returned_files(&self) -> &[PathBuf] {
+        &self.returned
+    }
+
+    /// The time spent on logging in and shipping files.
+    pub fn startup(&self) -> Duration {
+        self.startup
+    }
+
+    /// The time from start to end, start-up included.
+    pub fn elapsed(&self) -> Duration {
+        self.elapsed
+    }
+
+    /// Records a failure, unless there has been one.
+    pub(crate) fn fail(&mut self, status: u8, message: String) {
+        if self.status == 0 {
+            (self.status, self.message) = (status, Some(message));
+        }
+    }
+}

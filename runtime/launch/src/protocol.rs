@@ -1,0 +1,196 @@
+//! What launcher and agent say to each other.
+//!
+//! The agent greets with a line of text, so that it can be told from a login's chatter. Then it answers one
+//! [`Request`] at a time until [`Request::Start`], after which [`Order`]s and [`Report`]s flow freely.
+
+use std::ffi::OsString;
+use std::ops::RangeInclusive;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use tierlink::control::{Exit, PROTOCOL_VERSION, Secret, Settings};
+use tierlink_topology::Placement;
+
+use crate::files::{CacheKey, Fingerprint};
+
+/// The first argument of an agent.
+pub(crate) const AGENT_WORD: &str = "__agent";
+
+/// Starts each line that the shell or the agent on a node addresses to the launcher.
+pub(crate) const MARK: &str = "@tierlink ";
+
+/// The most data in one message: little enough that a heartbeat never waits long behind it.
+pub(crate) const CHUNK: usize = 64 << 10;
+
+/// The bytes of one stream that may be on their way. The reader returns credit as it uses them up.
+pub(crate) const WINDOW: usize = 4 * CHUNK;
+
+/// Both sides must agree on this before they trust each other's frames.
+pub(crate) fn version() -> String {
+    const LAUNCH_PROTOCOL: u16 = 1;
+    format!("{} (protocol {LAUNCH_PROTOCOL}.{PROTOCOL_VERSION})", env!("CARGO_PKG_VERSION"))
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Request {
+    /// Which of these files does the node see where they are?
+    Look(Vec<Fingerprint>),
+    /// Which of these does its cache hold?
+    Check(Vec<CacheKey>),
+    /// Cache the file whose chunks follow, as bare `Bytes` ending with an empty one.
+    Store(CacheKey),
+    /// Let the site's other nodes copy from the cache, until the job starts.
+    Share { ports: Option<RangeInclusive<u16>> },
+    /// Cache a file from a node that shares it.
+    Fetch(CacheKey, Source),
+    /// Get everything ready for the ranks.
+    Prepare(Box<Assignment>),
+    /// Start the ranks. It has no answer.
+    Start,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Answer {
+    Done,
+    Has(Vec<bool>),
+    Sharing(Source),
+    Refused(Refusal),
+}
+
+/// Why an agent cannot do as asked.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Refusal {
+    pub(crate) cause: String,
+    /// The job is at fault and not the node.
+    pub(crate) bad_input: bool,
+}
+
+impl Refusal {
+    pub(crate) fn input(cause: String) -> Self {
+        Self { cause, bad_input: true }
+    }
+
+    pub(crate) fn node(cause: String) -> Self {
+        Self { cause, bad_input: false }
+    }
+}
+
+/// Where a node shares its cache. It answers the line `TOKEN HASH/NAME` with that file's bytes.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Source {
+    pub(crate) hosts: Vec<String>,
+    pub(crate) port: u16,
+    pub(crate) token: String,
+}
+
+/// A node's part of the job.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Assignment {
+    pub(crate) node: usize,
+    pub(crate) placement: std::sync::Arc<Placement>,
+    pub(crate) settings: Settings,
+    pub(crate) secret: Secret,
+    pub(crate) tasks: Vec<Task>,
+    /// The ranks' working directory where the node has it, unless something else is asked for.
+    pub(crate) launcher_dir: Option<OsString>,
+    pub(crate) private_folder: Option<PrivateFolder>,
+    /// The ranks cannot write their traces to `settings.trace_dir`, which is on another machine.
+    pub(crate) return_traces: bool,
+    /// Both streams of a rank go to one place, so one pipe keeps them in order.
+    pub(crate) merge_streams: bool,
+    pub(crate) stdin_rank: Option<usize>,
+}
+
+/// The ranks of a node that run one program.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Task {
+    pub(crate) ranks: Vec<usize>,
+    pub(crate) executable: Executable,
+    pub(crate) args: Vec<OsString>,
+    pub(crate) variables: Vec<(OsString, OsString)>,
+    pub(crate) working_dir: Option<OsString>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Executable {
+    Staged(Staged),
+    OnPath(OsString),
+    Agent,
+}
+
+/// Where a node has one of the launcher's files.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum Staged {
+    InPlace(OsString),
+    Cached(CacheKey),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct PrivateFolder {
+    pub(crate) inputs: Vec<Input>,
+    pub(crate) outputs: Vec<OsString>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Input {
+    pub(crate) file: Staged,
+    pub(crate) name: OsString,
+    pub(crate) executable: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) enum Stream {
+    Stdout,
+    Stderr,
+}
+
+/// One output stream of one rank.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct Writer {
+    pub(crate) rank: usize,
+    pub(crate) stream: Stream,
+}
+
+/// From the launcher, while the ranks run.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Order {
+    Control(Bytes),
+    /// Standard input; empty at its end.
+    Stdin(Bytes),
+    Credit(Writer, usize),
+    /// Nobody reads this stream any more, which the ranks should notice as any process would.
+    Close(Stream),
+    Kill(Vec<usize>),
+    /// The job is over: end the ranks, with this signal if the user sent one, and return their files.
+    Stop {
+        signal: Option<i32>,
+    },
+}
+
+/// From the agent, while the ranks run.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Report {
+    Control(Bytes),
+    /// Empty at the stream's end.
+    Output(Writer, Bytes),
+    /// One [`Order::Stdin`] has been passed on.
+    StdinTaken,
+    Exited(usize, Exit),
+    Refused(Refusal),
+    /// The start of a file that comes back.
+    File {
+        kind: Returned,
+        name: OsString,
+        executable: bool,
+    },
+    /// The next part of that file; empty at its end.
+    FileData(Bytes),
+    /// Nothing of the job is left on the node.
+    Done,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Returned {
+    Trace,
+    Output,
+}

@@ -1,0 +1,152 @@
+//! Turning a node's shell into an agent, with nothing installed there but the usual tools.
+//!
+//! Commands go to the shell's standard input, so they need no quoting for the user's login shell and show
+//! in no process list. A shell reads ahead, so each is one `{ }` group that ends in a marked line, and
+//! nothing more is sent until that line has come.
+
+use std::env;
+use std::time::Duration;
+
+use super::parcel::Packing;
+use super::supply::{Supply, Turn};
+use super::{Connection, Parcel};
+use crate::Result;
+use crate::files::{CacheKey, Fingerprint, quote};
+use crate::protocol::{self, AGENT_WORD, MARK, Source};
+
+/// Sets `$cache` where the user has not. A folder in /tmp must be ours, or its owner could plant an agent.
+const FIND_CACHE: &str = r#"
+if [ -z "$cache" ] && [ -w "${HOME:-}" ]; then cache=${XDG_CACHE_HOME:-$HOME/.cache}/tierlink; fi
+if [ -z "$cache" ]; then
+  cache=${TMPDIR:-/tmp}/tierlink-cache-$(id -u)
+  mkdir -m 700 "$cache" 2>/dev/null
+  if [ -L "$cache" ] || [ ! -O "$cache" ]; then cache=${HOME:-}/.cache/tierlink; fi
+fi"#;
+
+/// Waits until the shell is there.
+pub(super) async fn greet(connection: &mut Connection, patience: Duration) -> Result<()> {
+    let cache = quote(&env::var("TIERLINK_CACHE").unwrap_or_default());
+    let script = format!(
+        r#"say() {{ printf '\n{MARK}%s\n' "$*"; }}
+        start() {{ exec "$1" {AGENT_WORD} "$cache"; }}
+        cache={cache} {FIND_CACHE}
+        say hello"#
+    );
+    run(connection, &script, patience).await.map(drop)
+}
+
+pub(crate) async fn count_cores(connection: &mut Connection) -> Result<Option<usize>> {
+    let script = r#"say "$(OMP_NUM_THREADS= nproc || getconf _NPROCESSORS_ONLN)""#;
+    Ok(run(connection, script, connection.patience).await?.parse().ok())
+}
+
+/// Runs the agent from where it is, or from the cache, or from a neighbour's cache, or uploads it.
+/// If it is `native` to this machine, the node must be of the same kind.
+pub(super) async fn start_agent(
+    connection: &mut Connection,
+    agent: &Parcel,
+    native: bool,
+    supply: &Supply,
+) -> Result<()> {
+    let reply = run(connection, &start_in_place(&agent.fingerprint), connection.patience).await?;
+    if is_agent(connection, &reply)? {
+        return Ok(());
+    }
+    let here = rustix::system::uname();
+    let here = format!("{} {}", here.sysname().to_string_lossy(), here.machine().to_string_lossy());
+    if native && reply != here {
+        return Err(connection.fault(format!(
+            "it runs {reply}, but this tierlink is built for {here}; \
+             give its cluster a build of its own with the topology's `agent` key"
+        )));
+    }
+
+    let key = agent.key().await?;
+    let reply = run(connection, &start_from_cache(key)?, connection.patience).await?;
+    if is_agent(connection, &reply)? {
+        return Ok(());
+    }
+    let patience = connection.patience_for(key.size);
+    let turn = supply.turn(connection, key).await;
+    if let Turn::Copy(source) = &turn {
+        let reply =
+            run(connection, &copy_and_start(key, source, patience), patience.saturating_mul(2)).await?;
+        if is_agent(connection, &reply)? {
+            return Ok(());
+        }
+    }
+    run(connection, &receive_and_start(key), connection.patience).await?;
+    agent.upload(connection, Packing::Raw).await?;
+    connection.marked_line(patience).await.and_then(|reply| confirm_agent(connection, &reply))?;
+    supply.share(connection, turn).await
+}
+
+pub(super) async fn expect_agent(connection: &mut Connection) -> Result<()> {
+    connection.marked_line(connection.patience).await.and_then(|reply| confirm_agent(connection, &reply))
+}
+
+async fn run(connection: &mut Connection, script: &str, patience: Duration) -> Result<String> {
+    connection.write(format!("{{ {script}\n}}\n").as_bytes()).await?;
+    connection.marked_line(patience).await
+}
+
+fn is_agent(connection: &Connection, reply: &str) -> Result<bool> {
+    let ours = protocol::version();
+    match reply.strip_prefix("agent ") {
+        Some(theirs) if theirs != ours => {
+            Err(connection.fault(format!("its agent is version {theirs}, but the launcher is {ours}")))
+        }
+        version => Ok(version.is_some()),
+    }
+}
+
+fn confirm_agent(connection: &Connection, reply: &str) -> Result<()> {
+    is_agent(connection, reply)?.then_some(()).ok_or_else(|| connection.fault("its agent did not start"))
+}
+
+/// Otherwise says what system the node runs.
+fn start_in_place(agent: &Fingerprint) -> String {
+    let (path, stat, format) = (quote(&agent.path.to_string_lossy()), &agent.stat, Fingerprint::STAT_FORMAT);
+    format!(
+        r#"[ -x {path} ] && [ "$(stat -Lc '{format}' {path} 2>/dev/null)" = '{stat}' ] && start {path}
+        say "$(uname -sm)""#
+    )
+}
+
+/// Also defines what the later scripts use.
+fn start_from_cache(CacheKey { hash, name, size }: &CacheKey) -> Result<String> {
+    let unique = crate::os::random_token().map_err(crate::Error::system("draw random bytes"))?;
+    Ok(format!(
+        r#"entry=$cache/{hash}; agent=$entry/{name}; partial=$entry/.partial-{unique}
+        whole() {{ [ -f "$1" ] && [ $(wc -c <"$1") -eq {size} ]; }}
+        cached() {{ whole "$agent" && {{ touch -c "$entry"; start "$agent"; }}; }}
+        keep() {{ whole "$partial" && chmod 500 "$partial" && mv -f "$partial" "$agent" && start "$agent"; }}
+        cached
+        (umask 077; mkdir -p "$entry") && [ -w "$entry" ] ||
+          {{ echo "cannot write to the cache $cache; TIERLINK_CACHE names another folder" >&2; exit 1; }}
+        say missing"#
+    ))
+}
+
+/// bash can open a socket by itself. The first connection only finds an address that answers in time.
+fn copy_and_start(key: &CacheKey, Source { hosts, port, token }: &Source, patience: Duration) -> String {
+    let hosts = hosts.iter().map(|host| quote(host)).collect::<Vec<_>>().join(" ");
+    let (request, seconds) = (quote(&format!("{token} {}", key.entry())), patience.as_secs());
+    let CacheKey { hash, size, .. } = key;
+    format!(
+        r#"cached
+        for host in {hosts}; do
+          timeout 3 bash --norc -c ': <>"/dev/tcp/$0/{port}"' "$host" </dev/null || continue
+          echo {request} |
+            timeout {seconds} bash --norc -c 'exec 3<>"/dev/tcp/$0/{port}"; cat >&3; head -c {size} <&3' "$host" >"$partial"
+          break
+        done 2>/dev/null
+        [ "$(sha256sum 2>/dev/null <"$partial")" = '{hash}  -' ] && keep
+        rm -f "$partial"
+        say missing"#
+    )
+}
+
+fn receive_and_start(key: &CacheKey) -> String {
+    format!(r#"say ready; head -c {} >"$partial"; keep; rm -f "$partial"; exit 1"#, key.size)
+}

@@ -1,0 +1,194 @@
+//! The standard streams of one node's shell, and later of the agent that replaces it.
+
+use std::io;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use serde::Serialize;
+use tierlink::control::framing;
+use tierlink_topology::text::printable;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
+use tokio::sync::watch;
+use tokio::time::error::Elapsed;
+use tokio::time::timeout;
+
+use crate::os::{self, Role};
+use crate::protocol::{Answer, MARK, Refusal, Request};
+use crate::{Error, Result};
+
+/// How much of a login's standard error is kept to explain its failure.
+const LAST_WORDS: usize = 1024;
+
+/// Each method fails, naming the node, if the other side dies or stalls.
+pub(crate) struct Connection {
+    pub(crate) name: String,
+    /// The node's site, if it has other nodes.
+    pub(super) shared_site: Option<usize>,
+    pub(super) patience: Duration,
+    pub(crate) process: Process,
+    pub(crate) input: ChildStdin,
+    pub(crate) output: BufReader<ChildStdout>,
+}
+
+impl Connection {
+    pub(super) fn open(
+        name: &str,
+        shared_site: Option<usize>,
+        mut command: Command,
+        role: Role,
+        label: &str,
+        patience: Duration,
+    ) -> Result<Self> {
+        os::cast(&mut command, role);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child =
+            tokio::process::Command::from(command).kill_on_drop(true).spawn().map_err(|error| {
+                let cause = format!("cannot start {label}: {error}");
+                Error::Node { node: name.to_owned(), cause }
+            })?;
+        let (Some(input), Some(output), Some(errors)) =
+            (child.stdin.take(), child.stdout.take(), child.stderr.take())
+        else {
+            unreachable!("all three streams are piped")
+        };
+        let (keep, last_words) = watch::channel(Vec::new());
+        tokio::spawn(keep_last_words(errors, keep));
+        let process = Process { child, label: label.to_owned(), last_words };
+        Ok(Self {
+            name: name.to_owned(),
+            shared_site,
+            patience,
+            process,
+            input,
+            output: BufReader::new(output),
+        })
+    }
+
+    pub(super) async fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        let written = timeout(self.patience, self.input.write_all(bytes)).await;
+        self.settle(written, self.patience).await
+    }
+
+    pub(super) async fn send(&mut self, message: &impl Serialize) -> Result<()> {
+        self.write(&framing::encode(message).map_err(Error::system("describe the job to a node"))?).await
+    }
+
+    /// The next line that bears our mark, without it. All else is the chatter of a login.
+    pub(super) async fn marked_line(&mut self, patience: Duration) -> Result<String> {
+        let search = async {
+            loop {
+                let mut line = Vec::new();
+                if (&mut self.output).take(4096).read_until(b'\n', &mut line).await? == 0 {
+                    return Err(io::ErrorKind::UnexpectedEof.into());
+                }
+                if let Some(rest) = line.strip_prefix(MARK.as_bytes()) {
+                    return Ok(printable(String::from_utf8_lossy(rest).trim_end()));
+                }
+            }
+        };
+        let found = timeout(patience, search).await;
+        self.settle(found, patience).await
+    }
+
+    /// Sends a request whose work involves `bytes` of files, and waits for its answer.
+    pub(crate) async fn ask(&mut self, request: &Request, bytes: u64) -> Result<Answer> {
+        self.send(request).await?;
+        self.answer(bytes).await
+    }
+
+    /// Like [`Self::ask`], where a refusal is an error.
+    pub(crate) async fn demand(&mut self, request: &Request, bytes: u64) -> Result<()> {
+        let answer = self.ask(request, bytes).await?;
+        self.expect_done(answer)
+    }
+
+    pub(crate) async fn start_ranks(&mut self) -> Result<()> {
+        self.send(&Request::Start).await
+    }
+
+    pub(super) async fn answer(&mut self, bytes: u64) -> Result<Answer> {
+        let patience = self.patience_for(bytes);
+        let read =
+            async { framing::read(&mut self.output).await?.ok_or(io::ErrorKind::UnexpectedEof.into()) };
+        let answer = timeout(patience, read).await;
+        self.settle(answer, patience).await
+    }
+
+    pub(super) fn expect_done(&self, answer: Answer) -> Result<()> {
+        match answer {
+            Answer::Done => Ok(()),
+            Answer::Refused(Refusal { cause, bad_input: true }) => {
+                Err(Error::Input(self.fault(cause).to_string()))
+            }
+            Answer::Refused(Refusal { cause, .. }) => Err(self.fault(cause)),
+            _ => Err(self.fault("its agent answered out of turn")),
+        }
+    }
+
+    /// Allows for files that move at no more than 100 kB/s.
+    pub(super) fn patience_for(&self, bytes: u64) -> Duration {
+        self.patience.saturating_add(Duration::from_secs(bytes / 100_000))
+    }
+
+    pub(super) fn fault(&self, cause: impl Into<String>) -> Error {
+        Error::Node { node: self.name.clone(), cause: cause.into() }
+    }
+
+    async fn settle<T>(&mut self, result: Result<io::Result<T>, Elapsed>, patience: Duration) -> Result<T> {
+        let cause = match result {
+            Ok(Ok(value)) => return Ok(value),
+            Ok(Err(error)) => self.process.explain_end(&error).await,
+            Err(_) => self.process.describe(&format!("gave no answer within {} s", patience.as_secs())),
+        };
+        Err(self.fault(cause))
+    }
+
+    /// Hangs up, and gives the other side a moment to leave in good order.
+    pub(crate) async fn close(self) {
+        drop(self.input);
+        self.process.reap().await;
+    }
+}
+
+/// The local end of a connection: ssh, `srun`, or the agent itself. Dropping it kills it.
+pub(crate) struct Process {
+    child: Child,
+    label: String,
+    last_words: watch::Receiver<Vec<u8>>,
+}
+
+impl Process {
+    const TO_EXIT: Duration = Duration::from_secs(1);
+
+    /// Why its streams failed with `error`.
+    pub(crate) async fn explain_end(&mut self, error: &io::Error) -> String {
+        let what = match timeout(Self::TO_EXIT, self.child.wait()).await {
+            Ok(Ok(exit)) => format!("ended ({exit})"),
+            _ => format!("broke off ({error})"),
+        };
+        let all_said = async { while self.last_words.changed().await.is_ok() {} };
+        let _ = timeout(Duration::from_millis(100), all_said).await;
+        self.describe(&what)
+    }
+
+    pub(crate) async fn reap(mut self) {
+        let _ = timeout(Self::TO_EXIT, self.child.wait()).await;
+    }
+
+    fn describe(&self, what: &str) -> String {
+        let last_words = String::from_utf8_lossy(&self.last_words.borrow()).into_owned();
+        let lines = last_words.lines().map(str::trim).filter(|line| !line.is_empty());
+        lines.fold(format!("{} {what}", self.label), |text, line| format!("{text}\n  {}", printable(line)))
+    }
+}
+
+async fn keep_last_words(mut errors: ChildStderr, keep: watch::Sender<Vec<u8>>) {
+    let mut chunk = [0; LAST_WORDS];
+    while let Ok(length @ 1..) = errors.read(&mut chunk).await {
+        keep.send_modify(|kept| {
+            kept.extend_from_slice(&chunk[..length]);
+            kept.drain(..kept.len().saturating_sub(LAST_WORDS));
+        });
+    }
+}

@@ -1,0 +1,86 @@
+//! Asking nodes about themselves, without a job.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tierlink::control::Settings;
+use tierlink_topology::Topology;
+use tokio::task::JoinSet;
+
+use crate::login::Route;
+use crate::remote::{self, Fleet};
+use crate::{Login, Result, os};
+
+/// This machine as a topology, with a slot per core.
+pub fn this_machine() -> Topology {
+    Topology::single_node(os::host_name(), os::cores())
+}
+
+/// Gives each host whose slots are not stated one per core, by logging in to it. Remote hosts are not asked
+/// under `settings.emulate`, and keep one slot.
+///
+/// # Errors
+/// If such a host cannot be reached.
+pub fn count_slots(topology: &mut Topology, login: &Login, settings: &Settings) -> Result<()> {
+    let nodes = topology.nodes();
+    let bare: Vec<usize> = (0..nodes.len()).filter(|&node| nodes[node].stated_slots().is_none()).collect();
+    if bare.is_empty() {
+        return Ok(());
+    }
+    let cores = os::block_on(gather(topology, &bare, login, settings, |fleet, node| async move {
+        if fleet.route(node) == Route::Local {
+            return Ok(os::is_this_machine(fleet.topology().nodes()[node].name()).then(os::cores));
+        }
+        let mut shell = fleet.log_in(node).await?;
+        let cores = remote::count_cores(&mut shell).await;
+        shell.close().await;
+        cores
+    }))?;
+    let cores = cores.into_iter().collect::<Result<Vec<_>>>()?;
+    topology.fill_slots(|node| cores[bare.binary_search(&node).ok()?]);
+    Ok(())
+}
+
+/// Tries to start an agent on every node, all at once. The result for each is the time that this took, or
+/// why it failed.
+///
+/// # Errors
+/// If this machine is out of resources.
+pub fn try_agents(topology: &Topology, login: &Login, settings: &Settings) -> Result<Vec<Result<Duration>>> {
+    let all: Vec<usize> = (0..topology.nodes().len()).collect();
+    // The agents stay until all have started, since they pass the agent's file on to their neighbours.
+    let agents = |fleet: Arc<Fleet>, node| async move {
+        let started = Instant::now();
+        fleet.start_agent(node).await.map(|agent| (agent, started.elapsed()))
+    };
+    os::block_on(async {
+        let mut closing = JoinSet::new();
+        let results = gather(topology, &all, login, settings, agents).await.into_iter().map(|result| {
+            let (agent, took) = result?;
+            closing.spawn(agent.close());
+            Ok(took)
+        });
+        let results = results.collect();
+        closing.join_all().await;
+        results
+    })
+}
+
+/// Does `work` for all `nodes` at once, and returns the results in their order.
+async fn gather<T: Send + 'static, F: Future<Output = T> + Send + 'static>(
+    topology: &Topology,
+    nodes: &[usize],
+    login: &Login,
+    settings: &Settings,
+    work: impl Fn(Arc<Fleet>, usize) -> F,
+) -> Vec<T> {
+    let fleet = Arc::new(Fleet::new(topology.clone(), login.clone(), settings));
+    let mut tasks = JoinSet::new();
+    for &node in nodes {
+        let work = work(Arc::clone(&fleet), node);
+        tasks.spawn(async move { (node, work.await) });
+    }
+    let mut results = tasks.join_all().await;
+    results.sort_by_key(|&(node, _)| node);
+    results.into_iter().map(|(_, result)| result).collect()
+}
