@@ -8,8 +8,9 @@ use parking_lot::Mutex;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::watch;
 
+use super::beacon::Caller;
 use super::clock::{OffsetEstimate, Reading};
-use super::liveness::{ProcessState, Pulse};
+use super::liveness::{ProcessState, Pulse, Silence};
 use super::member::Notice;
 use super::protocol::{Down, FromRank, ToRank, Up};
 
@@ -24,10 +25,13 @@ pub(super) struct Hub {
     cut_off: watch::Sender<Option<String>>,
 }
 
+#[derive(Default)]
 struct State {
     seats: BTreeMap<usize, Seat>,
     clock: OffsetEstimate,
-    silent_beats: u64,
+    beats: u64,
+    silence: Silence,
+    beacon: Option<Caller>,
 }
 
 struct Seat {
@@ -48,7 +52,7 @@ impl Hub {
             Seat { inbox, unclaimed: Some(unclaimed), pid: None, silent_beats: 0, watched: true }
         };
         let seats = ranks.iter().map(|&rank| (rank, seat())).collect();
-        let state = Mutex::new(State { seats, clock: OffsetEstimate::default(), silent_beats: 0 });
+        let state = Mutex::new(State { seats, ..State::default() });
         let hub = Arc::new(Self { pulse, send: Box::new(send), state, cut_off: watch::Sender::new(None) });
         hub.ping();
         let weak = Arc::downgrade(&hub);
@@ -98,7 +102,8 @@ impl Hub {
 
     pub fn deliver(&self, message: Down) {
         let mut state = self.state.lock();
-        state.silent_beats = 0;
+        state.silence = Silence::default();
+        state.beacon.iter_mut().for_each(Caller::hang_up);
         match message {
             Down::Rank(rank, message) => {
                 if let Some(seat) = state.seats.get(&rank) {
@@ -112,6 +117,7 @@ impl Hub {
                     self.ping();
                 }
             }
+            Down::Beacon(bearing) => state.beacon = Some(Caller::new(bearing)),
             Down::Expelled(cause) => {
                 drop(state);
                 self.cut(cause);
@@ -146,8 +152,16 @@ impl Hub {
                 self.report_gone(rank, cause);
             }
         }
-        state.silent_beats += 1;
-        if state.silent_beats > self.pulse.patience() {
+        state.beats += 1;
+        if state.beats.is_multiple_of(self.pulse.patience().div_ceil(4)) {
+            state.tell_clock();
+        }
+        state.silence.beats += 1;
+        if state.silence.is_marked() && state.beacon.as_mut().is_some_and(Caller::call) {
+            state.silence.note_beacon();
+        }
+        // One beat more than the coordinator, since the beacon's echo is read a beat after the call.
+        if state.silence.exceeds(self.pulse.patience() + 1) {
             drop(state);
             self.cut(format!("the job's coordinator has not answered {}", self.pulse.silent_for()));
         }
@@ -170,9 +184,13 @@ impl State {
         let before = self.clock.offset();
         self.clock.add(sent, coordinator, Reading::now());
         if self.clock.offset() != before {
-            for seat in self.seats.values().filter(|seat| seat.unclaimed.is_none()) {
-                seat.tell(ToRank::ClockOffset(self.clock.offset()));
-            }
+            self.tell_clock();
+        }
+    }
+
+    fn tell_clock(&self) {
+        for seat in self.seats.values().filter(|seat| seat.unclaimed.is_none()) {
+            seat.tell(ToRank::ClockOffset(self.clock.offset()));
         }
     }
 }

@@ -75,7 +75,7 @@ impl InProcess {
         let connected = coordinator.connect(rank, move |down| match down {
             Down::Rank(_, message) => drop(incoming.send(message)),
             Down::All(notice) => drop(incoming.send(ToRank::Notice(notice))),
-            Down::Pong { .. } | Down::Expelled(_) => {}
+            Down::Pong { .. } | Down::Beacon(_) | Down::Expelled(_) => {}
         });
         if !connected {
             return Err(ControlError::Refused(already_joined(rank)));

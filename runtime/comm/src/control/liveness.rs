@@ -43,6 +43,30 @@ impl Pulse {
     }
 }
 
+/// How long a link's stream has been silent.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(super) struct Silence {
+    pub beats: u64,
+    /// The beat at which the [beacon](super::beacon) first got through.
+    outage: Option<u64>,
+}
+
+impl Silence {
+    /// Whether this is more than a heartbeat that is a little late.
+    pub fn is_marked(self) -> bool {
+        self.beats >= 3
+    }
+
+    pub fn note_beacon(&mut self) {
+        self.outage.get_or_insert(self.beats);
+    }
+
+    /// Whether it has lasted over `patience` beats, and over what TCP needs after a known outage.
+    pub fn exceeds(self, patience: u64) -> bool {
+        self.beats > patience && self.outage.is_none_or(|outage| self.beats > 2 * outage + patience / 2)
+    }
+}
+
 /// What the kernel says a local process is doing.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum ProcessState {

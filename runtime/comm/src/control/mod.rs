@@ -10,6 +10,7 @@
 //!
 //! This module is public only for the launcher, and is no part of the stable API.
 
+mod beacon;
 mod clock;
 mod coordinator;
 mod error;

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tierlink_topology::Placement;
 
+use super::beacon::Bearing;
 use super::clock::Reading;
 use super::member::{Notice, WaitReport};
 use super::secret::Secret;
@@ -92,7 +93,7 @@ pub(super) enum ToRank {
         body: Bytes,
     },
     Query(u64),
-    /// From the rank's hub: a better estimate of the coordinator's clock.
+    /// From the rank's hub: its estimate of the coordinator's clock, which is also its heartbeat.
     ClockOffset(i64),
 }
 
@@ -111,7 +112,7 @@ pub(super) enum Up {
     },
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) enum Down {
     Rank(usize, ToRank),
     /// For every rank of the link.
@@ -120,6 +121,7 @@ pub(super) enum Down {
         sent: i64,
         coordinator: Reading,
     },
+    Beacon(Bearing),
     /// The coordinator has given up on the whole link.
     Expelled(String),
 }

@@ -24,6 +24,7 @@ pub use self::event::{Event, Exit};
 use self::job::{Job, Output};
 pub(super) use self::roster::{Links, list_ranks};
 pub use self::status::{Activity, JobStatus, RankStatus};
+use super::beacon::Beacon;
 use super::clock::Reading;
 use super::liveness::Pulse;
 use super::protocol::{Down, Up, pack};
@@ -50,13 +51,22 @@ enum Outlet {
     Connected(Box<dyn Fn(Down) + Send>),
 }
 
+impl Outlet {
+    fn send(&mut self, message: Down) {
+        match self {
+            Self::Awaited(held) => held.push(message),
+            Self::Connected(send) => send(message),
+        }
+    }
+}
+
 impl Coordinator {
     /// Starts a coordinator on the current tokio runtime, for a job with one agent on each node.
     pub fn start(placement: Arc<Placement>, settings: &Settings) -> (Self, UnboundedReceiver<Event>) {
         let (events, receiver) = unbounded_channel();
         let coordinator =
-            Self::new(placement, settings, Links::PerNode, move |event| drop(events.send(event)));
-        coordinator.keep_beating(Pulse::new(settings.failure_timeout));
+            Self::new(placement.clone(), settings, Links::PerNode, move |event| drop(events.send(event)));
+        coordinator.keep_watch(&placement, settings);
         (coordinator, receiver)
     }
 
@@ -113,7 +123,33 @@ impl Coordinator {
         Self(Arc::new(Mutex::new(Host { job, outlets, report: Box::new(report) })))
     }
 
-    pub(super) fn keep_beating(&self, pulse: Pulse) {
+    /// Keeps time on the current runtime, and opens a beacon if links cross a network.
+    pub(super) fn keep_watch(&self, placement: &Placement, settings: &Settings) {
+        self.keep_beating(Pulse::new(settings.failure_timeout));
+        // The ports of a stated range are for the ranks.
+        if placement.topology().nodes().len() > 1 && !settings.emulate && settings.port_range.is_none() {
+            self.open_beacon();
+        }
+    }
+
+    /// A job can do without a beacon, so failure to open one is no error.
+    fn open_beacon(&self) {
+        let ips = crate::net::interfaces::addresses(None).unwrap_or_default();
+        let Ok(mut beacon) = Beacon::open(&ips) else { return };
+        for (link, outlet) in self.0.lock().outlets.iter_mut().enumerate() {
+            outlet.send(Down::Beacon(beacon.bearing(link)));
+        }
+        let weak = Arc::downgrade(&self.0);
+        tokio::spawn(async move {
+            while let Ok(link) = beacon.next_call().await
+                && let Some(host) = weak.upgrade()
+            {
+                host.lock().job.hear_beacon(link);
+            }
+        });
+    }
+
+    fn keep_beating(&self, pulse: Pulse) {
         let weak = Arc::downgrade(&self.0);
         tokio::spawn(async move {
             let mut beats = pulse.interval();
@@ -163,10 +199,7 @@ impl Coordinator {
         for output in job.take_outputs() {
             match output {
                 Output::Event(event) => report(event),
-                Output::Send(link, message) => match &mut outlets[link] {
-                    Outlet::Awaited(held) => held.push(message),
-                    Outlet::Connected(send) => send(message),
-                },
+                Output::Send(link, message) => outlets[link].send(message),
             }
         }
         result

@@ -16,7 +16,6 @@ use super::{last_notice, show};
 use crate::control::coordinator::{Coordinator, Event, Links};
 use crate::control::error::ControlError;
 use crate::control::framing;
-use crate::control::liveness::Pulse;
 use crate::control::member::Notice;
 use crate::control::protocol::{Admission, Charter, Down, FromRank, Up};
 use crate::control::secret::Secret;
@@ -39,7 +38,7 @@ pub(super) fn start(
     };
     let welcome = framing::encode(&Admission::Ok(charter.clone()))?;
     let coordinator = Coordinator::new(charter.placement.clone(), &charter.settings, Links::PerRank, report);
-    coordinator.keep_beating(Pulse::new(charter.settings.failure_timeout));
+    coordinator.keep_watch(&charter.placement, &charter.settings);
     let connect = |rank| {
         let (outbox, outgoing) = unbounded_channel();
         coordinator.connect(rank, move |down| drop(outbox.send(down)));

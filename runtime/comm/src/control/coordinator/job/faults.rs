@@ -141,15 +141,15 @@ impl Job {
     fn watch_links(&mut self) {
         let mut silences = Vec::new();
         for (link, state) in self.links.iter_mut().enumerate() {
-            if let Link::Watched { silent_beats } = state {
-                *silent_beats += 1;
-                silences.push((link, *silent_beats));
+            if let Link::Watched(silence) = state {
+                silence.beats += 1;
+                silences.push((link, *silence));
             }
         }
         let patience = self.pulse.patience();
-        if silences.iter().any(|&(_, beats)| beats > patience) {
+        if silences.iter().any(|(_, silence)| silence.exceeds(patience)) {
             // The nodes behind one cut fall silent within a beat or two. Report them as one loss.
-            silences.retain(|&(_, beats)| beats > (patience - 2).max(patience / 2));
+            silences.retain(|(_, silence)| silence.exceeds((patience - 2).max(patience / 2)));
             let links: Vec<usize> = silences.into_iter().map(|(link, _)| link).collect();
             self.lose_links(&links, &format!("has not answered {}", self.pulse.silent_for()));
         }
@@ -179,7 +179,7 @@ impl Job {
     }
 
     fn is_fading(&self, rank: usize) -> bool {
-        matches!(self.links[self.roster.link_of(rank)], Link::Watched { silent_beats: 3.. })
+        matches!(self.links[self.roster.link_of(rank)], Link::Watched(silence) if silence.is_marked())
     }
 
     fn watch_stalls(&mut self) {

@@ -19,7 +19,7 @@ use super::event::Event;
 use super::roster::{Links, Roster, Stage};
 use super::stalls::Stalls;
 use super::status::{Activity, JobStatus, RankStatus};
-use crate::control::liveness::Pulse;
+use crate::control::liveness::{Pulse, Silence};
 use crate::control::member::Notice;
 use crate::control::protocol::{Down, FromRank, ToRank};
 use crate::control::settings::Settings;
@@ -30,7 +30,6 @@ const DOUBT_TIME: Duration = Duration::from_millis(1500);
 const MAX_WARNINGS: usize = 1000;
 const MAX_SENSORS: usize = 64;
 
-#[derive(Debug, PartialEq)]
 pub(super) enum Output {
     Send(usize, Down),
     Event(Event),
@@ -49,9 +48,7 @@ enum Phase {
 enum Link {
     /// No heartbeat has come yet, so none is missed.
     Unwatched,
-    Watched {
-        silent_beats: u64,
-    },
+    Watched(Silence),
     /// It has no ranks, or they are all lost.
     Closed,
 }
@@ -114,7 +111,14 @@ impl Job {
     /// Notes that `link` is alive, and expects it to keep showing so. False if it was given up.
     pub fn hear(&mut self, link: usize) -> bool {
         let open = self.links.get_mut(link).filter(|state| **state != Link::Closed);
-        open.map(|state| *state = Link::Watched { silent_beats: 0 }).is_some()
+        open.map(|state| *state = Link::Watched(Silence::default())).is_some()
+    }
+
+    /// The beacon shows that `link`, though its stream is silent, can be reached.
+    pub fn hear_beacon(&mut self, link: usize) {
+        if let Some(Link::Watched(silence)) = self.links.get_mut(link) {
+            silence.note_beacon();
+        }
     }
 
     pub fn ping(&mut self, link: usize, pong: Down) {
@@ -128,8 +132,8 @@ impl Job {
         if self.phase == Phase::Over || self.roster.is_lost(rank) || self.roster.link_of(rank) != link {
             return;
         }
-        if let Link::Watched { silent_beats } = &mut self.links[link] {
-            *silent_beats = 0;
+        if let Link::Watched(silence) = &mut self.links[link] {
+            *silence = Silence::default();
         }
         match message {
             FromRank::Join { survive } => self.join(rank, survive),

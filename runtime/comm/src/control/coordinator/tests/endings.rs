@@ -91,6 +91,23 @@ fn silence_is_borne_until_the_timeout() {
 }
 
 #[test]
+fn a_beacon_gives_a_stream_time_to_recover_from_an_outage() {
+    // A beacon that gets through all along shows no outage, but a stream that is stuck.
+    for (outage, borne) in [(18, 45), (1, 19)] {
+        let mut rig = Rig::joined(false);
+        rig.reachable = vec![0, 1];
+        rig.pass(outage);
+        for _ in outage..borne {
+            rig.job.hear_beacon(2);
+            rig.pass(1);
+        }
+        assert_eq!(rig.events, []);
+        rig.pass(1);
+        rig.assert_over(1, &["has not answered"]);
+    }
+}
+
+#[test]
 fn a_node_whose_ranks_have_exited_may_go() {
     let mut rig = Rig::unjoined();
     [4, 5].into_iter().for_each(|rank| rig.exit(rank, Exit::Code(0)));

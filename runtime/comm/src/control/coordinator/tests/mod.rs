@@ -91,7 +91,7 @@ impl Rig {
                     }
                 }
                 Output::Send(node, Down::Expelled(_)) => self.expelled.push(node),
-                Output::Send(_, Down::Pong { .. }) => {}
+                Output::Send(_, Down::Pong { .. } | Down::Beacon(_)) => {}
             }
         }
     }

@@ -1,24 +1,21 @@
 //! A rank's connection to the coordinator.
 
+mod attendant;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
-use std::time::Duration;
 
 use bytes::Bytes;
-use rustc_hash::FxHashMap;
 use tierlink_topology::Placement;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::{Mutex, oneshot, watch};
 
+use self::attendant::Attendant;
 use super::error::ControlError;
-use super::liveness::Pulse;
-use super::member::{Member, Notice, WaitReport};
+use super::member::Member;
 use super::protocol::{Charter, FromRank, ToRank};
 use super::secret::Secret;
 use super::settings::Settings;
-
-/// How long a process may go on after its job has ended: enough to flush its trace and unwind.
-const PARTING_TIME: Duration = Duration::from_millis(300);
 
 /// What a job's ranks are.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -153,7 +150,7 @@ impl Session {
         self.send(FromRank::Revoke { context });
     }
 
-    /// Gives this rank's value to an agreement, which ends in [`Notice::Agreed`].
+    /// Gives this rank's value to an agreement, which ends in `Notice::Agreed`.
     pub fn agree(&self, context: u64, round: u32, members: &[usize], value: u64) {
         self.send(FromRank::Agree { context, round, members: members.to_vec(), value });
     }
@@ -168,7 +165,7 @@ impl Session {
         self.send(FromRank::Close { sent });
     }
 
-    /// Says that all of [`Notice::Drain`] has arrived.
+    /// Says that all of `Notice::Drain` has arrived.
     pub fn finish(&self) {
         self.send(FromRank::Finish);
     }
@@ -181,126 +178,5 @@ impl Session {
 
     fn send(&self, message: FromRank) {
         (self.0.send)(message);
-    }
-}
-
-/// The task behind a session. It alone holds the member, which in turn holds the session, so both
-/// are freed with the runtime.
-struct Attendant {
-    session: Session,
-    member: Option<Arc<dyn Member>>,
-    /// Notices that came before the member.
-    held: Vec<Notice>,
-    notices: u64,
-    lookups: FxHashMap<usize, Vec<oneshot::Sender<Bytes>>>,
-    posts: UnboundedSender<(usize, Bytes)>,
-    last_report: Option<WaitReport>,
-    /// Whether the coordinator believes that this rank is stalled.
-    stalled: bool,
-}
-
-impl Attendant {
-    fn new(session: Session, posts: UnboundedSender<(usize, Bytes)>) -> Self {
-        let (held, lookups) = Default::default();
-        Self { session, member: None, held, notices: 0, lookups, posts, last_report: None, stalled: false }
-    }
-
-    async fn run(mut self, mut inbox: UnboundedReceiver<ToRank>, mut errands: UnboundedReceiver<Errand>) {
-        let mut beats = Pulse::new(self.session.settings().failure_timeout).interval();
-        loop {
-            let open = !self.is_over();
-            tokio::select! {
-                Some(errand) = errands.recv() => self.do_errand(errand),
-                Some(message) = inbox.recv(), if open => self.receive(message),
-                _ = beats.tick(), if open => self.beat(),
-                else => return,
-            }
-        }
-    }
-
-    fn is_over(&self) -> bool {
-        *self.session.0.over.borrow()
-    }
-
-    fn do_errand(&mut self, errand: Errand) {
-        match errand {
-            Errand::Attach(member) => {
-                self.held.drain(..).for_each(|notice| member.notice(notice));
-                self.member = Some(member);
-            }
-            Errand::Lookup(..) if self.is_over() => {}
-            Errand::Lookup(rank, reply) => {
-                let waiting = self.lookups.entry(rank).or_default();
-                if waiting.is_empty() {
-                    self.session.send(FromRank::Lookup(rank));
-                }
-                waiting.push(reply);
-            }
-        }
-    }
-
-    fn receive(&mut self, message: ToRank) {
-        match message {
-            ToRank::Notice(notice) => self.notice(notice),
-            ToRank::Card { rank, card } => {
-                if let (Some(waiting), Some(card)) = (self.lookups.remove(&rank), card) {
-                    waiting.into_iter().for_each(|reply| drop(reply.send(card.clone())));
-                }
-            }
-            ToRank::Post { from, body } => drop(self.posts.send((from, body))),
-            ToRank::Query(query) => self.session.send(FromRank::Report { query, report: self.report() }),
-            ToRank::ClockOffset(offset) => self.session.0.clock_offset.store(offset, Ordering::Relaxed),
-        }
-    }
-
-    fn notice(&mut self, notice: Notice) {
-        if let Notice::Ended { status, .. } = notice
-            && !self.session.in_process()
-        {
-            exit_soon(status);
-        }
-        if matches!(notice, Notice::Release | Notice::Ended { .. }) {
-            self.session.0.over.send_replace(true);
-            self.lookups.clear();
-            // Dropping the sender is what ends `next_post`.
-            self.posts = unbounded_channel().0;
-        }
-        self.notices += 1;
-        match &self.member {
-            Some(member) => member.notice(notice),
-            None => self.held.push(notice),
-        }
-    }
-
-    fn report(&self) -> Option<WaitReport> {
-        let mut report = self.member.as_ref()?.wait_report()?;
-        // Any notice may unblock a call, so it makes earlier reports stale.
-        report.generation = report.generation.wrapping_add(self.notices);
-        Some(report)
-    }
-
-    /// Sends the heartbeat, which also says when a stall begins and ends. A job that is moving, or
-    /// has long been still, thus costs the coordinator nothing.
-    fn beat(&mut self) {
-        let report = self.report();
-        let stalled = report.is_some() && report == self.last_report;
-        self.session.send(match (self.stalled, stalled) {
-            (false, true) => FromRank::Stalled(report.clone()),
-            (true, false) => FromRank::Stalled(None),
-            _ => FromRank::Alive,
-        });
-        (self.last_report, self.stalled) = (report, stalled);
-    }
-}
-
-/// Ends a process that is computing, and so would not notice for long that its job is over.
-fn exit_soon(status: u8) {
-    let exit = move || std::process::exit(status.into());
-    let timer = std::thread::Builder::new().name("tierlink-exit".into()).spawn(move || {
-        std::thread::sleep(PARTING_TIME);
-        exit()
-    });
-    if timer.is_err() {
-        exit();
     }
 }
