@@ -4,6 +4,7 @@ mod completions;
 pub(crate) mod run;
 mod status;
 mod topo;
+mod trace;
 
 use crate::failure::Result;
 use crate::output::Output;
@@ -13,6 +14,7 @@ pub(crate) enum Command {
     Run(Box<run::Args>),
     Status(status::Args),
     Topo(topo::Args),
+    Trace(trace::Args),
     Completions(completions::Args),
 }
 
@@ -22,6 +24,7 @@ impl Command {
             Self::Run(args) => run::run(*args, output),
             Self::Status(args) => status::run(args, output),
             Self::Topo(args) => topo::run(args, output),
+            Self::Trace(args) => trace::run(args, output),
             Self::Completions(args) => completions::run(args, output),
         }
     }

@@ -1,0 +1,71 @@
+//! `tierlink trace`.
+
+mod look;
+mod place;
+mod schedule;
+
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+use tierlink_trace::{Graph, Trace};
+
+use crate::failure::{Failure, Result};
+use crate::output::Output;
+
+/// Examine a trace, and find a better placement from it
+#[derive(clap::Args)]
+#[command(after_help = "Example:
+  tierlink run --topology grid.toml --trace traces ./program
+  tierlink trace summary traces
+  tierlink trace place traces --output ranks
+  tierlink run --topology grid.toml --rankfile ranks ./program")]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    Summary(look::SummaryArgs),
+    Report(look::ReportArgs),
+    Export(look::ExportArgs),
+    /// Print the task graph for Graphviz: nodes are `rank-time`, edges `count-bytes-time`, in microseconds
+    #[command(after_help = "Example:\n  tierlink trace graph traces | dot -Tsvg > graph.svg")]
+    Graph(look::GraphArgs),
+    /// Print the task graph with its cycles removed by virtual nodes
+    #[command(after_help = "Example:\n  tierlink trace dag traces | dot -Tsvg > dag.svg")]
+    Dag(look::GraphArgs),
+    Schedule(schedule::Args),
+    Place(place::Args),
+}
+
+pub(crate) fn run(args: Args, output: Output) -> Result {
+    match args.command {
+        Command::Summary(args) => look::summary(args, output),
+        Command::Report(args) => look::report(args, output),
+        Command::Export(args) => look::export(args, output),
+        Command::Graph(args) => look::graph(args, output, std::convert::identity),
+        Command::Dag(args) => look::graph(args, output, Graph::into_dag),
+        Command::Schedule(args) => schedule::run(args, output),
+        Command::Place(args) => place::run(args, output),
+    }
+}
+
+fn read_trace(path: &Path, output: Output) -> Result<Trace> {
+    let trace = Trace::read(path).map_err(Failure::input)?;
+    trace.warnings().iter().for_each(|warning| output.warn(warning));
+    Ok(trace)
+}
+
+fn read_graph(path: &Path, output: Output) -> Result<Graph> {
+    let graph = Graph::read(path).map_err(Failure::input)?;
+    graph.warnings().iter().for_each(|warning| output.warn(warning));
+    Ok(graph)
+}
+
+fn write_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result {
+    let problem = |error| format!("cannot write {}: {error}", path.display());
+    let mut file = BufWriter::new(File::create(path).map_err(|error| Failure::input(problem(error)))?);
+    write(&mut file).and_then(|()| file.flush()).map_err(|error| Failure::failed(problem(error)))
+}

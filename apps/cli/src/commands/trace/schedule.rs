@@ -1,0 +1,81 @@
+//! `tierlink trace schedule`.
+
+use std::path::{Path, PathBuf};
+
+use tierlink_topology::Topology;
+use tierlink_trace::{Algorithm, Problem, Sharing};
+
+use super::{read_graph, read_trace, write_file};
+use crate::failure::{Failure, Result};
+use crate::output::Output;
+
+/// Schedule a task graph onto unequal processors, and draw a Gantt chart
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  tierlink trace schedule traces --topology grid.toml --gantt chart.svg
+  tierlink trace schedule --costs costs.tsv --edges edges.tsv --algorithm peft")]
+pub(super) struct Args {
+    /// A trace, a Graphviz file from `trace graph` or `trace dag`, or a DIMACS graph
+    #[arg(value_name = "DIR-OR-FILE", required_unless_present_any = ["costs", "edges"])]
+    input: Option<PathBuf>,
+    /// The machines to schedule on [default: those that a trace directory was recorded on]
+    #[arg(long, value_name = "FILE")]
+    topology: Option<PathBuf>,
+    /// Give every task a slot of its own, as the ranks of a job have
+    #[arg(long)]
+    one_per_slot: bool,
+    /// Instead of a graph and a topology: a table with each task and its cost on each processor
+    #[arg(long, value_name = "TSV", requires = "edges", conflicts_with_all = ["input", "topology", "one_per_slot"])]
+    costs: Option<PathBuf>,
+    /// A table with the columns from, to and cost
+    #[arg(long, value_name = "TSV", requires = "costs", conflicts_with = "input")]
+    edges: Option<PathBuf>,
+    /// The heuristic
+    #[arg(long, value_enum, ignore_case = true, default_value = "heft")]
+    algorithm: AlgorithmName,
+    /// Also write the chart as SVG
+    #[arg(long, value_name = "FILE")]
+    gantt: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum AlgorithmName {
+    /// Heterogeneous earliest finish time
+    Heft,
+    /// Critical path on a processor
+    Cpop,
+    /// Predict earliest finish time
+    Peft,
+}
+
+pub(super) fn run(args: Args, output: Output) -> Result {
+    let problem = match (&args.input, &args.costs, &args.edges) {
+        (Some(input), ..) => graph_problem(input, &args, output)?,
+        (_, Some(costs), Some(edges)) => Problem::read_tables(costs, edges).map_err(Failure::input)?,
+        _ => return Err(Failure::input("give a trace or a graph, or both --costs and --edges")),
+    };
+    let schedule = problem.schedule(match args.algorithm {
+        AlgorithmName::Heft => Algorithm::Heft,
+        AlgorithmName::Cpop => Algorithm::Cpop,
+        AlgorithmName::Peft => Algorithm::Peft,
+    });
+    if let Some(path) = &args.gantt {
+        write_file(path, |out| schedule.write_gantt(out))?;
+    }
+    output.report(&schedule, &schedule)
+}
+
+fn graph_problem(input: &Path, args: &Args, output: Output) -> Result<Problem> {
+    let (graph, topology) = match &args.topology {
+        Some(path) => (read_graph(input, output)?, Topology::read(path).map_err(Failure::input)?),
+        None if input.is_file() => {
+            return Err(Failure::input("name the machines to schedule on with --topology FILE"));
+        }
+        None => {
+            let trace = read_trace(input, output)?;
+            (trace.graph(), trace.placement().topology().clone())
+        }
+    };
+    let sharing = if args.one_per_slot { Sharing::OnePerSlot } else { Sharing::InTurn };
+    Problem::from_graph(graph, &topology, sharing).map_err(Failure::input)
+}

@@ -1,0 +1,204 @@
+//! Reads the Intel Trace Collector's text records, as far as Jacinto, Rios and Guardia (WCGA 2007) show them.
+//!
+//! ```text
+//! CLKPERIOD 1.2207E-13                  seconds per tick
+//! NCPUS 4                               counted from 1 below
+//! DEFSTATE 202 ACT 10 "MPI_Send"
+//! tick EXCHEXT CPU 1 DOWNTO 202         enters a state
+//! tick EXCHEXT CPU 1 UPTO 506           returns to a state, or with NOACT to none
+//! tick SENDMSG comm tag FROM p TO q LEN n
+//! tick RECVMSG comm tag BY q FROM p LEN n
+//! ```
+
+use std::path::Path;
+use std::str::{FromStr, SplitWhitespace};
+
+use rustc_hash::FxHashMap;
+use tierlink_topology::{Placement, Topology};
+
+use crate::error::{Error, Result};
+use crate::lines::{field, for_each_line};
+use crate::model::{Builder, Envelope, Layer, MAX_TIME, Time, Trace};
+use crate::text::excerpt;
+
+/// The activity of MPI's own states. All others are the program's.
+pub(super) const CALL_ACTIVITY: u32 = 10;
+const MAX_CPUS: usize = 100_000;
+const MAX_NESTING: usize = 10_000;
+
+pub(super) fn is_record(line: &str) -> bool {
+    const KEYWORDS: [&str; 5] = ["CLKPERIOD", "NCPUS", "DEFSTATE", "EXCHEXT", "SENDMSG"];
+    line.split_whitespace()
+        .take(2)
+        .any(|word| KEYWORDS.iter().any(|keyword| word.eq_ignore_ascii_case(keyword)))
+}
+
+pub(super) fn read(path: &Path) -> Result<Trace> {
+    let mut parser = Parser::default();
+    for_each_line(path, |line| parser.line(line))?;
+    let mut builder = parser.builder.ok_or_else(|| Error::input(path, "there is no NCPUS record"))?;
+    if let Some(first) = parser.first_skipped {
+        builder
+            .warn(format!("{} records of unknown kinds are skipped; the first is {first}", parser.skipped));
+    }
+    builder.finish().map_err(|problem| Error::input(path, problem))
+}
+
+/// The messages with one sender, receiver, communicator and tag, which MPI delivers in order.
+type Channel = (usize, usize, u64, u32);
+
+#[derive(Default)]
+struct Parser {
+    tick_nanoseconds: Option<f64>,
+    builder: Option<Builder>,
+    states: FxHashMap<u32, (Layer, String)>,
+    /// For each CPU, the states that it is in, outermost first.
+    stacks: Vec<Vec<(u32, Layer)>>,
+    /// The numbers of each channel's next send and next receive.
+    channels: FxHashMap<Channel, [u64; 2]>,
+    skipped: usize,
+    first_skipped: Option<String>,
+}
+
+impl Parser {
+    fn line(&mut self, line: &str) -> Result<(), String> {
+        let upper = line.to_ascii_uppercase();
+        let mut words = Words(upper.split_whitespace());
+        match words.0.next().unwrap_or_default() {
+            "CLKPERIOD" => {
+                let period: f64 = words.value("the seconds per tick")?;
+                let period = Some(period * 1e9).filter(|period| period.is_finite() && *period > 0.0);
+                self.tick_nanoseconds = Some(period.ok_or("CLKPERIOD must be positive")?);
+            }
+            "NCPUS" => self.start(words.value("the number of CPUs")?)?,
+            "DEFSTATE" => {
+                let state = words.value("a state number")?;
+                let activity: u32 = words.after("ACT", "an activity number")?;
+                let name = line.split_once('"').and_then(|(_, rest)| Some(rest.rsplit_once('"')?.0));
+                let name = name.ok_or("expected the state's name in quotes")?;
+                let is_call = activity == CALL_ACTIVITY || name.starts_with("MPI_");
+                self.states
+                    .insert(state, (if is_call { Layer::Call } else { Layer::Region }, name.to_owned()));
+            }
+            "EVENTBITS" | "DURATION" | "COMDEF" => {}
+            tick if tick.starts_with(|c: char| c.is_ascii_digit()) => match words.0.next() {
+                Some("EXCHEXT") => self.change_state(self.time(tick)?, words)?,
+                Some("SENDMSG") => self.message(self.time(tick)?, words, true)?,
+                // With the spelling of scanned copies of the slides.
+                Some("RECVMSG" | "RECVMMSG") => self.message(self.time(tick)?, words, false)?,
+                Some(_) => self.skip(line),
+                None => return Err("expected a record after the time, but the line ends".to_owned()),
+            },
+            _ => self.skip(line),
+        }
+        Ok(())
+    }
+
+    /// The records do not say where the ranks ran, so each gets a node of its own in one cluster.
+    fn start(&mut self, cpus: usize) -> Result<(), String> {
+        if self.builder.is_some() {
+            return Err("NCPUS is given twice".to_owned());
+        }
+        if !(1..=MAX_CPUS).contains(&cpus) {
+            return Err(format!("NCPUS must be from 1 to {MAX_CPUS}"));
+        }
+        let placement = Placement::new(Topology::from_shape(&[vec![vec![1; cpus]]]), (0..cpus).collect());
+        self.builder = Some(Builder::new(placement.map_err(|error| error.to_string())?));
+        self.stacks = vec![Vec::new(); cpus];
+        Ok(())
+    }
+
+    fn time(&self, tick: &str) -> Result<Time, String> {
+        let period = self.tick_nanoseconds.ok_or("CLKPERIOD must come before the first event")?;
+        let time = (field::<u64>(Some(tick), "a time in ticks")? as f64 * period).round() as Time;
+        if time > MAX_TIME { Err("the time is out of range".to_owned()) } else { Ok(time) }
+    }
+
+    fn change_state(&mut self, time: Time, mut words: Words) -> Result<(), String> {
+        let builder = self.builder.as_mut().ok_or("NCPUS must come before the first event")?;
+        let rank = words.rank("CPU", self.stacks.len())?;
+        let stack = &mut self.stacks[rank];
+        let returns = match words.0.next() {
+            Some("DOWNTO" | "DOWNT0") => false,
+            Some("UPTO") => true,
+            _ => return Err("expected DOWNTO or UPTO".to_owned()),
+        };
+        let target = match words.0.next() {
+            Some("NOACT") if returns => None,
+            word => Some(field(word, "a state number")?),
+        };
+        // A return to the only open state has nothing to leave: its entry is not in the file.
+        if returns && matches!(stack[..], [(only, _)] if Some(only) == target) {
+            return Ok(());
+        }
+        while returns && let Some((_, layer)) = stack.pop() {
+            builder.end(rank, time, layer);
+            if stack.last().map(|&(state, _)| state) == target {
+                return Ok(());
+            }
+        }
+        if let Some(state) = target {
+            if stack.len() == MAX_NESTING {
+                return Err(format!("states are nested more than {MAX_NESTING} deep"));
+            }
+            let (layer, name) =
+                self.states.entry(state).or_insert_with(|| (Layer::Region, format!("state {state}")));
+            builder.begin(rank, time, *layer, name);
+            stack.push((state, *layer));
+        }
+        Ok(())
+    }
+
+    fn message(&mut self, time: Time, mut words: Words, is_send: bool) -> Result<(), String> {
+        let builder = self.builder.as_mut().ok_or("NCPUS must come before the first event")?;
+        let (context, tag) = (words.value("a communicator")?, words.value("a tag")?);
+        let rank = words.rank(if is_send { "FROM" } else { "BY" }, self.stacks.len())?;
+        let peer = words.rank(if is_send { "TO" } else { "FROM" }, self.stacks.len())?;
+        let bytes = words.after("LEN", "a length in bytes")?;
+
+        let channel = if is_send { (rank, peer, context, tag) } else { (peer, rank, context, tag) };
+        let first_number = (self.channels.len() as u64) << 32;
+        let next = &mut self.channels.entry(channel).or_insert([first_number; 2])[usize::from(!is_send)];
+        if is_send {
+            builder.send(
+                rank,
+                time,
+                Envelope { to: peer, number: *next, context, tag, bytes, collective: false },
+            );
+        } else {
+            builder.receive(rank, time, peer, *next);
+        }
+        *next += 1;
+        Ok(())
+    }
+
+    fn skip(&mut self, line: &str) {
+        self.skipped += 1;
+        self.first_skipped.get_or_insert_with(|| excerpt(line));
+    }
+}
+
+struct Words<'a>(SplitWhitespace<'a>);
+
+impl Words<'_> {
+    fn value<T: FromStr>(&mut self, what: &str) -> Result<T, String> {
+        field(self.0.next(), what)
+    }
+
+    fn after<T: FromStr>(&mut self, keyword: &str, what: &str) -> Result<T, String> {
+        if self.0.next() == Some(keyword) {
+            self.value(what)
+        } else {
+            Err(format!("expected {keyword} and {what}"))
+        }
+    }
+
+    fn rank(&mut self, keyword: &str, cpus: usize) -> Result<usize, String> {
+        let cpu: usize = self.after(keyword, "a CPU number")?;
+        if (1..=cpus).contains(&cpu) {
+            Ok(cpu - 1)
+        } else {
+            Err(format!("CPU {cpu} is not among CPUs 1 to {cpus}"))
+        }
+    }
+}

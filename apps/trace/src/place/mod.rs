@@ -1,0 +1,168 @@
+//! From a trace to a better placement: make several, replay the trace on each, and keep the fastest.
+
+mod bisection;
+mod network;
+mod partition;
+mod replay;
+mod slots;
+mod workload;
+
+use std::fmt::{self, Display};
+
+use rand::SeedableRng;
+use rand::seq::SliceRandom;
+use rand_xoshiro::Xoshiro256PlusPlus;
+use serde::Serialize;
+use tierlink_topology::{Placement, Topology};
+
+use crate::error::{Error, Result};
+use crate::model::Trace;
+use crate::schedule::{Algorithm, Problem, Sharing};
+use crate::text::{Table, duration, size};
+pub use replay::Replay;
+
+/// The default placement stays unless another is predicted to take less than this share of its time.
+/// A smaller gain is within the model's error.
+const WORTH_MOVING: f64 = 0.95;
+
+/// A way to place ranks.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Method {
+    /// Cut the traffic graph among sites, then clusters, then nodes.
+    Partition,
+    /// The best schedule of the task graph, with a slot for each rank.
+    Schedule,
+    /// Fill each node in turn, as `tierlink run` does.
+    Default,
+    /// Draw each rank's slot by lot.
+    Random,
+}
+
+impl Display for Method {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Partition => "partition",
+            Self::Schedule => "schedule",
+            Self::Default => "default",
+            Self::Random => "random",
+        })
+    }
+}
+
+/// A placement and what it is predicted to cost.
+#[derive(Debug, Clone, Serialize)]
+pub struct Candidate {
+    method: Method,
+    predicted_seconds: f64,
+    /// What the traced messages would carry between sites.
+    wan_bytes: u64,
+    #[serde(skip)]
+    placement: Placement,
+}
+
+impl Candidate {
+    /// How it was made.
+    pub fn method(&self) -> Method {
+        self.method
+    }
+
+    /// The length of the trace's [replay](Replay) on it.
+    pub fn predicted_seconds(&self) -> f64 {
+        self.predicted_seconds
+    }
+
+    /// Each rank's node.
+    pub fn placement(&self) -> &Placement {
+        &self.placement
+    }
+}
+
+/// A candidate from each [`Method`]. It displays as a table.
+#[derive(Debug, Clone, Serialize)]
+pub struct Candidates {
+    partition: Candidate,
+    schedule: Option<Candidate>,
+    default: Candidate,
+    random: Candidate,
+}
+
+impl Candidates {
+    /// The candidate that `method` made. There is no schedule past 50 million pairs of a rank and a slot.
+    pub fn by(&self, method: Method) -> Option<&Candidate> {
+        self.all().find(|candidate| candidate.method == method)
+    }
+
+    /// The faster of the partition and the schedule, or the default if that is within 5% of it.
+    pub fn best(&self) -> &Candidate {
+        let schedule =
+            self.schedule.as_ref().filter(|it| it.predicted_seconds < self.partition.predicted_seconds);
+        let faster = schedule.unwrap_or(&self.partition);
+        if faster.predicted_seconds < WORTH_MOVING * self.default.predicted_seconds {
+            faster
+        } else {
+            &self.default
+        }
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Candidate> {
+        [&self.partition].into_iter().chain(&self.schedule).chain([&self.default, &self.random])
+    }
+}
+
+impl Display for Candidates {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let row =
+            |it: &Candidate| [it.method.to_string(), duration(it.predicted_seconds), size(it.wan_bytes)];
+        Table::new(&["placement"], &["predicted", "between sites"]).with_rows(self.all().map(row)).fmt(f)
+    }
+}
+
+/// Places the ranks of the traced program on `topology` by every method. Only the random one uses `seed`.
+///
+/// # Errors
+/// If the topology has fewer slots than the trace has ranks.
+pub fn place(trace: &Trace, topology: &Topology, seed: u64) -> Result<Candidates> {
+    let (ranks, slots) = (trace.ranks(), topology.slots());
+    if ranks > slots {
+        return Err(Error::Impossible(format!(
+            "the trace has {ranks} ranks, but the topology only {slots} slots"
+        )));
+    }
+    let replay = Replay::new(trace);
+    let best_of = |method, mut layouts: Vec<Vec<usize>>| {
+        layouts.dedup();
+        let timed = layouts.into_iter().map(|nodes| (replay.run(topology, &nodes), nodes));
+        let (predicted_seconds, nodes) = timed.min_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or_default();
+        let placement =
+            Placement::new(topology.clone(), nodes).map_err(|error| Error::Impossible(error.to_string()))?;
+        Ok(Candidate {
+            method,
+            predicted_seconds,
+            wan_bytes: replay.wan_bytes(topology, placement.nodes()),
+            placement,
+        })
+    };
+
+    let selections = slots::selections(topology, ranks);
+    let affinities = replay.workload().affinities();
+    let partitions = selections.iter().map(|slots| partition::assign(&affinities, topology, slots)).collect();
+
+    // With enough slots, this fails only if the problem is too large.
+    let problem = Problem::from_graph(trace.graph(), topology, Sharing::OnePerSlot).ok();
+    let schedules = problem.map(|problem| {
+        let nodes = |&algorithm| problem.nodes_in(&problem.schedule(algorithm))[..ranks].to_vec();
+        Algorithm::ALL.iter().map(nodes).collect()
+    });
+
+    let mut lots: Vec<_> = slots::in_file_order(topology).collect();
+    let (random, _) = lots.partial_shuffle(&mut Xoshiro256PlusPlus::seed_from_u64(seed), ranks);
+
+    Ok(Candidates {
+        partition: best_of(Method::Partition, partitions)?,
+        schedule: schedules.map(|schedules| best_of(Method::Schedule, schedules)).transpose()?,
+        default: best_of(Method::Default, vec![slots::in_file_order(topology).take(ranks).collect()])?,
+        random: best_of(Method::Random, vec![random.to_vec()])?,
+    })
+}

@@ -1,0 +1,11 @@
+//! The tools, on traces that are written by hand so that every figure is known.
+
+mod clocks;
+mod exports;
+mod files;
+mod graphs;
+mod intel;
+mod placing;
+mod schedules;
+mod script;
+mod summaries;

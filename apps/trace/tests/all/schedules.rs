@@ -1,0 +1,135 @@
+use std::fs;
+
+use proptest::prelude::*;
+use tierlink_topology::Topology;
+use tierlink_trace::{Algorithm, Booking, Problem, Schedule, Sharing};
+
+use crate::graphs;
+use crate::script::{assert_fails, file, micros, reference};
+
+fn problem(costs: &str, edges: &str) -> tierlink_trace::Result<Problem> {
+    let (costs, edges) = (file(costs), file(edges));
+    Problem::read_tables(&costs.1, &edges.1)
+}
+
+fn booking<'a>(schedule: &'a Schedule, task: &str) -> &'a Booking {
+    schedule.tasks.iter().find(|booking| booking.task == task).unwrap()
+}
+
+#[test]
+#[ignore = "needs the reference files"]
+fn the_papers_schedules_are_reproduced() {
+    let table = |name: &str| fs::read_to_string(reference(&format!("taskgraphs/{name}.tsv"))).unwrap();
+    let (expected, bookings) = (table("expected"), table("schedules"));
+    for graph in ["heft2002", "peft2014"] {
+        let problem = problem(&table(&format!("{graph}_costs")), &table(&format!("{graph}_edges"))).unwrap();
+        for &algorithm in Algorithm::ALL {
+            let schedule = problem.schedule(algorithm);
+            let key = format!("{graph}\t{}\t", format!("{algorithm:?}").to_uppercase());
+            let order: Vec<_> = schedule.tasks.iter().map(|booking| booking.task.as_str()).collect();
+            let row = format!("{key}{0}\t{0}\t{1}", schedule.makespan, order.join(" "));
+            assert!(expected.lines().any(|line| line == row), "{row}");
+            for line in bookings.lines().filter_map(|line| line.strip_prefix(&key)) {
+                let Booking { task, processor, start, finish, .. } =
+                    booking(&schedule, line.split('\t').next().unwrap());
+                assert_eq!(line, format!("{task}\t{}\t{start}\t{finish}", &processor[1..]));
+            }
+        }
+    }
+}
+
+#[test]
+fn peft_looks_ahead_where_heft_is_greedy() {
+    let problem = problem("a 1 2\nb 50 3", "a b 20").unwrap();
+    let makespans =
+        [Algorithm::Heft, Algorithm::Cpop, Algorithm::Peft].map(|it| problem.schedule(it).makespan);
+    assert_eq!(makespans, [24.0, 5.0, 5.0]);
+}
+
+#[test]
+fn a_short_task_fills_a_gap() {
+    let schedule = problem("task,x,y\na,1,90\nb,90,1\nc,30,5", "from,to,cost\na,b,10")
+        .unwrap()
+        .schedule(Algorithm::Heft);
+    assert_eq!(
+        (booking(&schedule, "b").start, booking(&schedule, "c").start, schedule.makespan),
+        (11.0, 0.0, 12.0)
+    );
+}
+
+proptest! {
+    #[test]
+    fn schedules_are_feasible(
+        costs in prop::collection::vec(prop::array::uniform3(0..20u8), 10),
+        edges in prop::collection::vec((0..10usize, 0..10usize, 0..30u8), 0..25),
+    ) {
+        let edges: Vec<_> = edges.into_iter().filter(|(from, to, _)| from > to).collect();
+        let problem = problem(
+            &String::from_iter(costs.iter().enumerate().map(|(task, [a, b, c])| format!("{task}\t{a}\t{b}\t{c}\n"))),
+            &String::from_iter(edges.iter().map(|(from, to, cost)| format!("{from}\t{to}\t{cost}\n"))),
+        ).unwrap();
+        for &algorithm in Algorithm::ALL {
+            let schedule = problem.schedule(algorithm);
+            let of = |task: usize| booking(&schedule, &task.to_string());
+            for &(from, to, cost) in &edges {
+                let delay = if of(from).processor == of(to).processor { 0 } else { cost };
+                prop_assert!(of(from).finish + f64::from(delay) <= of(to).start);
+            }
+            for (task, costs) in costs.iter().enumerate() {
+                let processor = schedule.processors.iter().position(|name| *name == of(task).processor).unwrap();
+                prop_assert_eq!(of(task).finish - of(task).start, f64::from(costs[processor]));
+                for other in (0..task).map(of).filter(|other| other.processor == of(task).processor) {
+                    prop_assert!(other.finish.min(of(task).finish) <= other.start.max(of(task).start));
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn a_graph_is_scheduled_by_the_speeds_of_nodes_and_links() {
+    let topology = Topology::parse(
+        r#"site = [
+            { name = "a", uplink = { latency = "1ms", bandwidth = "8Mbit/s" }, cluster = [{ name = "a", nodes = "slow", gflops = 10 }] },
+            { name = "b", uplink = { latency = "1ms", bandwidth = "8Mbit/s" }, cluster = [{ name = "b", nodes = "fast", gflops = 30 }] },
+        ]"#,
+    )
+    .unwrap();
+    let text =
+        r#"digraph { n0 [label="0-3000"]; n1 [label="1-3000"]; n0 -> n1 [label="2-1000-0"]; n1 -> n0 }"#;
+    let schedule = |sharing| {
+        Problem::from_graph(graphs::read(text).unwrap(), &topology, sharing)
+            .unwrap()
+            .schedule(Algorithm::Heft)
+    };
+
+    assert_eq!(micros(schedule(Sharing::InTurn).makespan), 2000 + 2000);
+    let apart = schedule(Sharing::OnePerSlot);
+    assert_eq!(
+        ["n0", "n1", "n0'"].map(|task| booking(&apart, task).processor.as_str()),
+        ["fast:0", "slow:0", "fast:0"]
+    );
+    assert_eq!(micros(apart.makespan), 2000 + (2 * 2000 + 1000) + 6000 + 2000);
+}
+
+#[test]
+fn the_gantt_chart_shows_names_as_text() {
+    let schedule = problem("task\t<p>\n<b>&\t4", "").unwrap().schedule(Algorithm::Heft);
+    let mut svg = Vec::new();
+    schedule.write_gantt(&mut svg).unwrap();
+    let svg = String::from_utf8(svg).unwrap();
+    assert!(svg.contains(">&#60;b&#62;&#38;</text>") && !svg.contains("<p>"));
+    assert!(schedule.to_string().contains("<p>  [<b>&==="));
+}
+
+#[test]
+fn bad_tables_are_refused_with_their_line() {
+    let costs = "task P1 P2\na 1 2\nb 3 4\nc 1 1";
+    assert_fails(problem("task P1 P2\na 1", ""), ":2: expected 2 costs");
+    assert_fails(problem("a 1\na 2", ""), ":2: task \"a\" is listed twice");
+    assert_fails(problem("a 1\nb NaN", ""), ":2: a cost must be from 0");
+    assert_fails(problem("task P1", ""), "there are no tasks");
+    assert_fails(problem(costs, "a b 1\nb z 1"), ":2: task \"z\" has no costs");
+    assert_fails(problem(costs, "a b x"), ":1: expected a cost");
+    assert_fails(problem(costs, "c a 1\nc c 1"), "task \"c\" is on a cycle");
+}
