@@ -1,8 +1,72 @@
 //! Message passing across nodes, clusters and sites, with no C MPI.
+//!
+//! A job is a number of processes, its *ranks*, which `tierlink run` starts. Each calls [`run`] and gets the
+//! [`Comm`] of all ranks, with messages and collectives that follow the topology. Started by itself, the same
+//! program is a job of one rank.
+//!
+//! ```
+//! use tierlink::{Level, Sum};
+//!
+//! fn main() -> tierlink::Result<()> {
+//!     tierlink::run(|world| {
+//!         let mut sums = vec![world.rank() as f64; 1024];
+//!         world.allreduce(&mut sums, Sum)?;
+//!
+//!         let site = world.split_by(Level::Site)?;
+//!         let place = world.location(world.rank()).to_string();
+//!         if let Some(places) = site.gather_object(0, &place)? {
+//!             println!("{} ranks here: {places:?}", site.size());
+//!         }
+//!         Ok(())
+//!     })
+//! }
+//! ```
+//!
+//! A call comes in up to three forms:
+//!
+//! | form | buffers | example |
+//! | --- | --- | --- |
+//! | blocking | borrowed for the call | [`Comm::allreduce`] |
+//! | in a [scope](Comm::scope) | borrowed until the scope ends | [`Scope::allreduce`] |
+//! | async, on any executor | owned by the [`Request`] | [`Comm::allreduce_async`] |
+//!
+//! [`testing`] runs ranks as threads on any hierarchy.
+//!
+//! # Features
+//! `quic`, on by default, adds QUIC and TLS, whose cryptography compiles some C and assembly. Without it there
+//! are shared memory and TCP, and a job spans sites only with `--encrypt none`.
 
+mod api;
 mod codec;
 #[doc(hidden)]
 pub mod control;
+mod driver;
+mod element;
+mod engine;
+mod error;
+mod frame;
+mod group;
+mod job;
+mod link;
+mod memory;
 mod net;
+mod op;
+pub mod testing;
 #[doc(hidden)]
 pub mod trace;
+
+pub use tierlink_topology::{Figures, Level, Location, Placement, Topology};
+
+pub use self::api::{
+    Any, Cartesian, Comm, Probed, Region, Request, Scope, Source, Status, Tag, wait_all, wait_any,
+};
+pub use self::control::Transport;
+pub use self::element::Element;
+pub use self::error::{Error, ErrorKind, Result};
+#[doc(hidden)]
+pub use self::group::hierarchy_of;
+pub use self::job::{Job, Options, run};
+pub use self::net::LinkKind;
+pub use self::op::{
+    And, BitAnd, BitOr, BitXor, Custom, ExactSum, Located, Max, MaxAt, Min, MinAt, Op, Or, Product, Sum, Xor,
+};

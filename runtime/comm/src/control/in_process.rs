@@ -49,7 +49,7 @@ impl InProcess {
         });
         let (running, stopped) = mpsc::channel();
         let (beating, period) = (coordinator.clone(), Pulse::new(settings.failure_timeout).period);
-        let thread = std::thread::Builder::new().name("tierlink-coordinator".into()).spawn(move || {
+        let thread = std::thread::Builder::new().name("tierlink:host".into()).spawn(move || {
             while stopped.recv_timeout(period) == Err(RecvTimeoutError::Timeout) {
                 beating.beat();
             }

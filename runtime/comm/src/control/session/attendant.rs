@@ -154,7 +154,7 @@ impl Attendant {
 /// Ends a process that is computing, and so would not notice for long that its job is over.
 fn exit_soon(status: u8) {
     let exit = move || std::process::exit(status.into());
-    let timer = std::thread::Builder::new().name("tierlink-exit".into()).spawn(move || {
+    let timer = std::thread::Builder::new().name("tierlink:exit".into()).spawn(move || {
         std::thread::sleep(PARTING_TIME);
         exit()
     });

@@ -1,0 +1,169 @@
+//! Ranks on a grid.
+
+use tierlink_collectives::{balanced_dims, grid_order};
+
+use super::Comm;
+use crate::element::Element;
+use crate::error::{CallSite, Error, Result};
+
+impl Comm {
+    /// Lays the ranks on a grid in row-major order; a collective.
+    ///
+    /// A dimension given as 0 is chosen, to make the grid as even as it can be. With `renumber`, ranks get new
+    /// numbers that keep neighbours within a site, then within a cluster and a node, as far as possible.
+    ///
+    /// ```
+    /// # tierlink::testing::World::sites(&[&[2], &[2]]).run(|world| {
+    /// let grid = world.cartesian(&[0, 0], &[false, true], true)?;
+    /// assert_eq!(grid.dims(), [2, 2]);
+    /// let (_above, below) = grid.shift(0, 1);
+    /// assert_eq!(below.is_some(), grid.coords(grid.comm().rank())[0] == 0);
+    /// # Ok(()) });
+    /// ```
+    ///
+    /// # Errors
+    /// If no grid with these dimensions has exactly this many ranks, or `periodic` has another length.
+    #[track_caller]
+    pub fn cartesian(&self, dims: &[usize], periodic: &[bool], renumber: bool) -> Result<Cartesian> {
+        let call = CallSite::here("cartesian");
+        let invalid = |cause: String| Error::invalid(cause).at(call);
+        if dims.len() != periodic.len() {
+            return Err(invalid(format!(
+                "{} dimensions, but {} flags for periodic",
+                dims.len(),
+                periodic.len()
+            )));
+        }
+        let dims = balanced_dims(self.size(), dims).map_err(|error| invalid(error.to_string()))?;
+        let mut rank = self.rank();
+        if renumber {
+            let places = self.inner.group.places(self.session().placement());
+            rank = grid_order(&places, &dims, periodic).map_err(|error| invalid(error.to_string()))?[rank];
+        }
+        Cartesian::new(call, self.split_among(call, 0, rank as i64)?, dims, periodic.to_vec())
+    }
+}
+
+/// A communicator whose ranks lie on a grid, from [`Comm::cartesian`].
+#[derive(Debug, Clone)]
+pub struct Cartesian {
+    comm: Comm,
+    /// The same ranks, so that an exchange with the neighbours cannot match the program's own messages.
+    private: Comm,
+    dims: Vec<usize>,
+    periodic: Vec<bool>,
+}
+
+impl Cartesian {
+    fn new(call: CallSite, comm: Comm, dims: Vec<usize>, periodic: Vec<bool>) -> Result<Self> {
+        Ok(Self { private: comm.split_among(call, 0, 0)?, comm, dims, periodic })
+    }
+
+    /// The grid's communicator. All ranks that this type takes or returns are ranks of it.
+    pub fn comm(&self) -> &Comm {
+        &self.comm
+    }
+
+    /// The number of ranks along each dimension.
+    pub fn dims(&self) -> &[usize] {
+        &self.dims
+    }
+
+    /// Whether each dimension wraps around.
+    pub fn periodic(&self) -> &[bool] {
+        &self.periodic
+    }
+
+    /// A rank's place along each dimension.
+    ///
+    /// # Panics
+    /// If there is no such rank.
+    #[track_caller]
+    pub fn coords(&self, rank: usize) -> Vec<usize> {
+        assert!(rank < self.comm.size(), "there is no rank {rank} in a grid of {}", self.comm.size());
+        (0..self.dims.len()).map(|dim| rank / self.stride(dim) % self.dims[dim]).collect()
+    }
+
+    /// The rank at these coordinates, if they are on the grid.
+    pub fn rank_at(&self, coords: &[usize]) -> Option<usize> {
+        let step = |rank: usize, (&at, &len): (&usize, &usize)| (at < len).then(|| rank * len + at);
+        coords.iter().zip(&self.dims).try_fold(0, step).filter(|_| coords.len() == self.dims.len())
+    }
+
+    /// When all ranks pass something `by` places along `dim`: whom this one gets it from, and whom it gives it
+    /// to. `None` is beyond an edge.
+    ///
+    /// # Panics
+    /// If there is no such dimension.
+    #[track_caller]
+    pub fn shift(&self, dim: usize, by: isize) -> (Option<usize>, Option<usize>) {
+        let (rank, len, stride) = (self.comm.rank(), self.dims[dim] as i128, self.stride(dim));
+        let here = rank / stride % self.dims[dim];
+        let neighbour = |by: i128| {
+            let there = here as i128 + by;
+            let exists = self.periodic[dim] || (0..len).contains(&there);
+            exists.then(|| rank - here * stride + there.rem_euclid(len) as usize * stride)
+        };
+        (neighbour(-(by as i128)), neighbour(by as i128))
+    }
+
+    /// The grid of the ranks that differ from this one only along the dimensions to `keep`; a collective.
+    ///
+    /// # Errors
+    /// If `keep` has not one flag for each dimension.
+    #[track_caller]
+    pub fn sub_grid(&self, keep: &[bool]) -> Result<Self> {
+        let call = CallSite::here("sub_grid");
+        if keep.len() != self.dims.len() {
+            return Err(
+                Error::invalid(format!("{} flags for {} dimensions", keep.len(), self.dims.len())).at(call)
+            );
+        }
+        let (kept, dropped): (Vec<usize>, Vec<usize>) = (0..keep.len()).partition(|&dim| keep[dim]);
+        let coords = self.coords(self.comm.rank());
+        let corner: usize = dropped.iter().map(|&dim| coords[dim] * self.stride(dim)).sum();
+        let (dims, periodic) = kept.iter().map(|&dim| (self.dims[dim], self.periodic[dim])).unzip();
+        Self::new(call, self.comm.split_among(call, corner as u64, 0)?, dims, periodic)
+    }
+
+    /// Swaps a block with each neighbour; a collective. Both buffers have two blocks of one length for each
+    /// dimension: that of the lower neighbour, then that of the upper. Beyond an edge, the output stays as it was.
+    ///
+    /// # Errors
+    /// If the buffers do not divide into such blocks.
+    #[track_caller]
+    pub fn exchange_with_neighbours<T: Element>(&self, input: &[T], output: &mut [T]) -> Result<()> {
+        let (call, blocks) = (CallSite::here("exchange_with_neighbours"), 2 * self.dims.len());
+        if input.len() != output.len() || !input.len().is_multiple_of(blocks) {
+            let lengths = format!("buffers of {} and {} elements", input.len(), output.len());
+            return Err(
+                Error::invalid(format!("{lengths} are not {blocks} blocks of one length each")).at(call)
+            );
+        }
+        let neighbours = (0..self.dims.len()).flat_map(|dim| <[_; 2]>::from(self.shift(dim, 1)));
+        self.private.scope_at(call, |s| {
+            let (len, mut inputs, mut outputs) =
+                (input.len().checked_div(blocks).unwrap_or(0), input, output);
+            for (side, neighbour) in (0..).zip(neighbours) {
+                let (Some(data), Some(buffer)) = (inputs.split_off(..len), outputs.split_off_mut(..len))
+                else {
+                    break;
+                };
+                if let Some(neighbour) = neighbour {
+                    // What leaves by one side arrives by the other, even where both neighbours are one rank.
+                    s.start_exchange(
+                        call,
+                        (neighbour, side, data),
+                        (neighbour.into(), (side ^ 1).into(), buffer),
+                    )?;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// How far apart in rank two neighbours along a dimension are.
+    fn stride(&self, dim: usize) -> usize {
+        self.dims[dim + 1..].iter().product()
+    }
+}

@@ -1,0 +1,9 @@
+//! Collectives. The three forms of each share one description, and so one plan and one executor.
+
+mod blocking;
+mod even;
+mod objects;
+mod owning;
+mod scoped;
+mod uneven;
+mod varied;

@@ -1,0 +1,170 @@
+//! Collectives on any values that serde can serialise.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tierlink_collectives::Operation::*;
+
+use super::uneven::{Uneven, at_root, from_each, from_root, object};
+use crate::api::{Comm, Request, Scope};
+use crate::error::{CallSite, Result};
+
+/// # Collectives on objects
+///
+/// ```
+/// # tierlink::testing::World::flat(2).run(|world| {
+/// let names = world.allgather_object(&format!("rank {}", world.rank()))?;
+/// assert_eq!(names, ["rank 0", "rank 1"]);
+/// # Ok(()) });
+/// ```
+impl Comm {
+    /// Returns the root's value. The other ranks pass `None`.
+    #[track_caller]
+    pub fn broadcast_object<V: Serialize + DeserializeOwned>(
+        &self,
+        root: usize,
+        value: Option<&V>,
+    ) -> Result<V> {
+        let task = Uneven::objects(value).task(self, Broadcast, root);
+        self.perform(CallSite::here("broadcast_object"), task, from_root(root, object))
+    }
+
+    /// Returns each rank's value, in rank order, at the root.
+    #[track_caller]
+    pub fn gather_object<V: Serialize + DeserializeOwned>(
+        &self,
+        root: usize,
+        value: &V,
+    ) -> Result<Option<Vec<V>>> {
+        let task = Uneven::objects([value]).task(self, Gather, root);
+        self.perform(CallSite::here("gather_object"), task, at_root(object))
+    }
+
+    /// Returns this rank's one of the root's values. The other ranks need pass none.
+    #[track_caller]
+    pub fn scatter_object<V: Serialize + DeserializeOwned>(&self, root: usize, values: &[V]) -> Result<V> {
+        let task = Uneven::objects(values).task(self, Scatter, root);
+        self.perform(CallSite::here("scatter_object"), task, from_root(root, object))
+    }
+
+    /// Returns each rank's value, in rank order.
+    #[track_caller]
+    pub fn allgather_object<V: Serialize + DeserializeOwned>(&self, value: &V) -> Result<Vec<V>> {
+        let task = Uneven::objects([value]).task(self, Allgather, 0);
+        self.perform(CallSite::here("allgather_object"), task, from_each(object))
+    }
+
+    /// Sends value `i` to rank `i`, and returns what each rank sent to this one.
+    #[track_caller]
+    pub fn alltoall_object<V: Serialize + DeserializeOwned>(&self, values: &[V]) -> Result<Vec<V>> {
+        let task = Uneven::objects(values).task(self, Alltoall, 0);
+        self.perform(CallSite::here("alltoall_object"), task, from_each(object))
+    }
+
+    /// Starts [`broadcast_object`](Self::broadcast_object).
+    #[track_caller]
+    pub fn broadcast_object_async<V: Serialize + DeserializeOwned + 'static>(
+        &self,
+        root: usize,
+        value: Option<&V>,
+    ) -> Request<'static, V> {
+        let task = Uneven::objects(value).task(self, Broadcast, root);
+        self.launch(CallSite::here("broadcast_object_async"), task, None, from_root(root, object))
+    }
+
+    /// Starts [`gather_object`](Self::gather_object).
+    #[track_caller]
+    pub fn gather_object_async<V: Serialize + DeserializeOwned + 'static>(
+        &self,
+        root: usize,
+        value: &V,
+    ) -> Request<'static, Option<Vec<V>>> {
+        let task = Uneven::objects([value]).task(self, Gather, root);
+        self.launch(CallSite::here("gather_object_async"), task, None, at_root(object))
+    }
+
+    /// Starts [`scatter_object`](Self::scatter_object).
+    #[track_caller]
+    pub fn scatter_object_async<V: Serialize + DeserializeOwned + 'static>(
+        &self,
+        root: usize,
+        values: &[V],
+    ) -> Request<'static, V> {
+        let task = Uneven::objects(values).task(self, Scatter, root);
+        self.launch(CallSite::here("scatter_object_async"), task, None, from_root(root, object))
+    }
+
+    /// Starts [`allgather_object`](Self::allgather_object).
+    #[track_caller]
+    pub fn allgather_object_async<V: Serialize + DeserializeOwned + 'static>(
+        &self,
+        value: &V,
+    ) -> Request<'static, Vec<V>> {
+        let task = Uneven::objects([value]).task(self, Allgather, 0);
+        self.launch(CallSite::here("allgather_object_async"), task, None, from_each(object))
+    }
+
+    /// Starts [`alltoall_object`](Self::alltoall_object).
+    #[track_caller]
+    pub fn alltoall_object_async<V: Serialize + DeserializeOwned + 'static>(
+        &self,
+        values: &[V],
+    ) -> Request<'static, Vec<V>> {
+        let task = Uneven::objects(values).task(self, Alltoall, 0);
+        self.launch(CallSite::here("alltoall_object_async"), task, None, from_each(object))
+    }
+}
+
+impl<'scope> Scope<'scope, '_> {
+    /// Starts [`Comm::broadcast_object`].
+    #[track_caller]
+    pub fn broadcast_object<V: Serialize + DeserializeOwned + 'scope>(
+        &self,
+        root: usize,
+        value: Option<&V>,
+    ) -> Result<Request<'scope, V>> {
+        let task = Uneven::objects(value).task(&self.comm, Broadcast, root);
+        self.start(CallSite::here("start_broadcast_object"), task, from_root(root, object))
+    }
+
+    /// Starts [`Comm::gather_object`].
+    #[track_caller]
+    pub fn gather_object<V: Serialize + DeserializeOwned + 'scope>(
+        &self,
+        root: usize,
+        value: &V,
+    ) -> Result<Request<'scope, Option<Vec<V>>>> {
+        let task = Uneven::objects([value]).task(&self.comm, Gather, root);
+        self.start(CallSite::here("start_gather_object"), task, at_root(object))
+    }
+
+    /// Starts [`Comm::scatter_object`].
+    #[track_caller]
+    pub fn scatter_object<V: Serialize + DeserializeOwned + 'scope>(
+        &self,
+        root: usize,
+        values: &[V],
+    ) -> Result<Request<'scope, V>> {
+        let task = Uneven::objects(values).task(&self.comm, Scatter, root);
+        self.start(CallSite::here("start_scatter_object"), task, from_root(root, object))
+    }
+
+    /// Starts [`Comm::allgather_object`].
+    #[track_caller]
+    pub fn allgather_object<V: Serialize + DeserializeOwned + 'scope>(
+        &self,
+        value: &V,
+    ) -> Result<Request<'scope, Vec<V>>> {
+        let task = Uneven::objects([value]).task(&self.comm, Allgather, 0);
+        self.start(CallSite::here("start_allgather_object"), task, from_each(object))
+    }
+
+    /// Starts [`Comm::alltoall_object`].
+    #[track_caller]
+    pub fn alltoall_object<V: Serialize + DeserializeOwned + 'scope>(
+        &self,
+        values: &[V],
+    ) -> Result<Request<'scope, Vec<V>>> {
+        let task = Uneven::objects(values).task(&self.comm, Alltoall, 0);
+        self.start(CallSite::here("start_alltoall_object"), task, from_each(object))
+    }
+}

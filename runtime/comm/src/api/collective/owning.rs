@@ -1,0 +1,163 @@
+//! Collectives on vectors that their request owns, for any executor.
+
+#![allow(unsafe_code)]
+
+use tierlink_collectives::Operation::*;
+
+use super::even::Even;
+use crate::api::values::owned;
+use crate::api::{Comm, Request};
+use crate::element::Element;
+use crate::engine::task::{Operator, Task};
+use crate::error::{CallSite, Result};
+use crate::memory::{Span, SpanMut};
+use crate::op::Op;
+
+/// # Async collectives
+///
+/// Each starts when it is called, not when it is first polled, and so takes its place in the communicator's order
+/// then. Several can be in flight at once.
+impl Comm {
+    /// Starts [`barrier`](Self::barrier).
+    #[track_caller]
+    pub fn barrier_async(&self) -> Request<'static, ()> {
+        self.launch(CallSite::here("barrier_async"), Even::barrier(self), None, |_, _| Ok(()))
+    }
+
+    /// Starts [`broadcast`](Self::broadcast). The buffer has the same length on every rank.
+    #[track_caller]
+    pub fn broadcast_async<T: Element>(&self, root: usize, buffer: Vec<T>) -> Request<'static, Vec<T>> {
+        self.own(
+            CallSite::here("broadcast_async"),
+            Even::of::<T>(Broadcast).root(root),
+            None,
+            buffer,
+            |all| all,
+        )
+    }
+
+    /// Starts [`reduce`](Self::reduce), and gives the result at the root.
+    #[track_caller]
+    pub fn reduce_async<T: Element>(
+        &self,
+        root: usize,
+        buffer: Vec<T>,
+        op: impl Op<T> + 'static,
+    ) -> Request<'static, Option<Vec<T>>> {
+        let (reduce, is_root) =
+            (Even::of::<T>(Reduce).root(root).with(Operator::owned(op)), self.rank() == root);
+        self.own(CallSite::here("reduce_async"), reduce, None, buffer, move |result| {
+            is_root.then_some(result)
+        })
+    }
+
+    /// Starts [`allreduce`](Self::allreduce).
+    ///
+    /// ```
+    /// async fn average(world: &tierlink::Comm, gradient: Vec<f32>) -> tierlink::Result<Vec<f32>> {
+    ///     let sum = world.allreduce_async(gradient, tierlink::Sum).await?;
+    ///     Ok(sum.into_iter().map(|sum| sum / world.size() as f32).collect())
+    /// }
+    /// ```
+    #[track_caller]
+    pub fn allreduce_async<T: Element>(
+        &self,
+        buffer: Vec<T>,
+        op: impl Op<T> + 'static,
+    ) -> Request<'static, Vec<T>> {
+        let allreduce = Even::of::<T>(Allreduce).with(Operator::owned(op));
+        self.own(CallSite::here("allreduce_async"), allreduce, None, buffer, |result| result)
+    }
+
+    /// Starts [`scan`](Self::scan).
+    #[track_caller]
+    pub fn scan_async<T: Element>(
+        &self,
+        buffer: Vec<T>,
+        op: impl Op<T> + 'static,
+    ) -> Request<'static, Vec<T>> {
+        let scan = Even::of::<T>(Scan).with(Operator::owned(op));
+        self.own(CallSite::here("scan_async"), scan, None, buffer, |result| result)
+    }
+
+    /// Starts [`exclusive_scan`](Self::exclusive_scan), and gives a result on every rank but 0.
+    #[track_caller]
+    pub fn exclusive_scan_async<T: Element>(
+        &self,
+        buffer: Vec<T>,
+        op: impl Op<T> + 'static,
+    ) -> Request<'static, Option<Vec<T>>> {
+        let (scan, has_result) = (Even::of::<T>(ExclusiveScan).with(Operator::owned(op)), self.rank() > 0);
+        self.own(CallSite::here("exclusive_scan_async"), scan, None, buffer, move |result| {
+            has_result.then_some(result)
+        })
+    }
+
+    /// Starts [`reduce_scatter_into`](Self::reduce_scatter_into), and gives this rank's block.
+    #[track_caller]
+    pub fn reduce_scatter_async<T: Element>(
+        &self,
+        input: Vec<T>,
+        op: impl Op<T> + 'static,
+    ) -> Request<'static, Vec<T>> {
+        let reduce_scatter = Even::of::<T>(ReduceScatter).with(Operator::owned(op));
+        let output = bytemuck::zeroed_vec(input.len() / self.size());
+        self.own(CallSite::here("reduce_scatter_async"), reduce_scatter, Some(input), output, |block| block)
+    }
+
+    /// Starts [`gather`](Self::gather).
+    #[track_caller]
+    pub fn gather_async<T: Element>(&self, root: usize, input: Vec<T>) -> Request<'static, Option<Vec<T>>> {
+        let (gather, is_root) = (Even::of::<T>(Gather).root(root), self.rank() == root);
+        let output = bytemuck::zeroed_vec(if is_root { input.len() * self.size() } else { 0 });
+        self.own(CallSite::here("gather_async"), gather, Some(input), output, move |all| {
+            is_root.then_some(all)
+        })
+    }
+
+    /// Starts [`scatter_into`](Self::scatter_into), and gives this rank's block of `block_len` elements.
+    #[track_caller]
+    pub fn scatter_async<T: Element>(
+        &self,
+        root: usize,
+        input: Vec<T>,
+        block_len: usize,
+    ) -> Request<'static, Vec<T>> {
+        let (scatter, output) = (Even::of::<T>(Scatter).root(root), bytemuck::zeroed_vec(block_len));
+        self.own(CallSite::here("scatter_async"), scatter, Some(input), output, |block| block)
+    }
+
+    /// Starts [`allgather`](Self::allgather).
+    #[track_caller]
+    pub fn allgather_async<T: Element>(&self, input: Vec<T>) -> Request<'static, Vec<T>> {
+        let output = bytemuck::zeroed_vec(input.len() * self.size());
+        self.own(CallSite::here("allgather_async"), Even::of::<T>(Allgather), Some(input), output, |all| all)
+    }
+
+    /// Starts [`alltoall_into`](Self::alltoall_into), and gives the output.
+    #[track_caller]
+    pub fn alltoall_async<T: Element>(&self, input: Vec<T>) -> Request<'static, Vec<T>> {
+        let output = bytemuck::zeroed_vec(input.len());
+        self.own(CallSite::here("alltoall_async"), Even::of::<T>(Alltoall), Some(input), output, |all| all)
+    }
+
+    /// Starts a collective on vectors that the engine keeps until it is done. With no `input`, it is in place.
+    fn own<T: Element, O>(
+        &self,
+        call: CallSite,
+        even: Even<'static>,
+        input: Option<Vec<T>>,
+        mut output: Vec<T>,
+        finish: impl FnOnce(Vec<T>) -> O + Send + 'static,
+    ) -> Request<'static, O> {
+        let task: Result<Task<'_>> = match &input {
+            Some(input) => even.apart(self, Span::of(input), SpanMut::of(&mut output)),
+            None => even.in_place(self, SpanMut::of(&mut output)),
+        };
+        // SAFETY: the vectors go to the engine with the task, and moving them does not move their elements.
+        let task = task.map(|task| unsafe { task.lend() });
+        self.launch(call, task, Some(Box::new((input, output))), |_, outcome| {
+            owned::<(Option<Vec<T>>, Vec<T>)>(outcome).map(|(_, output)| finish(output))
+        })
+    }
+}

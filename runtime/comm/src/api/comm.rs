@@ -1,0 +1,213 @@
+//! The communicator: who its ranks are, and where.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::time::Duration;
+
+use rustix::time::{ClockId, clock_gettime};
+use tierlink_collectives::{Algorithm, Operation};
+use tierlink_topology::{Figures, Location, Topology};
+
+use crate::control::Session;
+use crate::driver::Driver;
+use crate::engine::Mail;
+use crate::error::{Error, Result};
+use crate::group::Group;
+use crate::net::{LinkKind, Net};
+
+/// What all the communicators of one rank share.
+pub(crate) struct Rank {
+    pub driver: Arc<Driver>,
+    pub session: Session,
+    pub net: Arc<Net>,
+    pub contexts_reserved: AtomicU32,
+}
+
+/// An ordered group of ranks with a space of messages of its own.
+///
+/// Clones are the same communicator, and any thread may use one. All ranks must call a communicator's
+/// collectives in the same order, so threads that call collectives at once need a [`duplicate`](Self::duplicate) each.
+///
+/// # Errors
+/// Every call that communicates can fail in these ways, beyond those that it names:
+///
+/// | [`ErrorKind`](crate::ErrorKind) | when |
+/// | --- | --- |
+/// | `InvalidArgument` | a rank is out of range, or a buffer has the wrong length |
+/// | `Mismatch` | ranks disagree on a type, a length or a collective; after the last, every call fails |
+/// | `RankLost`, `Revoked` | see [`shrink`](Self::shrink) |
+/// | `JobEnded` | another rank has failed, or the job is deadlocked |
+///
+/// After an error, what a call's output buffer holds is unspecified.
+#[derive(Clone)]
+pub struct Comm {
+    pub(super) inner: Arc<Inner>,
+    pub(super) algorithm: Option<&'static str>,
+}
+
+pub(super) struct Inner {
+    pub rank: Arc<Rank>,
+    pub context: u64,
+    pub group: Arc<Group>,
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        // By mail, since an operator that holds a communicator may be dropped under the engine's lock.
+        self.rank.driver.post(Mail::ContextDropped(self.context));
+    }
+}
+
+impl Comm {
+    pub(crate) fn world(rank: Arc<Rank>) -> Self {
+        let group = Group::new((0..rank.session.placement().size()).collect(), rank.session.rank());
+        Self::open(rank, 0, group)
+    }
+
+    pub(super) fn open(rank: Arc<Rank>, context: u64, group: Group) -> Self {
+        let group = Arc::new(group);
+        rank.driver.lock().core.open_context(context, group.clone());
+        Self { inner: Arc::new(Inner { rank, context, group }), algorithm: None }
+    }
+
+    /// This rank's number, from 0.
+    #[inline]
+    pub fn rank(&self) -> usize {
+        self.inner.group.own_rank()
+    }
+
+    /// The number of ranks.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.inner.group.members().len()
+    }
+
+    /// A rank's number in the whole job, which is the one that error messages give.
+    ///
+    /// # Panics
+    /// If there is no such rank. So do the other methods that ask about a rank.
+    #[inline]
+    #[track_caller]
+    pub fn world_rank(&self, rank: usize) -> usize {
+        self.inner.group.members()[rank]
+    }
+
+    /// A rank's site, cluster and node.
+    #[track_caller]
+    pub fn location(&self, rank: usize) -> Location<'_> {
+        self.session().placement().location(self.world_rank(rank))
+    }
+
+    /// The latency and bandwidth between two ranks, by the topology.
+    #[track_caller]
+    pub fn figures(&self, a: usize, b: usize) -> Figures {
+        self.session().placement().figures(self.world_rank(a), self.world_rank(b))
+    }
+
+    /// The machines that the job runs on.
+    pub fn topology(&self) -> &Topology {
+        self.session().placement().topology()
+    }
+
+    /// The kind of link that carries messages to a rank, or would be tried first.
+    #[track_caller]
+    pub fn link_to(&self, rank: usize) -> LinkKind {
+        self.inner.rank.net.link_kind(self.world_rank(rank))
+    }
+
+    /// The bytes of data, without headers, that this rank has sent to that one on any communicator.
+    #[track_caller]
+    pub fn bytes_sent_to(&self, rank: usize) -> u64 {
+        self.driver().lock().core.bytes_sent_to(self.world_rank(rank))
+    }
+
+    /// The time on a clock that the ranks of the job share, as well as their offsets are known.
+    pub fn clock(&self) -> Duration {
+        let now = clock_gettime(ClockId::Monotonic);
+        let nanoseconds = now.tv_sec * 1_000_000_000 + now.tv_nsec + self.session().clock_offset();
+        Duration::from_nanos(nanoseconds.try_into().unwrap_or(0))
+    }
+
+    /// The same communicator, running each collective that has an algorithm of this name with that one. All
+    /// ranks must ask for the same. `tierlink explain` lists the names.
+    ///
+    /// # Errors
+    /// If no collective has such an algorithm.
+    pub fn with_algorithm(&self, name: &str) -> Result<Self> {
+        if let Some(algorithm) =
+            Operation::ALL.into_iter().find_map(|operation| Algorithm::named(operation, name))
+        {
+            // "flat" is another algorithm for each operation, so the alias itself is kept.
+            let name = if name == algorithm.name() { algorithm.name() } else { "flat" };
+            return Ok(Self { algorithm: Some(name), ..self.clone() });
+        }
+        let mut known: Vec<_> =
+            Operation::ALL.into_iter().flat_map(Algorithm::all).map(|known| known.name()).collect();
+        known.sort_unstable();
+        known.dedup();
+        Err(Error::invalid(format!("there is no algorithm {name:?}; there are flat, {}", known.join(", "))))
+    }
+
+    /// Names the time until the result is dropped, in the job's trace. It costs nothing without a trace.
+    pub fn region(&self, name: &str) -> Region<'_> {
+        let is_traced = self.session().settings().trace_dir.is_some();
+        if is_traced && let Some(recorder) = &mut self.driver().lock().core.recorder {
+            recorder.begin_region(name);
+        }
+        Region(is_traced.then_some(self))
+    }
+
+    /// Tells whoever launched the job how far it has come, by a measure of the program's choice.
+    pub fn report_progress(&self, name: &str, value: f64) {
+        self.session().sense(name.to_owned(), value);
+    }
+
+    #[inline(always)]
+    pub(super) fn driver(&self) -> &Driver {
+        &self.inner.rank.driver
+    }
+
+    pub(super) fn session(&self) -> &Session {
+        &self.inner.rank.session
+    }
+
+    pub(crate) fn shared_rank(&self) -> Arc<Rank> {
+        self.inner.rank.clone()
+    }
+
+    /// A rank in words, for an error.
+    pub(super) fn who(&self, rank: usize) -> String {
+        format!("rank {} ({})", self.world_rank(rank), self.location(rank))
+    }
+
+    /// The world rank behind a rank that the program named.
+    #[inline(always)]
+    pub(super) fn member(&self, rank: usize) -> Result<usize> {
+        let member = self.inner.group.members().get(rank).copied();
+        member.ok_or_else(|| {
+            Error::invalid(format!("there is no rank {rank} in a communicator of {}", self.size()))
+        })
+    }
+}
+
+impl fmt::Debug for Comm {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Comm").field("rank", &self.rank()).field("size", &self.size()).finish_non_exhaustive()
+    }
+}
+
+/// A named stretch of the trace, from [`Comm::region`] until this is dropped.
+#[derive(Debug)]
+#[must_use = "the region ends when this is dropped"]
+pub struct Region<'a>(Option<&'a Comm>);
+
+impl Drop for Region<'_> {
+    fn drop(&mut self) {
+        if let Some(comm) = self.0
+            && let Some(recorder) = &mut comm.driver().lock().core.recorder
+        {
+            recorder.end_region();
+        }
+    }
+}

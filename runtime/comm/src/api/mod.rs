@@ -1,0 +1,20 @@
+//! What programs call. Each method checks its arguments, describes a task, and hands that to the engine in one
+//! of three ways: blocking, in a scope, or owning its buffers.
+
+mod cartesian;
+mod collective;
+mod comm;
+mod point_to_point;
+mod recovery;
+mod request;
+mod scope;
+mod split;
+mod status;
+mod values;
+
+pub use cartesian::Cartesian;
+pub(crate) use comm::Rank;
+pub use comm::{Comm, Region};
+pub use request::{Request, wait_all, wait_any};
+pub use scope::Scope;
+pub use status::{Any, Probed, Source, Status, Tag};

@@ -1,0 +1,336 @@
+//! Messages from one rank to another.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::values::{decode, encode, owned};
+use super::{Comm, Probed, Request, Scope, Source, Status, Tag};
+use crate::element::{Element, ElementType};
+use crate::engine::task::{self, Filter, Outcome, Receive, Sink, Task};
+use crate::engine::{Awaited, Core};
+use crate::error::{CallSite, Result};
+use crate::memory::{Payload, Span, SpanMut, allocate};
+
+/// # Point to point
+///
+/// A receive names a source and a tag, either of which may be [`Any`](super::Any), and gets the earliest message
+/// that fits. Messages from one rank on one communicator never overtake each other.
+impl Comm {
+    /// Sends `data`, and returns once it may be changed again. A large message, or one past the receiver's
+    /// budget for unexpected messages, first waits for its receive.
+    ///
+    /// ```
+    /// # tierlink::testing::World::flat(2).run(|world| {
+    /// if world.rank() == 0 {
+    ///     world.send(1, 7, &[1.0, 2.0])?;
+    /// } else {
+    ///     let (data, status) = world.recv::<f64>(tierlink::Any, 7)?;
+    ///     assert_eq!((data, status.source()), (vec![1.0, 2.0], 0));
+    /// }
+    /// # Ok(()) });
+    /// ```
+    #[track_caller]
+    #[inline]
+    pub fn send<T: Element>(&self, to: usize, tag: u32, data: &[T]) -> Result<()> {
+        self.send_now(CallSite::here("send"), self.sending(to, tag, ElementType::of::<T>(), borrowed(data)))
+    }
+
+    /// Sends `data`, and returns only once a receive has matched it.
+    #[track_caller]
+    pub fn send_sync<T: Element>(&self, to: usize, tag: u32, data: &[T]) -> Result<()> {
+        self.send_now(CallSite::here("send_sync"), self.sending_sync(to, tag, data))
+    }
+
+    /// Sends any value that serde can serialise.
+    #[track_caller]
+    pub fn send_object<V: Serialize + ?Sized>(&self, to: usize, tag: u32, value: &V) -> Result<()> {
+        self.send_now(CallSite::here("send_object"), self.sending_object(to, tag, value))
+    }
+
+    /// Receives a message into the start of `buffer`.
+    ///
+    /// # Errors
+    /// If the message is longer than the buffer or has another element type. It is then used up.
+    #[track_caller]
+    #[inline]
+    pub fn recv_into<T: Element>(
+        &self,
+        from: impl Into<Source>,
+        tag: impl Into<Tag>,
+        buffer: &mut [T],
+    ) -> Result<Status> {
+        let task = self.receiving::<T>(from.into(), tag.into(), Sink::Buffer(SpanMut::of(buffer)));
+        self.receive_now(CallSite::here("recv_into"), task).map(|message| status::<T>(message))
+    }
+
+    /// Receives a message of any length.
+    ///
+    /// # Errors
+    /// If the message has another element type. It is then used up.
+    #[track_caller]
+    pub fn recv<T: Element>(&self, from: impl Into<Source>, tag: impl Into<Tag>) -> Result<(Vec<T>, Status)> {
+        let task = self.receiving::<T>(from.into(), tag.into(), Sink::Fresh(allocate::<T>));
+        self.perform(CallSite::here("recv"), task.map(Task::Receive), Self::received_vector)
+    }
+
+    /// Receives what [`send_object`](Self::send_object) sent.
+    ///
+    /// # Errors
+    /// If the message is no object, or does not decode as a `V`.
+    #[track_caller]
+    pub fn recv_object<V: DeserializeOwned>(
+        &self,
+        from: impl Into<Source>,
+        tag: impl Into<Tag>,
+    ) -> Result<(V, Status)> {
+        self.perform(
+            CallSite::here("recv_object"),
+            self.receiving_object(from.into(), tag.into()),
+            Self::received_object,
+        )
+    }
+
+    /// Sends and receives at once, so that ranks which all do so cannot block each other.
+    ///
+    /// # Errors
+    /// As [`recv_into`](Self::recv_into).
+    #[track_caller]
+    pub fn send_recv<T: Element>(
+        &self,
+        to: usize,
+        send_tag: u32,
+        data: &[T],
+        from: impl Into<Source>,
+        recv_tag: impl Into<Tag>,
+        buffer: &mut [T],
+    ) -> Result<Status> {
+        let (call, from, recv_tag) = (CallSite::here("send_recv"), from.into(), recv_tag.into());
+        self.scope_at(call, |s| {
+            let receive = s.start_exchange(call, (to, send_tag, data), (from, recv_tag, buffer))?;
+            receive.wait_at(call.named("wait")).map(|(_, status)| status)
+        })
+    }
+
+    /// Waits for a message that fits, and describes it without receiving it.
+    #[track_caller]
+    pub fn probe(&self, from: impl Into<Source>, tag: impl Into<Tag>) -> Result<Probed> {
+        let (call, context) = (CallSite::here("probe"), self.inner.context);
+        let filter = self.filter(from.into(), tag.into()).map_err(|error| error.at(call))?;
+        let mut turn = self.driver().enter(call);
+        loop {
+            let mut found = Ok(None);
+            let is_answered = |core: &mut Core| {
+                found = core.probe(context, filter);
+                !matches!(found, Ok(None))
+            };
+            turn.wait(None, || Awaited::Probe { context, filter }, is_answered);
+            if let Some(message) = found.map_err(|error| error.at(call))? {
+                return Ok(self.probed(&message));
+            }
+        }
+    }
+
+    /// Describes the message that a receive would get now, if there is one.
+    #[track_caller]
+    pub fn try_probe(&self, from: impl Into<Source>, tag: impl Into<Tag>) -> Result<Option<Probed>> {
+        let call = CallSite::here("try_probe");
+        let found = self.filter(from.into(), tag.into()).and_then(|filter| {
+            let mut turn = self.driver().enter(call);
+            turn.progress();
+            turn.core.probe(self.inner.context, filter)
+        });
+        Ok(found.map_err(|error| error.at(call))?.map(|message| self.probed(&message)))
+    }
+
+    /// Starts [`send`](Self::send) on a vector that the request owns.
+    #[track_caller]
+    pub fn send_async<T: Element>(&self, to: usize, tag: u32, data: Vec<T>) -> Request<'static, ()> {
+        let send = self.sending(to, tag, ElementType::of::<T>(), Payload::of_vector(data));
+        self.launch(CallSite::here("send_async"), send.map(Task::Send), None, |_, _| Ok(()))
+    }
+
+    /// Starts [`send_object`](Self::send_object).
+    #[track_caller]
+    pub fn send_object_async<V: Serialize + ?Sized>(
+        &self,
+        to: usize,
+        tag: u32,
+        value: &V,
+    ) -> Request<'static, ()> {
+        let send = self.sending_object(to, tag, value);
+        self.launch(CallSite::here("send_object_async"), send.map(Task::Send), None, |_, _| Ok(()))
+    }
+
+    /// Starts [`recv`](Self::recv).
+    #[track_caller]
+    #[must_use = "dropping the request cancels the receive"]
+    pub fn recv_async<T: Element>(
+        &self,
+        from: impl Into<Source>,
+        tag: impl Into<Tag>,
+    ) -> Request<'static, (Vec<T>, Status)> {
+        let task = self.receiving::<T>(from.into(), tag.into(), Sink::Fresh(allocate::<T>));
+        self.launch(CallSite::here("recv_async"), task.map(Task::Receive), None, Self::received_vector)
+    }
+
+    /// Starts [`recv_object`](Self::recv_object).
+    #[track_caller]
+    #[must_use = "dropping the request cancels the receive"]
+    pub fn recv_object_async<V: DeserializeOwned + 'static>(
+        &self,
+        from: impl Into<Source>,
+        tag: impl Into<Tag>,
+    ) -> Request<'static, (V, Status)> {
+        let task = self.receiving_object(from.into(), tag.into());
+        self.launch(CallSite::here("recv_object_async"), task, None, Self::received_object)
+    }
+}
+
+impl<'scope> Scope<'scope, '_> {
+    /// Starts [`Comm::send`].
+    #[track_caller]
+    #[inline]
+    pub fn send<T: Element>(&self, to: usize, tag: u32, data: &'scope [T]) -> Result<Request<'scope, ()>> {
+        self.start_send(
+            CallSite::here("start_send"),
+            self.comm.sending(to, tag, ElementType::of::<T>(), borrowed(data)),
+        )
+    }
+
+    /// Starts [`Comm::send_sync`].
+    #[track_caller]
+    pub fn send_sync<T: Element>(
+        &self,
+        to: usize,
+        tag: u32,
+        data: &'scope [T],
+    ) -> Result<Request<'scope, ()>> {
+        self.start_send(CallSite::here("start_send_sync"), self.comm.sending_sync(to, tag, data))
+    }
+
+    /// Starts [`Comm::recv_into`].
+    #[track_caller]
+    #[inline]
+    pub fn recv_into<T: Element>(
+        &self,
+        from: impl Into<Source>,
+        tag: impl Into<Tag>,
+        buffer: &'scope mut [T],
+    ) -> Result<Request<'scope, (&'scope mut [T], Status)>> {
+        self.start_receive(CallSite::here("start_recv_into"), from.into(), tag.into(), buffer)
+    }
+
+    /// Starts a send and a receive, and returns the receive.
+    pub(super) fn start_exchange<T: Element>(
+        &self,
+        call: CallSite,
+        (to, send_tag, data): (usize, u32, &'scope [T]),
+        (from, recv_tag, buffer): (Source, Tag, &'scope mut [T]),
+    ) -> Result<Request<'scope, (&'scope mut [T], Status)>> {
+        let receive = self.start_receive(call.named("start_recv_into"), from, recv_tag, buffer)?;
+        let send = self.comm.sending(to, send_tag, ElementType::of::<T>(), borrowed(data));
+        self.start_send(call.named("start_send"), send)?;
+        Ok(receive)
+    }
+
+    fn start_send(&self, call: CallSite, send: Result<task::Send<'scope>>) -> Result<Request<'scope, ()>> {
+        self.start(call, send.map(Task::Send), |_, _| Ok(()))
+    }
+
+    #[inline]
+    fn start_receive<T: Element>(
+        &self,
+        call: CallSite,
+        from: Source,
+        tag: Tag,
+        buffer: &'scope mut [T],
+    ) -> Result<Request<'scope, (&'scope mut [T], Status)>> {
+        let describe = |into| self.comm.receiving::<T>(from, tag, Sink::Buffer(into)).map(Task::Receive);
+        self.start_on(call, buffer, describe, |comm, buffer, outcome| {
+            (buffer, status::<T>(comm.probed(&outcome)))
+        })
+    }
+}
+
+#[inline(always)]
+fn borrowed<T: Element>(data: &[T]) -> Payload<'_> {
+    Payload::borrowed(Span::of(data))
+}
+
+#[inline(always)]
+fn status<T: Element>(message: Probed) -> Status {
+    Status { message, len: message.len_as::<T>() }
+}
+
+impl Comm {
+    #[inline(always)]
+    fn sending<'a>(
+        &self,
+        to: usize,
+        tag: u32,
+        element: ElementType,
+        payload: Payload<'a>,
+    ) -> Result<task::Send<'a>> {
+        Ok(task::Send { peer: self.member(to)?, tag, element, payload, synchronous: false })
+    }
+
+    fn sending_sync<'a, T: Element>(&self, to: usize, tag: u32, data: &'a [T]) -> Result<task::Send<'a>> {
+        Ok(task::Send { synchronous: true, ..self.sending(to, tag, ElementType::of::<T>(), borrowed(data))? })
+    }
+
+    fn sending_object<V: Serialize + ?Sized>(
+        &self,
+        to: usize,
+        tag: u32,
+        value: &V,
+    ) -> Result<task::Send<'static>> {
+        self.sending(to, tag, ElementType::OBJECT, encode(value)?)
+    }
+
+    fn send_now(&self, call: CallSite, send: Result<task::Send<'_>>) -> Result<()> {
+        let sent = send.and_then(|send| {
+            let mut turn = self.driver().enter(call);
+            if turn.send_at_once(self.inner.context, &send) {
+                return Ok(());
+            }
+            self.run_task(turn, call, Task::Send(send)).map(drop)
+        });
+        sent.map_err(|error| error.at(call))
+    }
+
+    #[inline(always)]
+    fn filter(&self, Source(source): Source, Tag(tag): Tag) -> Result<Filter> {
+        Ok(Filter { source: source.map(|source| self.member(source)).transpose()?, tag })
+    }
+
+    #[inline(always)]
+    fn receiving<'a, T: Element>(&self, from: Source, tag: Tag, sink: Sink<'a>) -> Result<Receive<'a>> {
+        Ok(Receive { filter: self.filter(from, tag)?, element: ElementType::of::<T>(), sink })
+    }
+
+    fn receiving_object(&self, from: Source, tag: Tag) -> Result<Task<'static>> {
+        let receive = self.receiving::<u8>(from, tag, Sink::Fresh(allocate::<u8>))?;
+        Ok(Task::Receive(Receive { element: ElementType::OBJECT, ..receive }))
+    }
+
+    fn receive_now(&self, call: CallSite, receive: Result<Receive<'_>>) -> Result<Probed> {
+        self.perform(call, receive.map(Task::Receive), |comm, outcome| Ok(comm.probed(&outcome)))
+    }
+
+    #[inline(always)]
+    fn probed(&self, outcome: &Outcome) -> Probed {
+        // Only members know a communicator's context.
+        let source = self.inner.group.rank_of(outcome.source).unwrap_or(outcome.source);
+        Probed { source, tag: outcome.tag, bytes: outcome.bytes }
+    }
+
+    fn received_vector<T: Element>(&self, outcome: Outcome) -> Result<(Vec<T>, Status)> {
+        let status = status::<T>(self.probed(&outcome));
+        Ok((owned(outcome)?, status))
+    }
+
+    fn received_object<V: DeserializeOwned>(&self, outcome: Outcome) -> Result<(V, Status)> {
+        let (bytes, status) = self.received_vector::<u8>(outcome)?;
+        Ok((decode(&bytes, || format!("the object from {}", self.who(status.source())))?, status))
+    }
+}

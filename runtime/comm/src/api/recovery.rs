@@ -1,0 +1,82 @@
+//! Going on after ranks are lost.
+
+use super::Comm;
+use super::request::collect;
+use super::values::owned;
+use crate::engine::Agreed;
+use crate::error::{CallSite, Result};
+
+/// # Surviving losses
+///
+/// In a job that has asked to [survive losses](crate::Options::survive_losses), a call that needs a lost rank fails
+/// with [`RankLost`](crate::ErrorKind::RankLost). A collective needs every member. A receive from any source
+/// fails once for each loss. Ranks may notice at different calls, so the one that does revokes the communicator,
+/// and then all shrink it:
+///
+/// ```
+/// use tierlink::{ErrorKind, Sum, testing};
+///
+/// let counts = testing::World::flat(4).survive_losses().try_run(|world| {
+///     if world.rank() == 0 {
+///         return Err(testing::crash(world));
+///     }
+///     let mut comm = world.clone();
+///     loop {
+///         let mut count = [1];
+///         let result = comm.allreduce(&mut count, Sum);
+///         match &result {
+///             Err(error) if matches!(error.kind(), ErrorKind::RankLost | ErrorKind::Revoked) => comm.revoke(),
+///             other => other.clone()?,
+///         }
+///         if comm.agree(result.is_ok())? {
+///             return Ok(count[0]);
+///         }
+///         comm = comm.shrink()?;
+///     }
+/// });
+/// assert!(counts[1..].iter().all(|count| matches!(count, Ok(3))));
+/// ```
+impl Comm {
+    /// The ranks of this communicator that this rank knows to be lost, in ascending order.
+    #[track_caller]
+    pub fn lost_ranks(&self) -> Vec<usize> {
+        let mut turn = self.driver().enter(CallSite::here("lost_ranks"));
+        turn.progress();
+        let mut lost: Vec<usize> =
+            turn.core.lost_ranks().filter_map(|lost| self.inner.group.rank_of(lost)).collect();
+        lost.sort_unstable();
+        lost
+    }
+
+    /// Makes every call on this communicator fail, on every rank and from now on, but for
+    /// [`agree`](Self::agree) and [`shrink`](Self::shrink). Any one rank can do this.
+    #[track_caller]
+    pub fn revoke(&self) {
+        self.driver().enter(CallSite::here("revoke")).core.revoke(self.inner.context);
+        self.session().revoke(self.inner.context);
+    }
+
+    /// Whether every rank that is still there says yes. All of them get the same answer, whatever is lost
+    /// meanwhile, and afterwards know of the losses before it. It takes a round trip to the launcher.
+    #[track_caller]
+    pub fn agree(&self, yes: bool) -> Result<bool> {
+        Ok(self.agreement(CallSite::here("agree"), yes.into())?.all == 1)
+    }
+
+    /// A communicator of the ranks that are still there, in the same order and the same on all of them.
+    #[track_caller]
+    pub fn shrink(&self) -> Result<Self> {
+        let Agreed { max: context, lost, .. } =
+            self.agreement(CallSite::here("shrink"), self.reserve_context()?)?;
+        let survivors = self.inner.group.members().iter().copied().filter(|member| !lost.contains(member));
+        self.sub_communicator(context, survivors.collect())
+    }
+
+    fn agreement(&self, call: CallSite, value: u64) -> Result<Agreed> {
+        let mut turn = self.driver().enter(call);
+        let (request, round) =
+            turn.core.start_agreement(call, self.inner.context).map_err(|error| error.at(call))?;
+        self.session().agree(self.inner.context, round, self.inner.group.members(), value);
+        owned(collect(&mut turn, request)?)
+    }
+}

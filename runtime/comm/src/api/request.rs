@@ -1,0 +1,264 @@
+//! Waiting for tasks: at once in a blocking call, or later through a [`Request`].
+
+#![allow(unsafe_code)]
+
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+
+use super::Comm;
+use crate::driver::Turn;
+use crate::engine::task::{Outcome, Task};
+use crate::engine::{Awaited, Core, RequestId};
+use crate::error::{CallSite, Error, Result};
+use crate::memory::Owned;
+
+/// Turns what the engine leaves into what the program gets.
+type Finish<'a, O> = Box<dyn FnOnce(&Comm, Outcome) -> Result<O> + Send + 'a>;
+
+impl Comm {
+    /// A blocking call: runs the task to its end.
+    #[inline(always)]
+    pub(super) fn perform<O>(
+        &self,
+        call: CallSite,
+        task: Result<Task<'_>>,
+        finish: impl FnOnce(&Self, Outcome) -> Result<O>,
+    ) -> Result<O> {
+        let outcome = task.and_then(|task| self.run_task(self.driver().enter(call), call, task));
+        outcome.and_then(|outcome| finish(self, outcome)).map_err(|error| error.at(call))
+    }
+
+    #[inline(always)]
+    pub(super) fn run_task(&self, mut turn: Turn<'_>, call: CallSite, task: Task<'_>) -> Result<Outcome> {
+        // SAFETY: the request is finished or cancelled before this frame ends, even by a panic.
+        let id = turn.start(call, self.inner.context, unsafe { task.lend() }, None)?;
+        let guard = CancelOnPanic { turn: &mut turn, id };
+        let outcome = collect(guard.turn, id);
+        std::mem::forget(guard);
+        outcome
+    }
+
+    /// Starts a task that owns its buffers, itself or through `kept`.
+    pub(super) fn launch<O>(
+        &self,
+        call: CallSite,
+        task: Result<Task<'static>>,
+        kept: Option<Owned>,
+        finish: impl FnOnce(&Self, Outcome) -> Result<O> + Send + 'static,
+    ) -> Request<'static, O> {
+        let id = task.and_then(|task| self.driver().enter(call).start(call, self.inner.context, task, kept));
+        Request::new(self, call, id, Holder::Itself, Box::new(finish))
+    }
+}
+
+/// Only another task's waker can panic during a wait, but a borrowed buffer must not outlast that either.
+struct CancelOnPanic<'t, 'd> {
+    turn: &'t mut Turn<'d>,
+    id: RequestId,
+}
+
+impl Drop for CancelOnPanic<'_, '_> {
+    fn drop(&mut self) {
+        self.turn.core.cancel(&[self.id]);
+    }
+}
+
+#[inline(always)]
+fn is_finished(core: &Core, id: RequestId) -> bool {
+    core.requests.pending(id).is_none()
+}
+
+fn spent() -> Error {
+    Error::invalid("this request has given its result already")
+}
+
+/// Waits for a request and takes its result.
+#[inline(always)]
+pub(super) fn collect(turn: &mut Turn<'_>, id: RequestId) -> Result<Outcome> {
+    turn.wait(None, || Awaited::Requests(vec![id]), |core| is_finished(core, id));
+    turn.core.requests.collect(id).unwrap_or_else(|| Err(spent()))
+}
+
+/// Waits until all the requests have finished, or one has failed. Their results stay with the engine.
+pub(super) fn wait_for_all(turn: &mut Turn<'_>, ids: &[RequestId]) -> Result<()> {
+    let (mut unfinished, mut failures_seen, mut failure) = (ids, 0, None);
+    let is_over = |core: &mut Core| {
+        if std::mem::replace(&mut failures_seen, core.requests.failures) != core.requests.failures {
+            failure = ids.iter().find_map(|&id| core.requests.error_of(id)).cloned();
+        }
+        unfinished = &unfinished[unfinished.iter().take_while(|&&id| is_finished(core, id)).count()..];
+        unfinished.is_empty() || failure.is_some()
+    };
+    turn.wait(None, || Awaited::Requests(ids.to_vec()), is_over);
+    failure.map_or(Ok(()), Err)
+}
+
+/// Who answers for a request that is dropped unfinished.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Holder {
+    Scope,
+    Itself,
+}
+
+/// A call that has started and will give an `O`. It makes progress whether or not anyone waits for it.
+///
+/// Get its result with [`wait`](Self::wait), or with `.await` on any executor.
+///
+/// # Cancel safety
+/// A request from a [`Scope`](super::Scope) may be dropped freely: the scope waits for it. One from an `_async`
+/// method owns its buffers, and may be dropped or leaked: a send or a collective then goes on, and a receive is
+/// cancelled, which loses a message that it has already matched. So in `select!`, use `&mut request`.
+pub struct Request<'a, O> {
+    comm: Comm,
+    call: CallSite,
+    id: Result<RequestId>,
+    holder: Holder,
+    /// `None` once the result has been given.
+    finish: Option<Finish<'a, O>>,
+}
+
+impl<'a, O> Request<'a, O> {
+    #[inline]
+    pub(super) fn new(
+        comm: &Comm,
+        call: CallSite,
+        id: Result<RequestId>,
+        holder: Holder,
+        finish: Finish<'a, O>,
+    ) -> Self {
+        Self { comm: comm.clone(), call, id, holder, finish: Some(finish) }
+    }
+
+    /// Whether [`wait`](Self::wait) would return at once.
+    #[track_caller]
+    pub fn test(&self) -> bool {
+        let Ok(id) = self.id else { return true };
+        let mut turn = self.comm.driver().enter(CallSite::here("test"));
+        is_finished(&turn.core, id) || turn.progress() && is_finished(&turn.core, id)
+    }
+
+    /// Waits for at most `timeout`, and returns whether [`wait`](Self::wait) would then return at once.
+    #[track_caller]
+    pub fn wait_timeout(&self, timeout: Duration) -> bool {
+        let Ok(id) = self.id else { return true };
+        let mut turn = self.comm.driver().enter(CallSite::here("wait"));
+        turn.wait(
+            Instant::now().checked_add(timeout),
+            || Awaited::Requests(vec![id]),
+            |core| is_finished(core, id),
+        )
+    }
+
+    /// Blocks until the call is done, and gives its result.
+    ///
+    /// # Errors
+    /// Those of the call that made this request.
+    #[track_caller]
+    pub fn wait(self) -> Result<O> {
+        self.wait_at(CallSite::here("wait"))
+    }
+
+    pub(super) fn wait_at(mut self, call: CallSite) -> Result<O> {
+        let outcome = self.id.clone().and_then(|id| collect(&mut self.comm.driver().enter(call), id));
+        self.conclude(outcome)
+    }
+
+    fn conclude(&mut self, outcome: Result<Outcome>) -> Result<O> {
+        let finish = self.finish.take().ok_or_else(spent);
+        finish.and_then(|finish| finish(&self.comm, outcome?)).map_err(|error| error.at(self.call))
+    }
+
+    /// The result of a request that is known to have finished.
+    fn take(mut self) -> Result<O> {
+        let collect =
+            |id| self.comm.driver().lock().core.requests.collect(id).unwrap_or_else(|| Err(spent()));
+        let outcome = self.id.clone().and_then(collect);
+        self.conclude(outcome)
+    }
+}
+
+impl<O> Future for Request<'_, O> {
+    type Output = Result<O>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<O>> {
+        let outcome = match &self.id {
+            Err(error) => Err(error.clone()),
+            &Ok(id) => {
+                let mut turn = self.comm.driver().enter(self.call.named("wait"));
+                turn.wait_briefly(|core| is_finished(core, id));
+                if turn.core.requests.wake_when_finished(id, context.waker()) {
+                    return Poll::Pending;
+                }
+                turn.core.requests.collect(id).unwrap_or_else(|| Err(spent()))
+            }
+        };
+        Poll::Ready(self.conclude(outcome))
+    }
+}
+
+impl<O> Drop for Request<'_, O> {
+    #[inline]
+    fn drop(&mut self) {
+        if let (Holder::Itself, Some(_), &Ok(id)) = (self.holder, &self.finish, &self.id) {
+            self.comm.driver().lock().core.detach(id);
+        }
+    }
+}
+
+impl<O> fmt::Debug for Request<'_, O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Request({} at {})", self.call.name, self.call.line())
+    }
+}
+
+/// The engine's names for requests of one rank; or the first that never started, or is another rank's.
+fn ids_of<O>(requests: &[Request<'_, O>]) -> Result<Vec<RequestId>, usize> {
+    let is_ours = |request: &Request<'_, O>| std::ptr::eq(request.comm.driver(), requests[0].comm.driver());
+    let id_of = |(index, request): (usize, &Request<'_, O>)| {
+        request.id.as_ref().ok().filter(|_| is_ours(request)).copied().ok_or(index)
+    };
+    requests.iter().enumerate().map(id_of).collect()
+}
+
+/// Waits until one of the requests is done, removes it, and returns its former index and its result. The
+/// others keep their order. `None` if there are none.
+#[track_caller]
+pub fn wait_any<O>(requests: &mut Vec<Request<'_, O>>) -> Option<(usize, Result<O>)> {
+    let ids = match ids_of(requests) {
+        Ok(ids) => ids,
+        Err(index) => return Some((index, requests.remove(index).wait())),
+    };
+    let mut finished = None;
+    let any_is_finished = |core: &mut Core| {
+        finished = ids.iter().position(|&id| is_finished(core, id));
+        finished.is_some()
+    };
+    let call = CallSite::here("wait_any");
+    requests.first()?.comm.driver().enter(call).wait(
+        None,
+        || Awaited::Requests(ids.clone()),
+        any_is_finished,
+    );
+    finished.map(|index| (index, requests.remove(index).take()))
+}
+
+/// Waits for all the requests, and returns their results in order.
+///
+/// # Errors
+/// As soon as one fails, with its error. The others are then dropped.
+#[track_caller]
+pub fn wait_all<'a, O>(requests: impl IntoIterator<Item = Request<'a, O>>) -> Result<Vec<O>> {
+    let requests: Vec<_> = requests.into_iter().collect();
+    match (ids_of(&requests), requests.first()) {
+        (Ok(ids), Some(first)) => {
+            wait_for_all(&mut first.comm.driver().enter(CallSite::here("wait_all")), &ids)?;
+            requests.into_iter().map(Request::take).collect()
+        }
+        _ => match requests.iter().find_map(|request| request.id.as_ref().err()) {
+            Some(error) => Err(error.clone()),
+            None => requests.into_iter().map(Request::wait).collect(),
+        },
+    }
+}

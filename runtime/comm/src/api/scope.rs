@@ -1,0 +1,187 @@
+//! Non-blocking calls on borrowed buffers.
+
+#![allow(unsafe_code)]
+
+use std::cell::RefCell;
+use std::fmt;
+use std::marker::PhantomData;
+
+use super::Comm;
+use super::request::{Holder, Request, wait_for_all};
+use crate::element::Element;
+use crate::engine::RequestId;
+use crate::engine::task::{Outcome, Task};
+use crate::error::{CallSite, Error, Result};
+use crate::memory::SpanMut;
+
+/// A list of requests is pruned of those already collected when it is full and at least this long.
+const PRUNED_FROM: usize = 1024;
+
+impl Comm {
+    /// Runs `body` with a [`Scope`], whose calls start at once and finish in the background. Then waits for all
+    /// of them, so that, as with [`std::thread::scope`], they can borrow from the caller.
+    ///
+    /// ```
+    /// # tierlink::testing::World::flat(3).run(|world| {
+    /// let (left, right) = ((world.rank() + 2) % 3, (world.rank() + 1) % 3);
+    /// let (edge, mut ghost) = ([world.rank()], [0]);
+    /// world.scope(|s| {
+    ///     s.recv_into(left, 7, &mut ghost)?;
+    ///     s.send(right, 7, &edge)?;
+    ///     // Compute here.
+    ///     Ok(())
+    /// })?;
+    /// assert_eq!(ghost, [left]);
+    /// # Ok(()) });
+    /// ```
+    ///
+    /// A buffer cannot be touched while a call may be using it,
+    ///
+    /// ```compile_fail,E0506
+    /// # tierlink::run(|world| {
+    /// let mut ghost = [0];
+    /// world.scope(|s| {
+    ///     std::mem::forget(s.recv_into(0, 7, &mut ghost)?);
+    ///     ghost[0] = 1;
+    ///     Ok(())
+    /// })
+    /// # });
+    /// ```
+    ///
+    /// nor be freed before the scope ends,
+    ///
+    /// ```compile_fail,E0597
+    /// # tierlink::run(|world| {
+    /// world.scope(|s| {
+    ///     let edge = vec![1.0];
+    ///     s.send(0, 7, &edge)?;
+    ///     Ok(())
+    /// })
+    /// # });
+    /// ```
+    ///
+    /// and a request cannot leave its scope:
+    ///
+    /// ```compile_fail
+    /// # tierlink::run(|world| {
+    /// let edge = [1.0];
+    /// let request = world.scope(|s| s.send(0, 7, &edge))?;
+    /// request.wait()
+    /// # });
+    /// ```
+    ///
+    /// # Errors
+    /// The error of `body`, or of the first call to fail whose result `body` has not taken. The calls that
+    /// remain are then cancelled instead of awaited, as they are if `body` panics. A cancelled message may or
+    /// may not arrive, and a cancelled collective leaves the other ranks waiting.
+    #[track_caller]
+    pub fn scope<'env, R>(
+        &self,
+        body: impl for<'scope> FnOnce(&Scope<'scope, 'env>) -> Result<R>,
+    ) -> Result<R> {
+        self.scope_at(CallSite::here("scope"), body)
+    }
+
+    pub(super) fn scope_at<'env, R>(
+        &self,
+        call: CallSite,
+        body: impl for<'scope> FnOnce(&Scope<'scope, 'env>) -> Result<R>,
+    ) -> Result<R> {
+        let started = Started { comm: self, ids: RefCell::default() };
+        let result =
+            body(&Scope { comm: self.clone(), ids: &started.ids, scope: PhantomData, env: PhantomData })?;
+        let mut turn = self.driver().enter(call.named("scope"));
+        let mut ids = started.ids.borrow_mut();
+        wait_for_all(&mut turn, &ids)?;
+        turn.core.cancel(&ids);
+        ids.clear();
+        Ok(result)
+    }
+}
+
+/// The requests of a scope. However that ends, none is left in the engine.
+struct Started<'c> {
+    comm: &'c Comm,
+    ids: RefCell<Vec<RequestId>>,
+}
+
+impl Drop for Started<'_> {
+    fn drop(&mut self) {
+        if !self.ids.get_mut().is_empty() {
+            self.comm.driver().lock().core.cancel(self.ids.get_mut());
+        }
+    }
+}
+
+/// Starts calls that borrow their buffers until the end of [`Comm::scope`].
+///
+/// Each method starts what the [`Comm`] method of its name does, and returns a [`Request`]. Waiting for that
+/// hands a mutable buffer back early. A wrong argument is an error at once, and any other comes with the result.
+pub struct Scope<'scope, 'env: 'scope> {
+    pub(super) comm: Comm,
+    ids: &'scope RefCell<Vec<RequestId>>,
+    /// Invariant, so that a borrow cannot be shortened to end before the scope does.
+    scope: PhantomData<&'scope mut &'scope ()>,
+    env: PhantomData<&'env mut &'env ()>,
+}
+
+impl<'scope, 'env> Scope<'scope, 'env> {
+    /// The same scope, for calls on another of this rank's communicators.
+    ///
+    /// # Errors
+    /// If the communicator is another rank's, which can happen where ranks are threads.
+    pub fn on(&self, comm: &Comm) -> Result<Self> {
+        match std::ptr::eq(comm.driver(), self.comm.driver()) {
+            true => Ok(Self { comm: comm.clone(), ..*self }),
+            false => Err(Error::invalid("the communicator belongs to another rank than the scope")),
+        }
+    }
+
+    #[inline]
+    pub(super) fn start<O>(
+        &self,
+        call: CallSite,
+        task: Result<Task<'scope>>,
+        finish: impl FnOnce(&Comm, Outcome) -> Result<O> + Send + 'scope,
+    ) -> Result<Request<'scope, O>> {
+        let id = task.and_then(|task| self.lend(call, task)).map_err(|error| error.at(call))?;
+        Ok(Request::new(&self.comm, call, Ok(id), Holder::Scope, Box::new(finish)))
+    }
+
+    /// As `start`, for a task that writes to `buffer`, which its request hands back.
+    #[inline]
+    pub(super) fn start_on<T: Element, O>(
+        &self,
+        call: CallSite,
+        buffer: &'scope mut [T],
+        describe: impl FnOnce(SpanMut<'scope>) -> Result<Task<'scope>>,
+        finish: impl FnOnce(&Comm, &'scope mut [T], Outcome) -> O + Send + 'scope,
+    ) -> Result<Request<'scope, O>> {
+        let (count, span) = (buffer.len(), SpanMut::of(buffer));
+        // SAFETY: this runs once, when the task has finished and the engine has let go of the view.
+        self.start(call, describe(span), move |comm, outcome| {
+            Ok(finish(comm, unsafe { span.reclaim(count) }, outcome))
+        })
+    }
+
+    #[inline]
+    fn lend(&self, call: CallSite, task: Task<'scope>) -> Result<RequestId> {
+        let mut turn = self.comm.driver().enter(call);
+        // SAFETY: the buffers are borrowed for 'scope, and before that ends the request is finished or cancelled.
+        let id = turn.start(call, self.comm.inner.context, unsafe { task.lend() }, None)?;
+        let mut ids = self.ids.borrow_mut();
+        if ids.len() == ids.capacity() && ids.len() >= PRUNED_FROM {
+            ids.retain(|&id| turn.core.requests.exists(id));
+            let kept = ids.len();
+            ids.reserve(kept);
+        }
+        ids.push(id);
+        Ok(id)
+    }
+}
+
+impl fmt::Debug for Scope<'_, '_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scope").field("comm", &self.comm).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,150 @@
+//! Drives the engine until something is done: spin, then yield, then sleep.
+
+use std::time::{Duration, Instant};
+
+use parking_lot::MutexGuard;
+
+use super::Turn;
+use crate::engine::{Awaited, Core};
+
+/// Polls between two looks at the clock, and between two looks at sockets while there are rings to poll.
+const POLLS_PER_ROUND: u32 = 32;
+/// How long a future polls before it leaves the work to the background thread, which costs two wake-ups.
+const BRIEFLY: Duration = Duration::from_micros(20);
+
+impl Turn<'_> {
+    /// Waits until `is_done`, or until the deadline, and returns which.
+    ///
+    /// `is_done` is asked again only after a change. `awaited` is asked once if the thread goes to sleep.
+    #[inline(always)]
+    pub fn wait(
+        &mut self,
+        deadline: Option<Instant>,
+        awaited: impl Fn() -> Awaited,
+        mut is_done: impl FnMut(&mut Core) -> bool,
+    ) -> bool {
+        if is_done(&mut self.core) || self.shared.patience.may_spin() && self.spin(&mut is_done).is_none() {
+            return true;
+        }
+        self.shared.waiting += 1;
+        let mut waiting = Waiting { turn: self, entry: None };
+        waiting.wait(deadline, &awaited, &mut is_done)
+    }
+
+    /// Drives the engine for a moment, and returns whether that was enough.
+    pub fn wait_briefly(&mut self, mut is_done: impl FnMut(&mut Core) -> bool) -> bool {
+        self.progress();
+        let started = Instant::now();
+        while !is_done(&mut self.core) {
+            if !self.shared.patience.may_spin() || started.elapsed() > BRIEFLY {
+                return false;
+            }
+            self.progress();
+        }
+        true
+    }
+
+    /// One round of polls. `None` if done; else whether anything happened.
+    #[inline(always)]
+    fn spin(&mut self, is_done: &mut (impl FnMut(&mut Core) -> bool + ?Sized)) -> Option<bool> {
+        let (mut seen, mut any) = (self.core.changes, false);
+        for poll in 1..=POLLS_PER_ROUND {
+            if !self.progress_on(poll % 8 == 0) {
+                std::hint::spin_loop();
+                continue;
+            }
+            any = true;
+            if std::mem::replace(&mut seen, self.core.changes) != self.core.changes && is_done(&mut self.core)
+            {
+                return None;
+            }
+        }
+        Some(any)
+    }
+
+    /// Sleeps until something may have happened, or for `timeout`.
+    pub(super) fn sleep(&mut self, timeout: Option<Duration>) {
+        let driver = self.driver;
+        if self.shared.has_sleeper {
+            self.shared.followers += 1;
+            match timeout {
+                Some(timeout) => drop(driver.followers.wait_for(&mut self.shared, timeout)),
+                None => driver.followers.wait(&mut self.shared),
+            }
+            self.shared.followers -= 1;
+            return;
+        }
+        if self.prepare_to_sleep() {
+            self.shared.has_sleeper = true;
+            MutexGuard::unlocked(&mut self.shared, || driver.poller.sleep(timeout));
+            self.shared.has_sleeper = false;
+            // This thread may be done now, and then another must watch the links.
+            driver.followers.notify_all();
+        }
+        self.stay_awake();
+    }
+}
+
+/// A call that is counted as waiting until this is dropped.
+struct Waiting<'t, 'd> {
+    turn: &'t mut Turn<'d>,
+    /// Its place among the blocked calls.
+    entry: Option<usize>,
+}
+
+impl Waiting<'_, '_> {
+    #[inline(never)]
+    fn wait(
+        &mut self,
+        deadline: Option<Instant>,
+        awaited: &dyn Fn() -> Awaited,
+        is_done: &mut dyn FnMut(&mut Core) -> bool,
+    ) -> bool {
+        let turn = &mut *self.turn;
+        let (mut seen, mut idle_since) = (turn.core.changes, Instant::now());
+        loop {
+            // Other threads must hear of what this one found, and get their turn.
+            turn.publish();
+            MutexGuard::bump(&mut turn.shared);
+            let any = turn.progress();
+            if std::mem::replace(&mut seen, turn.core.changes) != turn.core.changes && is_done(&mut turn.core)
+            {
+                return true;
+            }
+            let now = Instant::now();
+            if deadline.is_some_and(|deadline| now >= deadline) {
+                return false;
+            }
+            if any {
+                idle_since = now;
+                continue;
+            }
+            let (idle, limits) = (now - idle_since, turn.shared.patience.limits());
+            if idle < limits.spin {
+                match turn.spin(is_done) {
+                    None => return true,
+                    Some(true) => idle_since = now,
+                    Some(false) => {}
+                }
+            } else if idle < limits.yielding {
+                MutexGuard::unlocked(&mut turn.shared, std::thread::yield_now);
+                turn.shared.patience.note_yield(now.elapsed());
+            } else {
+                if let (None, None, Some(call)) = (self.entry, deadline, turn.call) {
+                    self.entry = Some(turn.shared.blocked.insert((call, awaited())));
+                }
+                turn.shared.patience.note_sleep();
+                turn.sleep(deadline.map(|deadline| deadline - now));
+            }
+        }
+    }
+}
+
+impl Drop for Waiting<'_, '_> {
+    fn drop(&mut self) {
+        self.turn.shared.waiting -= 1;
+        if let Some(entry) = self.entry {
+            self.turn.shared.blocked.remove(entry);
+        }
+    }
+}

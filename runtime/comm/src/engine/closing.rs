@@ -1,0 +1,78 @@
+//! The end of a rank's part: every message sent to it must arrive, and must have been received.
+
+use super::Core;
+use super::requests::Purpose;
+use super::signature::describe;
+use crate::element::{Amount, ElementType};
+use crate::error::{Error, ErrorKind, Result};
+use crate::frame::Class;
+
+#[derive(Default)]
+pub(super) struct Closing {
+    /// The program is done and has told the coordinator so.
+    pub has_closed: bool,
+    /// How many messages each peer has sent us, once all have closed.
+    pub expected: Option<Vec<(usize, u64)>>,
+    /// This rank has passed the closing check.
+    pub has_finished: bool,
+    /// All ranks have.
+    pub is_released: bool,
+}
+
+impl Core {
+    /// Ends the receives that the program left behind. Its sends and collectives go on.
+    pub fn give_up_receives(&mut self) {
+        let error = Error::new(ErrorKind::JobEnded, "this rank has finished");
+        self.fail_where(&error, |_, request| matches!(request.purpose, Purpose::Receive { .. }));
+    }
+
+    /// Returns how many messages went to each peer.
+    pub fn close(&mut self) -> Vec<(usize, u64)> {
+        self.closing.has_closed = true;
+        self.peers
+            .iter()
+            .map(|(rank, peer)| (rank, peer.messages.sent))
+            .filter(|&(_, sent)| sent > 0)
+            .collect()
+    }
+
+    /// Whether the envelope of every message from a live peer is here.
+    pub fn is_drained(&self) -> bool {
+        let has_arrived = |&(rank, count): &(usize, u64)| {
+            self.peers.peek(rank).map_or(count == 0, |peer| peer.is_lost || peer.messages.received >= count)
+        };
+        self.closing.expected.as_ref().is_some_and(|expected| expected.iter().all(has_arrived))
+    }
+
+    /// Fails if a message was never received. After a loss or a revocation that is to be expected.
+    pub fn check_nothing_is_left(&mut self) -> Result<()> {
+        self.check_running()?;
+        let left = self.unexpected.iter().map(|(_, held)| &held.envelope);
+        let first =
+            left.min_by_key(|envelope| (envelope.from, envelope.number)).filter(|_| !self.is_troubled);
+        let Some(envelope) = first else {
+            self.closing.has_finished = true;
+            return Ok(());
+        };
+        let (us, them, header) = (self.who(self.rank), self.who(envelope.from), envelope.header);
+        if header.class() == Class::Collective {
+            let call = describe(header.signature, None);
+            return Err(Error::mismatch(format!(
+                "{them} called {call}, but {us} finished without a matching call"
+            )));
+        }
+        let sent =
+            Amount { bytes: header.length, element: ElementType::recognise(header.signature.element, None) };
+        let others = match self.unexpected.iter().count() - 1 {
+            0 => String::new(),
+            others => format!(", nor {others} other messages"),
+        };
+        Err(Error::mismatch(format!("{them} sent {sent} with tag {}, which {us} never received{others}", {
+            header.tag
+        })))
+    }
+
+    pub fn is_released(&self) -> bool {
+        self.closing.is_released
+    }
+}

@@ -1,0 +1,103 @@
+//! Flow control: how much a rank may send to another before a receive has matched it.
+//!
+//! A message within the eager limit and the sender's credit goes at once. Any other is only announced, and
+//! its data follows when a receive has matched it. So unexpected data is bounded, and a posted receive always
+//! finds a started send.
+
+use tierlink_topology::{Level, Placement};
+
+use crate::control::{Settings, Transport};
+use crate::frame::Class;
+
+/// What a waiting message costs its receiver beyond its data.
+const BOOKKEEPING_BYTES: usize = 256;
+/// Above this, asking first through shared memory costs little beside the copy that it may save.
+const SHARED_EAGER_BYTES: usize = 64 << 10;
+const NETWORK_EAGER_BYTES: usize = 1 << 20;
+/// A message of this many bandwidth-delay products hardly notices the round trip for asking first.
+const EAGER_ROUND_TRIPS: f64 = 16.0;
+/// Collectives talk to few peers and must keep a link full, so their credit follows the link, not the budget.
+const COLLECTIVE_CREDIT: std::ops::RangeInclusive<usize> = 8 << 20..=64 << 20;
+
+/// The credit of one pair of ranks, in both directions. Both ranks work out the same allowances.
+#[derive(Debug)]
+pub(super) struct Credit {
+    eager_bytes: usize,
+    accounts: [Account; 2],
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Account {
+    allowance: usize,
+    /// What we may still send.
+    available: usize,
+    /// What the peer has used and we have not yet given back.
+    used: usize,
+    /// The part of `used` that is free again.
+    freed: usize,
+}
+
+impl Credit {
+    pub fn between(placement: &Placement, settings: &Settings, rank: usize, peer: usize) -> Self {
+        let figures = placement.figures(rank, peer);
+        let worth_asking =
+            (EAGER_ROUND_TRIPS * figures.bandwidth * 2.0 * figures.latency.as_secs_f64()) as usize;
+        let same_node = placement.shared_level(rank, peer) == Some(Level::Node);
+        let eager_bytes = match settings.transport {
+            _ if rank == peer => usize::MAX,
+            Transport::Auto if same_node => SHARED_EAGER_BYTES,
+            _ => worth_asking.max(NETWORK_EAGER_BYTES),
+        };
+        let share_of_budget = settings.unexpected_budget / (placement.size() - 1).max(1);
+        let for_collectives = worth_asking.clamp(*COLLECTIVE_CREDIT.start(), *COLLECTIVE_CREDIT.end());
+        let account = |allowance| Account { allowance, available: allowance, used: 0, freed: 0 };
+        Self { eager_bytes, accounts: [account(share_of_budget), account(for_collectives)] }
+    }
+
+    /// Whether only a lack of credit stops a message of this length from going at once.
+    #[inline(always)]
+    pub fn is_short_for(&self, class: Class, bytes: usize) -> bool {
+        bytes <= self.eager_bytes && cost(bytes) > self.accounts[class as usize].available
+    }
+
+    #[inline(always)]
+    pub fn allows(&self, class: Class, bytes: usize) -> bool {
+        bytes <= self.eager_bytes && cost(bytes) <= self.accounts[class as usize].available
+    }
+
+    /// We send a message that `allows` allowed.
+    #[inline(always)]
+    pub fn spend(&mut self, class: Class, bytes: usize) {
+        self.accounts[class as usize].available -= cost(bytes);
+    }
+
+    /// The peer gives credit back.
+    pub fn regain(&mut self, class: Class, credit: usize) {
+        let account = &mut self.accounts[class as usize];
+        account.available = account.available.saturating_add(credit).min(account.allowance);
+    }
+
+    /// An eager message arrives. Returns false if the peer had no credit for it.
+    #[inline(always)]
+    pub fn admit(&mut self, class: Class, bytes: usize) -> bool {
+        let account = &mut self.accounts[class as usize];
+        account.used = account.used.saturating_add(cost(bytes));
+        account.used <= account.allowance
+    }
+
+    /// An admitted message no longer takes room. Returns credit to give back, once that is worth a frame.
+    #[inline(always)]
+    pub fn free(&mut self, class: Class, bytes: usize) -> Option<usize> {
+        let account = &mut self.accounts[class as usize];
+        account.freed += cost(bytes);
+        (account.freed >= account.allowance / 8).then(|| {
+            account.used -= account.freed;
+            std::mem::take(&mut account.freed)
+        })
+    }
+}
+
+#[inline(always)]
+fn cost(bytes: usize) -> usize {
+    bytes.saturating_add(BOOKKEEPING_BYTES)
+}

@@ -1,0 +1,165 @@
+//! Tells the coordinator what this rank waits for, so that it can explain a stall or prove a deadlock.
+
+use std::collections::BTreeSet;
+
+use super::receive::Arriving;
+use super::requests::{Owner, Purpose, RequestId};
+use super::signature::describe;
+use super::task::Filter;
+use super::{Core, Engine};
+use crate::control::{BlockedCall, WaitReport};
+use crate::error::CallSite;
+
+/// A wait for more requests than this lists only the first; the peers of all count nonetheless.
+const LISTED_CALLS: usize = 8;
+
+/// What a thread waits for.
+#[derive(Debug, Clone)]
+pub(crate) enum Awaited {
+    Requests(Vec<RequestId>),
+    /// All that the program has left unfinished.
+    Everything,
+    Probe {
+        context: u64,
+        filter: Filter,
+    },
+    /// The other ranks, at the end of the job.
+    Others,
+}
+
+impl Engine {
+    /// `blocked` are the threads in blocking calls. Requests that futures wait for are listed too.
+    pub fn wait_report<'a>(
+        &self,
+        blocked: impl Iterator<Item = &'a (CallSite, Awaited)>,
+        all_threads_blocked: impl FnOnce() -> bool,
+    ) -> Option<WaitReport> {
+        let core = &self.core;
+        let mut requests: Vec<usize> = core.requests.all_awaited().collect();
+        let mut calls = Vec::new();
+        for (call, awaited) in blocked {
+            match awaited {
+                Awaited::Requests(ids) => {
+                    requests.extend(ids.iter().filter_map(|&id| core.requests.pending(id)))
+                }
+                Awaited::Everything => requests.extend(core.requests.all_pending().map(|(index, _)| index)),
+                &Awaited::Probe { context, filter } => {
+                    calls.push(BlockedCall {
+                        peers: core.senders(context, filter),
+                        ..receiving(*call, filter)
+                    });
+                }
+                Awaited::Others => {}
+            }
+        }
+        calls.extend(requests.iter().take(LISTED_CALLS).map(|&request| core.blocked_call(request)));
+        if let Some(last) = calls.last_mut() {
+            // What is not listed may still move and wake someone, as a collective in the background does.
+            let others = core.requests.all_pending().filter(|(_, request)| {
+                requests.len() > LISTED_CALLS || matches!(request.purpose, Purpose::Collective { .. })
+            });
+            let others: BTreeSet<usize> = others.map(|(index, _)| index).collect();
+            let mut peers = core.peers_of(|request| others.contains(&request));
+            peers.extend(&last.peers);
+            last.peers = peers.into_iter().collect();
+        } else if !core.closing.has_closed {
+            return None;
+        }
+        let frames: Vec<_> =
+            core.peers.iter().map(|(rank, peer)| (rank, peer.frames.sent, peer.frames.received)).collect();
+        Some(WaitReport {
+            calls,
+            all_threads_blocked: all_threads_blocked(),
+            quiet: core.backlog.is_empty() && !self.mailbox.has_mail() && !self.inlets.rings_have_frames(),
+            generation: frames.iter().map(|(_, sent, received)| sent + received).sum::<u64>() + core.changes,
+            frames,
+        })
+    }
+}
+
+fn blocked(call: CallSite, description: String) -> BlockedCall {
+    BlockedCall {
+        description,
+        location: call.line(),
+        peers: Vec::new(),
+        collective: None,
+        over_budget: false,
+    }
+}
+
+fn receiving(call: CallSite, filter: Filter) -> BlockedCall {
+    let source = filter.source.map_or("any rank".to_owned(), |source| format!("rank {source}"));
+    let tag = filter.tag.map_or("any tag".to_owned(), |tag| format!("tag {tag}"));
+    blocked(call, format!("{} from {source} with {tag}", call.name))
+}
+
+impl Core {
+    fn blocked_call(&self, index: usize) -> BlockedCall {
+        let request = self.requests.at(index);
+        let call = match request.purpose {
+            Purpose::Send { peer, tag } => {
+                let announced = self.peers.peek(peer).into_iter().flat_map(|peer| peer.announced.values());
+                let over_budget =
+                    announced.into_iter().any(|sent| sent.owner.request() == index && sent.over_budget);
+                let description = format!("{} to rank {peer} with tag {tag}", request.call.name);
+                BlockedCall { over_budget, ..blocked(request.call, description) }
+            }
+            Purpose::Receive { filter, .. } => receiving(request.call, filter),
+            Purpose::Collective { run } => {
+                let started = &self.runs[run].started;
+                let signature = describe(started.signature, Some(started));
+                let collective = Some((request.context, started.sequence, signature.clone()));
+                BlockedCall { collective, ..blocked(request.call, signature) }
+            }
+            Purpose::Agreement { .. } => blocked(request.call, request.call.name.to_owned()),
+        };
+        BlockedCall { peers: self.peers_of(|request| request == index).into_iter().collect(), ..call }
+    }
+
+    /// The ranks that the chosen requests wait for.
+    fn peers_of(&self, is_chosen: impl Fn(usize) -> bool) -> BTreeSet<usize> {
+        let owns = |owner: Owner| is_chosen(owner.request());
+        let mut peers = BTreeSet::new();
+        let mut with_any_member = BTreeSet::new();
+        for (key, target) in self.posted.iter().filter(|(_, target)| owns(target.owner)) {
+            match key.source() {
+                Some(source) => drop(peers.insert(source)),
+                None => drop(with_any_member.insert(self.requests.at(target.owner.request()).context)),
+            }
+        }
+        for (index, request) in self.requests.all_pending() {
+            if is_chosen(index) && matches!(request.purpose, Purpose::Agreement { .. }) {
+                with_any_member.insert(request.context);
+            }
+        }
+        for context in with_any_member {
+            peers.extend(self.senders(context, Filter { source: None, tag: None }));
+        }
+        for (rank, peer) in self.peers.iter() {
+            let queued = peer.queued.iter().filter_map(|queued| queued.owner);
+            let outbound =
+                peer.streaming.iter().chain(peer.announced.values()).map(|outbound| outbound.owner);
+            if queued.chain(outbound).chain(peer.arriving.values().filter_map(Arriving::owner)).any(owns) {
+                peers.insert(rank);
+            }
+        }
+        peers
+    }
+
+    /// The live ranks whose messages a filter accepts, this one aside unless it is named.
+    fn senders(&self, context: u64, filter: Filter) -> Vec<usize> {
+        let members = self.group_of(context).map_or(&[][..], |group| group.members());
+        let others =
+            members.iter().copied().filter(|&rank| rank != self.rank && self.check_peer(rank).is_ok());
+        filter.source.map_or_else(|| others.collect(), |source| vec![source])
+    }
+
+    /// The sender of the message that a receive has matched and is still taking in.
+    pub(super) fn matched_source(&self, request: usize) -> Option<usize> {
+        let mut peers = self.peers.iter();
+        let is_ours = |owner: Owner| owner.request() == request;
+        peers
+            .find(|(_, peer)| peer.arriving.values().filter_map(Arriving::owner).any(is_ours))
+            .map(|(rank, _)| rank)
+    }
+}

@@ -1,0 +1,123 @@
+//! What can go wrong in a call, and where the call was made.
+
+use std::fmt;
+use std::panic::Location;
+use std::sync::Arc;
+
+/// The result of a tierlink call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// The class of an [`Error`], for programs that react to some errors and pass on the rest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// An argument is wrong whatever the other ranks do, such as a rank that does not exist.
+    InvalidArgument,
+    /// Two ranks disagree: on a message's type or length, or on a collective call.
+    Mismatch,
+    /// The call needs a rank that is gone. Only a job that survives losses sees this.
+    RankLost,
+    /// Some rank has revoked the communicator.
+    Revoked,
+    /// The sender cancelled a message that had begun to arrive.
+    Cancelled,
+    /// The job is over, through a failure elsewhere, a deadlock, or because this rank has finished.
+    JobEnded,
+    /// The operating system or the network refused something.
+    Io,
+    /// The program's own error, from [`Error::other`], or a panic in its operator.
+    Other,
+}
+
+/// A failed call. It prints as one line that names the cause, the ranks involved and the call's source line.
+#[derive(Clone)]
+pub struct Error(Arc<Details>);
+
+#[derive(Clone)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    call: Option<CallSite>,
+}
+
+impl Error {
+    /// Wraps the program's own error, so that it can end the job through [`run`](crate::run).
+    pub fn other(cause: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Other, cause)
+    }
+
+    /// The class of this error.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    #[cold]
+    pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
+        Self(Arc::new(Details { kind, message: message.to_string(), call: None }))
+    }
+
+    #[cold]
+    pub(crate) fn invalid(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::InvalidArgument, message)
+    }
+
+    #[cold]
+    pub(crate) fn mismatch(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Mismatch, message)
+    }
+
+    /// Blames `call`, unless an earlier call is blamed already.
+    #[cold]
+    pub(crate) fn at(mut self, call: CallSite) -> Self {
+        Arc::make_mut(&mut self.0).call.get_or_insert(call);
+        self
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0.call {
+            Some(call) => write!(f, "{}: {} ({})", call.name, self.0.message, call.line()),
+            None => f.write_str(&self.0.message),
+        }
+    }
+}
+
+/// `main` prints its error with `Debug`, so that too is the readable form.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::new(ErrorKind::Io, error)
+    }
+}
+
+/// A public call: its name, and the line of the program that made it.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct CallSite {
+    pub name: &'static str,
+    location: &'static Location<'static>,
+}
+
+impl CallSite {
+    #[track_caller]
+    #[inline]
+    pub fn here(name: &'static str) -> Self {
+        Self { name, location: Location::caller() }
+    }
+
+    /// A part of this call that goes by another name.
+    pub fn named(self, name: &'static str) -> Self {
+        Self { name, ..self }
+    }
+
+    pub fn line(&self) -> String {
+        format!("{}:{}", self.location.file(), self.location.line())
+    }
+}

@@ -1,0 +1,127 @@
+//! The frames that two ranks' engines exchange, the same on every link.
+//!
+//! A frame is a [`Header`] and a payload. Both ends number the messages of a pair in the order of their
+//! envelopes, and later frames name a message by that number. Source, destination and epoch are the link's:
+//! implicit where it joins two ranks directly, in its own envelope where frames can be rerouted.
+
+use bytemuck::{Pod, Zeroable};
+
+/// What a frame is for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub(crate) enum Kind {
+    /// An envelope whose data follows unasked: in this frame, or in `Data` frames.
+    Eager = 1,
+    /// An envelope whose data waits for a `Grant`.
+    Announce,
+    /// A receive has matched the message: send its data.
+    Grant,
+    /// The receiver is done with the message and needs no data.
+    Taken,
+    /// The next bytes of a message.
+    Data,
+    /// The sender has cancelled the message.
+    Withdraw,
+    /// The receiver has room again for `length` bytes of the [`Class`] in `tag`.
+    Credit,
+}
+
+/// Messages of the two classes never match each other and have separate credit, so that a flood of one
+/// cannot hold up the other.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Class {
+    PointToPoint,
+    Collective,
+}
+
+/// What all ranks must agree on in a collective call. A point-to-point message has only an element type.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C, packed)]
+pub(crate) struct Signature {
+    /// Zero for point-to-point, else one more than the operation's index.
+    pub operation: u8,
+    pub algorithm: u8,
+    /// One where each block has a length of its own.
+    pub varied: u8,
+    pub element: u16,
+    pub operator: u16,
+    pub root: u32,
+    /// The length of one block in bytes.
+    pub block_bytes: u64,
+}
+
+/// 44 bytes, so that a ring's stamp, the header and 16 bytes of payload fill one cache line.
+#[derive(Debug, Clone, Copy, Pod, Zeroable)]
+#[repr(C, packed)]
+pub(crate) struct Header {
+    kind: u8,
+    pub signature: Signature,
+    /// An envelope's communicator; in other frames, the number of the message that they are about.
+    subject: u64,
+    /// The program's tag, or a collective's place in its communicator's order.
+    pub tag: u32,
+    /// Which segment and which message of a collective's plan.
+    pub step: u32,
+    /// The whole message's length in bytes.
+    pub length: u64,
+}
+
+impl Header {
+    pub const BYTES: usize = size_of::<Self>();
+
+    #[inline]
+    pub fn envelope(context: u64, tag: u32, signature: Signature) -> Self {
+        Self { kind: Kind::Eager as u8, signature, subject: context, tag, step: 0, length: 0 }
+    }
+
+    #[inline]
+    pub fn about(kind: Kind, number: u64) -> Self {
+        Self { kind: kind as u8, subject: number, ..Self::zeroed() }
+    }
+
+    pub fn credit(class: Class, bytes: usize) -> Self {
+        Self { kind: Kind::Credit as u8, tag: class as u32, length: bytes as u64, ..Self::zeroed() }
+    }
+
+    pub fn announced(self) -> Self {
+        Self { kind: Kind::Announce as u8, ..self }
+    }
+
+    /// Splits a whole frame; `None` if it is too short to be one.
+    #[inline]
+    pub fn split(frame: &[u8]) -> Option<(&Self, &[u8])> {
+        let (header, payload) = frame.split_at_checked(Self::BYTES)?;
+        Some((bytemuck::from_bytes(header), payload))
+    }
+
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        bytemuck::bytes_of(self)
+    }
+
+    /// `None` for a kind that this version does not know.
+    #[inline]
+    pub fn kind(&self) -> Option<Kind> {
+        use Kind::*;
+        [Eager, Announce, Grant, Taken, Data, Withdraw, Credit]
+            .get(usize::from(self.kind).wrapping_sub(1))
+            .copied()
+    }
+
+    #[inline]
+    pub fn context(&self) -> u64 {
+        self.subject
+    }
+
+    #[inline]
+    pub fn number(&self) -> u64 {
+        self.subject
+    }
+
+    #[inline]
+    pub fn class(&self) -> Class {
+        if self.signature.operation == 0 { Class::PointToPoint } else { Class::Collective }
+    }
+}
+
+const _: () = assert!(Header::BYTES == 44);

@@ -1,0 +1,221 @@
+//! Joining a job and leaving it.
+
+mod cores;
+mod runtime;
+
+use std::any::Any;
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
+use tierlink_topology::{Placement, Topology};
+
+use self::runtime::Runtime;
+use crate::api::Comm;
+use crate::control::{InProcess, Session, Settings};
+use crate::driver::ProgramThreads;
+use crate::engine::{Awaited, Core};
+use crate::error::{CallSite, Error, ErrorKind, Result};
+
+/// The status of a Rust program that panics.
+const PANIC_STATUS: u8 = 101;
+
+/// Runs `program` as this process's rank of the job around it, or as the only rank if there is none.
+///
+/// ```
+/// use tierlink::Sum;
+///
+/// fn main() -> tierlink::Result<()> {
+///     tierlink::run(|world| {
+///         let mut ranks = [1];
+///         world.allreduce(&mut ranks, Sum)?;
+///         assert_eq!(ranks[0], world.size());
+///         Ok(())
+///     })
+/// }
+/// ```
+///
+/// # Errors
+/// When the job cannot be joined. If `program` fails or panics, or a message to this rank was never received,
+/// the job ends: the launcher prints the cause with the rank's name, and this process exits without a word of
+/// its own. With no job around it, `run` returns the error or passes the panic on.
+#[track_caller]
+pub fn run<R>(program: impl FnOnce(&Comm) -> Result<R>) -> Result<R> {
+    Options::new().run(program)
+}
+
+/// How to take part in a job.
+#[derive(Debug, Clone, Default)]
+pub struct Options {
+    survive_losses: bool,
+}
+
+impl Options {
+    /// The defaults, as [`run`] and [`Job::join`] use them.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Goes on when ranks are lost, provided that every rank asks for this. Calls that need a lost rank then
+    /// fail with [`ErrorKind::RankLost`], and [`Comm::shrink`] makes a communicator of the survivors.
+    #[must_use]
+    pub fn survive_losses(mut self, survive: bool) -> Self {
+        self.survive_losses = survive;
+        self
+    }
+
+    /// As [`run`], with these options.
+    ///
+    /// # Errors
+    /// As for [`run`].
+    #[track_caller]
+    pub fn run<R>(&self, program: impl FnOnce(&Comm) -> Result<R>) -> Result<R> {
+        self.join()?.run(CallSite::here("finish"), program)
+    }
+
+    /// As [`Job::join`], with these options.
+    ///
+    /// # Errors
+    /// As for [`Job::join`].
+    pub fn join(&self) -> Result<Job> {
+        let (survive, alone) = (self.survive_losses, alone()?);
+        let (keep, kept) = std::sync::mpsc::channel();
+        let runtime = Runtime::start(ProgramThreads::All, move || async move {
+            if let Some(session) = Session::join_from_environment(survive).await? {
+                return Ok(session);
+            }
+            let host = InProcess::new(alone, Settings::default());
+            let _ = keep.send(host.clone());
+            host.join(0, survive).await
+        })?;
+        Ok(Job::new(runtime, kept.try_recv().ok()))
+    }
+}
+
+/// The placement of a job whose only rank is this process.
+fn alone() -> Result<Placement> {
+    let node = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    Placement::new(Topology::single_node(&node, 1), vec![0]).map_err(Error::invalid)
+}
+
+/// This process's part in a job, for programs that cannot be one closure under [`run`], such as async ones.
+///
+/// End it with [`finish`](Self::finish). A rank that drops it instead has left early, which fails the job.
+pub struct Job {
+    world: Comm,
+    runtime: Runtime,
+    /// The coordinator, where it runs in this process.
+    _host: Option<InProcess>,
+}
+
+impl Job {
+    /// Joins the job that this process was started in, or makes it a job of one rank.
+    ///
+    /// # Errors
+    /// When the environment describes a job that cannot be reached, or describes it in part.
+    pub fn join() -> Result<Self> {
+        Options::new().join()
+    }
+
+    /// Joins a job whose ranks are threads of this process.
+    pub(crate) fn join_in_process(
+        host: &InProcess,
+        rank: usize,
+        survive: bool,
+        threads: ProgramThreads,
+    ) -> Result<Self> {
+        let joining = host.clone();
+        let runtime = Runtime::start(threads, move || async move { joining.join(rank, survive).await })?;
+        Ok(Self::new(runtime, Some(host.clone())))
+    }
+
+    fn new(runtime: Runtime, host: Option<InProcess>) -> Self {
+        Self { world: Comm::world(runtime.rank.clone()), runtime, _host: host }
+    }
+
+    /// The communicator of all ranks.
+    pub fn world(&self) -> &Comm {
+        &self.world
+    }
+
+    /// Waits until every rank has finished and all that this one sent has arrived.
+    ///
+    /// # Errors
+    /// As for [`run`]: if a message to this rank was never received, or the job has failed.
+    #[track_caller]
+    pub fn finish(self) -> Result<()> {
+        self.run(CallSite::here("finish"), |_| Ok(()))
+    }
+
+    /// Ends the whole job with this exit status, and this process with it. The launcher prints the message.
+    pub fn abort(self, status: u8, message: &dyn fmt::Display) -> ! {
+        if self.session().in_process() {
+            eprintln!("error: {message}");
+        }
+        self.leave(status, message.to_string(), true);
+        std::process::exit(status.into())
+    }
+
+    pub(crate) fn run<R>(self, finish: CallSite, program: impl FnOnce(&Comm) -> Result<R>) -> Result<R> {
+        let program_and_close =
+            || program(&self.world).and_then(|result| self.close(finish).map(|()| result));
+        match catch_unwind(AssertUnwindSafe(program_and_close)) {
+            Ok(Ok(result)) => Ok(result),
+            Ok(Err(error)) => {
+                // A mistake in the program is no loss to survive.
+                self.leave(1, error.to_string(), error.kind() == ErrorKind::Mismatch);
+                Err(error)
+            }
+            Err(panic) => {
+                self.leave(PANIC_STATUS, format!("panicked: {}", panic_message(&*panic)), false);
+                resume_unwind(panic)
+            }
+        }
+    }
+
+    fn session(&self) -> &Session {
+        &self.runtime.rank.session
+    }
+
+    fn close(&self, call: CallSite) -> Result<()> {
+        let mut turn = self.runtime.rank.driver.enter(call);
+        let or_stopped = |is_done: fn(&Core) -> bool| {
+            move |core: &mut Core| is_done(core) || core.check_running().is_err()
+        };
+        turn.core.give_up_receives();
+        turn.wait(None, || Awaited::Everything, |core| !core.requests.any_unfinished());
+        turn.core.check_running()?;
+        self.session().close(turn.core.close());
+        turn.wait(None, || Awaited::Others, or_stopped(Core::is_drained));
+        turn.core.check_nothing_is_left()?;
+        self.session().finish();
+        turn.wait(None, || Awaited::Others, or_stopped(Core::is_released));
+        turn.core.check_running()
+    }
+
+    /// Tells the coordinator why this rank gives up. Where that prints it, the process ends here.
+    fn leave(&self, status: u8, message: String, ends_the_job: bool) {
+        self.runtime.end_trace();
+        let session = self.session().clone();
+        self.runtime.block_on(async move {
+            if ends_the_job {
+                session.abort(status, message).await
+            } else {
+                session.fail(status, message).await
+            }
+        });
+        if !self.session().in_process() {
+            std::process::exit(status.into());
+        }
+    }
+}
+
+impl fmt::Debug for Job {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Job").field("world", &self.world).finish_non_exhaustive()
+    }
+}
+
+fn panic_message(panic: &(dyn Any + Send)) -> &str {
+    let text = panic.downcast_ref::<String>().map(String::as_str);
+    text.or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or("with a value that is not text")
+}

@@ -1,0 +1,150 @@
+//! One rank's runtime: its engine, its connections, and the tokio thread behind them.
+
+use std::sync::atomic::AtomicU32;
+use std::sync::{Arc, mpsc};
+use std::thread::JoinHandle;
+
+use tokio::runtime::Handle;
+use tokio::sync::oneshot;
+
+use super::cores;
+use crate::api::Rank;
+use crate::control::{ControlError, Session};
+use crate::driver::{Driver, ProgramThreads, THREAD_PREFIX, Turn};
+use crate::engine::{Engine, Host, Mail, Mailbox};
+use crate::error::{Error, ErrorKind, Result};
+use crate::link::{Poller, SHARED_BYTES};
+use crate::net::Net;
+use crate::trace::Recorder;
+
+/// Dropping it ends the rank's threads and closes its links.
+pub(super) struct Runtime {
+    pub rank: Arc<Rank>,
+    tokio: Handle,
+    /// Tokio's thread runs until the sender is dropped.
+    thread: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
+}
+
+impl Runtime {
+    /// Starts tokio's thread, and on it joins a job and sets up the rank. The caller may be in any executor.
+    pub fn start<F>(threads: ProgramThreads, join: impl FnOnce() -> F + Send + 'static) -> Result<Self>
+    where
+        F: Future<Output = Result<Session, ControlError>>,
+    {
+        let (stop, stopped) = oneshot::channel::<()>();
+        let (report, started) = mpsc::channel();
+        let thread = std::thread::Builder::new().name(format!("{THREAD_PREFIX}io")).spawn(move || {
+            let mut builder = tokio::runtime::Builder::new_current_thread();
+            match builder.enable_all().thread_name(format!("{THREAD_PREFIX}pool")).build() {
+                Err(error) => drop(report.send(Err(error.into()))),
+                Ok(tokio) => {
+                    let rank =
+                        tokio.block_on(async { set_up(join().await.map_err(cannot_join)?, threads).await });
+                    let _ = report.send(rank.map(|rank| (rank, tokio.handle().clone())));
+                    let _ = tokio.block_on(stopped);
+                    tokio.shutdown_background();
+                }
+            }
+        })?;
+        let (rank, tokio) = started.recv().map_err(cannot_join)??;
+        // Only now, so that the threads started so far may run on any core.
+        cores::bind(&rank.session);
+        Ok(Self { rank, tokio, thread: Some((stop, thread)) })
+    }
+
+    /// Runs a future on tokio's thread and waits for it.
+    pub fn block_on(&self, future: impl Future<Output = ()> + Send + 'static) {
+        let (done, wait) = mpsc::channel::<()>();
+        self.tokio.spawn(async move {
+            future.await;
+            drop(done);
+        });
+        let _ = wait.recv();
+    }
+
+    /// Writes out the rest of the trace and marks it complete.
+    pub fn end_trace(&self) {
+        let mut turn = self.rank.driver.lock();
+        flush_trace(&mut turn, &self.rank.session);
+        turn.core.recorder = None;
+    }
+}
+
+impl Drop for Runtime {
+    fn drop(&mut self) {
+        self.end_trace();
+        self.rank.driver.lock().core.stop(Error::new(ErrorKind::JobEnded, "this rank has left the job"));
+        self.rank.driver.dismiss_background();
+        if let Some((stop, thread)) = self.thread.take() {
+            drop(stop);
+            let _ = thread.join();
+        }
+    }
+}
+
+fn cannot_join(cause: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Io, format!("cannot join the job: {cause}"))
+}
+
+async fn set_up(session: Session, threads: ProgramThreads) -> Result<Arc<Rank>> {
+    let poller = Arc::new(Poller::new()?);
+    let mailbox = Arc::new(Mailbox::new(poller.clone()));
+    let events = {
+        let mailbox = mailbox.clone();
+        Arc::new(move |event| mailbox.post(Mail::Net(event)))
+    };
+    let net =
+        Net::start(session.clone(), poller.share_bell()?, SHARED_BYTES, events).await.map_err(cannot_join)?;
+    let net = Arc::new(net);
+
+    let host = Box::new(Connections { net: net.clone(), session: session.clone() });
+    let placement = session.placement().clone();
+    let mut engine =
+        Engine::new(session.rank(), placement, session.settings(), host, poller.clone(), mailbox.clone());
+    if let Some(folder) = &session.settings().trace_dir {
+        let recorder = Recorder::create(folder, session.rank(), session.placement());
+        let recorder =
+            recorder.and_then(|mut recorder| recorder.flush(session.clock_offset()).map(|()| recorder));
+        let cannot_trace =
+            |error| Error::new(ErrorKind::Io, format!("cannot trace to {}: {error}", folder.display()));
+        engine.core.recorder = Some(recorder.map_err(cannot_trace)?);
+    }
+    let driver = Arc::new(Driver::new(engine, poller, mailbox, threads, cores::are_crowded(&session)));
+    session.attach(driver.clone());
+
+    // On the blocking pool, so that heartbeats never wait for a bulk copy or the program's operator.
+    tokio::task::spawn_blocking({
+        let (driver, session) = (driver.clone(), session.clone());
+        move || driver.run_in_background(|turn| flush_trace(turn, &session))
+    });
+    Ok(Arc::new(Rank { driver, session, net, contexts_reserved: AtomicU32::new(0) }))
+}
+
+/// A trace that cannot be written ends there, and the job goes on.
+fn flush_trace(turn: &mut Turn<'_>, session: &Session) {
+    if let Some(recorder) = &mut turn.core.recorder
+        && let Err(error) = recorder.flush(session.clock_offset())
+    {
+        session.warn(format!("the trace of rank {} is cut short: {error}", session.rank()));
+        turn.core.recorder = None;
+    }
+}
+
+struct Connections {
+    net: Arc<Net>,
+    session: Session,
+}
+
+impl Host for Connections {
+    fn connect(&self, peer: usize) {
+        self.net.connect(peer);
+    }
+
+    fn forget(&self, peer: usize) {
+        self.net.forget(peer);
+    }
+
+    fn unreachable(&self, peer: usize, cause: String) {
+        self.session.unreachable(peer, cause);
+    }
+}

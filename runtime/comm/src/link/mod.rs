@@ -1,0 +1,235 @@
+//! Links move frames between two ranks, in order, and know nothing of what they mean.
+//!
+//! A link's two ends are separate values, so that the engine can answer a frame while it is reading it.
+
+mod cells;
+mod doorbell;
+mod poller;
+mod ring;
+mod shared;
+mod tcp;
+
+use std::io;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+pub(crate) use self::poller::Poller;
+pub(crate) use self::shared::SHARED_BYTES;
+use crate::frame::Header;
+use crate::memory::SpanMut;
+use crate::net::{self, Connection};
+
+/// A frame is passed on only when it is whole, so on a slow link its size is a delay at every hop.
+const CARRIED_FRAME_SECONDS: f64 = 1e-3;
+const MOST_CARRIED_BYTES: usize = 256 << 10;
+/// Up to this many sockets are simply read in turn; with more, one call asks which are ready.
+const SOCKETS_READ_BLINDLY: usize = 2;
+
+/// Takes what links have read.
+pub(crate) trait Arrivals {
+    /// A frame has begun. A byte stream may bring the rest of its payload later.
+    fn frame(&mut self, peer: usize, header: &Header, payload: &[u8]);
+
+    /// More of the last frame's payload.
+    fn more(&mut self, peer: usize, payload: &[u8]);
+
+    /// Where more of the last frame's payload can be put directly, if anywhere.
+    fn landing(&mut self, peer: usize) -> Option<SpanMut<'static>>;
+
+    /// So many bytes have been put at the start of the landing.
+    fn landed(&mut self, peer: usize, count: usize);
+
+    /// The link has failed for good.
+    fn broken(&mut self, peer: usize, cause: io::Error);
+
+    /// Whether a caller has something to return with. Frames that can wait in their link then should: a
+    /// receive may be posted for them, which saves a copy.
+    fn has_news(&self) -> bool;
+}
+
+/// What a rank that is about to sleep needs from a link.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Interest {
+    Frames,
+    /// Frames, and room to write.
+    Room,
+}
+
+/// The writing end of a link.
+pub(crate) enum Outlet {
+    /// No connection yet.
+    Absent,
+    Shared(shared::Outlet),
+    Tcp(tcp::Outlet),
+    /// Tokio moves the frames, and those that arrive come by mail.
+    Carried {
+        outlet: net::Outlet,
+        frame_bytes: usize,
+    },
+    /// From this rank to itself: the one frame that the engine has yet to read back.
+    Own(Option<Bytes>),
+}
+
+impl Outlet {
+    /// The largest payload of one frame. It never shrinks when the connection comes.
+    #[inline(always)]
+    pub fn frame_bytes(&self) -> usize {
+        match self {
+            Self::Absent | Self::Shared(_) => shared::FRAME_BYTES,
+            Self::Tcp(_) => tcp::FRAME_BYTES,
+            Self::Carried { frame_bytes, .. } => *frame_bytes,
+            Self::Own(_) => MOST_CARRIED_BYTES,
+        }
+    }
+
+    /// Takes a whole frame and keeps no reference to it, or returns false if there is no room now.
+    #[inline(always)]
+    pub fn write(&mut self, header: &Header, payload: &[u8]) -> bool {
+        let joined = || Bytes::from([header.bytes(), payload].concat());
+        match self {
+            Self::Shared(outlet) => return outlet.write(header, payload),
+            Self::Tcp(outlet) => return outlet.write(header, payload),
+            Self::Carried { outlet, .. } if outlet.has_room() => outlet.send(joined()),
+            Self::Own(frame @ None) => *frame = Some(joined()),
+            Self::Absent | Self::Carried { .. } | Self::Own(_) => return false,
+        }
+        true
+    }
+
+    /// Whether the frames written so far will arrive with no more help from the engine.
+    #[inline(always)]
+    pub fn is_flushed(&self) -> bool {
+        match self {
+            Self::Tcp(outlet) => outlet.is_flushed(),
+            Self::Own(frame) => frame.is_none(),
+            _ => true,
+        }
+    }
+
+    pub fn flush(&mut self) {
+        if let Self::Tcp(outlet) = self {
+            outlet.flush();
+        }
+    }
+
+    pub fn watch(&mut self, interest: Interest) {
+        match self {
+            Self::Shared(outlet) => outlet.watch(interest),
+            Self::Tcp(outlet) => outlet.watch(interest),
+            _ => {}
+        }
+    }
+}
+
+/// The reading ends of all links that the calling thread polls.
+pub(crate) struct Inlets {
+    poller: Arc<Poller>,
+    rings: Vec<(usize, shared::Inlet)>,
+    /// The poller knows a socket by its place here, so a closed one leaves a gap.
+    sockets: Vec<Option<(usize, tcp::Inlet)>>,
+}
+
+impl Inlets {
+    pub fn new(poller: Arc<Poller>) -> Self {
+        Self { poller, rings: Vec::new(), sockets: Vec::new() }
+    }
+
+    /// Starts to read a new connection from `peer` to `rank`, and returns its writing end.
+    pub fn attach(
+        &mut self,
+        rank: usize,
+        peer: usize,
+        bandwidth: f64,
+        connection: Connection,
+    ) -> io::Result<Outlet> {
+        Ok(match connection {
+            Connection::Shared { memory, bell, .. } => {
+                let (inlet, outlet) = shared::open(&memory, bell, rank < peer)?;
+                self.rings.push((peer, inlet));
+                Outlet::Shared(outlet)
+            }
+            Connection::Tcp(socket) => {
+                let (inlet, outlet) = tcp::open(socket, &self.poller, self.sockets.len())?;
+                self.sockets.push(Some((peer, inlet)));
+                Outlet::Tcp(outlet)
+            }
+            Connection::Carried(outlet) => {
+                let frame_bytes = (bandwidth * CARRIED_FRAME_SECONDS) as usize;
+                Outlet::Carried {
+                    outlet,
+                    frame_bytes: frame_bytes.clamp(shared::FRAME_BYTES, MOST_CARRIED_BYTES),
+                }
+            }
+        })
+    }
+
+    pub fn detach(&mut self, peer: usize) {
+        self.rings.retain(|(from, _)| *from != peer);
+        for entry in &mut self.sockets {
+            if let Some((_, inlet)) = entry.take_if(|(from, _)| *from == peer) {
+                inlet.close(&self.poller);
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn has_rings(&self) -> bool {
+        !self.rings.is_empty()
+    }
+
+    #[inline(always)]
+    pub fn has_sockets(&self) -> bool {
+        !self.sockets.is_empty()
+    }
+
+    #[inline(always)]
+    pub fn rings_have_frames(&self) -> bool {
+        self.rings.iter().any(|(_, inlet)| inlet.has_frames())
+    }
+
+    /// Returns whether anything had arrived.
+    #[inline(always)]
+    pub fn read_rings(&mut self, arrivals: &mut impl Arrivals) -> bool {
+        let mut any = false;
+        for (peer, inlet) in &mut self.rings {
+            if inlet.has_frames() {
+                inlet.read(*peer, arrivals);
+                any = true;
+            }
+        }
+        any
+    }
+
+    /// Returns whether anything had arrived.
+    pub fn read_sockets(&mut self, arrivals: &mut impl Arrivals) -> bool {
+        let (count, mut any) = (self.sockets.len(), false);
+        let read = |index: usize| {
+            let Some(Some((peer, inlet))) = self.sockets.get_mut(index) else { return };
+            match inlet.read(*peer, arrivals) {
+                Ok(arrived) => any |= arrived,
+                Err(cause) => {
+                    if let Some((peer, inlet)) = self.sockets[index].take() {
+                        inlet.close(&self.poller);
+                        arrivals.broken(peer, cause);
+                    }
+                }
+            }
+        };
+        if count <= SOCKETS_READ_BLINDLY {
+            (0..count).for_each(read)
+        } else {
+            self.poller.ready(read)
+        }
+        any
+    }
+
+    /// Asks the ranks of this node to ring the bell when they write. Sockets wake a sleeper unasked.
+    pub fn arm(&self) {
+        self.rings.iter().for_each(|(_, inlet)| inlet.arm());
+    }
+
+    pub fn disarm(&self) {
+        self.rings.iter().for_each(|(_, inlet)| inlet.disarm());
+    }
+}

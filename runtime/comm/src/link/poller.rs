@@ -1,0 +1,72 @@
+//! Where a rank sleeps: on its bell and on the epoll set of its data sockets.
+
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::Duration;
+
+use rustix::event::epoll::{self, EventData, EventFlags};
+use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
+
+/// Wakes whoever sleeps on `bell`.
+#[cold]
+pub(super) fn ring_bell(bell: &OwnedFd) {
+    // It fails only when the count is full, and then the sleeper is awake already.
+    let _ = rustix::io::write(bell, &1u64.to_ne_bytes());
+}
+
+/// A rank's bell and the set of its data sockets.
+pub(crate) struct Poller {
+    bell: OwnedFd,
+    sockets: OwnedFd,
+}
+
+impl Poller {
+    pub fn new() -> io::Result<Self> {
+        let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
+        Ok(Self { bell, sockets: epoll::create(epoll::CreateFlags::CLOEXEC)? })
+    }
+
+    /// The bell, for the ranks of this node to ring.
+    pub fn share_bell(&self) -> io::Result<OwnedFd> {
+        self.bell.try_clone()
+    }
+
+    pub fn wake(&self) {
+        ring_bell(&self.bell);
+    }
+
+    /// Sleeps until the bell rings, a watched socket is ready, or the time is up.
+    pub fn sleep(&self, timeout: Option<Duration>) {
+        let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
+        let mut sources = [PollFd::new(&self.bell, PollFlags::IN), PollFd::new(&self.sockets, PollFlags::IN)];
+        // An interrupted sleep is only a short one.
+        let _ = poll(&mut sources, timeout.as_ref());
+        if !sources[0].revents().is_empty() {
+            let _ = rustix::io::read(&self.bell, &mut [0; 8]);
+        }
+    }
+
+    /// Starts to watch a socket, which `ready` will name by `index`.
+    pub(super) fn add(&self, socket: impl AsFd, index: usize) -> io::Result<()> {
+        Ok(epoll::add(&self.sockets, socket, EventData::new_u64(index as u64), EventFlags::IN)?)
+    }
+
+    pub(super) fn watch_for_room(&self, socket: impl AsFd, index: usize, wanted: bool) {
+        let events = if wanted { EventFlags::IN | EventFlags::OUT } else { EventFlags::IN };
+        // It fails only for a socket that has been removed, and nothing is awaited from that.
+        let _ = epoll::modify(&self.sockets, socket, EventData::new_u64(index as u64), events);
+    }
+
+    pub(super) fn remove(&self, socket: impl AsFd) {
+        let _ = epoll::delete(&self.sockets, socket);
+    }
+
+    /// Calls `visit` with the index of each socket that is ready now.
+    pub(super) fn ready(&self, mut visit: impl FnMut(usize)) {
+        let mut events = [MaybeUninit::uninit(); 32];
+        if let Ok((events, _)) = epoll::wait(&self.sockets, &mut events, Some(&Timespec::default())) {
+            events.iter().for_each(|event| visit(event.data.u64() as usize));
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! A queue of frames from one process to one other, in memory that both have mapped.
+//!
+//! Each frame takes one slot of a cache line: a stamp, the header, and the payload if it is small. A reader
+//! that waits therefore polls the very line that will hold the message, and gets it in one transfer. Larger
+//! payloads lie in a separate byte ring, so that a stamp's place never holds stale data that could pass for one.
+
+#![allow(unsafe_code)]
+
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use super::cells::{AtomicU32, AtomicU64, SharedBytes};
+
+pub(super) const HEADER_BYTES: usize = 44;
+const INLINE_BYTES: usize = 16;
+const LINE: usize = 64;
+/// A stamp is the payload's length, and above it the lap of the ring in which the slot was written.
+const LENGTH_BITS: u32 = 24;
+
+#[repr(C, align(64))]
+pub(super) struct Slot {
+    pub stamp: AtomicU32,
+    pub body: SharedBytes<{ HEADER_BYTES + INLINE_BYTES }>,
+}
+
+/// Two lines, since processors fetch lines in pairs.
+#[repr(C, align(128))]
+pub(super) struct Alone<T>(pub T);
+
+/// All zeros is an empty ring. Both sizes are powers of two.
+#[repr(C)]
+pub(super) struct Ring<const SLOTS: usize, const BULK: usize> {
+    /// The reader's position. The writer looks at it only when the ring seems full.
+    pub consumed: Alone<AtomicU64>,
+    pub slots: [Slot; SLOTS],
+    pub bulk: SharedBytes<BULK>,
+}
+
+/// The slots and bulk bytes passed so far, modulo 2^32.
+#[derive(Debug, Clone, Copy, Default)]
+struct Position {
+    slots: u32,
+    bytes: u32,
+}
+
+impl Position {
+    #[inline(always)]
+    fn lap<const SLOTS: usize>(self) -> u32 {
+        (self.slots / SLOTS as u32 + 1) % 256
+    }
+
+    /// Where in the bulk a payload goes, and the position after its frame. A payload never wraps around.
+    #[inline(always)]
+    fn place<const BULK: usize>(self, len: usize) -> (usize, Self) {
+        let taken = if len <= INLINE_BYTES { 0 } else { len.next_multiple_of(LINE) };
+        let at = self.bytes as usize % BULK;
+        let (at, skipped) = if at + taken > BULK { (0, BULK - at) } else { (at, 0) };
+        (
+            at,
+            Self {
+                slots: self.slots.wrapping_add(1),
+                bytes: self.bytes.wrapping_add((skipped + taken) as u32),
+            },
+        )
+    }
+}
+
+/// The writing end. Each ring has one, and each of these serves one ring.
+#[derive(Debug, Default)]
+pub(super) struct Writer {
+    next: Position,
+    consumed: Position,
+}
+
+impl Writer {
+    /// Appends a frame, or returns false if there is no room. The payload is at most half the bulk.
+    #[inline(always)]
+    pub fn push<const SLOTS: usize, const BULK: usize>(
+        &mut self,
+        ring: &Ring<SLOTS, BULK>,
+        header: &[u8; HEADER_BYTES],
+        payload: &[u8],
+    ) -> bool {
+        let (at, after) = self.next.place::<BULK>(payload.len());
+        let fits = |consumed: Position| {
+            after.slots.wrapping_sub(consumed.slots) as usize <= SLOTS
+                && after.bytes.wrapping_sub(consumed.bytes) as usize <= BULK
+        };
+        if !fits(self.consumed) {
+            // Acquire: the reader's last look at what it gave back comes before our writes to it.
+            let consumed = ring.consumed.0.load(Acquire);
+            self.consumed = Position { slots: (consumed >> 32) as u32, bytes: consumed as u32 };
+            if !fits(self.consumed) {
+                return false;
+            }
+        }
+        let slot = &ring.slots[self.next.slots as usize % SLOTS];
+        // SAFETY: the reader has given these bytes back, and leaves them alone until it sees the stamp.
+        unsafe {
+            if payload.len() <= INLINE_BYTES {
+                // Put together first: the reader is polling this line, and may take it back between two stores.
+                let mut body = [0; HEADER_BYTES + INLINE_BYTES];
+                body[..HEADER_BYTES].copy_from_slice(header);
+                body[HEADER_BYTES..][..payload.len()].copy_from_slice(payload);
+                slot.body.write(0, &body);
+            } else {
+                ring.bulk.write(at, payload);
+                slot.body.write(0, header);
+            }
+        }
+        // Release: whoever sees the stamp sees the frame.
+        slot.stamp.store(self.next.lap::<SLOTS>() << LENGTH_BITS | payload.len() as u32, Release);
+        self.next = after;
+        true
+    }
+}
+
+/// The reading end. Each ring has one, and each of these serves one ring.
+#[derive(Debug, Default)]
+pub(super) struct Reader {
+    next: Position,
+}
+
+impl Reader {
+    /// The length of the next frame's payload, once that frame is there.
+    #[inline(always)]
+    pub fn peek<const SLOTS: usize, const BULK: usize>(&self, ring: &Ring<SLOTS, BULK>) -> Option<usize> {
+        let stamp = ring.slots[self.next.slots as usize % SLOTS].stamp.load(Acquire);
+        // The bound keeps a damaged stamp from reaching outside the ring.
+        let len = (stamp as usize % (1 << LENGTH_BITS)).min(BULK / 2);
+        (stamp >> LENGTH_BITS == self.next.lap::<SLOTS>()).then_some(len)
+    }
+
+    /// Shows the next frame's header and payload to `read`, or returns false if there is none.
+    #[inline(always)]
+    pub fn pop<const SLOTS: usize, const BULK: usize>(
+        &mut self,
+        ring: &Ring<SLOTS, BULK>,
+        read: impl FnOnce(&[u8], &[u8]),
+    ) -> bool {
+        let Some(len) = self.peek(ring) else { return false };
+        let slot = &ring.slots[self.next.slots as usize % SLOTS];
+        let (at, after) = self.next.place::<BULK>(len);
+        // SAFETY: the stamp handed these bytes over, and the writer leaves them alone until we give them back.
+        unsafe {
+            slot.body.read(0, HEADER_BYTES, |header| match len {
+                ..=INLINE_BYTES => slot.body.read(HEADER_BYTES, len, |payload| read(header, payload)),
+                _ => ring.bulk.read(at, len, |payload| read(header, payload)),
+            });
+        }
+        self.next = after;
+        ring.consumed.0.store(u64::from(after.slots) << 32 | u64::from(after.bytes), Release);
+        true
+    }
+}

@@ -1,0 +1,190 @@
+//! Views of the buffers that the engine reads and writes.
+//!
+//! A collective in place reads and writes the same memory through several steps at once, which Rust's
+//! references cannot express. These views behave like `&[Cell<u8>]`: they are copied freely, and data moves
+//! through them by value. They carry the lifetime of the borrow that they came from; the engine holds
+//! `'static` ones, and `Task::lend` is the one place that lengthens a lifetime.
+//!
+//! Only the holder of the engine's lock uses a view, and it lets go of a slice from [`Span::bytes`] before it
+//! writes to the same bytes.
+
+#![allow(unsafe_code)]
+
+use std::any::Any;
+use std::marker::PhantomData;
+use std::ops::Range;
+
+use bytes::Bytes;
+
+use crate::element::Element;
+
+/// Bytes to read.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Span<'a> {
+    start: *const u8,
+    len: usize,
+    borrow: PhantomData<&'a [u8]>,
+}
+
+/// Bytes to read and write.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct SpanMut<'a>(Span<'a>);
+
+// SAFETY: the bytes are plain data, and the engine's lock orders all access to them.
+unsafe impl Send for Span<'_> {}
+
+impl<'a> Span<'a> {
+    #[inline]
+    pub fn of<T: Element>(items: &'a [T]) -> Self {
+        Self { start: items.as_ptr().cast(), len: size_of_val(items), borrow: PhantomData }
+    }
+
+    #[inline]
+    pub fn len(self) -> usize {
+        self.len
+    }
+
+    #[inline]
+    pub fn start(self) -> *const u8 {
+        self.start
+    }
+
+    #[inline]
+    pub fn slice(self, range: Range<usize>) -> Self {
+        assert!(range.start <= range.end && range.end <= self.len, "a range outside its buffer");
+        Self { start: self.start.wrapping_add(range.start), len: range.len(), borrow: PhantomData }
+    }
+
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: the view lies inside a live borrow of plain data, which nothing writes meanwhile.
+        unsafe { std::slice::from_raw_parts(self.start, self.len) }
+    }
+}
+
+impl<'a> SpanMut<'a> {
+    #[inline]
+    pub fn of<T: Element>(items: &'a mut [T]) -> Self {
+        Self(Span {
+            len: size_of_val(items),
+            start: items.as_mut_ptr().cast_const().cast(),
+            borrow: PhantomData,
+        })
+    }
+
+    pub fn empty() -> Self {
+        Self::of::<u8>(&mut [])
+    }
+
+    #[inline]
+    pub fn len(self) -> usize {
+        self.0.len
+    }
+
+    #[inline]
+    pub fn start(self) -> *mut u8 {
+        self.0.start.cast_mut()
+    }
+
+    #[inline]
+    pub fn read(self) -> Span<'a> {
+        self.0
+    }
+
+    #[inline]
+    pub fn slice(self, range: Range<usize>) -> Self {
+        Self(self.0.slice(range))
+    }
+
+    /// Copies `from`, which may overlap this view, to its start.
+    #[inline]
+    pub fn write(self, from: Span<'_>) {
+        assert!(from.len <= self.len(), "a copy longer than its buffer");
+        if from.start != self.0.start {
+            // SAFETY: both views are live and long enough, and this one came from a mutable borrow.
+            unsafe { std::ptr::copy(from.start, self.start(), from.len) }
+        }
+    }
+
+    /// Lends the bytes to a system call that fills them.
+    #[inline]
+    pub fn fill<R>(self, fill: impl FnOnce(&mut [u8]) -> R) -> R {
+        // SAFETY: the view came from a live mutable borrow, and no other view is used while `fill` runs.
+        fill(unsafe { std::slice::from_raw_parts_mut(self.start(), self.len()) })
+    }
+
+    /// Gives back the `count` elements that this view was made of.
+    ///
+    /// # Safety
+    /// The view is `SpanMut::of` a `[T]` of that length, and no copy of it is used again.
+    pub unsafe fn reclaim<T: Element>(self, count: usize) -> &'a mut [T] {
+        // SAFETY: the caller's promise.
+        unsafe { std::slice::from_raw_parts_mut(self.start().cast(), count) }
+    }
+}
+
+/// Data to send or pass on: a view, which holds on to its bytes unless they are borrowed.
+#[derive(Debug, Clone)]
+pub(crate) struct Payload<'a> {
+    span: Span<'a>,
+    owner: Option<Bytes>,
+}
+
+impl<'a> Payload<'a> {
+    #[inline]
+    pub fn borrowed(span: Span<'a>) -> Self {
+        Self { span, owner: None }
+    }
+
+    pub fn owned(bytes: impl Into<Bytes>) -> Self {
+        let bytes: Bytes = bytes.into();
+        Self {
+            span: Span { start: bytes.as_ptr(), len: bytes.len(), borrow: PhantomData },
+            owner: Some(bytes),
+        }
+    }
+
+    pub fn of_vector<T: Element>(items: Vec<T>) -> Self {
+        struct AsBytes<T>(Vec<T>);
+        impl<T: Element> AsRef<[u8]> for AsBytes<T> {
+            fn as_ref(&self) -> &[u8] {
+                bytemuck::try_cast_slice(&self.0).unwrap_or_default()
+            }
+        }
+        Self::owned(Bytes::from_owner(AsBytes(items)))
+    }
+
+    #[inline]
+    pub fn empty() -> Self {
+        Self::borrowed(Span::of::<u8>(&[]))
+    }
+
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        self.span.bytes()
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.span.len
+    }
+
+    /// The bytes, copied if they were borrowed.
+    pub fn to_bytes(&self) -> Bytes {
+        self.owner.clone().unwrap_or_else(|| Bytes::copy_from_slice(self.bytes()))
+    }
+}
+
+/// Vectors that the engine owns while it has views of them, their type known only to who asked for them.
+pub(crate) type Owned = Box<dyn Any + Send>;
+
+/// Makes a vector for a message of so many bytes, or `None` when memory is short.
+pub(crate) type Allocate = fn(usize) -> Option<(Owned, SpanMut<'static>)>;
+
+/// An [`Allocate`] for a `Vec<T>`. Whoever holds the view keeps the vector for as long, and leaves it alone.
+pub(crate) fn allocate<T: Element>(bytes: usize) -> Option<(Owned, SpanMut<'static>)> {
+    let mut items: Vec<T> = bytemuck::try_zeroed_vec(bytes.checked_div(size_of::<T>()).unwrap_or(0)).ok()?;
+    let len = size_of_val(items.as_slice());
+    let span = SpanMut(Span { start: items.as_mut_ptr().cast_const().cast(), len, borrow: PhantomData });
+    Some((Box::new(items), span))
+}

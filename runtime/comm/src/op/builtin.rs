@@ -1,0 +1,56 @@
+//! The arithmetic, logical and bitwise operators on primitive numbers.
+
+use super::commutative;
+
+macro_rules! operators {
+    ($($(#[$doc:meta])* $name:ident)*) => {$(
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, Default)]
+        pub struct $name;
+    )*};
+}
+
+operators! {
+    /// The sum. Integers wrap. A floating-point sum has the same bits on every rank and in every repeat of a
+    /// run; one of [`ExactSum`](super::ExactSum) values also for any rank count, topology and algorithm.
+    Sum
+    /// The product. Integers wrap.
+    Product
+    /// The least value. A NaN anywhere gives NaN.
+    Min
+    /// The greatest value. A NaN anywhere gives NaN.
+    Max
+    /// Logical and of integers: zero if any is zero.
+    And
+    /// Logical or of integers: zero if all are zero.
+    Or
+    /// Logical exclusive or of integers: zero if an even number of them are not.
+    Xor
+    /// Bitwise and.
+    BitAnd
+    /// Bitwise or.
+    BitOr
+    /// Bitwise exclusive or.
+    BitXor
+}
+
+macro_rules! integer_operators {
+    ($($integer:ty),+) => {
+        commutative!(Sum for $($integer),+: |a, b| a.wrapping_add(b));
+        commutative!(Product for $($integer),+: |a, b| a.wrapping_mul(b));
+        commutative!(Min for $($integer),+: |a, b| a.min(b));
+        commutative!(Max for $($integer),+: |a, b| a.max(b));
+        commutative!(And for $($integer),+: |a, b| ((a != 0) & (b != 0)).into());
+        commutative!(Or for $($integer),+: |a, b| ((a != 0) | (b != 0)).into());
+        commutative!(Xor for $($integer),+: |a, b| ((a != 0) ^ (b != 0)).into());
+        commutative!(BitAnd for $($integer),+: |a, b| a & b);
+        commutative!(BitOr for $($integer),+: |a, b| a | b);
+        commutative!(BitXor for $($integer),+: |a, b| a ^ b);
+    };
+}
+integer_operators!(u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize);
+
+commutative!(Sum for f32, f64: |a, b| a + b);
+commutative!(Product for f32, f64: |a, b| a * b);
+commutative!(Min for f32, f64: |a, b| if b < a || b.is_nan() { b } else { a });
+commutative!(Max for f32, f64: |a, b| if b > a || b.is_nan() { b } else { a });

@@ -1,0 +1,114 @@
+//! Applies an operator to whole buffers, with the widest vectors that this processor has.
+
+#![allow(unsafe_code)]
+
+use std::marker::PhantomData;
+
+use super::Op;
+use crate::element::Element;
+use crate::memory::{Span, SpanMut};
+
+/// An operator with its element type erased.
+pub(crate) trait Kernel: Send + Sync {
+    /// Sets `into[i]` to `left[i] op right[i]`. `into` may be either operand, and none need be aligned.
+    fn apply(&self, left: Span<'_>, right: Span<'_>, into: SpanMut<'_>);
+}
+
+/// The [`Kernel`] of operator `O` on elements `T`.
+pub(crate) struct Typed<T, O> {
+    pub op: O,
+    element: PhantomData<fn(T) -> T>,
+}
+
+impl<T: Element, O: Op<T>> Typed<T, O> {
+    /// Elements per step. Loading a whole step before storing it lets the compiler use vectors although the
+    /// buffers may be the same.
+    const STEP: usize = if size_of::<T>() <= 16 { 16 } else { 1 };
+
+    #[inline]
+    pub fn new(op: O) -> Self {
+        Self { op, element: PhantomData }
+    }
+
+    /// # Safety
+    /// All three point to `count` elements, and `into` may be written.
+    #[inline(always)]
+    unsafe fn combine_all(&self, left: *const T, right: *const T, into: *mut T, count: usize) {
+        let stepped = if Self::STEP == 16 { count - count % 16 } else { 0 };
+        // SAFETY: every offset is below `count`, and any bytes are a valid `T`.
+        unsafe {
+            for at in (0..stepped).step_by(16) {
+                let mut values = left.add(at).cast::<[T; 16]>().read_unaligned();
+                let others = right.add(at).cast::<[T; 16]>().read_unaligned();
+                for (value, other) in values.iter_mut().zip(&others) {
+                    *value = self.op.combine(*value, *other);
+                }
+                into.add(at).cast::<[T; 16]>().write_unaligned(values);
+            }
+            for at in stepped..count {
+                let value = self.op.combine(left.add(at).read_unaligned(), right.add(at).read_unaligned());
+                into.add(at).write_unaligned(value);
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for `combine_all`, on a processor with AVX-512.
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl")]
+    unsafe fn combine_avx512(&self, left: *const T, right: *const T, into: *mut T, count: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { self.combine_all(left, right, into, count) }
+    }
+
+    /// # Safety
+    /// As for `combine_all`, on a processor with AVX2.
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx2")]
+    unsafe fn combine_avx2(&self, left: *const T, right: *const T, into: *mut T, count: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { self.combine_all(left, right, into, count) }
+    }
+}
+
+impl<T: Element, O: Op<T>> Kernel for Typed<T, O> {
+    fn apply(&self, left: Span<'_>, right: Span<'_>, into: SpanMut<'_>) {
+        assert!(left.len() == into.len() && right.len() == into.len(), "operands of different lengths");
+        let count = into.len().checked_div(size_of::<T>()).unwrap_or(0);
+        let (left, right, into) = (left.start().cast(), right.start().cast(), into.start().cast());
+        // SAFETY: each view holds `count` elements, and each variant runs only where its features are present.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            if count >= Self::STEP {
+                use std::arch::is_x86_feature_detected as has;
+                if has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl") {
+                    return self.combine_avx512(left, right, into, count);
+                }
+                if has!("avx2") {
+                    return self.combine_avx2(left, right, into, count);
+                }
+            }
+            // NEON is part of every aarch64 processor, so this is vector code there too.
+            self.combine_all(left, right, into, count);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::op::Custom;
+
+    #[test]
+    fn keeps_operand_order_in_place_and_unaligned_at_every_length() {
+        let kernel = Typed::new(Custom::ordered("minus", |a: u32, b: u32| a.wrapping_sub(b)));
+        for count in [0, 1, 15, 16, 17, 255, 256, 257] {
+            let mut left: Vec<u32> = (0..count).map(|i| i * 7).collect();
+            let mut right = vec![0u8];
+            right.extend((0..count).flat_map(u32::to_ne_bytes));
+            let both = SpanMut::of(&mut left);
+            kernel.apply(both.read(), Span::of(&right[1..]), both);
+            assert_eq!(left, (0..count).map(|i| i * 6).collect::<Vec<_>>());
+        }
+    }
+}
