@@ -6,6 +6,7 @@ mod commands;
 mod failure;
 mod hosts;
 mod output;
+mod ranks;
 
 use std::process::ExitCode;
 

@@ -7,16 +7,19 @@ use tierlink::control::Settings;
 use tierlink_topology::Placement;
 
 use crate::protocol::AGENT_WORD;
-use crate::{Job, Login, Program, agent, login};
+use crate::{Job, Login, Program, agent, doctor, login, probe};
 
 /// Makes this executable its own agent, so that launching needs no `tierlink` command. Call it first in `main`.
 ///
 /// It returns at once, unless a launcher started this process as an agent; then it never does.
 pub fn run_agent_if_asked() {
     let mut args = env::args_os().skip(1);
-    if args.next().is_some_and(|word| word == AGENT_WORD) {
+    let word = args.next().unwrap_or_default();
+    if word == AGENT_WORD {
         exit(agent::main(args.next()));
     }
+    doctor::CONTACT.run_if_asked(&word);
+    probe::PROBE.run_if_asked(&word);
     login::use_own_executable_as_agent();
 }
 

@@ -17,6 +17,9 @@ pub enum Error {
         /// What went wrong, and where it is known, what to do about it.
         cause: String,
     },
+    /// The ranks that were to examine or measure the nodes failed.
+    #[error("the nodes could not complete a job together: {0}")]
+    Survey(String),
     /// This machine refused something.
     #[error("cannot {action}: {source}")]
     System {

@@ -17,7 +17,9 @@
 
 mod agent;
 mod console;
+pub mod doctor;
 mod entry;
+mod errand;
 mod error;
 mod files;
 mod job;
@@ -25,6 +27,7 @@ mod launcher;
 mod login;
 mod os;
 mod outcome;
+pub mod probe;
 mod program;
 mod protocol;
 mod remote;

@@ -1,6 +1,8 @@
 //! One module per command: its clap `Args`, whose doc comment is its help, and `run`.
 
 mod completions;
+mod doctor;
+mod probe;
 pub(crate) mod run;
 mod status;
 mod topo;
@@ -13,6 +15,7 @@ use crate::output::Output;
 pub(crate) enum Command {
     Run(Box<run::Args>),
     Status(status::Args),
+    Doctor(doctor::Args),
     Topo(topo::Args),
     Trace(trace::Args),
     Completions(completions::Args),
@@ -22,6 +25,7 @@ impl Command {
     pub(crate) fn run(self, output: Output) -> Result {
         match self {
             Self::Run(args) => run::run(*args, output),
+            Self::Doctor(args) => doctor::run(args, output),
             Self::Status(args) => status::run(args, output),
             Self::Topo(args) => topo::run(args, output),
             Self::Trace(args) => trace::run(args, output),

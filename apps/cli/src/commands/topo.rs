@@ -20,6 +20,7 @@ pub(crate) struct Args {
 enum Command {
     Show(Show),
     Convert(Convert),
+    Probe(Box<super::probe::Args>),
     /// Print a commented topology file to start from
     #[command(after_help = "Example:\n  tierlink topo example > grid.toml")]
     Example,
@@ -79,6 +80,7 @@ pub(crate) fn run(args: Args, output: Output) -> Result {
     match args.command {
         Command::Show(args) => show(&args, output),
         Command::Convert(args) => convert(&args, output),
+        Command::Probe(args) => super::probe::run(&args, output),
         Command::Example => output.report(&json!({ "text": EXAMPLE }), EXAMPLE),
     }
 }
@@ -88,9 +90,8 @@ fn show(args: &Show, output: Output) -> Result {
     if !output.is_json() {
         return output.text(if args.dot { topology.to_dot() } else { topology.to_tree() });
     }
-    let mut report = counts(&topology);
+    let mut report = description(&topology);
     report["format"] = json!(format.to_string());
-    report["tree"] = (0..topology.sites().len()).map(|site| site_json(&topology, site)).collect();
     if args.dot {
         report["dot"] = json!(topology.to_dot());
     }
@@ -120,6 +121,12 @@ fn convert(args: &Convert, output: Output) -> Result {
     fs::write(path, text)
         .map_err(|error| Failure::input(format_args!("cannot write {}: {error}", path.display())))?;
     output.report(&report, format_args!("wrote {}", path.display()))
+}
+
+pub(super) fn description(topology: &Topology) -> Value {
+    let mut report = counts(topology);
+    report["tree"] = (0..topology.sites().len()).map(|site| site_json(topology, site)).collect();
+    report
 }
 
 fn counts(topology: &Topology) -> Value {

@@ -13,6 +13,7 @@ use tokio::sync::watch;
 use tokio::time::error::Elapsed;
 use tokio::time::timeout;
 
+use super::advice::with_remedy;
 use crate::os::{self, Role};
 use crate::protocol::{Answer, MARK, Refusal, Request};
 use crate::{Error, Result};
@@ -141,7 +142,7 @@ impl Connection {
             Ok(Err(error)) => self.process.explain_end(&error).await,
             Err(_) => self.process.describe(&format!("gave no answer within {} s", patience.as_secs())),
         };
-        Err(self.fault(cause))
+        Err(self.fault(with_remedy(cause)))
     }
 
     /// Hangs up, and gives the other side a moment to leave in good order.

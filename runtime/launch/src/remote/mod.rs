@@ -1,5 +1,6 @@
 //! Getting an agent running on each node, and the job's files to it.
 
+mod advice;
 mod bootstrap;
 mod connection;
 mod parcel;
