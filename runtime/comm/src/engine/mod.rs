@@ -230,7 +230,7 @@ impl Engine {
             match mail {
                 Mail::Net(Event::Frame { peer, frame }) => self.core.on_whole_frame(peer, &frame),
                 Mail::Net(Event::Connected { peer, connection }) => self.attach(peer, connection),
-                Mail::Net(Event::Room { .. }) => {}
+                Mail::Net(Event::Room) => {}
                 Mail::Control(notice) => self.on_notice(notice),
                 Mail::ContextDropped(id) => drop(self.core.contexts.remove(&id)),
             }

@@ -144,7 +144,7 @@ impl Inlets {
         connection: Connection,
     ) -> io::Result<Outlet> {
         Ok(match connection {
-            Connection::Shared { memory, bell, .. } => {
+            Connection::Shared { memory, bell } => {
                 let (inlet, outlet) = shared::open(&memory, bell, rank < peer)?;
                 self.rings.push((peer, inlet));
                 Outlet::Shared(outlet)

@@ -253,7 +253,7 @@ impl Shift {
 
     fn announce_room(&self) {
         if self.channel.room_opened() {
-            (self.hub.events)(Event::Room { peer: self.peer });
+            (self.hub.events)(Event::Room);
         }
     }
 }

@@ -91,15 +91,22 @@ impl NetError {
 
 /// What the network tells the engine. A peer's `Connected` precedes its `Frame`s.
 pub(crate) enum Event {
-    Connected { peer: usize, connection: Connection },
-    Frame { peer: usize, frame: Bytes },
-    Room { peer: usize },
+    Connected {
+        peer: usize,
+        connection: Connection,
+    },
+    Frame {
+        peer: usize,
+        frame: Bytes,
+    },
+    /// An outlet that had no room has some.
+    Room,
 }
 
 /// The link to one peer, which has proved that it is that rank of this job.
 pub(crate) enum Connection {
-    /// A zeroed memfd of sealed size, the peer's doorbell, and its process id if that is visible here.
-    Shared { memory: OwnedFd, bell: OwnedFd, pid: Option<u32> },
+    /// A zeroed memfd of sealed size, and the peer's doorbell.
+    Shared { memory: OwnedFd, bell: OwnedFd },
     /// Non-blocking, with `TCP_NODELAY`, outside tokio's reactor, and unread past the handshake.
     Tcp(socket2::Socket),
     /// Whole frames arrive once and in order, across resets and changes of route.

@@ -74,7 +74,7 @@ async fn share_memory(hub: &Hub, peer: usize, stream: &UnixStream) -> io::Result
             return Ok(None);
         }
     }
-    Ok(Some(Connection::Shared { memory, bell, pid: unix::peer_pid(stream) }))
+    Ok(Some(Connection::Shared { memory, bell }))
 }
 
 async fn share_socket(hub: &Hub, peer: usize, mut stream: TcpStream) -> io::Result<Option<Connection>> {

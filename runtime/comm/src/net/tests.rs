@@ -23,7 +23,7 @@ impl Rank {
     async fn next(&mut self) -> Event {
         loop {
             match tokio::time::timeout(Duration::from_secs(60), self.events.recv()).await.unwrap().unwrap() {
-                Event::Room { .. } => {}
+                Event::Room => {}
                 event => return event,
             }
         }
@@ -72,14 +72,14 @@ async fn ranks_of_a_node_that_dial_each_other_share_one_memory_and_open_no_port(
     let [mut a, mut b] = job(Topology::single_node("here", 2), Settings::default()).await;
     a.net.connect(1);
     b.net.connect(0);
-    let (Connection::Shared { memory: ours, bell, pid }, Connection::Shared { memory: theirs, .. }) =
+    let (Connection::Shared { memory: ours, bell }, Connection::Shared { memory: theirs, .. }) =
         (a.connection().await, b.connection().await)
     else {
         panic!("expected shared memory");
     };
     let [ours, theirs] = [ours, theirs].map(|memory| rustix::fs::fstat(memory).unwrap());
     assert_eq!((ours.st_ino, ours.st_size), (theirs.st_ino, SHARED_BYTES as i64));
-    assert_eq!(pid, Some(std::process::id()));
+
     rustix::io::write(bell, &1u64.to_ne_bytes()).unwrap();
     assert_eq!(rustix::io::read(b.net.hub.bell.as_fd(), &mut [0; 8]), Ok(8));
 

@@ -65,11 +65,6 @@ pub(super) async fn receive_files<const N: usize>(stream: &UnixStream) -> io::Re
     files.try_into().map_err(|_| io::Error::other("no room for a peer's file descriptors; raise `ulimit -n`"))
 }
 
-/// The peer's process id, unless it lives in a PID namespace that this process cannot see into.
-pub(super) fn peer_pid(stream: &UnixStream) -> Option<u32> {
-    u32::try_from(stream.peer_cred().ok()?.pid()?).ok().filter(|&pid| pid != 0)
-}
-
 pub(super) fn is_same_user(stream: &UnixStream) -> bool {
     stream.peer_cred().is_ok_and(|peer| peer.uid() == rustix::process::geteuid().as_raw())
 }
