@@ -1,4 +1,5 @@
 //! End-to-end tests on real processes: one module per topic, in one binary since linking is slow.
 
 mod command_line;
+mod network;
 mod topo;

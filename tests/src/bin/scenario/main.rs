@@ -3,6 +3,7 @@
 //! Each topic is a module with a `run(name, args)`. One program for all saves linking many.
 
 mod launch;
+mod network;
 
 use std::process::ExitCode;
 
@@ -14,6 +15,7 @@ fn main() -> ExitCode {
     let outcome = match words.as_slice() {
         [topic, name, args @ ..] => match topic.as_str() {
             "launch" => launch::run(name, args),
+            "network" => network::run(name, args),
             _ => Err(format!("no topic {topic}").into()),
         },
         _ => Err("usage: scenario TOPIC NAME [ARG...]".into()),

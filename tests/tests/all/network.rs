@@ -1,0 +1,353 @@
+//! Links between real processes: through firewalls and NAT, under junk, and across outages.
+//!
+//! In the grid, site K's router is the namespace `sK`, and its hosts are `10.77.K.1` and up.
+
+use std::fs;
+use std::io::Write;
+use std::net::{Ipv4Addr, TcpStream, UdpSocket};
+use std::path::Path;
+
+use rand::RngCore;
+use tierlink_tests::*;
+
+/// Shell functions for the grid's scripts.
+const TOOLS: &str = r#"
+# firewall SITE RULES: filters what the site's router forwards.
+firewall() {
+  ip netns exec "s$1" nft -f - <<<"table inet wall { chain through { type filter hook forward priority 0; $2; }; }"
+}
+# nat SITE [RULES]: hides the site behind its router's address, and lets in only replies and what RULES forward.
+nat() {
+  ip netns exec "s$1" nft -f - <<<"table ip nat {
+    chain outwards { type nat hook postrouting priority 100; oifname wan$1 masquerade; }
+    chain inwards { type nat hook prerouting priority -100; ${2:-} }
+  }"
+  firewall "$1" "ct status dnat accept; iifname wan$1 ct state new drop"
+}
+# site_keys SITE KEYS: adds lines to a site's entry in the topology file.
+site_keys() { sed -i "/^name = \"s$1\"/a $2" "$GRID_DIR/topology.toml"; }
+# flowing RANKS: waits until that many ranks have signalled, while the last background job lives.
+flowing() { until [[ $(find "$GRID_DIR" -name 'ready-*' | wc -l) == "$1" ]]; do kill -0 $!; sleep 0.05; done; }
+"#;
+
+#[track_caller]
+fn on_grid(grid: Grid, script: &str) -> Finished {
+    grid.script(&format!("{TOOLS}{script}")).finish().succeeds()
+}
+
+fn one_rank_each(nodes: &str) -> Grid {
+    Grid::new(nodes).with("--slots", 1)
+}
+
+fn assert_no_warning(job: &Finished) {
+    assert!(!job.stderr.contains("warning"), "{}", job.stderr);
+}
+
+/// The local ports of a process's sockets, from its view of `/proc/net/TABLE` and `TABLE6`.
+fn ports(pid: &str, table: &str) -> Vec<u16> {
+    let files = fs::read_dir(format!("/proc/{pid}/fd")).unwrap().flatten();
+    let sockets: Vec<_> = files.filter_map(|file| fs::read_link(file.path()).ok()).collect();
+    let tables =
+        ["", "6"].map(|six| fs::read_to_string(format!("/proc/{pid}/net/{table}{six}")).unwrap_or_default());
+    let rows =
+        tables.iter().flat_map(|table| table.lines()).map(|row| row.split_whitespace().collect::<Vec<_>>());
+    rows.filter(|row| sockets.contains(&format!("socket:[{}]", row[9]).into()))
+        .map(|row| u16::from_str_radix(row[1].rsplit(':').next().unwrap(), 16).unwrap())
+        .collect()
+}
+
+/// Starts two local ranks that wait for `go` in `signals`, and returns their process ids too.
+fn waiting_pair(options: &str, signals: &Path) -> (Running, [String; 2]) {
+    let job = scenario(&format!("-n 2 {options}"), "network exchange-after").arg(signals).start();
+    let pid = |rank| fs::read_to_string(signals.join(format!("ready-{rank}"))).unwrap_or_default();
+    eventually("both ranks joined", || !pid(0).is_empty() && !pid(1).is_empty());
+    (job, [0, 1].map(pid))
+}
+
+#[test]
+fn a_forced_transport_is_used_within_a_node() {
+    for (options, link) in
+        [("--transport tcp", "TCP"), ("--transport quic", "QUIC"), ("--transport tcp --encrypt all", "TLS")]
+    {
+        let job = scenario(&format!("-n 3 {options}"), "network exchange").finish().succeeds();
+        assert_eq!(job.sorted_lines(), ["0-1", "0-2", "1-2"].map(|pair| format!("{pair} {link}")));
+    }
+}
+
+#[test]
+fn a_job_on_one_node_opens_no_port() {
+    let signals = tempfile::tempdir().unwrap();
+    let (job, pids) = waiting_pair("", signals.path());
+    for pid in pids {
+        assert_eq!((ports(&pid, "tcp"), ports(&pid, "udp")), (vec![], vec![]));
+    }
+    fs::write(signals.path().join("go"), "").unwrap();
+    assert_eq!(job.finish().succeeds().stdout, "0-1 shared memory\n");
+}
+
+#[test]
+fn empty_junk_and_silent_connections_are_dropped_and_the_job_goes_on() {
+    for (transport, link) in [("tcp", "TCP"), ("quic", "QUIC")] {
+        let signals = tempfile::tempdir().unwrap();
+        let (job, pids) = waiting_pair(&format!("--transport {transport}"), signals.path());
+        let mut junk = vec![0; 1 << 20];
+        rand::rng().fill_bytes(&mut junk);
+        let mut silent = Vec::new();
+        for pid in &pids {
+            let [port] = ports(pid, "tcp")[..] else { panic!("a rank listens on one TCP port") };
+            let call = || TcpStream::connect((Ipv4Addr::LOCALHOST, port)).unwrap();
+            for bytes in [&[][..], b"GET / HTTP/1.1\r\n\r\n", b"TLNK", &junk] {
+                // The rank hangs up on junk, perhaps before all of it is written.
+                let _ = call().write_all(bytes);
+            }
+            silent.extend((0..300).map(|_| call()));
+            let stranger = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+            for port in ports(pid, "udp") {
+                junk.chunks(1200)
+                    .for_each(|bytes| drop(stranger.send_to(bytes, (Ipv4Addr::LOCALHOST, port))));
+            }
+            eventually("the rank let most silent callers go", || ports(pid, "tcp").len() < 150);
+        }
+        fs::write(signals.path().join("go"), "").unwrap();
+        assert_eq!(job.finish().succeeds().stdout, format!("0-1 {link}\n"));
+    }
+}
+
+#[test]
+#[ignore = "outlasts the 30 s after which QUIC drops an idle connection by default"]
+fn a_link_outlives_a_long_computation_and_delivers_a_send_just_before_exit() {
+    let job = scenario("-n 2 --transport quic", "network pause 35").finish().succeeds();
+    assert_eq!(job.stdout, "arrived over QUIC\n");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn each_level_gets_its_link() {
+    let job = on_grid(Grid::new("2,1"), "run $SCENARIO network exchange | grep ^0-");
+    assert_eq!(job.sorted_lines(), ["0-1 shared memory", "0-2 TCP", "0-3 TCP", "0-4 QUIC", "0-5 QUIC"]);
+    assert_no_warning(&job);
+}
+
+#[test]
+#[ignore = "needs root and nftables"]
+fn blocked_udp_falls_back_to_tls_and_says_so_once() {
+    let job =
+        on_grid(one_rank_each("2,1"), "firewall 1 'meta l4proto udp drop'; run $SCENARIO network exchange");
+    assert_eq!(job.sorted_lines(), ["0-1 TCP", "0-2 TLS", "1-2 TLS"]);
+    assert_eq!(
+        job.stderr.matches("UDP seems to be blocked between sites s0 and s1").count(),
+        1,
+        "{}",
+        job.stderr
+    );
+}
+
+#[test]
+#[ignore = "needs root and nftables"]
+fn a_site_behind_nat_calls_back() {
+    // Only rank 0 has a reason to dial, and it cannot get in.
+    let job = on_grid(one_rank_each("1,1"), "nat 1; run $SCENARIO network one-way");
+    assert_eq!(job.stdout, "arrived over QUIC\n");
+    assert_no_warning(&job);
+}
+
+#[test]
+#[ignore = "needs root, nftables and sshd"]
+fn two_sites_behind_nat_meet_at_the_launcher() {
+    let job = on_grid(
+        one_rank_each("1,1,1").isolate(),
+        "for site in 1 2; do
+           nat $site; ip netns exec s$site nft insert rule inet wall through tcp dport 22 accept
+         done
+         run $SCENARIO network exchange",
+    );
+    assert_eq!(job.sorted_lines(), ["0-1 QUIC", "0-2 QUIC", "1-2 relay"]);
+    job.says("between sites s1 and s2; relaying through the launcher");
+}
+
+#[test]
+#[ignore = "needs root and nftables"]
+fn gateways_with_one_open_port_relay_for_nodes_with_no_way_out() {
+    let job = on_grid(
+        one_rank_each("2,2"),
+        r#"for site in 0 1; do
+             site_keys $site "gateway_port = 7000"
+             firewall $site "ct state established accept; ip saddr 10.77.$site.1 meta l4proto tcp accept;
+                             ip daddr 10.77.$site.1 tcp dport 7000 accept; drop"
+           done
+           run $SCENARIO network exchange"#,
+    );
+    assert_eq!(job.sorted_lines(), ["0-1 TCP", "0-2 TLS", "0-3 relay", "1-2 relay", "1-3 relay", "2-3 TCP"]);
+    assert!(!job.stderr.contains("through the launcher"), "{}", job.stderr);
+    job.says("relaying through a gateway");
+}
+
+#[test]
+#[ignore = "needs root and nftables"]
+fn a_port_forwarded_by_a_gateway_that_runs_no_rank_leads_in() {
+    // The link lets the stand-in for ssh log in to the gateway, which is the site's router.
+    let job = on_grid(
+        one_rank_each("1,2"),
+        r#"nat 0; nat 1 "tcp dport 7000 dnat to 10.77.1.1;"
+           ip netns exec s1 nft insert rule inet wall through iifname wan1 ct state new ct original ip daddr != 10.77.1.254 drop
+           site_keys 1 'gateway = "10.77.1.254"\ngateway_port = 7000'
+           ln -s s1n0.pid $GRID_DIR/10.77.1.254.pid
+           run $SCENARIO network exchange"#,
+    );
+    assert_eq!(job.sorted_lines(), ["0-1 TLS", "0-2 relay", "1-2 TCP"]);
+    assert!(!job.stderr.contains("through the launcher"), "{}", job.stderr);
+}
+
+#[test]
+#[ignore = "needs root and nftables"]
+fn a_port_range_is_all_that_a_firewall_must_open() {
+    let job = on_grid(
+        Grid::new("1,1"),
+        "firewall 1 'ct state established accept; th dport 7000-7001 accept; drop'
+         run --port-range 7000-7001 $SCENARIO network exchange
+         run --port-range 7000-7001 --encrypt none $SCENARIO network exchange",
+    );
+    assert_eq!((job.stdout.matches("QUIC").count(), job.stdout.matches("TCP").count()), (4, 4));
+    assert_no_warning(&job);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn ranks_left_without_a_port_still_take_part() {
+    let job = on_grid(Grid::new("1,1"), "run --port-range 7000-7000 $SCENARIO network exchange");
+    assert_eq!(job.sorted_lines().len(), 6);
+    job.says("--port-range has fewer free ports");
+}
+
+#[test]
+#[ignore = "needs root, nftables, sshd and tcpdump"]
+fn a_capture_of_the_wan_shows_the_payload_only_without_encryption() {
+    let job = on_grid(
+        one_rank_each("1,1").isolate(),
+        r#"seen() {
+             ip netns exec s1 tcpdump -Z root -i wan1 --immediate-mode -U -w $GRID_DIR/capture 2>$GRID_DIR/log &
+             until grep -qs listening $GRID_DIR/log; do kill -0 $!; sleep 0.05; done
+             link=$(run "$@" $SCENARIO network exchange)
+             kill $!; wait $!; rm $GRID_DIR/log
+             (( $(stat -c %s $GRID_DIR/capture) > 100000 ))
+             if grep -qa 'must stay private;0>1' $GRID_DIR/capture; then echo "$link plain"; else echo "$link hidden"; fi
+           }
+           seen; seen --encrypt none; seen --transport tcp
+           firewall 1 'ct state established accept; tcp dport 22 accept; drop'; seen"#,
+    );
+    assert_eq!(job.stdout, "0-1 QUIC hidden\n0-1 TCP plain\n0-1 TLS hidden\n0-1 relay hidden\n");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn encrypt_all_covers_links_within_a_site() {
+    let job = on_grid(Grid::new("2"), "run --encrypt all $SCENARIO network exchange | grep ^0-");
+    assert_eq!(job.sorted_lines(), ["0-1 shared memory", "0-2 TLS", "0-3 TLS"]);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn an_address_that_leads_nowhere_or_to_another_rank_is_passed_over() {
+    // Every rank has port 7000. Each host lists first an address to which nobody answers, then one that
+    // the other hosts' routes take to s0n0.
+    let job = on_grid(
+        one_rank_each("3,1"),
+        "number=0
+         for host in s0n0 s0n1 s0n2 s1n0; do
+           ip -n $host -batch - <<<\"link add docker0 up type bridge
+             addr add 172.17.0.1/16 dev docker0
+             addr add 10.77.9.$((++number))/32 dev lo label lo:nowhere
+             addr add 192.168.0.$number/32 dev lo label lo:elsewhere\"
+         done
+         ip -n s0n0 route add local 192.168.0.0/24 dev lo
+         for host in s0n1 s0n2; do ip -n $host route add 192.168.0.0/24 via 10.77.0.1; done
+         run --port-range 7000-7000 $SCENARIO network exchange",
+    );
+    assert_eq!(job.sorted_lines(), ["0-1 TCP", "0-2 TCP", "0-3 QUIC", "1-2 TCP", "1-3 QUIC", "2-3 QUIC"]);
+    assert_no_warning(&job);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn hosts_with_only_ipv6_and_hosts_without_it_both_work() {
+    let job = on_grid(
+        one_rank_each("2"),
+        "both() { for transport in tcp quic; do run --transport $transport $SCENARIO network exchange; done; }
+         ipv6() { for host in s0n0 s0n1; do ip netns exec $host sysctl -qw net.ipv6.conf.all.disable_ipv6=$1; done; }
+         ipv6 1; both; ipv6 0
+         for n in 0 1; do ip -n s0n$n -4 addr flush dev eth0; ip -n s0n$n addr add fd77::1$n/64 dev eth0 nodad; done
+         both",
+    );
+    assert_eq!(job.stdout, "0-1 TCP\n0-1 QUIC\n".repeat(2));
+    assert_no_warning(&job);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn an_interface_is_chosen_by_name_or_subnet() {
+    let job = on_grid(
+        one_rank_each("2"),
+        "ip -n s0n0 link add fast0 type veth peer name fast0 netns s0n1
+         for n in 0 1; do ip -n s0n$n addr add 192.168.5.1$n/24 dev fast0; ip -n s0n$n link set fast0 up; done
+         carried() { ip -j -s link show fast0 | grep -o '\"tx\":{\"bytes\":[0-9]*' | cut -d: -f3; }
+         for interface in eth0 fast0 192.168.5.0/24; do
+           before=$(carried); run --interface $interface $SCENARIO network exchange >/dev/null
+           echo $(( $(carried) - before > 700000 ))
+         done
+         ! run --interface ib7 $SCENARIO network exchange",
+    );
+    assert_eq!(job.stdout, "0\n1\n1\n");
+    job.says("--interface ib7 matches no address of this host").says("fast0 (192.168.5.1");
+}
+
+#[test]
+#[ignore = "needs root and sshd"]
+fn an_outage_loses_and_duplicates_nothing() {
+    let job = on_grid(
+        one_rank_each("1,2").isolate(),
+        "run $SCENARIO network stream $GRID_DIR & flowing 3
+         ip -n s1 link set wan1 down; sleep 4
+         ip -n s1 link set wan1 up; ip -n s1 route add default dev wan1
+         sleep 2; touch $GRID_DIR/stop; wait $!",
+    );
+    assert_eq!(job.sorted_lines().len(), 3);
+}
+
+#[test]
+#[ignore = "needs root and nftables"]
+fn resets_lose_and_duplicate_nothing() {
+    let job = on_grid(
+        one_rank_each("1,1"),
+        "run --transport tcp $SCENARIO network stream $GRID_DIR & flowing 2
+         for _ in 1 2 3; do
+           firewall 1 'meta l4proto tcp counter reject with tcp reset'
+           until ip netns exec s1 nft list ruleset | grep 'packets [1-9]' >/dev/null; do sleep 0.05; done
+           ip netns exec s1 nft flush ruleset; sleep 0.7
+         done
+         touch $GRID_DIR/stop; wait $!",
+    );
+    assert_eq!(job.sorted_lines().len(), 1);
+}
+
+#[test]
+#[ignore = "needs root and nftables"]
+fn udp_blocked_in_mid_job_moves_the_frames_to_tls() {
+    let job = on_grid(
+        one_rank_each("1,1"),
+        "run $SCENARIO network stream $GRID_DIR & flowing 2
+         firewall 1 'meta l4proto udp drop'; touch $GRID_DIR/stop; wait $!",
+    );
+    assert_eq!(job.stdout, "0-1 TLS\n");
+}
+
+#[test]
+#[ignore = "needs root and nftables"]
+fn a_peer_that_cannot_be_reached_ends_the_job_with_what_was_tried() {
+    let script = "firewall 1 drop; run --transport quic --failure-timeout 5 $SCENARIO network exchange";
+    one_rank_each("1,1")
+        .script(&format!("{TOOLS}{script}"))
+        .finish()
+        .exits(1)
+        .says("QUIC: 10.77.")
+        .says("no answer");
+}
