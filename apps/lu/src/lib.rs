@@ -1,1 +1,41 @@
-//! A distributed dense LU solver on tierlink.
+//! A dense LU solver for ranks on one node, one cluster or several sites.
+//!
+//! A [`Plan`] lays the matrix on the machines. A [`Factorization`] advances over it panel by panel, and can
+//! be saved and restored on other ranks in between. It ends as [`Factors`], which solve any number of
+//! systems. [`System`] does all of that for a generated matrix or a file, and checks the answer.
+//!
+//! ```
+//! use tierlink_lu::{Factorization, Machines, Options, Plan};
+//! use tierlink_matrix::Dense;
+//!
+//! fn solve(world: &tierlink::Comm) -> tierlink_lu::Result<Vec<f64>> {
+//!     let plan = Plan::choose(&Machines::of(world)?, 100, &Options::new())?;
+//!     let a = Dense::from_fn(world, plan.layout().clone(), |i, j| if i == j { 101.0 } else { 1.0 })?;
+//!     let factors = Factorization::new(a, plan.pivoting())?.finish()?;
+//!     let mut x = vec![200.0; 100];
+//!     factors.solve(&mut x)?;
+//!     Ok(x)
+//! }
+//! # let solutions = tierlink::testing::World::flat(2).run(|world| solve(world).map_err(tierlink::Error::other));
+//! # assert!(solutions.concat().iter().all(|x| (x - 1.0).abs() < 1e-12));
+//! ```
+//!
+//! Whatever takes a communicator, or belongs to something that did, is collective unless it says
+//! otherwise. Vectors are whole on every rank, and several of them follow each other in one slice.
+
+mod accuracy;
+mod checkpoint;
+mod error;
+mod factor;
+mod grid;
+mod kernel;
+mod plan;
+mod solve;
+mod system;
+
+pub use error::{Error, Result};
+pub use factor::{Factorization, Pivoting, Progress};
+pub use kernel::measure_gflops;
+pub use plan::{Machines, Options, Plan};
+pub use solve::Factors;
+pub use system::{Solution, System};

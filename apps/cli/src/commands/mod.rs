@@ -2,6 +2,8 @@
 
 mod completions;
 mod doctor;
+mod lu;
+mod matrix;
 mod probe;
 pub(crate) mod run;
 mod status;
@@ -16,6 +18,8 @@ pub(crate) enum Command {
     Run(Box<run::Args>),
     Status(status::Args),
     Doctor(doctor::Args),
+    Lu(lu::Args),
+    Matrix(matrix::Args),
     Topo(topo::Args),
     Trace(trace::Args),
     Completions(completions::Args),
@@ -27,6 +31,8 @@ impl Command {
             Self::Run(args) => run::run(*args, output),
             Self::Doctor(args) => doctor::run(args, output),
             Self::Status(args) => status::run(args, output),
+            Self::Lu(args) => lu::run(args, output),
+            Self::Matrix(args) => matrix::run(args, output),
             Self::Topo(args) => topo::run(args, output),
             Self::Trace(args) => trace::run(args, output),
             Self::Completions(args) => completions::run(args, output),

@@ -1,0 +1,155 @@
+//! `tierlink lu`.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::Serialize;
+use tierlink::Comm;
+use tierlink_lu::{Error, Machines, Options, Pivoting, Plan, System};
+use tierlink_matrix::{Format, MatrixFile, Shape, check_writable, write_columns};
+
+use super::matrix::Pair;
+use crate::failure::{Failure, Result};
+use crate::output::Output;
+
+const PROGRESS_STEPS: u64 = 1000;
+
+/// Solve a dense linear system by LU factorization, on any number of ranks
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  tierlink run -n 4 tierlink lu --size 8000
+  tierlink run -n 4 tierlink lu --matrix a.mtx --rhs b.mtx --output x.mtx")]
+#[command(group = clap::ArgGroup::new("system").required(true))]
+pub(crate) struct Args {
+    /// Generate N equations, with entries uniform in +-0.5
+    #[arg(long, value_name = "N", group = "system", conflicts_with_all = ["values", "shape"])]
+    size: Option<usize>,
+    /// Read the matrix from a path or http(s) URL: Matrix Market, .npy, or the index file of a pair
+    #[arg(long, value_name = "FILE", group = "system")]
+    matrix: Option<PathBuf>,
+    /// Read right-hand sides, one a column [default: ones, or random with --size]
+    #[arg(long, value_name = "FILE")]
+    rhs: Option<PathBuf>,
+    /// Write the solution as a Matrix Market array, or as .npy if the name ends so
+    #[arg(long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// The side of a block [default: the fastest predicted]
+    #[arg(long, value_name = "B")]
+    block: Option<usize>,
+    /// The rows and columns of the process grid [default: the fastest predicted]
+    #[arg(long, value_name = "PxQ")]
+    grid: Option<Shape>,
+    /// partial or tournament [default: tournament where a grid column crosses slow links]
+    #[arg(long)]
+    pivoting: Option<Pivoting>,
+    /// Refine the solution even if its scaled residual is under 1
+    #[arg(long)]
+    refine: bool,
+    /// Which of the generated systems
+    #[arg(long, default_value_t = 1, conflicts_with = "matrix")]
+    seed: u64,
+    #[command(flatten)]
+    pair: Pair,
+}
+
+#[derive(Serialize)]
+struct Report {
+    size: usize,
+    right_hand_sides: usize,
+    ranks: usize,
+    grid: String,
+    block: usize,
+    pivoting: Pivoting,
+    /// Each rank's part of the matrix.
+    shares: Vec<f64>,
+    seconds: f64,
+    gflops: f64,
+    residual: f64,
+    condition: f64,
+    refinements: usize,
+}
+
+pub(crate) fn run(args: Args, output: Output) -> Result {
+    crate::ranks::run(|world| solve(&args, world, output.for_rank(world.rank())))
+}
+
+fn solve(args: &Args, world: &Comm, output: Output) -> Result {
+    let mut system = match &args.matrix {
+        Some(path) => System::from_file(args.pair.open(world, path)?)?,
+        None => System::random(world, args.size.unwrap_or(0), args.seed)?,
+    };
+    if let Some(path) = &args.rhs {
+        system = system.with_right_hand_sides(&MatrixFile::open(world, path)?)?;
+    }
+    if let Some(path) = &args.output {
+        check_writable(world, path)?;
+    }
+    let system = system.always_refine(args.refine);
+    let options = Options::new().block(args.block).grid(args.grid).pivoting(args.pivoting);
+    let plan = Plan::choose(&Machines::of(world)?, system.shape().rows, &options)?;
+
+    let mut bar = None;
+    let solution = system.solve(&plan, |progress| {
+        let bar = bar.get_or_insert_with(|| output.progress("factoring", PROGRESS_STEPS));
+        bar.set_position((progress.fraction() * PROGRESS_STEPS as f64) as u64);
+    });
+    drop(bar);
+    let solution = solution?;
+
+    if let Some(path) = args.output.as_ref().filter(|_| solution.passes()) {
+        write_columns(world, system.shape(), &solution.x, path, Format::for_path(path, true))?;
+    }
+    let report = Report {
+        size: system.shape().rows,
+        right_hand_sides: system.shape().cols,
+        ranks: world.size(),
+        grid: plan.layout().grid().to_string(),
+        block: plan.block_size(),
+        pivoting: plan.pivoting(),
+        shares: (0..world.size()).map(|rank| plan.share(rank)).collect(),
+        seconds: solution.seconds,
+        gflops: system.flops() / solution.seconds / 1e9,
+        residual: solution.residual,
+        condition: solution.condition,
+        refinements: solution.refinements,
+    };
+    output.report(&report, &report)?;
+    if !solution.passes() {
+        let cause = format!(
+            "the scaled residual is {:.3e}, not under 16: elimination is unstable on this matrix",
+            solution.residual
+        );
+        return Err(Failure::failed(cause).on_every_rank());
+    }
+    if solution.is_doubtful() {
+        output.warn(format_args!(
+            "the matrix is ill-conditioned (condition number about {:.1e}), so the solution cannot be trusted to three digits",
+            solution.condition
+        ));
+    }
+    Ok(())
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { size, right_hand_sides, grid, block, pivoting, seconds, gflops, residual, .. } = self;
+        writeln!(f, "system     {size} x {size}, right-hand sides: {right_hand_sides}")?;
+        writeln!(f, "layout     {grid} ranks, blocks of {block}, {pivoting} pivoting")?;
+        writeln!(f, "time       {seconds:.3} s, {gflops:.2} GFLOP/s")?;
+        writeln!(f, "residual   {residual:.2e} (scaled as in HPL; under 16 passes)")?;
+        if self.refinements > 0 {
+            writeln!(f, "refined    {} times", self.refinements)?;
+        }
+        writeln!(f, "condition  about {:.1e}", self.condition)
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Comm(error) => error.into(),
+            Error::Input(error) => error.into(),
+            error => Self::failed(error).on_every_rank(),
+        }
+    }
+}

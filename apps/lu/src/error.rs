@@ -1,0 +1,54 @@
+//! What can go wrong.
+
+use std::fmt::Display;
+
+/// The result of this crate's calls.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Why a system was not solved. All ranks return the same error, unless it is [`Error::Comm`].
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The arguments, a file or the memory at hand do not allow the work.
+    #[error(transparent)]
+    Input(tierlink_matrix::Error),
+    /// Elimination met a column of zeros.
+    #[error("the matrix is singular: column {} has no nonzero pivot", column + 1)]
+    Singular {
+        /// The first such column, counted from 0.
+        column: usize,
+    },
+    /// Rounding alone kept the pivots from zero.
+    #[error(
+        "the matrix is singular to working precision: its condition number is about {condition:.1e}, \
+        and no digit of a solution could be trusted"
+    )]
+    NearlySingular {
+        /// The estimate of its condition number.
+        condition: f64,
+    },
+    /// A number left the range of `f64`.
+    #[error("the computation overflowed: the matrix is nearly singular, or its entries need scaling")]
+    Overflow,
+    /// A saved factorization cannot be used.
+    #[error("the checkpoint cannot be used: {0}")]
+    Checkpoint(String),
+    /// Communication failed.
+    #[error(transparent)]
+    Comm(#[from] tierlink::Error),
+}
+
+impl Error {
+    pub(crate) fn invalid(cause: impl Display) -> Self {
+        Self::Input(tierlink_matrix::Error::Invalid(cause.to_string()))
+    }
+}
+
+impl From<tierlink_matrix::Error> for Error {
+    fn from(error: tierlink_matrix::Error) -> Self {
+        match error {
+            tierlink_matrix::Error::Comm(error) => Self::Comm(error),
+            error => Self::Input(error),
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! The factorization as explicit state: the matrix, the swaps so far, and the number of finished panels.
+//!
+//! As in LINPACK, a panel's swaps are not applied to the columns on its left. Those are final once
+//! written, and a solve interleaves the swaps with the panels.
+
+mod audience;
+mod eliminate;
+mod panel;
+mod pipeline;
+pub(crate) mod swaps;
+mod tournament;
+mod update;
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use tierlink::{Max, Min};
+use tierlink_matrix::Dense;
+
+use self::audience::Audiences;
+pub(crate) use self::pipeline::PANEL_BUFFERS;
+use self::pipeline::Pipeline;
+pub(crate) use self::update::EXCHANGED_COLS;
+use crate::grid::Grid;
+use crate::{Error, Factors, Result};
+
+/// How the ranks of a grid column choose pivots. With one grid row, both are partial pivoting.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Pivoting {
+    /// The largest entry of each column: a round of messages for every column.
+    Partial,
+    /// The winners of a tournament among each rank's best rows: a few rounds for every panel.
+    Tournament,
+}
+
+impl fmt::Display for Pivoting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Partial => "partial",
+            Self::Tournament => "tournament",
+        })
+    }
+}
+
+impl FromStr for Pivoting {
+    type Err = Error;
+
+    fn from_str(word: &str) -> Result<Self> {
+        let named =
+            [Self::Partial, Self::Tournament].into_iter().find(|pivoting| pivoting.to_string() == word);
+        named.ok_or_else(|| Error::invalid("expected partial or tournament"))
+    }
+}
+
+/// How far a [`Factorization`] has come on one rank.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Progress {
+    /// The panels that are finished.
+    pub panels_done: usize,
+    /// The panels in all.
+    pub panels: usize,
+    /// The columns that are finished.
+    pub columns_done: usize,
+    /// The columns in all.
+    pub columns: usize,
+}
+
+impl Progress {
+    /// The part of the arithmetic that is done, from 0 to 1.
+    pub fn fraction(self) -> f64 {
+        1.0 - (1.0 - self.columns_done as f64 / self.columns as f64).powi(3)
+    }
+
+    /// Whether all panels are finished.
+    pub fn is_complete(self) -> bool {
+        self.panels_done == self.panels
+    }
+}
+
+/// A matrix on its way to being factored in place.
+///
+/// Its phases are the regions `lu panel`, `lu broadcast` and `lu update` of a trace, and after each
+/// panel it reports [`Progress::fraction`] as the sensor `lu`.
+pub struct Factorization {
+    pub(crate) matrix: Dense,
+    pub(crate) grid: Grid,
+    audiences: Audiences,
+    pivoting: Pivoting,
+    /// For each finished column, the row that was swapped with its own.
+    pub(crate) swaps: Vec<usize>,
+    pub(crate) done: usize,
+    /// The 1-norm and infinity norm of the matrix as it was given.
+    pub(crate) norms: (f64, f64),
+}
+
+impl Factorization {
+    /// Prepares to factor `matrix`, in panels as wide as its blocks.
+    ///
+    /// # Errors
+    /// If the matrix or its blocks are not square, or it is empty or has an entry that is not finite.
+    pub fn new(matrix: Dense, pivoting: Pivoting) -> Result<Self> {
+        let norms = matrix.norms()?;
+        if !(norms.0.is_finite() && norms.1.is_finite()) {
+            return Err(Error::invalid("the matrix has entries that are not finite, or too large to add up"));
+        }
+        Self::resume(matrix, pivoting, norms, &[])
+    }
+
+    /// Takes over a matrix whose first columns, those with `swaps`, are finished.
+    pub(crate) fn resume(
+        matrix: Dense,
+        pivoting: Pivoting,
+        norms: (f64, f64),
+        swaps: &[usize],
+    ) -> Result<Self> {
+        let (layout, shape) = (matrix.layout(), matrix.shape());
+        if shape.rows != shape.cols || shape.rows == 0 {
+            return Err(Error::invalid(format_args!("a {shape} matrix is not square, or empty")));
+        }
+        let block = layout.cols().block_size();
+        if layout.rows().block_size() != block {
+            return Err(Error::invalid("the layout's blocks must be square"));
+        }
+        let grid = Grid::new(matrix.comm(), layout)?;
+        let (audiences, done) = (Audiences::new(&grid)?, swaps.len().div_ceil(block));
+        let mut swaps = swaps.to_vec();
+        swaps.resize(shape.rows, 0);
+        Ok(Self { matrix, grid, audiences, pivoting, swaps, done, norms })
+    }
+
+    /// How far it has come. Not collective.
+    pub fn progress(&self) -> Progress {
+        let columns = self.grid.size();
+        let columns_done = columns.min(self.done * self.grid.layout.cols().block_size());
+        Progress { panels_done: self.done, panels: self.grid.steps(), columns_done, columns }
+    }
+
+    /// Eliminates up to `panels` more panels, the same number on all ranks, and calls `observe` after each.
+    ///
+    /// When it returns no message is in flight, so the state can be [saved](Self::save). Each call starts
+    /// the look-ahead afresh, which costs about the time to factor and broadcast one panel.
+    ///
+    /// # Errors
+    /// If communication fails. The state is then of no further use.
+    pub fn advance(&mut self, panels: usize, mut observe: impl FnMut(Progress)) -> Result<Progress> {
+        let before = self.progress();
+        let steps = self.done..before.panels.min(self.done.saturating_add(panels));
+        if steps.is_empty() {
+            return Ok(before);
+        }
+        Pipeline::new(self).run(steps, &mut observe)?;
+        // So far only each panel's owners have recorded its swaps.
+        let after = self.progress();
+        self.grid.across.allreduce(&mut self.swaps[before.columns_done..after.columns_done], Max)?;
+        Ok(after)
+    }
+
+    /// Eliminates whatever is left.
+    ///
+    /// # Errors
+    /// If the matrix is singular, a number overflows, or communication fails.
+    pub fn finish(mut self) -> Result<Factors> {
+        self.advance(usize::MAX, |_| {})?;
+        let mut first = [usize::MAX; 2];
+        for (j, col) in self.matrix.global_cols().into_iter().enumerate() {
+            let pivot = self.grid.local_row(col).map_or(1.0, |i| self.matrix.column(j)[i]);
+            for (first, is_faulty) in first.iter_mut().zip([pivot == 0.0, !pivot.is_finite()]) {
+                *first = if is_faulty { col.min(*first) } else { *first };
+            }
+        }
+        self.matrix.comm().allreduce(&mut first, Min)?;
+        match first {
+            [usize::MAX, usize::MAX] => {
+                Ok(Factors { matrix: self.matrix, grid: self.grid, swaps: self.swaps, norms: self.norms })
+            }
+            [column, overflow] if column < overflow => Err(Error::Singular { column }),
+            _ => Err(Error::Overflow),
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Arithmetic on one rank. All calls into faer's generic algorithms are here, so they are compiled once.
+
+mod packed;
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
+use std::time::{Duration, Instant};
+
+use faer::linalg::{matmul::matmul, triangular_solve};
+use faer::reborrow::{Reborrow, ReborrowMut};
+use faer::{Accum, Mat, MatMut, MatRef, Par};
+
+use self::packed::PackedProduct;
+pub(crate) use self::packed::{TILE_COLS, WORKSPACE_BYTES};
+
+/// The largest triangle that is solved as one, and not as two halves and a product.
+const SMALL_TRIANGLE: usize = 32;
+
+/// Products and triangular solves, with the workspace that they reuse.
+pub(crate) struct Kernels {
+    packed: Option<PackedProduct>,
+}
+
+impl Kernels {
+    pub fn new() -> Self {
+        Self { packed: PackedProduct::supported().next() }
+    }
+
+    /// `c -= a * b`.
+    pub fn subtract_product(&mut self, c: MatMut<f64>, a: MatRef<f64>, b: MatRef<f64>) {
+        let by_column = c.row_stride() == 1 && a.row_stride() == 1 && b.row_stride() == 1;
+        match &mut self.packed {
+            _ if c.nrows() == 0 || c.ncols() == 0 || a.ncols() == 0 => {}
+            // Packing does not pay for a vector or two.
+            Some(packed) if by_column && c.ncols() > 2 => packed.subtract(c, a, b),
+            _ => matmul(c, Accum::Add, a, b, -1.0, Par::Seq),
+        }
+    }
+
+    /// `b = L⁻¹ b`, where `L` is the part of `lu` below the diagonal, with ones on it.
+    pub fn solve_lower(&mut self, lu: MatRef<f64>, b: MatMut<f64>) {
+        if lu.nrows() <= SMALL_TRIANGLE {
+            return triangular_solve::solve_unit_lower_triangular_in_place(lu, b, Par::Seq);
+        }
+        let half = (lu.nrows() / 2).next_multiple_of(SMALL_TRIANGLE);
+        let (first, _, coupling, second) = lu.split_at(half, half);
+        let (mut top, mut bottom) = b.split_at_row_mut(half);
+        self.solve_lower(first, top.rb_mut());
+        self.subtract_product(bottom.rb_mut(), coupling, top.rb());
+        self.solve_lower(second, bottom);
+    }
+}
+
+/// `b = U⁻¹ b`, where `U` is the part of `lu` on and above the diagonal.
+pub(crate) fn solve_upper(lu: MatRef<f64>, b: MatMut<f64>) {
+    triangular_solve::solve_upper_triangular_in_place(lu, b, Par::Seq);
+}
+
+/// `b = U⁻ᵀ b`.
+pub(crate) fn solve_upper_transposed(lu: MatRef<f64>, b: MatMut<f64>) {
+    triangular_solve::solve_lower_triangular_in_place(lu.transpose(), b, Par::Seq);
+}
+
+/// `b = L⁻ᵀ b`.
+pub(crate) fn solve_lower_transposed(lu: MatRef<f64>, b: MatMut<f64>) {
+    triangular_solve::solve_unit_upper_triangular_in_place(lu.transpose(), b, Par::Seq);
+}
+
+/// Column `j` of a column-major matrix.
+#[inline]
+pub(crate) fn column<'a>(matrix: MatRef<'a, f64>, j: usize) -> &'a [f64] {
+    match matrix.nrows() {
+        0 => &[],
+        _ => matrix.col(j).try_as_col_major().expect("the matrix is column-major").as_slice(),
+    }
+}
+
+/// Column `j` of a column-major matrix, for writing.
+#[inline]
+pub(crate) fn column_mut<'a>(matrix: MatMut<'a, f64>, j: usize) -> &'a mut [f64] {
+    match matrix.nrows() {
+        0 => &mut [],
+        _ => matrix.col_mut(j).try_as_col_major_mut().expect("the matrix is column-major").as_slice_mut(),
+    }
+}
+
+/// `into = from`, for column-major matrices.
+pub(crate) fn copy(mut into: MatMut<f64>, from: MatRef<f64>) {
+    (0..from.ncols()).for_each(|j| column_mut(into.rb_mut(), j).copy_from_slice(column(from, j)));
+}
+
+/// This thread's speed in the solver's update, in GFLOP/s. Not collective.
+///
+/// It is the best of the short products that fit in `duration`, so it shows the hardware and not its load.
+pub fn measure_gflops(duration: Duration) -> f64 {
+    const SIDE: usize = 192;
+    let (a, mut c) = (Mat::full(SIDE, SIDE, 0.5), Mat::zeros(SIDE, SIDE));
+    let (mut kernels, mut best, began) = (Kernels::new(), Duration::MAX, Instant::now());
+    for round in 1.. {
+        let started = Instant::now();
+        kernels.subtract_product(c.as_mut(), a.as_ref(), a.as_ref());
+        best = best.min(started.elapsed());
+        if round >= 4 && began.elapsed() >= duration {
+            break;
+        }
+    }
+    2.0 * SIDE.pow(3) as f64 / best.as_nanos().max(1) as f64
+}

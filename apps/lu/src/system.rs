@@ -1,0 +1,228 @@
+//! A whole job: a generated system or one in files, solved and checked.
+
+use std::time::Instant;
+
+use tierlink::Comm;
+use tierlink_matrix::{Field, MatrixFile, Random, Shape, check_memory};
+
+use crate::{Error, Factorization, Factors, Plan, Progress, Result};
+
+/// Copies of the right-hand sides that a rank may hold at once, while it refines.
+const VECTOR_COPIES: u64 = 5;
+
+/// `A X = B`, where A can be produced again whenever it is needed. So no copy of it is kept.
+pub struct System {
+    comm: Comm,
+    source: Source,
+    size: usize,
+    right_hand_sides: Vec<f64>,
+    always_refine: bool,
+}
+
+enum Source {
+    Random(Random),
+    File(Box<MatrixFile>),
+}
+
+/// The solution of a [`System`], and what is known of its quality.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Solution {
+    /// One vector for each right-hand side.
+    pub x: Vec<f64>,
+    /// The time to factor and solve, without loading, refinement and checks.
+    pub seconds: f64,
+    /// See [`Factors::residual`].
+    pub residual: f64,
+    /// See [`Factors::condition`].
+    pub condition: f64,
+    /// The corrections that refinement applied.
+    pub refinements: usize,
+}
+
+impl Solution {
+    /// Whether the residual is under HPL's threshold of 16.
+    pub fn passes(&self) -> bool {
+        self.residual < 16.0
+    }
+
+    /// Whether the condition number leaves room for fewer than three correct digits.
+    pub fn is_doubtful(&self) -> bool {
+        self.condition * f64::EPSILON > 1e-3
+    }
+}
+
+impl System {
+    /// `size` equations whose coefficients and right-hand side are uniform in ±0.5.
+    ///
+    /// # Errors
+    /// If `size` is 0, or the matrix is larger than all nodes' memory.
+    pub fn random(comm: &Comm, size: usize, seed: u64) -> Result<Self> {
+        check_size(comm, size)?;
+        let random = Random::new(seed);
+        let right_hand_sides = (0..size).map(|row| random.entry(row, size)).collect();
+        Ok(Self {
+            comm: comm.clone(),
+            source: Source::Random(random),
+            size,
+            right_hand_sides,
+            always_refine: false,
+        })
+    }
+
+    /// The matrix in `file`, with a right-hand side of ones.
+    ///
+    /// # Errors
+    /// If the matrix is complex, not square, empty, or larger than all nodes' memory.
+    pub fn from_file(file: MatrixFile) -> Result<Self> {
+        let (name, shape) = (file.name(), file.shape());
+        if file.field() == Field::Complex {
+            return Err(Error::invalid(format_args!(
+                "{name} holds a complex matrix; only real systems can be solved"
+            )));
+        }
+        if shape.rows != shape.cols {
+            return Err(Error::invalid(format_args!(
+                "{name} holds a rectangular {shape} matrix; a system needs a square one"
+            )));
+        }
+        let (comm, size) = (file.comm().clone(), shape.rows);
+        check_size(&comm, size)?;
+        Ok(Self {
+            comm,
+            source: Source::File(file.into()),
+            size,
+            right_hand_sides: vec![1.0; size],
+            always_refine: false,
+        })
+    }
+
+    /// Takes each column of `file` as a right-hand side.
+    ///
+    /// # Errors
+    /// If the file is malformed or complex, or does not have a row for each equation.
+    pub fn with_right_hand_sides(self, file: &MatrixFile) -> Result<Self> {
+        let (name, shape, size) = (file.name(), file.shape(), self.size);
+        if shape.rows != size || shape.cols == 0 {
+            return Err(Error::invalid(format_args!(
+                "{name} is {shape}, but right-hand sides must be columns of {size} rows"
+            )));
+        }
+        Ok(Self { right_hand_sides: file.read_columns()?, ..self })
+    }
+
+    /// Whether to refine even a solution whose scaled residual is under 1. Others always are.
+    pub fn always_refine(self, always_refine: bool) -> Self {
+        Self { always_refine, ..self }
+    }
+
+    /// The shape of B, and of X. Not collective.
+    pub fn shape(&self) -> Shape {
+        Shape::new(self.size, self.right_hand_sides.len() / self.size)
+    }
+
+    /// The operations that HPL counts for factoring and solving. Not collective.
+    pub fn flops(&self) -> f64 {
+        let (n, count) = (self.size as f64, self.shape().cols as f64);
+        (2.0 / 3.0 * n - 0.5 + 2.0 * count) * n * n
+    }
+
+    /// Does [`load`](Self::load), the factorization and [`solve_with`](Self::solve_with).
+    ///
+    /// # Errors
+    /// As those and [`Factorization::finish`].
+    pub fn solve(&self, plan: &Plan, mut observe: impl FnMut(Progress)) -> Result<Solution> {
+        let mut factorization = self.load(plan)?;
+        observe(factorization.progress());
+        self.comm.barrier()?;
+        let started = Instant::now();
+        factorization.advance(usize::MAX, observe)?;
+        let factors = factorization.finish()?;
+        let seconds = started.elapsed().as_secs_f64();
+        self.solve_with(&factors).map(|solution| Solution { seconds: seconds + solution.seconds, ..solution })
+    }
+
+    /// Generates or reads the matrix in the plan's layout.
+    ///
+    /// # Errors
+    /// If the plan is for another size or rank count, memory is short, or the file is malformed.
+    pub fn load(&self, plan: &Plan) -> Result<Factorization> {
+        let _region = self.comm.region("lu load");
+        let layout = plan.layout().clone();
+        let (shape, grid) = (layout.shape(), layout.grid());
+        if shape.rows != self.size || grid.area() != self.comm.size() as u64 {
+            return Err(Error::invalid(format_args!(
+                "a plan for a {shape} matrix on a {grid} grid does not fit this job"
+            )));
+        }
+        check_memory(
+            &self.comm,
+            plan.bytes(self.comm.rank()).saturating_add(8 * VECTOR_COPIES * self.shape().area()),
+        )?;
+        let matrix = match &self.source {
+            Source::Random(random) => random.dense(&self.comm, layout)?,
+            Source::File(file) => file.read_dense(layout)?,
+        };
+        Factorization::new(matrix, plan.pivoting())
+    }
+
+    /// Solves with the factors of this system's matrix, and checks the answer. Its time is the solve's alone.
+    ///
+    /// # Errors
+    /// If the matrix is singular to working precision, a number overflows, or the file has become unreadable.
+    pub fn solve_with(&self, factors: &Factors) -> Result<Solution> {
+        let (b, multiply) = (&self.right_hand_sides, |x: &[f64]| self.multiply(x));
+        let started = Instant::now();
+        let mut x = b.clone();
+        factors.solve(&mut x)?;
+        let seconds = started.elapsed().as_secs_f64();
+
+        let _region = self.comm.region("lu check");
+        let condition = factors.condition()?;
+        if condition * f64::EPSILON > 1.0 && factors.solves_nothing(multiply)? {
+            return Err(Error::NearlySingular { condition });
+        }
+        if !x.iter().all(|x| x.is_finite()) {
+            return Err(Error::Overflow);
+        }
+        let (mut residual, mut refinements) = (factors.residual(b, &x, multiply)?, 0);
+        if self.always_refine || residual >= 1.0 {
+            refinements = factors.refine(b, &mut x, multiply)?;
+            residual = factors.residual(b, &x, multiply)?;
+        }
+        Ok(Solution { x, seconds, residual, condition, refinements })
+    }
+
+    /// `A x` for each vector in `x`, from the source and not from anything that the solver stored.
+    fn multiply(&self, x: &[f64]) -> Result<Vec<f64>> {
+        let random = match &self.source {
+            Source::Random(random) => random,
+            Source::File(file) => return Ok(file.multiply(x)?),
+        };
+        let mut product = vec![0.0; x.len()];
+        let mut column = vec![0.0; self.size];
+        for col in (self.comm.rank()..self.size).step_by(self.comm.size()) {
+            column.iter_mut().enumerate().for_each(|(row, value)| *value = random.entry(row, col));
+            for (sums, x) in product.chunks_mut(self.size).zip(x.chunks(self.size)) {
+                sums.iter_mut().zip(&column).for_each(|(sum, value)| *sum += value * x[col]);
+            }
+        }
+        self.comm.allreduce(&mut product, tierlink::Sum)?;
+        Ok(product)
+    }
+}
+
+/// Refuses a hopeless size before anything is allocated or planned for it.
+fn check_size(comm: &Comm, size: usize) -> Result<()> {
+    if size == 0 {
+        return Err(Error::invalid("the system has no equations"));
+    }
+    let bytes = Shape::new(size, size).area().saturating_mul(8);
+    let mut available = [tierlink_matrix::available_memory().map_or(f64::INFINITY, |bytes| bytes as f64)];
+    comm.allreduce(&mut available, tierlink::Sum)?;
+    // Whether a smaller matrix fits depends on the plan, which may give ranks unequal shares.
+    if bytes as f64 > available[0] {
+        check_memory(comm, bytes.div_ceil(comm.size() as u64))?;
+    }
+    Ok(())
+}

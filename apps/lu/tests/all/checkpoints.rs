@@ -1,0 +1,63 @@
+//! Saving between panels, and going on elsewhere.
+
+use tierlink::testing::World;
+use tierlink_lu::{Factorization, Pivoting};
+
+use crate::{assert_solves, cyclic, hollow, on, start};
+
+const SIZE: usize = 37;
+
+/// The shards of four ranks after `panels` panels.
+fn shards(panels: usize) -> Vec<Vec<u8>> {
+    on(World::flat(4), move |world| {
+        let mut factorization = start(world, cyclic(SIZE, 5, 2, 2), Pivoting::Tournament, hollow)?;
+        let mut seen = Vec::new();
+        factorization.advance(panels, |progress| seen.push(progress.panels_done))?;
+        assert!(seen.into_iter().eq(1..=panels));
+        let mut shard = Vec::new();
+        factorization.save(&mut shard).unwrap();
+        Ok(shard)
+    })
+}
+
+#[test]
+fn a_factorization_goes_on_with_any_rank_count() {
+    for (panels, rows, cols) in [(0, 1, 2), (3, 1, 1), (3, 3, 1), (5, 2, 3), (8, 1, 3)] {
+        let shards = shards(panels);
+        on(World::flat(rows * cols), move |world| {
+            let own =
+                shards.iter().skip(world.size() - 1 - world.rank()).step_by(world.size()).map(Vec::as_slice);
+            let mut factorization =
+                Factorization::restore(world, cyclic(SIZE, 5, rows, cols), Pivoting::Partial, own)?;
+            assert_eq!(factorization.progress().panels_done, panels);
+            factorization.advance(1, |_| {})?;
+            assert_solves(&factorization.finish()?, hollow, 1)
+        });
+    }
+}
+
+#[test]
+fn a_checkpoint_that_is_not_whole_is_refused_on_every_rank() {
+    let (good, later) = (shards(3), shards(4));
+    on(World::flat(2), move |world| {
+        let refusal = |block, change: &dyn Fn(&mut Vec<Vec<u8>>)| {
+            let mut shards = good.clone();
+            change(&mut shards);
+            let own = shards.iter().skip(world.rank()).step_by(2).map(Vec::as_slice);
+            Factorization::restore(world, cyclic(SIZE, block, 1, 2), Pivoting::Partial, own)
+                .err()
+                .unwrap()
+                .to_string()
+        };
+        for at in (16..good[1].len()).step_by(53) {
+            assert!(refusal(5, &|shards| shards[1][at] ^= 0x10).contains("damaged"), "byte {at}");
+        }
+        assert!(refusal(5, &|shards| shards[2].truncate(700)).contains("cut short"));
+        assert!(refusal(5, &|shards| shards[3][8] = 2).contains("format version 2"));
+        assert!(refusal(5, &|shards| shards[3] = shards[0].clone()).contains("[0, 0, 1, 2]"));
+        assert!(refusal(5, &|shards| shards[1] = later[1].clone()).contains("different checkpoints"));
+        assert!(refusal(5, &Vec::clear).contains("no rank has a shard"));
+        assert!(refusal(6, &|_| {}).contains("blocks of 5"));
+        Ok(())
+    });
+}

@@ -1,0 +1,67 @@
+//! Whole jobs that end in a file. Matrices are built in the layout that the writer wants.
+
+use std::path::Path;
+
+use tierlink::Comm;
+
+use crate::write::{column_slabs, row_slabs};
+use crate::{Complex, Error, Field, Format, MatrixFile, Random, Result, Shape};
+use crate::{check_writable, write_columns, write_dense, write_sparse};
+
+/// Writes the matrix in `file` to `path`. Symmetry is written out in full, and values become `f64`.
+///
+/// # Errors
+/// If reading or writing fails, or the matrix is complex and the format is not [`Format::Coordinate`].
+pub fn convert(file: &MatrixFile, path: &Path, format: Format) -> Result<()> {
+    let (comm, shape) = (file.comm(), file.shape());
+    check_writable(comm, path)?;
+    if format.is_dense() {
+        return write_dense(&file.read_dense(column_slabs(comm, shape)?)?, path, format);
+    }
+    let layout = row_slabs(comm, shape, file.stored())?;
+    match (file.field(), format) {
+        (Field::Complex, Format::Coordinate) => {
+            write_sparse(&file.read_sparse::<Complex>(layout)?, path, format)
+        }
+        _ => write_sparse(&file.read_sparse::<f64>(layout)?, path, format),
+    }
+}
+
+/// Writes a random matrix to `path`: a sparse one with so many `entries`, or else a full one.
+///
+/// # Errors
+/// If the matrix cannot have that many entries, memory is short, or writing fails.
+pub fn generate(
+    comm: &Comm,
+    random: Random,
+    shape: Shape,
+    entries: Option<u64>,
+    path: &Path,
+    format: Format,
+) -> Result<()> {
+    check_writable(comm, path)?;
+    match entries {
+        Some(entries) => {
+            write_sparse(&random.sparse(comm, row_slabs(comm, shape, entries)?, entries)?, path, format)
+        }
+        None => write_dense(&random.dense(comm, column_slabs(comm, shape)?)?, path, format),
+    }
+}
+
+/// Writes to `path` the product of the matrix in `file` and the columns in `vectors`.
+///
+/// # Errors
+/// If the shapes do not match, a matrix is complex, or reading or writing fails.
+pub fn multiply(file: &MatrixFile, vectors: &MatrixFile, path: &Path, format: Format) -> Result<()> {
+    let (left, right) = (file.shape(), vectors.shape());
+    if left.cols != right.rows {
+        let names = (file.name(), vectors.name());
+        return Err(Error::invalid(format_args!(
+            "{} is {left}, so it cannot multiply {}, which is {right}",
+            names.0, names.1
+        )));
+    }
+    check_writable(file.comm(), path)?;
+    let product = file.multiply(&vectors.read_columns()?)?;
+    write_columns(file.comm(), Shape::new(left.rows, right.cols), &product, path, format)
+}

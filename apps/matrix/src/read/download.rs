@@ -1,0 +1,42 @@
+//! Fetching a URL.
+
+use std::io::{self, Read, Write};
+use std::sync::mpsc::{self, SyncSender};
+use std::thread;
+use std::time::Duration;
+
+/// How long a server may stay silent.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub(super) fn is_url(name: &str) -> bool {
+    name.split_once("://").is_some_and(|(scheme, _)| ["http", "https"].contains(&&*scheme.to_lowercase()))
+}
+
+/// Copies what `url` serves to `out`.
+///
+/// ureq can limit only a transfer's whole time, which for a large matrix has no fair bound. So it runs on
+/// a thread, which is abandoned if it falls silent.
+pub(super) fn download(url: &str, out: &mut impl Write) -> io::Result<()> {
+    let (sender, chunks) = mpsc::sync_channel(4);
+    let url = url.to_owned();
+    thread::Builder::new().spawn(move || fetch(&url, &sender).or_else(|error| sender.send(Err(error))))?;
+    loop {
+        let silent = |_| io::Error::other(format!("the server sent nothing for {} s", PATIENCE.as_secs()));
+        match chunks.recv_timeout(PATIENCE).map_err(silent)?? {
+            chunk if chunk.is_empty() => return Ok(()),
+            chunk => out.write_all(&chunk)?,
+        }
+    }
+}
+
+/// Sends the body in chunks, and then an empty one.
+fn fetch(url: &str, chunks: &SyncSender<io::Result<Vec<u8>>>) -> io::Result<()> {
+    let mut body = ureq::get(url).call().map_err(ureq::Error::into_io)?.into_body().into_reader();
+    let mut buffer = vec![0; 1 << 16];
+    loop {
+        let len = body.read(&mut buffer)?;
+        if chunks.send(Ok(buffer[..len].to_vec())).is_err() || len == 0 {
+            return Ok(());
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! Reading one file from many ranks.
+
+mod download;
+mod header;
+mod lines;
+mod market;
+pub(crate) mod npy;
+mod open;
+pub(crate) mod pair;
+mod scan;
+mod source;
+mod text;
+
+use std::path::Path;
+
+use tierlink::{Comm, Sum};
+
+use self::header::Header;
+pub use self::header::{Field, Format, Symmetry};
+pub use self::open::OpenOptions;
+use self::scan::scan;
+use self::source::Source;
+use crate::exchange::Exchange;
+use crate::{Dense, Error, Layout, Result, Scalar, Shape, Sparse, check_memory, pages};
+
+/// An open matrix file whose header is known. It can be read any number of times, into any layout.
+///
+/// The ranks that can see the file read disjoint parts of it at once, and pass each entry to its owner.
+pub struct MatrixFile {
+    comm: Comm,
+    source: Source,
+    /// The second file of a pair.
+    values: Option<Source>,
+    readers: Vec<usize>,
+    header: Header,
+}
+
+impl MatrixFile {
+    /// Opens a path or an http(s) URL, and recognises the format from the content.
+    ///
+    /// # Errors
+    /// If no rank can read it, or its header is malformed or claims more than the file can hold.
+    pub fn open(comm: &Comm, path: impl AsRef<Path>) -> Result<Self> {
+        OpenOptions::new().open(comm, path)
+    }
+
+    /// The communicator that opened it.
+    pub fn comm(&self) -> &Comm {
+        &self.comm
+    }
+
+    /// Its path or URL.
+    pub fn name(&self) -> &str {
+        self.source.name()
+    }
+
+    /// How it is stored.
+    pub fn format(&self) -> Format {
+        self.header.format()
+    }
+
+    /// The kind of its values.
+    pub fn field(&self) -> Field {
+        self.header.field
+    }
+
+    /// How much of the matrix it leaves out. Reading fills that in.
+    pub fn symmetry(&self) -> Symmetry {
+        self.header.symmetry
+    }
+
+    /// The shape of the matrix.
+    pub fn shape(&self) -> Shape {
+        self.header.shape
+    }
+
+    /// The number of entries in the file.
+    pub fn stored(&self) -> u64 {
+        self.header.stored
+    }
+
+    /// The size of the file, or of both files of a pair.
+    pub fn bytes(&self) -> u64 {
+        self.source.len() + self.values.as_ref().map_or(0, Source::len)
+    }
+
+    /// How much of it this rank has read so far.
+    pub fn bytes_read(&self) -> u64 {
+        self.source.bytes_read() + self.values.as_ref().map_or(0, Source::bytes_read)
+    }
+
+    /// Reads it as a dense matrix. Duplicate entries add up.
+    ///
+    /// # Errors
+    /// If the file is malformed or complex, the layout does not fit it, or memory is short.
+    pub fn read_dense(&self, layout: Layout) -> Result<Dense> {
+        self.check_holds::<f64>()?;
+        layout.check_shape(self.shape())?;
+        let mut matrix = Dense::zeros(&self.comm, layout.clone())?;
+        let mut exchange = Exchange::new(&self.comm, &layout)?;
+        let mut inbox = Vec::new();
+        scan(self, |entries| {
+            inbox.clear();
+            exchange.deliver(entries, &mut inbox)?;
+            matrix.add(&inbox);
+            Ok(())
+        })?;
+        Ok(matrix)
+    }
+
+    /// Reads it as a sparse matrix. Duplicate entries add up, and only a dense format's zeros are left out.
+    ///
+    /// # Errors
+    /// If the file is malformed or is complex and `T` is not, the layout does not fit it, or memory is short.
+    pub fn read_sparse<T: Scalar>(&self, layout: Layout) -> Result<Sparse<T>> {
+        Ok(self.load(layout)?.0)
+    }
+
+    /// The sparse matrix, and how many entries this rank decoded for it.
+    pub(crate) fn load<T: Scalar>(&self, layout: Layout) -> Result<(Sparse<T>, u64)> {
+        self.check_holds::<T>()?;
+        layout.check_shape(self.shape())?;
+        layout.check_ranks(&self.comm)?;
+        let mirrored = if self.symmetry() == Symmetry::General { 1 } else { 2 };
+        let share =
+            if self.format().is_dense() { 0 } else { self.stored() * mirrored / self.comm.size() as u64 };
+        // Each entry is held twice: as it arrives, with both indices, and in CSR.
+        check_memory(&self.comm, share * (12 + 2 * size_of::<T>() as u64))?;
+
+        let mut exchange = Exchange::new(&self.comm, &layout)?;
+        let mut own = Vec::with_capacity((share + share / 8) as usize);
+        pages::prefer_huge(&mut own);
+        let (mut decoded, mut nonzero) = (0, Vec::new());
+        scan::<T>(self, |entries| {
+            decoded += entries.len() as u64;
+            if !self.format().is_dense() {
+                return exchange.deliver(entries, &mut own);
+            }
+            nonzero.clear();
+            nonzero.extend(entries.iter().filter(|entry| { entry.value } != T::zeroed()));
+            exchange.deliver(&nonzero, &mut own)
+        })?;
+        Ok((Sparse::assemble(&self.comm, layout, &own), decoded))
+    }
+
+    /// Gives every rank all values, column by column. This is for vectors and other thin matrices.
+    ///
+    /// # Errors
+    /// If the file is malformed or complex, or memory is short.
+    pub fn read_columns(&self) -> Result<Vec<f64>> {
+        let shape = self.shape();
+        self.accumulate(shape.area(), |sums, row, col, value| sums[row + col * shape.rows] += value)
+    }
+
+    /// Multiplies the matrix with the columns of `x` as it is read, without storing it.
+    ///
+    /// Every rank brings all of `x`, column by column, and gets all of the product.
+    ///
+    /// # Errors
+    /// If the file is malformed or complex, or `x` is not a whole number of columns.
+    pub fn multiply(&self, x: &[f64]) -> Result<Vec<f64>> {
+        let (shape, len) = (self.shape(), x.len());
+        if !len.is_multiple_of(shape.cols) {
+            return Err(Error::invalid(format_args!("a {shape} matrix cannot multiply {len} values")));
+        }
+        let count = len / shape.cols.max(1);
+        self.accumulate(Shape::new(shape.rows, count).area(), |sums, row, col, value| {
+            (0..count).for_each(|k| sums[row + k * shape.rows] += value * x[col + k * shape.cols]);
+        })
+    }
+
+    /// Lets `add` put each entry into `len` sums on the rank that read it, and adds up all ranks' sums.
+    fn accumulate(&self, len: u64, add: impl Fn(&mut [f64], usize, usize, f64)) -> Result<Vec<f64>> {
+        self.check_holds::<f64>()?;
+        check_memory(&self.comm, len.saturating_mul(8))?;
+        let mut sums = vec![0.0; len as usize];
+        scan::<f64>(self, |entries| {
+            entries
+                .iter()
+                .for_each(|entry| add(&mut sums, entry.row as usize, entry.col as usize, entry.value));
+            Ok(())
+        })?;
+        self.comm.allreduce(&mut sums, Sum)?;
+        Ok(sums)
+    }
+
+    fn check_holds<T: Scalar>(&self) -> Result<()> {
+        if self.field() == Field::Complex && !T::IS_COMPLEX {
+            return Err(Error::invalid(format_args!(
+                "{} holds a complex matrix, but a real one is needed",
+                self.name()
+            )));
+        }
+        Ok(())
+    }
+}

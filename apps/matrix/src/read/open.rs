@@ -1,0 +1,137 @@
+//! Finding out what a file is, and whether its header can be true.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use tierlink::Comm;
+
+use super::header::Header;
+use super::source::Source;
+use super::{MatrixFile, market, npy, pair, scan};
+use crate::{Complex, Error, Position, Result, Shape};
+
+/// What a pair of files may need besides the name of its index file.
+#[derive(Clone, Debug, Default)]
+pub struct OpenOptions {
+    values: Option<PathBuf>,
+    shape: Option<Shape>,
+}
+
+/// What the first reader makes of a file by itself.
+#[derive(Serialize, Deserialize)]
+enum Finding {
+    Whole(Header),
+    Indices { start: Vec<u8>, text_offset: u64 },
+}
+
+impl OpenOptions {
+    /// No options.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Names the file of values. The default is the index file's name with the extension `.val`.
+    pub fn values(self, path: impl Into<Option<PathBuf>>) -> Self {
+        Self { values: path.into(), ..self }
+    }
+
+    /// Gives the shape, for an index file that does not state it.
+    pub fn shape(self, shape: impl Into<Option<Shape>>) -> Self {
+        Self { shape: shape.into(), ..self }
+    }
+
+    /// [`MatrixFile::open`] with these options.
+    ///
+    /// # Errors
+    /// As there, and if the options contradict the file.
+    pub fn open(&self, comm: &Comm, path: impl AsRef<Path>) -> Result<MatrixFile> {
+        let path = path.as_ref();
+        let source = Source::open(comm, path)?;
+        let mut readers = source.readers().to_vec();
+        let (header, values) = match on_rank(comm, readers[0], || self.examine(&source, path))? {
+            Finding::Whole(header) => (header, None),
+            Finding::Indices { start, text_offset } => {
+                let values =
+                    Source::open(comm, &self.values.clone().unwrap_or_else(|| pair::values_path(path)))?;
+                readers.retain(|rank| values.readers().contains(rank));
+                let &first = readers.first().ok_or_else(|| {
+                    Error::io(
+                        "read",
+                        values.name(),
+                        format_args!("no rank sees both it and {}", source.name()),
+                    )
+                })?;
+                let header = || pair::header(&source, &values, &start, text_offset, self.shape);
+                (on_rank(comm, first, header)?, Some(values))
+            }
+        };
+        let file = MatrixFile { comm: comm.clone(), source, values, readers, header };
+        self.check(&file)?;
+        Ok(file)
+    }
+
+    fn examine(&self, source: &Source, path: &Path) -> Result<Finding> {
+        let mut start = Vec::new();
+        source.read(0, pair::HEADER_BYTES, &mut start)?;
+        let text_offset = if start.starts_with("\u{feff}".as_bytes()) { 3 } else { 0 };
+        let is_market = start.to_ascii_lowercase().windows(12).any(|word| word == b"matrixmarket");
+        let is_pair = self.values.is_some() || path.extension().is_some_and(|extension| extension == "idx");
+        let refuse = |cause: &str| Err(source.malformed(Position::File, cause));
+        match start[..] {
+            _ if start.starts_with(npy::MAGIC) => npy::header(source, &start).map(Finding::Whole),
+            _ if start.starts_with(pair::MAGIC) || is_pair && !is_market => {
+                Ok(Finding::Indices { start, text_offset })
+            }
+            [0x1f, 0x8b, ..] => refuse("the file is compressed with gzip; unpack it first"),
+            [b'P', b'K', 3, 4, ..] => refuse("the file is a zip or .npz archive; unpack it first"),
+            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => refuse("the file is in UTF-16; save it as UTF-8 or ASCII"),
+            _ => market::header(source, text_offset).map(Finding::Whole),
+        }
+    }
+
+    /// Catches a header that the file is too short to honour, before anyone allocates by it.
+    fn check(&self, file: &MatrixFile) -> Result<()> {
+        let MatrixFile { source, header, values, .. } = file;
+        let size_line = if header.lines > 0 { Position::Line(header.lines) } else { Position::File };
+        header.check_size().map_err(|cause| source.malformed(size_line, cause))?;
+        if let Some(shape) = self.shape.filter(|&shape| shape != header.shape) {
+            return Err(source.malformed(size_line, format!("the matrix is {}, not {shape}", header.shape)));
+        }
+        match values {
+            Some(values) => check_records(values, values.len(), pair::VALUE_BYTES, header.stored)?,
+            None if self.values.is_some() => {
+                return Err(
+                    source.malformed(Position::File, "it has values of its own, and is no index file")
+                );
+            }
+            None => {}
+        }
+        let bytes = source.len() - header.body;
+        match header.record_bytes() {
+            Some(record_bytes) => check_records(source, bytes, record_bytes, header.stored),
+            // A line takes two bytes at least. The scan says where the file ends, or what fault comes first.
+            None if header.stored > bytes.div_ceil(2) => scan::scan::<Complex>(file, |_| Ok(())),
+            None => Ok(()),
+        }
+    }
+}
+
+fn check_records(source: &Source, bytes: u64, record_bytes: u64, stored: u64) -> Result<()> {
+    let found = bytes / record_bytes;
+    let cause = if found < stored {
+        format!("the file ends after {found} of its {stored} entries")
+    } else if bytes > stored * record_bytes {
+        format!("there are {} more bytes after the {stored} entries expected", bytes - stored * record_bytes)
+    } else {
+        return Ok(());
+    };
+    Err(source.malformed(Position::Entry(found.min(stored) + 1), cause))
+}
+
+/// Runs `work` on `rank`, and returns its outcome everywhere.
+fn on_rank<T>(comm: &Comm, rank: usize, work: impl FnOnce() -> Result<T>) -> Result<T>
+where
+    T: Serialize + for<'de> Deserialize<'de>,
+{
+    comm.broadcast_object(rank, (comm.rank() == rank).then(work).as_ref())?
+}

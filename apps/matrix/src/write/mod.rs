@@ -1,0 +1,126 @@
+//! Writing one file from many ranks.
+//!
+//! The matrix is dealt out in slabs of whole columns (dense formats) or rows (sparse ones). In each round
+//! every rank encodes its next slab, and the slabs are appended in rank order.
+
+mod encode;
+mod shared_file;
+
+use std::path::Path;
+
+use tierlink::{Comm, Sum};
+
+use self::shared_file::SharedFile;
+pub use self::shared_file::check_writable;
+use crate::read::pair;
+use crate::{Axis, Dense, Error, Format, Layout, Result, Scalar, Shape, Sparse, Tile};
+
+/// About how many entries a slab has.
+const SLAB_ENTRIES: u64 = 1 << 16;
+
+/// The layout from which dense formats are written.
+pub(crate) fn column_slabs(comm: &Comm, shape: Shape) -> Result<Layout> {
+    let width = (SLAB_ENTRIES as usize / shape.rows.max(1)).max(1);
+    Layout::dealt(shape, Shape::new(shape.rows.max(1), width), Shape::new(1, comm.size()))
+}
+
+/// The layout from which sparse formats are written.
+pub(crate) fn row_slabs(comm: &Comm, shape: Shape, entries: u64) -> Result<Layout> {
+    let per_row = (entries / shape.rows.max(1) as u64).next_power_of_two();
+    let height = (SLAB_ENTRIES / per_row).max(1) as usize;
+    Layout::dealt(shape, Shape::new(height, shape.cols.max(1)), Shape::new(comm.size(), 1))
+}
+
+/// Writes `matrix` to rank 0's `path`, which is replaced only once the new file is complete.
+///
+/// The file is the same whatever the layout, and reads back exactly. A sparse format leaves zeros out.
+///
+/// # Errors
+/// If the file cannot be written, or memory is short for the copy that most layouts need.
+pub fn write_dense(matrix: &Dense, path: &Path, format: Format) -> Result<()> {
+    let (comm, shape) = (matrix.comm(), matrix.shape());
+    if !format.is_dense() {
+        let entries = matrix.entries().map(|entry| (entry.row as usize, entry.col as usize, entry.value));
+        let nonzero = entries.filter(|entry| entry.2 != 0.0);
+        return write_sparse(
+            &Sparse::from_entries(comm, row_slabs(comm, shape, shape.area())?, nonzero)?,
+            path,
+            format,
+        );
+    }
+    let slabs = column_slabs(comm, shape)?;
+    let copy = (slabs != *matrix.layout()).then(|| matrix.redistribute(slabs)).transpose()?;
+    let matrix = copy.as_ref().unwrap_or(matrix);
+
+    let mut file = SharedFile::create(comm, path)?;
+    file.append_once(&encode::dense_header(format, shape))?;
+    for slab in rounds(comm, matrix.layout().cols()) {
+        file.append(&encode::values(format, slab.flat_map(|j| matrix.column(j)).copied()))?;
+    }
+    file.commit()
+}
+
+/// Writes `matrix` like [`write_dense`]. A pair's values go to `path` with the extension `.val`.
+///
+/// # Errors
+/// As there, and if the matrix is complex and the format is not [`Format::Coordinate`].
+pub fn write_sparse<T: Scalar>(matrix: &Sparse<T>, path: &Path, format: Format) -> Result<()> {
+    let (comm, shape) = (matrix.comm(), matrix.shape());
+    if T::IS_COMPLEX && format != Format::Coordinate {
+        return Err(Error::invalid(format_args!(
+            "a complex matrix can be written as coordinate, not as {format}"
+        )));
+    }
+    if format.is_dense() {
+        let entries =
+            matrix.entries().map(|(row, col, value)| crate::entry::Entry::new(row, col, value.parts().0));
+        return write_dense(&Dense::collect(comm, column_slabs(comm, shape)?, entries)?, path, format);
+    }
+    let values_path = (format != Format::Coordinate).then(|| pair::values_path(path));
+    if values_path.as_deref() == Some(path) {
+        return Err(Error::invalid("an index file cannot end in .val, since the values go there"));
+    }
+    let mut entries = [matrix.values().len() as u64];
+    comm.allreduce(&mut entries, Sum)?;
+    let slabs = row_slabs(comm, shape, entries[0])?;
+    let copy = (slabs != *matrix.layout()).then(|| matrix.redistribute(slabs)).transpose()?;
+    let matrix = copy.as_ref().unwrap_or(matrix);
+
+    let mut file = SharedFile::create(comm, path)?;
+    let mut values_file = values_path.map(|path| SharedFile::create(comm, &path)).transpose()?;
+    file.append_once(&encode::sparse_header::<T>(format, shape, entries[0]))?;
+    let mut own = matrix.entries();
+    for slab in rounds(comm, matrix.layout().rows()) {
+        let range = matrix.row_starts()[slab.start]..matrix.row_starts()[slab.end];
+        file.append(&encode::entries(format, own.by_ref().take(range.len())))?;
+        if let Some(values_file) = &mut values_file {
+            values_file.append(&encode::values(
+                format,
+                matrix.values()[range].iter().map(|value| value.parts().0),
+            ))?;
+        }
+    }
+    // Two files cannot be renamed at once, but neither is until both are safe.
+    file.sync()?;
+    values_file.map(SharedFile::commit).transpose()?;
+    file.commit()
+}
+
+/// Writes like [`write_dense`] a thin matrix, such as a solution, that rank 0 holds column by column.
+///
+/// # Errors
+/// As there, and if rank 0's `values` do not fill `shape`.
+pub fn write_columns(comm: &Comm, shape: Shape, values: &[f64], path: &Path, format: Format) -> Result<()> {
+    let whole = (comm.rank() == 0).then(|| Tile {
+        rows: 0..shape.rows,
+        cols: 0..shape.cols,
+        values: values.to_vec(),
+    });
+    write_dense(&Dense::from_tiles(comm, column_slabs(comm, shape)?, whole)?, path, format)
+}
+
+/// This rank's local indices in each round. They run out before the last round on some ranks.
+fn rounds(comm: &Comm, axis: &Axis) -> impl Iterator<Item = std::ops::Range<usize>> {
+    let slabs = axis.blocks_of(comm.rank()).map(|slab| slab.local);
+    slabs.chain(std::iter::repeat(0..0)).take(axis.block_count().div_ceil(comm.size()))
+}

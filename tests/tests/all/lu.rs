@@ -1,0 +1,192 @@
+//! `tierlink lu` and `tierlink matrix` on real processes.
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::Value;
+use tempfile::TempDir;
+use tierlink_tests::{Finished, Grid, Run, reference, tierlink};
+
+/// Runs `tierlink WORDS` in `folder`, as a job with `options`.
+fn job(folder: &Path, options: &str, words: &str) -> Finished {
+    tierlink(&format!("run {options} tierlink {words}")).current_dir(folder).finish()
+}
+
+fn folder_with(files: &[(&str, &str)]) -> TempDir {
+    let folder = TempDir::new().unwrap();
+    for (name, rest) in files {
+        fs::write(folder.path().join(name), format!("%%MatrixMarket matrix {rest}")).unwrap();
+    }
+    folder
+}
+
+/// The values of a Matrix Market array.
+fn array(text: &str) -> Vec<f64> {
+    text.lines().skip(2).map(|line| line.parse().unwrap()).collect()
+}
+
+fn number(report: &Value, key: &str) -> f64 {
+    report[key].as_f64().unwrap_or_else(|| panic!("no number {key} in {report}"))
+}
+
+#[test]
+fn a_generated_system_is_the_same_alone_and_on_a_grid() {
+    let alone = tierlink("lu --size 150 --json").finish().succeeds().json();
+    let spread = job(Path::new("."), "-n 6", "lu --size 150 --grid 3x2 --block 7 --json").succeeds().json();
+    assert!(number(&alone, "residual") < 16.0 && number(&spread, "residual") < 16.0);
+    assert!(number(&spread, "seconds") > 0.0 && number(&spread, "gflops") > 0.0);
+    assert!((number(&alone, "condition") / number(&spread, "condition") - 1.0).abs() < 1e-6);
+}
+
+#[test]
+fn solving_undoes_multiplying_through_every_format() {
+    let folder = TempDir::new().unwrap();
+    for words in [
+        "matrix generate --size 60 a.npy",
+        "matrix convert a.npy a.idx",
+        "matrix generate --size 60x3 --seed 2 x.mtx",
+        "matrix multiply a.npy x.mtx b.npy",
+        "lu --matrix a.idx --rhs b.npy --refine --output solved.mtx",
+    ] {
+        job(folder.path(), "-n 3", words).succeeds();
+    }
+    let [x, solved] =
+        ["x.mtx", "solved.mtx"].map(|name| array(&fs::read_to_string(folder.path().join(name)).unwrap()));
+    assert_eq!(solved.len(), 180);
+    assert!(x.iter().zip(solved).all(|(x, solved)| (x - solved).abs() < 1e-10));
+}
+
+#[test]
+fn what_cannot_be_solved_gets_one_plain_message_and_no_output() {
+    let folder = folder_with(&[
+        ("singular.mtx", "array real general\n2 2\n1\n2\n2\n4\n"),
+        ("good.mtx", "array real general\n1 1\n2\n"),
+        ("wide.mtx", "array real general\n1 2\n1\n2\n"),
+        ("complex.mtx", "array complex general\n1 1\n1 2\n"),
+        ("bad.mtx", "coordinate real general\n2 2 2\n1 1 1\n3 1 1\n"),
+    ]);
+    for (words, status, expected) in [
+        ("--matrix singular.mtx", 1, "singular"),
+        ("--matrix wide.mtx", 2, "rectangular 1x2"),
+        ("--matrix complex.mtx", 2, "complex"),
+        ("--matrix bad.mtx", 2, "bad.mtx, line 4: row index 3"),
+        ("--matrix missing.mtx", 2, "cannot read missing.mtx"),
+        ("--matrix good.mtx --rhs singular.mtx", 2, "columns of 1 rows"),
+        ("--size 10 --grid 2x2", 2, "needs 4 ranks, but there are 3"),
+        ("--size 10000000", 2, "not enough memory: this needs 727.6 TiB"),
+    ] {
+        let finished = job(folder.path(), "-n 3", &format!("lu {words} --output x.mtx")).exits(status);
+        assert_eq!(finished.stderr.matches("error:").count(), 1, "{}", finished.stderr);
+        finished.says(expected);
+        assert!(!folder.path().join("x.mtx").exists());
+    }
+}
+
+#[test]
+fn an_ill_conditioned_system_is_solved_with_a_warning() {
+    let folder = folder_with(&[("a.mtx", "array real general\n2 2\n1\n1\n1\n1.00000000000001\n")]);
+    job(folder.path(), "-n 2", "lu --matrix a.mtx").succeeds().says("warning: the matrix is ill-conditioned");
+}
+
+type Sample = HashMap<String, String>;
+
+/// The rows of `expected.tsv`.
+fn samples() -> Vec<Sample> {
+    let table = fs::read_to_string(reference("matrices/expected.tsv")).unwrap();
+    let mut rows = table.lines().map(|line| line.split('\t').map(str::to_owned));
+    let names = rows.next().unwrap();
+    rows.map(|row| names.clone().zip(row).collect()).collect()
+}
+
+#[track_caller]
+fn assert_close(found: f64, sample: &Sample, column: &str, scale: f64) {
+    let expected: f64 = sample[column].parse().unwrap();
+    assert!(
+        (found - expected).abs() <= 1e-9 * scale.abs(),
+        "{column} of {}: {found}, not {expected}",
+        sample["file"]
+    );
+}
+
+fn assert_solution(sample: &Sample, report: &Value, solution: &str) {
+    let x = array(solution);
+    let norm = x.iter().map(|x| x * x).sum::<f64>().sqrt();
+    assert!(number(report, "residual") < 16.0);
+    assert_close(norm, sample, "x_norm2", norm);
+    assert_close(x[0], sample, "x_first", norm);
+    assert_close(x[x.len() - 1], sample, "x_last", norm);
+    let ratio = number(report, "condition") / sample["cond1"].parse::<f64>().unwrap();
+    assert!((0.33..1.01).contains(&ratio), "condition of {}: {ratio} of the true one", sample["file"]);
+}
+
+fn solve_sample(sample: &Sample, options: &str) {
+    let folder = TempDir::new().unwrap();
+    let mut command: Command = tierlink(&format!("run {options} tierlink lu --json --output x.mtx --matrix"));
+    let finished = command.arg(reference("matrices").join(&sample["file"])).current_dir(&folder).finish();
+    match sample["status"].as_str() {
+        "nonsingular" => {
+            let report = finished.succeeds().json();
+            assert_solution(sample, &report, &fs::read_to_string(folder.path().join("x.mtx")).unwrap());
+        }
+        status => drop(finished.exits(if status == "singular" { 1 } else { 2 }).says(status)),
+    }
+}
+
+fn west0479() -> Sample {
+    samples().into_iter().find(|sample| sample["file"] == "west0479.mtx").unwrap()
+}
+
+#[test]
+#[ignore = "needs the third-party matrices in TIERLINK_REFERENCE"]
+fn every_sample_has_its_expected_values_and_solution() {
+    for (sample, ranks) in
+        samples().iter().flat_map(|sample| [1, 3, 4, 7].map(|ranks| (sample, format!("-n {ranks}"))))
+    {
+        let info = job(&reference("matrices"), &ranks, &format!("matrix info --json {}", sample["file"]))
+            .succeeds()
+            .json();
+        for key in ["format", "field", "symmetry"] {
+            assert_eq!(info[key], sample[key]);
+        }
+        for key in ["rows", "cols", "stored", "sum_re", "sum_im", "frobenius", "norm1", "norm_inf"] {
+            assert_close(number(&info, key), sample, key, number(&info, key));
+        }
+        assert_close(number(&info, "entries"), sample, "expanded_entries", 0.0);
+        assert_close(number(&info, "nonzeros"), sample, "expanded_nonzeros", 0.0);
+        solve_sample(sample, &ranks);
+    }
+}
+
+#[test]
+#[ignore = "needs the third-party matrices in TIERLINK_REFERENCE"]
+fn a_sample_is_solved_over_tcp_and_quic_on_one_to_seven_ranks() {
+    for transport in ["tcp", "quic"] {
+        (1..=7).for_each(|ranks| solve_sample(&west0479(), &format!("-n {ranks} --transport {transport}")));
+    }
+}
+
+#[test]
+#[ignore = "needs root, and the third-party matrices in TIERLINK_REFERENCE"]
+fn a_sample_is_solved_on_four_sites() {
+    let folder = TempDir::new().unwrap();
+    let mut script =
+        Grid::new("2,2,2,2").script(r#"run tierlink lu --json --matrix "$MATRIX" --output "$SOLUTION""#);
+    script.env("MATRIX", reference("matrices/west0479.mtx")).env("SOLUTION", folder.path().join("x.mtx"));
+    let report = script.finish().succeeds().json();
+    assert_eq!(report["ranks"], 16);
+    assert_solution(&west0479(), &report, &fs::read_to_string(folder.path().join("x.mtx")).unwrap());
+}
+
+#[test]
+#[ignore = "needs root and sshd"]
+fn hosts_that_share_no_files_read_and_write_through_the_first() {
+    let script = r#"
+        cd "$(mktemp -d)" && trap 'rm -r "$PWD"' EXIT
+        tierlink matrix generate --size 400 alone.mtx
+        run tierlink matrix convert "$PWD/alone.mtx" "$PWD/together.mtx"
+        cmp alone.mtx together.mtx
+    "#;
+    Grid::new("1,1").isolate().script(script).finish().succeeds();
+}
