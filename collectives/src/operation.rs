@@ -62,6 +62,15 @@ impl Operation {
         }
     }
 
+    /// The operation with this [name](Self::name), or with MPI's short one: `bcast` or `exscan`.
+    pub fn named(name: &str) -> Option<Self> {
+        match name {
+            "bcast" => Some(Self::Broadcast),
+            "exscan" => Some(Self::ExclusiveScan),
+            _ => Self::ALL.into_iter().find(|operation| operation.name() == name),
+        }
+    }
+
     /// Whether one rank is the source or the destination of all the data.
     pub fn has_root(self) -> bool {
         matches!(self, Self::Broadcast | Self::Reduce | Self::Gather | Self::Scatter)

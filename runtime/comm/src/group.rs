@@ -64,7 +64,8 @@ pub fn hierarchy_of(placement: &Placement) -> Hierarchy {
 }
 
 /// A topology's figures, as the cost model asks for them.
-struct Links<'a>(&'a Topology);
+#[derive(Debug)]
+pub struct Links<'a>(pub &'a Topology);
 
 fn link(figures: Figures) -> Link {
     Link { latency: figures.latency.as_secs_f64(), bandwidth: figures.bandwidth }

@@ -64,7 +64,7 @@ pub use self::control::Transport;
 pub use self::element::Element;
 pub use self::error::{Error, ErrorKind, Result};
 #[doc(hidden)]
-pub use self::group::hierarchy_of;
+pub use self::group::{Links, hierarchy_of};
 pub use self::job::{Job, Options, run};
 pub use self::net::LinkKind;
 pub use self::op::{

@@ -1,5 +1,6 @@
 //! End-to-end tests on real processes: one module per topic, in one binary since linking is slow.
 
+mod collectives;
 mod command_line;
 mod lu;
 mod network;

@@ -1,7 +1,9 @@
 //! One module per command: its clap `Args`, whose doc comment is its help, and `run`.
 
+mod bench;
 mod completions;
 mod doctor;
+mod explain;
 mod lu;
 mod matrix;
 mod probe;
@@ -21,6 +23,8 @@ pub(crate) enum Command {
     Lu(lu::Args),
     Matrix(matrix::Args),
     Topo(topo::Args),
+    Bench(bench::Args),
+    Explain(explain::Args),
     Trace(trace::Args),
     Completions(completions::Args),
 }
@@ -33,6 +37,8 @@ impl Command {
             Self::Status(args) => status::run(args, output),
             Self::Lu(args) => lu::run(args, output),
             Self::Matrix(args) => matrix::run(args, output),
+            Self::Bench(args) => bench::run(args, output),
+            Self::Explain(args) => explain::run(args, output),
             Self::Topo(args) => topo::run(args, output),
             Self::Trace(args) => trace::run(args, output),
             Self::Completions(args) => completions::run(args, output),

@@ -1,0 +1,127 @@
+//! `tierlink explain`.
+
+mod forest;
+mod table;
+
+use std::path::PathBuf;
+
+use serde_json::json;
+use tierlink::{Links, hierarchy_of};
+use tierlink_collectives::{Algorithm, Call, Hierarchy, Operation, Outline, choose, simulate};
+use tierlink_topology::text::{counted, quoted, suggestion};
+use tierlink_topology::units::format_bytes;
+use tierlink_topology::{MapBy, Placement, Topology};
+
+use super::bench::parse_size;
+use crate::failure::{Failure, Result};
+use crate::output::Output;
+use forest::Forest;
+use table::Row;
+
+/// Show how a collective would run on a topology, and predict its time
+///
+/// Nothing is started. The prediction comes from simulating every rank's plan, and stands beside that of the
+/// usual algorithm of a runtime that does not know the topology.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  tierlink explain allreduce --topology grid.toml --bytes 4MiB\n  \
+                        tierlink explain bcast --topology grid.toml --bytes 8 --dot | dot -Tsvg > tree.svg")]
+pub(crate) struct Args {
+    /// barrier, bcast, reduce, allreduce, gather, scatter, allgather, alltoall, reduce-scatter, scan or exscan
+    #[arg(value_name = "OP", value_parser = parse_operation)]
+    operation: Operation,
+    /// The machines, in any format that `topo show` reads
+    #[arg(long, value_name = "FILE")]
+    topology: PathBuf,
+    /// The size of the data; for operations with a block per rank, of one block
+    #[arg(long, value_name = "SIZE", default_value = "8", value_parser = parse_size)]
+    bytes: usize,
+    /// The number of ranks [default: one per slot]
+    #[arg(short = 'n', long, value_name = "N")]
+    ranks: Option<usize>,
+    /// slot, node or site
+    #[arg(long, value_name = "LEVEL", default_value = "slot")]
+    map_by: MapBy,
+    /// The root, for operations that have one
+    #[arg(long, value_name = "RANK", default_value_t = 0)]
+    root: usize,
+    /// The operator is not commutative
+    #[arg(long)]
+    ordered: bool,
+    /// Explain this algorithm instead of the one that would be chosen
+    #[arg(long, value_name = "NAME")]
+    algorithm: Option<String>,
+    /// Predict every algorithm that suits the call
+    #[arg(long)]
+    all: bool,
+    /// Print only the tree, for Graphviz
+    #[arg(long)]
+    dot: bool,
+    /// Draw at most this many ranks, from the top of the tree
+    #[arg(long, value_name = "N", default_value_t = 64)]
+    show: usize,
+}
+
+fn parse_operation(name: &str) -> std::result::Result<Operation, String> {
+    Operation::named(name)
+        .ok_or_else(|| format!("no such operation{}", suggestion(name, Operation::ALL.map(Operation::name))))
+}
+
+pub(crate) fn run(args: Args, output: Output) -> Result {
+    let topology = Topology::read(&args.topology).map_err(Failure::input)?;
+    let placement = Placement::map(topology, args.ranks, args.map_by).map_err(Failure::input)?;
+    if args.root >= placement.size() {
+        let ranks = counted(placement.size(), "rank");
+        return Err(Failure::input(format_args!("the root cannot be {} in a job of {ranks}", args.root)));
+    }
+    let network = Links(placement.topology());
+    let hierarchy = hierarchy_of(&placement);
+    let call = Call {
+        operation: args.operation,
+        root: args.root,
+        bytes: Some(args.bytes),
+        commutative: !args.ordered,
+    };
+    let forced = args.algorithm.as_deref().map(|name| find_algorithm(name, &hierarchy, &call)).transpose()?;
+
+    let chosen = choose(&hierarchy, &call, forced).algorithm;
+    let outline = Outline::new(&hierarchy, chosen, args.root);
+    let forest = Forest::new(&outline, &placement, args.show);
+    if args.dot {
+        let dot = forest.to_dot();
+        return output.report(&json!({ "dot": dot }), dot);
+    }
+
+    let predict = |algorithm| {
+        let choice = choose(&hierarchy, &call, Some(algorithm));
+        Row { choice, prediction: simulate(&hierarchy, &network, &call, &choice) }
+    };
+    let flat = Algorithm::textbook(args.operation);
+    let is_listed =
+        |&it: &Algorithm| it != chosen && (it == flat || args.all && it.supports(&hierarchy, &call));
+    let others = Algorithm::all(args.operation).filter(is_listed);
+    let rows: Vec<Row> = std::iter::once(chosen).chain(others).map(predict).collect();
+
+    let value = json!({
+        "operation": args.operation.name(),
+        "bytes": args.bytes,
+        "ranks": placement.size(),
+        "algorithm": chosen.name(),
+        "predicted_seconds": rows[0].prediction.seconds(),
+        "flat_seconds": rows.iter().find(|row| row.choice.algorithm == flat).map(|row| row.prediction.seconds()),
+        "predictions": rows.iter().map(Row::to_json).collect::<Vec<_>>(),
+        "tree": forest.to_json(),
+    });
+    let (size, ranks) = (format_bytes(args.bytes as u64), counted(placement.size(), "rank"));
+    let title = format!("{} of {size} on {ranks}: {}", args.operation, rows[0].describe());
+    output.report(&value, format_args!("{title}\n\n{}\n{}", forest.to_text(), table::render(&rows)))
+}
+
+fn find_algorithm(name: &str, hierarchy: &Hierarchy, call: &Call) -> Result<Algorithm> {
+    let suitable = Algorithm::all(call.operation).filter(|algorithm| algorithm.supports(hierarchy, call));
+    let found =
+        Algorithm::named(call.operation, name).filter(|algorithm| algorithm.supports(hierarchy, call));
+    found.ok_or_else(|| {
+        let names = suitable.map(Algorithm::name).collect::<Vec<_>>().join(", ");
+        Failure::input(format_args!("{} cannot do this {}; these can: {names}", quoted(name), call.operation))
+    })
+}
