@@ -1,1 +1,29 @@
-//! Direct simulation Monte Carlo of channel flow, and a task farm that survives losses.
+//! Direct simulation Monte Carlo of a rarefied gas in a plane channel, and the task [`farm`] that runs it.
+//!
+//! ```
+//! use tierlink_dsmc::{Settings, Study};
+//!
+//! let settings = Settings::parse("length = 1\ndensity_ratio = 0\ncollisions = false\nrealizations = 4")?;
+//! let study = Study::new(&settings)?;
+//! tierlink::run(|world| {
+//!     let results = study.run(world, |_, _| {})?;
+//!     let flow_rate = results.flows()[0].flow_rate().expect("the channel is open");
+//!     assert!((flow_rate.mean() - 0.684).abs() < 0.05);
+//!     Ok(())
+//! })?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod atomic_file;
+mod case;
+pub mod farm;
+mod flow;
+mod output;
+mod physics;
+mod realization;
+mod study;
+
+pub use case::{Case, CaseError, Cells, Scales, Settings};
+pub use flow::{Equilibrium, Flow, State};
+pub use output::{Folder, OutputError};
+pub use study::{Results, Study};

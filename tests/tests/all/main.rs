@@ -2,6 +2,7 @@
 
 mod collectives;
 mod command_line;
+mod dsmc;
 mod lu;
 mod network;
 mod topo;

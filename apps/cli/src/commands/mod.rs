@@ -3,6 +3,7 @@
 mod bench;
 mod completions;
 mod doctor;
+mod dsmc;
 mod explain;
 mod lu;
 mod matrix;
@@ -21,6 +22,7 @@ pub(crate) enum Command {
     Status(status::Args),
     Doctor(doctor::Args),
     Lu(lu::Args),
+    Dsmc(Box<dsmc::Args>),
     Matrix(matrix::Args),
     Topo(topo::Args),
     Bench(bench::Args),
@@ -36,6 +38,7 @@ impl Command {
             Self::Doctor(args) => doctor::run(args, output),
             Self::Status(args) => status::run(args, output),
             Self::Lu(args) => lu::run(args, output),
+            Self::Dsmc(args) => dsmc::run(*args, output),
             Self::Matrix(args) => matrix::run(args, output),
             Self::Bench(args) => bench::run(args, output),
             Self::Explain(args) => explain::run(args, output),

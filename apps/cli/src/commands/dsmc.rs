@@ -1,0 +1,252 @@
+//! `tierlink dsmc`.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use clap::ValueEnum;
+use tierlink::{Comm, Options};
+use tierlink_dsmc::farm::{self, Event, FarmError, Progress};
+use tierlink_dsmc::{Case, CaseError, Cells, Folder, Settings, Study};
+
+use crate::failure::{Failure, Result};
+use crate::output::Output;
+use crate::ranks;
+
+const EXAMPLES: &str = "\
+H is the gap, n1 the inlet's density, lambda1 the mean free path there, and v0 = sqrt(2kT/m).
+
+Examples:
+  tierlink dsmc --width 1 --length 10 --target-error 0.02
+  tierlink run -n 8 tierlink dsmc --sweep --target-error 0.01 --output knudsen
+  tierlink run --topology grid.toml tierlink dsmc case.toml --checkpoint case.checkpoint";
+
+/// Simulate a rarefied gas flowing through a plane channel (a rank program)
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES, allow_negative_numbers = true)]
+pub(crate) struct Args {
+    /// A TOML file whose keys are the options' names; options override it
+    case: Option<PathBuf>,
+
+    /// Write profiles (CSV, VTK), plots (SVG) and the summary (JSON) to this folder
+    #[arg(long, short, value_name = "FOLDER")]
+    output: Option<PathBuf>,
+    /// Save finished realizations in this file, and resume from it if it exists
+    #[arg(long, value_name = "FILE")]
+    checkpoint: Option<PathBuf>,
+    /// How often finished realizations are secured against a loss, and saved [default: 5]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    save_every: Option<Duration>,
+    /// How realizations are spread over ranks
+    #[arg(long, value_enum, default_value_t = Balance::Hybrid)]
+    balance: Balance,
+    /// Print a line of progress every second, even without a terminal
+    #[arg(long)]
+    progress: bool,
+
+    #[command(flatten)]
+    flags: Flags,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Balance {
+    /// All are dealt at the start
+    Static,
+    /// Each is taken from a counter at rank 0
+    Dynamic,
+    /// A static start, then hand-out ahead of need through site and cluster leaders
+    Hybrid,
+}
+
+const CHANNEL: &str = "The channel";
+const SI: &str = "In SI units";
+const METHOD: &str = "The method";
+
+#[derive(clap::Args)]
+struct Flags {
+    /// H / lambda1 [default: 1]
+    #[arg(long, help_heading = CHANNEL)]
+    width: Option<f64>,
+    /// Several widths, simulated in turn
+    #[arg(long, help_heading = CHANNEL, value_delimiter = ',', value_name = "W,W,...")]
+    widths: Option<Vec<f64>>,
+    /// Seven widths from 1/7 to 7, which show the Knudsen minimum
+    #[arg(long, help_heading = CHANNEL, conflicts_with_all = ["width", "widths", "gap"])]
+    sweep: bool,
+    /// L / H [default: 10]
+    #[arg(long, help_heading = CHANNEL)]
+    length: Option<f64>,
+    /// n2 / n1 [default: 0.8]
+    #[arg(long, help_heading = CHANNEL, value_name = "RATIO")]
+    density_ratio: Option<f64>,
+    /// The share of wall hits that reflect diffusely [default: 1]
+    #[arg(long, help_heading = CHANNEL, value_name = "SHARE")]
+    accommodation: Option<f64>,
+    /// The viscosity exponent, from 0.5 (hard spheres) to 1 [default: the gas's, or 0.5]
+    #[arg(long, help_heading = CHANNEL)]
+    omega: Option<f64>,
+    /// Free-molecular flow
+    #[arg(long, help_heading = CHANNEL)]
+    no_collisions: bool,
+    /// Put mirrors at both ends, and check the gas against kinetic theory
+    #[arg(long, help_heading = CHANNEL)]
+    closed: bool,
+
+    /// A name or formula, such as argon or N2; tables are then in SI units
+    #[arg(long, help_heading = SI)]
+    gas: Option<String>,
+    /// Of walls and reservoirs [default: 293.15]
+    #[arg(long, help_heading = SI, value_name = "KELVIN")]
+    temperature: Option<f64>,
+    /// At the inlet [default: 101325]
+    #[arg(long, help_heading = SI, value_name = "PASCALS")]
+    pressure: Option<f64>,
+    /// Instead of --density-ratio
+    #[arg(long, help_heading = SI, value_name = "PASCALS")]
+    outlet_pressure: Option<f64>,
+    /// Instead of --width
+    #[arg(long, help_heading = SI, value_name = "METRES")]
+    gap: Option<f64>,
+    /// Instead of --length
+    #[arg(long, help_heading = SI, value_name = "METRES")]
+    channel_length: Option<f64>,
+
+    /// Along x across, such as 60x6 [default: squares of at most lambda/4 and H/6]
+    #[arg(long, help_heading = METHOD)]
+    cells: Option<Cells>,
+    /// Simulated particles in a cell at density n1 [default: 20]
+    #[arg(long, help_heading = METHOD, value_name = "N")]
+    per_cell: Option<u32>,
+    /// The time step in H/v0 [default: 0.2 of the shorter of H/v0 and lambda/v0]
+    #[arg(long, help_heading = METHOD)]
+    dt: Option<f64>,
+    /// Steps discarded in each realization [default: enough to settle]
+    #[arg(long, help_heading = METHOD, value_name = "N")]
+    warmup: Option<u64>,
+    /// Steps sampled in each realization [default: four times the default warm-up]
+    #[arg(long, help_heading = METHOD, value_name = "N")]
+    steps: Option<u64>,
+    /// The size of the sample; with --target-error, its limit [default: 16]
+    #[arg(long, help_heading = METHOD, value_name = "N")]
+    realizations: Option<usize>,
+    /// Stop once the standard error is at most this fraction of the flow rate
+    #[arg(long, help_heading = METHOD, value_name = "FRACTION")]
+    target_error: Option<f64>,
+    /// Cut each realization into this many slabs, for as many ranks of a cluster [default: 1]
+    #[arg(long, help_heading = METHOD, value_name = "N")]
+    parts: Option<usize>,
+    /// Selects the random streams [default: 1]
+    #[arg(long, help_heading = METHOD)]
+    seed: Option<u64>,
+}
+
+impl Flags {
+    fn settings(&self) -> Settings {
+        let mut settings = Settings::default();
+        macro_rules! copy {
+            ($($name:ident),+) => { $(settings.$name = self.$name.clone();)+ };
+        }
+        copy!(width, length, density_ratio, accommodation, omega);
+        copy!(gas, temperature, pressure, outlet_pressure, gap, channel_length);
+        copy!(cells, per_cell, dt, warmup, steps, realizations, target_error, parts, seed);
+        settings.widths = self.sweep.then(Settings::knudsen_sweep).or_else(|| self.widths.clone());
+        settings.collisions = self.no_collisions.then_some(false);
+        settings.closed = self.closed.then_some(true);
+        settings
+    }
+}
+
+fn seconds(text: &str) -> std::result::Result<Duration, &'static str> {
+    text.parse()
+        .ok()
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        .ok_or("not a number of seconds")
+}
+
+pub(crate) fn run(args: Args, output: Output) -> Result {
+    ranks::run_with(Options::new().survive_losses(true), |world| {
+        let study = prepare(&args, world)?;
+        for case in study.cases() {
+            let which =
+                if study.cases().len() > 1 { format!("width {:.4}: ", case.width()) } else { String::new() };
+            case.warnings()
+                .iter()
+                .for_each(|warning| output.for_rank(world.rank()).warn(format_args!("{which}{warning}")));
+        }
+        let results =
+            study.run(world, observer(world, output, args.progress)).map_err(|error| match error {
+                FarmError::Rank(error) => error.into(),
+                error => Failure::input(error).on_every_rank(),
+            })?;
+        if results.survivors().rank() != 0 {
+            return Ok(());
+        }
+        for flow in results.flows().iter().filter(|flow| !flow.met_target()) {
+            output.warn(format_args!("{} realizations did not reach the target error", flow.realizations()));
+        }
+        if world.rank() != 0 && (args.output.is_some() || args.checkpoint.is_some()) {
+            output
+                .warn(format_args!("rank 0 was lost, so the files are on {}", world.location(world.rank())));
+        }
+        // Neither a closed pipe nor a full disk may cost the results' other form.
+        let written = args.output.as_ref().map_or(Ok(()), |path| Folder::new(path).write(&results));
+        let printed = output.report(&results, &results);
+        written.map_err(Failure::failed).and(printed)
+    })
+}
+
+fn prepare(args: &Args, world: &Comm) -> Result<Study> {
+    let read = || {
+        let file = args.case.as_deref().map(Settings::read).transpose()?;
+        let settings = args.flags.settings().over(file.unwrap_or_default());
+        // Before the folder is made, so that a refused run leaves nothing behind.
+        settings.cases()?;
+        let checked = args.output.as_ref().map_or(Ok(()), |path| Folder::new(path).check());
+        checked.map_err(|error| CaseError::File(error.to_string()))?;
+        Ok(settings)
+    };
+    let mut study =
+        Study::from_first_rank(world, read)?.map_err(|error| Failure::input(error).on_every_rank())?;
+    if let Some(path) = &args.checkpoint {
+        study = study.checkpoint(path);
+    }
+    if let Some(interval) = args.save_every {
+        study = study.save_every(interval);
+    }
+    Ok(study.balance(match args.balance {
+        Balance::Static => farm::Balance::Static,
+        Balance::Dynamic => farm::Balance::Dynamic,
+        Balance::Hybrid => farm::Balance::Hybrid,
+    }))
+}
+
+/// Shows progress as a bar on a terminal, or in lines if asked to.
+fn observer(world: &Comm, output: Output, in_lines: bool) -> impl Fn(&Case, Event<'_>) + Sync {
+    let bar = output.progress("realizations", 1);
+    let last_line = Mutex::new(Instant::now());
+    move |case, event| match event {
+        Event::Progress(Progress { finished, expected, estimate, .. }) => {
+            world.report_progress("realizations", finished as f64);
+            let mut text = format!("{finished} of {expected} at width {:.4}", case.width());
+            if let Some(error) = estimate.standard_error() {
+                text += &format!(": {:.5} +- {error:.5}", estimate.mean());
+            }
+            if !in_lines {
+                bar.set_length(expected as u64);
+                bar.set_position(finished as u64);
+                bar.set_message(text);
+            } else if let Ok(mut last) = last_line.lock()
+                && last.elapsed() >= Duration::from_secs(1)
+            {
+                *last = Instant::now();
+                // Progress that cannot be shown is no reason to stop.
+                let _ = io::stderr().write_all(format!("realizations: {text}\n").as_bytes());
+            }
+        }
+        Event::NotSaved { path, error } => {
+            output.warn(format_args!("cannot save {}: {error}", path.display()))
+        }
+        _ => {}
+    }
+}

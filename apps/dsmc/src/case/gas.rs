@@ -1,0 +1,133 @@
+//! Named gases, and the SI values of the reduced units.
+
+use std::f64::consts::PI;
+
+use serde::{Deserialize, Serialize};
+
+use super::CaseError;
+use crate::physics::MEAN_SPEED;
+
+const BOLTZMANN: f64 = 1.380_649e-23;
+const DALTON: f64 = 1.660_539_07e-27;
+const REFERENCE_TEMPERATURE: f64 = 273.0;
+
+pub(super) struct Gas {
+    name: &'static str,
+    formula: &'static str,
+    daltons: f64,
+    /// In Pa s, at the reference temperature.
+    viscosity: f64,
+    /// The viscosity goes as the temperature to this power.
+    pub(super) omega: f64,
+}
+
+const GASES: [Gas; 10] = [
+    Gas { name: "helium", formula: "He", daltons: 4.0026, viscosity: 1.865e-5, omega: 0.66 },
+    Gas { name: "neon", formula: "Ne", daltons: 20.180, viscosity: 2.975e-5, omega: 0.66 },
+    Gas { name: "argon", formula: "Ar", daltons: 39.948, viscosity: 2.117e-5, omega: 0.81 },
+    Gas { name: "krypton", formula: "Kr", daltons: 83.798, viscosity: 2.328e-5, omega: 0.80 },
+    Gas { name: "xenon", formula: "Xe", daltons: 131.29, viscosity: 2.107e-5, omega: 0.85 },
+    Gas { name: "hydrogen", formula: "H2", daltons: 2.016, viscosity: 0.845e-5, omega: 0.67 },
+    Gas { name: "nitrogen", formula: "N2", daltons: 28.013, viscosity: 1.656e-5, omega: 0.74 },
+    Gas { name: "oxygen", formula: "O2", daltons: 31.999, viscosity: 1.919e-5, omega: 0.77 },
+    Gas { name: "air", formula: "air", daltons: 28.965, viscosity: 1.719e-5, omega: 0.77 },
+    Gas { name: "carbon-dioxide", formula: "CO2", daltons: 44.010, viscosity: 1.380e-5, omega: 0.93 },
+];
+/// How many of [`GASES`], from the first, are monatomic.
+const MONATOMIC: usize = 5;
+
+impl Gas {
+    pub(super) fn named(name: &str) -> Result<&'static Self, CaseError> {
+        let spelt = name.trim().replace([' ', '_'], "-");
+        let matches =
+            |gas: &&Gas| [gas.name, gas.formula].iter().any(|known| known.eq_ignore_ascii_case(&spelt));
+        GASES.iter().find(matches).ok_or_else(|| {
+            let known = GASES.each_ref().map(|gas| gas.name).join(", ");
+            CaseError::invalid("gas", format!("one of {known}"), format!("{name:?}"))
+        })
+    }
+
+    /// The mean free path of the variable hard spheres of exponent `omega` that have this gas's viscosity.
+    pub(super) fn mean_free_path(&self, temperature: f64, pressure: f64, omega: f64) -> f64 {
+        let viscosity = self.viscosity * libm::pow(temperature / REFERENCE_TEMPERATURE, self.omega);
+        let shape = (5.0 - 2.0 * omega) * (7.0 - 2.0 * omega) / (15.0 * PI.sqrt());
+        shape * viscosity * self.most_probable_speed(temperature) / pressure
+    }
+
+    fn most_probable_speed(&self, temperature: f64) -> f64 {
+        (2.0 * BOLTZMANN * temperature / (self.daltons * DALTON)).sqrt()
+    }
+
+    pub(super) fn scales(&self, temperature: f64, pressure: f64, gap: f64) -> Scales {
+        Scales {
+            gas: self.name.to_owned(),
+            molecular_mass: self.daltons * DALTON,
+            gap,
+            number_density: pressure / (BOLTZMANN * temperature),
+            speed: self.most_probable_speed(temperature),
+            temperature,
+        }
+    }
+}
+
+/// The SI values of the reduced units.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Scales {
+    gas: String,
+    molecular_mass: f64,
+    gap: f64,
+    number_density: f64,
+    speed: f64,
+    temperature: f64,
+}
+
+impl Scales {
+    /// The gas's name.
+    pub fn gas(&self) -> &str {
+        &self.gas
+    }
+
+    /// H, in metres.
+    pub fn gap(&self) -> f64 {
+        self.gap
+    }
+
+    /// n1, in molecules a cubic metre.
+    pub fn number_density(&self) -> f64 {
+        self.number_density
+    }
+
+    /// v0, in metres a second.
+    pub fn speed(&self) -> f64 {
+        self.speed
+    }
+
+    /// The temperature of walls and reservoirs, in kelvin.
+    pub fn temperature(&self) -> f64 {
+        self.temperature
+    }
+
+    /// The mass that a half-Maxwellian at n1 carries into the channel, in kg/s for a metre of depth.
+    pub(crate) fn mass_inflow(&self) -> f64 {
+        self.molecular_mass * self.number_density * self.speed * MEAN_SPEED / 4.0 * self.gap
+    }
+
+    pub(super) fn is_monatomic(&self) -> bool {
+        GASES[..MONATOMIC].iter().any(|gas| gas.name == self.gas)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn viscosities_give_the_usual_molecular_diameters() {
+        for (name, diameter) in [("He", 2.33e-10), ("ARGON", 4.17e-10), ("n2", 4.17e-10), ("Xe", 5.74e-10)] {
+            let gas = Gas::named(name).unwrap();
+            let density = gas.scales(273.0, 1e5, 1.0).number_density;
+            let expected = 1.0 / (2f64.sqrt() * PI * diameter * diameter * density);
+            assert!((gas.mean_free_path(273.0, 1e5, gas.omega) / expected - 1.0).abs() < 0.01, "{name}");
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! One rank's part in the farm while no rank is lost: a state machine with no I/O, thread or clock.
+//!
+//! Three flows share the tree of [`Layout`]. Requests for tasks go up and tasks come down. Scores, which are
+//! small, go up promptly and decide the sample's size. Tallies, which may be large, are summed up the tree
+//! in occasional waves, and only for tasks that are sure to be in the sample.
+
+mod appetite;
+mod ledger;
+mod node;
+mod pool;
+mod relay;
+#[cfg(test)]
+mod tests;
+
+use serde::{Deserialize, Serialize};
+
+pub use ledger::Progress;
+pub(super) use node::Node;
+pub(super) use pool::Pool;
+
+use super::goal::Goal;
+use super::layout::Layout;
+use super::sample::{Record, Sample};
+
+/// How tasks are spread over ranks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Balance {
+    /// All are dealt in turn at the start, so the slowest rank sets the pace.
+    Static,
+    /// A rank that has finished one takes the next from a counter at rank 0, and idles for that round trip.
+    Dynamic,
+    /// The first are dealt at the start. For the rest, ranks ask ahead of need through their cluster's and
+    /// site's leaders.
+    #[default]
+    Hybrid,
+}
+
+/// What all ranks agree on until the next loss. Times are in seconds.
+pub(super) struct Terms {
+    pub(super) layout: Layout,
+    pub(super) pool: Pool,
+    pub(super) goal: Goal,
+    pub(super) balance: Balance,
+    /// The longest between the root and any rank.
+    pub(super) round_trip: f64,
+    pub(super) wave_interval: f64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum Message<T> {
+    /// Up: a request for this many tasks.
+    Ask(usize),
+    /// Down: the answer, empty if none are left, and the seconds of work that a worker may hold.
+    Grant { tasks: Vec<usize>, reserve: f64 },
+    /// From a group's head: its next tasks.
+    Join(Vec<usize>),
+    /// Up: finished tasks. Urgent if their worker has nothing left, since the end may be near.
+    Scores { records: Vec<(usize, Record)>, urgent: bool },
+    /// Down: a wave begins, for the tasks below this index.
+    Collect(usize),
+    /// Up: a subtree's part of the wave.
+    Collected(Sample<T>),
+    /// From the root to its backup: the total after a wave.
+    Replica(Sample<T>),
+    /// From the root to itself. During long tasks every rank has a receive pending and nothing else moves,
+    /// which the runtime would report as a suspected deadlock.
+    Pulse,
+    /// Down: the root has the whole sample.
+    Stop,
+}
+
+/// What a [`Node`] wants done.
+#[derive(Debug)]
+pub(super) enum Action<T> {
+    Send(usize, Message<T>),
+    /// Queue this task for computing.
+    Run(usize),
+    /// The root's total has grown.
+    Save,
+    Stop,
+}

@@ -1,0 +1,182 @@
+//! A task farm for Monte Carlo codes, which balances across sites and survives the loss of any of them.
+//!
+//! Tasks are numbered from 0. Each returns a score and a tally that depend only on its number. The farm
+//! returns the scores' mean and the tallies' sum, with the same bits whatever the ranks, their speeds and
+//! their losses.
+//!
+//! ```
+//! use tierlink_dsmc::farm::{Farm, Goal};
+//!
+//! tierlink::Options::new().survive_losses(true).run(|world| {
+//!     let outcome = Farm::new(Goal::Count(100)).run(world, |task| {
+//!         let x = (task.index() as f64 + 0.5) / 100.0;
+//!         Ok((4.0 / (1.0 + x * x), ()))
+//!     })?;
+//!     assert!((outcome.estimate.mean() - std::f64::consts::PI).abs() < 1e-4);
+//!     Ok(())
+//! })?;
+//! # Ok::<(), tierlink::Error>(())
+//! ```
+
+mod checkpoint;
+mod core;
+mod goal;
+mod layout;
+mod mailbox;
+mod outcome;
+mod sample;
+mod service;
+mod survival;
+mod task;
+
+use std::path::Path;
+use std::time::Duration;
+use std::{io, panic, thread};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tierlink::Comm;
+
+use self::checkpoint::Checkpoint;
+pub use self::core::{Balance, Progress};
+pub use self::goal::{Estimate, Goal};
+use self::mailbox::Mailbox;
+pub use self::outcome::{Outcome, SiteUsage, Usage};
+pub use self::sample::Merge;
+use self::service::Service;
+pub(crate) use self::survival::until_all_succeed;
+pub use self::task::Task;
+
+/// Any type that can be merged, sent and saved.
+pub trait Tally: Merge + Clone + Serialize + DeserializeOwned + Send + 'static {}
+
+impl<T: Merge + Clone + Serialize + DeserializeOwned + Send + 'static> Tally for T {}
+
+/// What the farm tells its observer, on the lowest surviving rank.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Event<'a> {
+    /// A few times a second, and at the end.
+    Progress(Progress),
+    /// The checkpoint could not be written. The run goes on, and the last good one stays.
+    NotSaved {
+        /// The checkpoint.
+        path: &'a Path,
+        /// The cause.
+        error: &'a io::Error,
+    },
+}
+
+/// Why a farm has no outcome.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum FarmError {
+    /// The goal or the group size is out of range. All ranks return this.
+    #[error("{0}")]
+    Setting(String),
+    /// The checkpoint is damaged, another run's or unwritable. All ranks return this, and no task has run.
+    #[error("{0}")]
+    Checkpoint(String),
+    /// A task or the runtime failed on this rank. The others wait for it, so it must end.
+    #[error(transparent)]
+    Rank(#[from] tierlink::Error),
+}
+
+impl From<FarmError> for tierlink::Error {
+    fn from(error: FarmError) -> Self {
+        match error {
+            FarmError::Rank(error) => error,
+            other => Self::other(other),
+        }
+    }
+}
+
+/// The settings of one run, which must be the same on all ranks.
+#[must_use]
+pub struct Farm<'a> {
+    goal: Goal,
+    balance: Balance,
+    group_size: usize,
+    save_interval: Duration,
+    checkpoint: Option<Checkpoint>,
+    observer: Box<dyn FnMut(Event<'_>) + Send + 'a>,
+}
+
+impl<'a> Farm<'a> {
+    /// The default for [`Farm::save_every`].
+    pub const SAVE_INTERVAL: Duration = Duration::from_secs(5);
+
+    /// A farm with hybrid balancing, one rank a task and no checkpoint.
+    pub fn new(goal: Goal) -> Self {
+        let (balance, save_interval) = (Balance::default(), Self::SAVE_INTERVAL);
+        Self { goal, balance, group_size: 1, save_interval, checkpoint: None, observer: Box::new(|_| {}) }
+    }
+
+    /// Chooses how tasks are spread over ranks.
+    pub fn balance(self, balance: Balance) -> Self {
+        Self { balance, ..self }
+    }
+
+    /// Gives each task to a group of this many ranks of one cluster; see [`Task::group`]. The ranks that
+    /// a cluster has left over form a smaller group.
+    pub fn group_size(self, group_size: usize) -> Self {
+        Self { group_size, ..self }
+    }
+
+    /// Saves the sample in a file on the lowest surviving rank's host, and resumes from it if rank 0 finds it.
+    ///
+    /// `identity` is all that the tasks' results depend on; a file saved with another is refused. The goal
+    /// may change between runs, but the sample never shrinks.
+    pub fn checkpoint(self, path: &Path, identity: &impl Serialize) -> Self {
+        Self { checkpoint: Some(Checkpoint::new(path, identity)), ..self }
+    }
+
+    /// How often finished tasks are summed, copied to a second rank and saved, which bounds the work that a
+    /// loss undoes. The farm waits at least 10 ms, and longer where summing would take a tenth of the time.
+    pub fn save_every(self, interval: Duration) -> Self {
+        Self { save_interval: interval.max(Duration::from_millis(10)), ..self }
+    }
+
+    /// Calls `observer`, from another thread, with news of the run.
+    pub fn observe(self, observer: impl FnMut(Event<'_>) + Send + 'a) -> Self {
+        Self { observer: Box::new(observer), ..self }
+    }
+
+    /// Runs tasks until the goal is met. All ranks of `world` call it, and `work` runs on the calling thread.
+    ///
+    /// In a job that survives losses, the remaining ranks redo what the lost ones had not handed in.
+    ///
+    /// # Errors
+    /// See [`FarmError`]. A score that is not finite is a failure of its task.
+    pub fn run<T: Tally>(
+        self,
+        world: &Comm,
+        work: impl FnMut(&Task) -> tierlink::Result<(f64, T)>,
+    ) -> Result<Outcome<T>, FarmError> {
+        self.check()?;
+        let (mailbox, signals) = Mailbox::new();
+        let (sender, tasks) = std::sync::mpsc::channel();
+        thread::scope(|scope| {
+            let service = thread::Builder::new()
+                .spawn_scoped(scope, || Service::new(self, world, mailbox, sender).run())
+                .map_err(tierlink::Error::other)?;
+            let computed = task::compute(world, tasks, signals, work);
+            let served = service.join().unwrap_or_else(|payload| panic::resume_unwind(payload));
+            computed?;
+            served
+        })
+    }
+
+    fn check(&self) -> Result<(), FarmError> {
+        Err(FarmError::Setting(match self.goal {
+            goal if !(1..=Goal::MAX_TASKS).contains(&goal.limit()) => {
+                format!("a farm runs from 1 to {} tasks, not {}", Goal::MAX_TASKS, goal.limit())
+            }
+            Goal::RelativeError { error, .. } if error.is_nan() || error <= 0.0 => {
+                format!("the relative error must be positive, not {error}")
+            }
+            _ if self.group_size == 0 => "a group needs at least one rank".to_owned(),
+            _ => return Ok(()),
+        }))
+    }
+}

@@ -1,0 +1,204 @@
+//! The thread that does a rank's messaging while it computes: roll calls, and the core's I/O between them.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::mpsc::Sender;
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+use tierlink::{Any, Comm, Error, Level};
+
+use super::core::{Action, Message, Node, Pool, Terms};
+use super::layout::{Layout, ROOT};
+use super::mailbox::Mailbox;
+use super::outcome::{Outcome, Usage};
+use super::sample::{Holdings, Record, Sample};
+use super::survival::until_all_succeed;
+use super::task::{Crew, Signal, Task};
+use super::{Estimate, Event, Farm, FarmError, Tally};
+
+const TAG: u32 = 0;
+/// The least time between reports of progress, and the longest that the root sleeps.
+const PROGRESS_INTERVAL: f64 = 0.2;
+const LONGEST_SLEEP: f64 = 60.0;
+
+/// What a rank says at a roll call.
+#[derive(Serialize, Deserialize)]
+struct Attendance {
+    sample_size: usize,
+    claims: Vec<usize>,
+    /// Why the checkpoint is unusable.
+    refusal: Option<String>,
+}
+
+/// The root's last word: each task's record, their summed tally, and the time taken.
+type Ending<T> = (Vec<Record>, Option<T>, f64);
+
+pub(super) struct Service<'a, T> {
+    farm: Farm<'a>,
+    world: &'a Comm,
+    mailbox: Mailbox<T>,
+    tasks: Sender<Task>,
+    crew: Arc<Crew>,
+    began: Option<Instant>,
+    refusal: Option<String>,
+}
+
+impl<'a, T: Tally> Service<'a, T> {
+    pub(super) fn new(farm: Farm<'a>, world: &'a Comm, mailbox: Mailbox<T>, tasks: Sender<Task>) -> Self {
+        Self { farm, world, mailbox, tasks, crew: Crew::new(None), began: None, refusal: None }
+    }
+
+    pub(super) fn run(mut self) -> Result<Outcome<T>, FarmError> {
+        let mut holdings = Holdings::new(Sample::default());
+        if let Some(checkpoint) = self.farm.checkpoint.as_ref().filter(|_| self.world.rank() == ROOT) {
+            match checkpoint.load(self.farm.goal.limit()) {
+                Ok(sample) => holdings.sample = sample,
+                Err(refusal) => self.refusal = Some(refusal),
+            }
+        }
+        let world = self.world;
+        let (ending, survivors) = until_all_succeed(world, |comm| self.attempt(comm, &mut holdings))?;
+        let (records, tally, seconds) = ending.map_err(FarmError::Checkpoint)?;
+        let mut estimate = Estimate::default();
+        records.iter().for_each(|record| estimate.add(record.score));
+        Ok(Outcome {
+            scores: records.iter().map(|record| record.score).collect(),
+            estimate,
+            tally: tally.ok_or_else(|| Error::other("the farm ended with no tally"))?,
+            usage: Usage::new(world, survivors.size(), &records, seconds),
+            survivors,
+        })
+    }
+
+    /// Everything from a roll call to the end of the run, unless a rank is lost first.
+    fn attempt(
+        &mut self,
+        comm: &Comm,
+        holdings: &mut Holdings<T>,
+    ) -> tierlink::Result<Result<Ending<T>, String>> {
+        let began = *self.began.get_or_insert_with(Instant::now);
+        if self.farm.group_size > 1 {
+            // Groups form anew, so their unfinished tasks go back to the pool. A lone rank's run on.
+            self.crew.dismiss();
+            holdings.queued.clear();
+        }
+        let terms = match self.call_roll(comm, holdings)? {
+            Ok(terms) => terms,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
+        let now = || began.elapsed().as_secs_f64();
+        self.serve(comm, Node::new(comm.rank(), terms, holdings, now()), now)?;
+        let Sample { records, tally } = &holdings.sample;
+        let ending =
+            (comm.rank() == ROOT).then(|| (records.values().copied().collect(), tally.clone(), now()));
+        comm.broadcast_object(ROOT, ending.as_ref()).map(Ok)
+    }
+
+    /// Gives every rank the largest copy of the total, and finds the tasks that no one has.
+    fn call_roll(
+        &mut self,
+        comm: &Comm,
+        holdings: &mut Holdings<T>,
+    ) -> tierlink::Result<Result<Terms, String>> {
+        let _region = self.world.region("roll call");
+        let sample_size = holdings.sample.records.len();
+        let roll = comm.allgather_object(&Attendance {
+            sample_size,
+            claims: holdings.claims(),
+            refusal: self.refusal.clone(),
+        })?;
+        if let Some(refusal) = roll.iter().find_map(|rank| rank.refusal.clone()) {
+            return Ok(Err(refusal));
+        }
+        let keeper = (0..roll.len()).rev().max_by_key(|&rank| roll[rank].sample_size).unwrap_or(ROOT);
+        if roll[keeper].sample_size > 0 {
+            let sample =
+                comm.broadcast_object(keeper, (comm.rank() == keeper).then_some(&holdings.sample))?;
+            holdings.adopt(sample);
+        }
+        let mut claimed: BTreeSet<usize> = roll.into_iter().flat_map(|rank| rank.claims).collect();
+        claimed.extend(holdings.sample.records.keys());
+
+        let ranks = 0..comm.size();
+        let place =
+            |rank| [Level::Site, Level::Cluster, Level::Node].map(|level| comm.location(rank).index(level));
+        let layout = Layout::new(ranks.clone().map(place).collect(), self.farm.group_size);
+        if self.farm.group_size > 1 {
+            let group = comm.split(Some(layout.group(comm.rank()).0 as u64), comm.rank() as i64)?;
+            self.crew = Crew::new(group.filter(|group| group.size() > 1));
+        }
+        let latency = ranks.map(|rank| comm.figures(ROOT, rank).latency).max().unwrap_or_default();
+        Ok(Ok(Terms {
+            layout,
+            pool: Pool::new(&claimed, self.farm.goal.limit()),
+            goal: self.farm.goal,
+            balance: self.farm.balance,
+            round_trip: 2.0 * latency.as_secs_f64(),
+            wave_interval: self.farm.save_interval.as_secs_f64(),
+        }))
+    }
+
+    /// Drives the core until it stops. A loss anywhere fails the receive, which is always posted.
+    fn serve(&mut self, comm: &Comm, mut node: Node<'_, T>, now: impl Fn() -> f64) -> tierlink::Result<()> {
+        let listen = || comm.recv_object_async::<Message<T>>(Any, TAG);
+        let mut receive = listen();
+        let mut next_report = 0.0;
+        loop {
+            // Before anything that can fail: a task that the core has queued must reach the computing thread.
+            let stopped = self.perform(comm, node.advance(now()), node.sample());
+            let progress = node.progress();
+            if let Some(progress) = progress.filter(|_| stopped || now() >= next_report) {
+                (self.farm.observer)(Event::Progress(progress));
+                drop(comm.send_object_async(ROOT, TAG, &Message::<T>::Pulse));
+                next_report = now() + PROGRESS_INTERVAL;
+            }
+            if stopped {
+                return Ok(());
+            }
+            let mut sleep = if progress.is_some() { PROGRESS_INTERVAL } else { LONGEST_SLEEP };
+            if let Some(received) = self.mailbox.poll(&mut receive) {
+                let (message, status) = received?;
+                node.receive(status.source(), message, now());
+                (receive, sleep) = (listen(), 0.0);
+            }
+            let sleep = node.next_due().map_or(sleep, |due| (due - now()).clamp(0.0, sleep));
+            for signal in self.mailbox.wait(Duration::from_secs_f64(sleep)) {
+                match signal {
+                    Signal::Finished(task, record, tally) if !task.is_cancelled() => {
+                        node.finished(task.index, record, tally, now());
+                    }
+                    Signal::Finished(..) | Signal::Mail => {}
+                    Signal::Abandon => return Err(Error::other("a task failed")),
+                }
+            }
+        }
+    }
+
+    /// Returns whether the core has stopped.
+    fn perform(&mut self, comm: &Comm, actions: Vec<Action<T>>, total: &Sample<T>) -> bool {
+        for action in actions {
+            match action {
+                // A send goes on when its request is dropped.
+                Action::Send(to, message) => drop(comm.send_object_async(to, TAG, &message)),
+                // If the computing thread has gone, its signal is on the way.
+                Action::Run(index) => drop(self.tasks.send(Task { index, crew: Arc::clone(&self.crew) })),
+                Action::Save => {
+                    if let Some(checkpoint) = &self.farm.checkpoint
+                        && let Err(error) = checkpoint.save(total)
+                    {
+                        (self.farm.observer)(Event::NotSaved { path: &checkpoint.path, error: &error });
+                    }
+                }
+                Action::Stop => return true,
+            }
+        }
+        false
+    }
+}
+
+impl<T> Drop for Service<'_, T> {
+    fn drop(&mut self) {
+        self.crew.dismiss();
+    }
+}

@@ -1,0 +1,75 @@
+//! The JSON form of the results.
+
+use serde::{Serialize, Serializer};
+
+use crate::case::Case;
+use crate::farm::Usage;
+use crate::flow::{Equilibrium, Flow};
+use crate::study::Results;
+
+const VERSION: u32 = 1;
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Document<'a> {
+    Single {
+        version: u32,
+        #[serde(flatten)]
+        flow: &'a Flow,
+    },
+    Sweep {
+        version: u32,
+        sweep: &'a [Flow],
+    },
+}
+
+#[derive(Serialize)]
+struct Fields<'a> {
+    flow_rate: Option<f64>,
+    flow_rate_error: Option<f64>,
+    poiseuille_coefficient: Option<f64>,
+    poiseuille_coefficient_error: Option<f64>,
+    mass_flow: Option<f64>,
+    mass_flow_error: Option<f64>,
+    equilibrium: Option<Equilibrium>,
+    realizations: usize,
+    met_target: bool,
+    particle_steps_per_second: f64,
+    #[serde(flatten)]
+    usage: &'a Usage,
+    case: &'a Case,
+    warnings: Vec<String>,
+}
+
+impl Serialize for Results {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.flows() {
+            [flow] => Document::Single { version: VERSION, flow },
+            sweep => Document::Sweep { version: VERSION, sweep },
+        }
+        .serialize(serializer)
+    }
+}
+
+impl Serialize for Flow {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let (coefficient, coefficient_error) = self.poiseuille_coefficient().unzip();
+        let (mass_flow, mass_flow_error) = self.mass_flow().unzip();
+        Fields {
+            flow_rate: self.flow_rate().map(|rate| rate.mean()),
+            flow_rate_error: self.flow_rate().and_then(|rate| rate.standard_error()),
+            poiseuille_coefficient: coefficient,
+            poiseuille_coefficient_error: coefficient_error.flatten(),
+            mass_flow,
+            mass_flow_error: mass_flow_error.flatten(),
+            equilibrium: self.equilibrium(),
+            realizations: self.realizations(),
+            met_target: self.met_target(),
+            particle_steps_per_second: self.particle_steps_per_second(),
+            usage: self.usage(),
+            case: self.case(),
+            warnings: self.case().warnings(),
+        }
+        .serialize(serializer)
+    }
+}

@@ -1,0 +1,46 @@
+//! CSV, and legacy VTK for ParaView.
+
+use std::io::{self, Write};
+
+use super::units::Units;
+use crate::case::Case;
+use crate::flow::{Flow, State};
+
+pub(super) fn states_csv(out: &mut dyn Write, states: &[State], units: &Units) -> io::Result<()> {
+    writeln!(out, "{}", units.headings.join(","))?;
+    states
+        .iter()
+        .try_for_each(|state| writeln!(out, "{}", units.values(state).map(|v| format!("{v:.6e}")).join(",")))
+}
+
+pub(super) fn sweep_csv(out: &mut dyn Write, flows: &[Flow]) -> io::Result<()> {
+    writeln!(
+        out,
+        "width,flow_rate,flow_rate_error,poiseuille_coefficient,poiseuille_coefficient_error,realizations"
+    )?;
+    let cell = |error: Option<f64>| error.map(|error| error.to_string()).unwrap_or_default();
+    for flow in flows {
+        if let Some((w, (g, g_error))) = flow.flow_rate().zip(flow.poiseuille_coefficient()) {
+            let (width, w_error, g_error) = (flow.case().width, cell(w.standard_error()), cell(g_error));
+            writeln!(out, "{width},{},{w_error},{g},{g_error},{}", w.mean(), w.count())?;
+        }
+    }
+    Ok(())
+}
+
+/// `field` is row by row, which is VTK's order.
+pub(super) fn field_vtk(out: &mut dyn Write, case: &Case, field: &[State], units: &Units) -> io::Result<()> {
+    let (columns, rows) = (case.cells.along(), case.cells.across());
+    let (dx, dy) = (units.gap() * case.length / f64::from(columns), units.gap() / f64::from(rows));
+    writeln!(out, "# vtk DataFile Version 3.0\n{case}\nASCII\nDATASET STRUCTURED_POINTS")?;
+    writeln!(out, "DIMENSIONS {} {} 1\nORIGIN 0 0 0\nSPACING {dx:e} {dy:e} {dy:e}", columns + 1, rows + 1)?;
+    writeln!(out, "CELL_DATA {}", field.len())?;
+    let cells = || field.iter().map(|state| units.values(state));
+    writeln!(out, "SCALARS density double 1\nLOOKUP_TABLE default")?;
+    cells().try_for_each(|[_, _, density, ..]| writeln!(out, "{density:.6e}"))?;
+    writeln!(out, "VECTORS velocity double")?;
+    cells().try_for_each(|[.., u, v, _]| writeln!(out, "{u:.6e} {v:.6e} 0"))?;
+    // By default VTK's reader skips all SCALARS but the first, and it reads every FIELD.
+    writeln!(out, "FIELD more 1\ntemperature 1 {} double", field.len())?;
+    cells().try_for_each(|[.., temperature]| writeln!(out, "{temperature:.6e}"))
+}

@@ -1,0 +1,110 @@
+//! The channel's walls, and its two ends: reservoirs, or mirrors in a closed box.
+
+use super::random::Stream;
+use super::{MEAN_SPEED, Particle};
+use crate::case::Case;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum End {
+    /// At x = 0, where the density is n1.
+    Inlet,
+    Outlet,
+}
+
+pub(super) struct Boundary {
+    pub(super) columns: f32,
+    pub(super) rows: f32,
+    /// Cells crossed in one step at unit speed, along and across.
+    pub(super) stride: [f32; 2],
+    accommodation: f32,
+    closed: bool,
+    /// The mean numbers of particles that enter in one step, at the inlet and the outlet.
+    inflow: [f64; 2],
+}
+
+impl Boundary {
+    pub(super) fn new(case: &Case) -> Self {
+        let (columns, rows) = (f64::from(case.cells.along()), f64::from(case.cells.across()));
+        let inflow = if case.closed { 0.0 } else { case.particle_density() * MEAN_SPEED / 4.0 * case.dt };
+        Self {
+            columns: columns as f32,
+            rows: rows as f32,
+            stride: [(case.dt * columns / case.length) as f32, (case.dt * rows) as f32],
+            accommodation: case.accommodation as f32,
+            closed: case.closed,
+            inflow: [inflow, inflow * case.density_ratio],
+        }
+    }
+
+    /// Adds the particles that enter at `end` during a step, where free flight leaves them at its close.
+    ///
+    /// Arrivals are a Poisson process. A fixed number a step would leave the cells at the ends with too
+    /// little variance in their counts, and so with too few collisions.
+    pub(super) fn admit(&self, end: End, stream: &mut Stream, particles: &mut Vec<Particle>) {
+        let (inflow, x, inward) = match end {
+            End::Inlet => (self.inflow[0], 0.0, 1.0),
+            End::Outlet => (self.inflow[1], self.columns, -1.0),
+        };
+        let mut arrival = f64::from(stream.exponential());
+        while arrival < inflow {
+            let [normal, v, w] = stream.emission();
+            let y = stream.uniform() * self.rows;
+            let mut particle = Particle { x, y, velocity: [inward * normal, v, w] };
+            self.fly(&mut particle, (arrival / inflow) as f32);
+            particles.push(particle);
+            arrival += f64::from(stream.exponential());
+        }
+    }
+
+    /// Moves a particle in a straight line for a fraction of a step.
+    #[inline]
+    pub(super) fn fly(&self, particle: &mut Particle, fraction: f32) {
+        particle.x += particle.velocity[0] * self.stride[0] * fraction;
+        particle.y += particle.velocity[1] * self.stride[1] * fraction;
+    }
+
+    /// Corrects a flight that ignored the boundary, following it from wall to wall. Returns the end through
+    /// which the particle left, if it did; otherwise the particle is now in a cell.
+    #[inline]
+    pub(super) fn confine(&self, particle: &mut Particle, stream: &mut Stream) -> Option<End> {
+        while (particle.y < 0.0) | (particle.y > self.rows) {
+            // Which wall was hit is a coin toss, so this avoids a branch on it.
+            let outward = 1f32.copysign(particle.y);
+            let wall = self.rows * (0.5 + 0.5 * outward);
+            let time_left = ((particle.y - wall) / (particle.velocity[1] * self.stride[1])).min(1.0);
+            particle.x -= particle.velocity[0] * self.stride[0] * time_left;
+            particle.y = wall;
+            if let Some(end) = self.pass_ends(particle) {
+                return Some(end);
+            }
+            if self.accommodation == 1.0 || stream.uniform() < self.accommodation {
+                let [normal, u, w] = stream.emission();
+                particle.velocity = [u, -outward * normal, w];
+            } else {
+                particle.velocity[1] = -particle.velocity[1];
+            }
+            self.fly(particle, time_left);
+        }
+        let end = self.pass_ends(particle);
+        particle.x = particle.x.min(self.columns.next_down());
+        particle.y = particle.y.min(self.rows.next_down());
+        end
+    }
+
+    /// The open end that a particle is beyond, if any. Closed ends mirror it back instead.
+    #[inline]
+    fn pass_ends(&self, particle: &mut Particle) -> Option<End> {
+        if (particle.x >= 0.0) & (particle.x <= self.columns) {
+            return None;
+        }
+        if !self.closed {
+            return Some(if particle.x < 0.0 { End::Inlet } else { End::Outlet });
+        }
+        particle.x = particle.x.rem_euclid(2.0 * self.columns);
+        if particle.x > self.columns {
+            particle.x = 2.0 * self.columns - particle.x;
+            particle.velocity[0] = -particle.velocity[0];
+        }
+        None
+    }
+}

@@ -1,0 +1,38 @@
+//! One realization of the flow, with no I/O.
+//!
+//! Lengths are in gaps H and speeds in the most probable speed v0, except that a particle's position is in
+//! cells. All arithmetic is IEEE 754's basic operations or the pure-Rust `libm`, so every machine gets the
+//! same bits.
+
+mod boundary;
+mod collisions;
+mod domain;
+mod random;
+mod slab;
+mod tally;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use domain::Domain;
+pub(crate) use tally::{CellSums, Counts, Tally};
+
+/// The mean molecular speed, 2 / sqrt(pi).
+pub(crate) const MEAN_SPEED: f64 = std::f64::consts::FRAC_2_SQRT_PI;
+
+/// A simulated molecule. Single precision halves the memory traffic, and its rounding is far below the
+/// statistical error; sums over particles are in double precision.
+#[derive(Clone, Copy, Debug, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub(crate) struct Particle {
+    /// Along the channel, in cells.
+    x: f32,
+    /// Across the gap, in cells.
+    y: f32,
+    velocity: [f32; 3],
+}
+
+impl Particle {
+    fn speed_squared(&self) -> f64 {
+        self.velocity.iter().map(|&c| f64::from(c) * f64::from(c)).sum()
+    }
+}

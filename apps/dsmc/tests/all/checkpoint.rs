@@ -1,0 +1,64 @@
+//! Resuming, and refusing to.
+
+use std::fs;
+use std::path::Path;
+
+use tierlink::testing::World;
+use tierlink_dsmc::Study;
+use tierlink_dsmc::farm::FarmError;
+
+use crate::{assert_same_bits, simulate, study};
+
+fn small(more: &str) -> Study {
+    study(&format!("length=1; density_ratio=0.1; cells='3x2'; warmup=5; steps=20; {more}"))
+}
+
+/// The error, which all ranks must have, and which must leave the file as it was.
+fn refusal(study: Study, path: &Path) -> String {
+    let (study, before) = (study.checkpoint(path), fs::read(path).ok());
+    let mut errors = World::flat(2).run(|world| match study.run(world, |_, _| {}) {
+        Err(FarmError::Checkpoint(error)) => Ok(error),
+        other => panic!("not refused: {:?}", other.err()),
+    });
+    assert_eq!((&errors[0], fs::read(path).ok()), (&errors[1], before));
+    errors.remove(0)
+}
+
+#[test]
+fn a_resumed_run_has_the_same_bits() {
+    let folder = tempfile::tempdir().unwrap();
+    for goal in ["realizations=12", "target_error=0.01"] {
+        let path = folder.path().join(goal);
+        simulate(World::flat(2), &small("realizations=5").checkpoint(&path));
+        let whole = simulate(World::flat(1), &small(goal));
+        for resumed in [5, whole.realizations()] {
+            let flow = simulate(World::flat(3), &small(goal).checkpoint(&path));
+            assert_same_bits(&flow, &whole);
+            assert_eq!(flow.usage().resumed, resumed);
+        }
+    }
+}
+
+#[test]
+fn an_unusable_checkpoint_is_refused_and_kept() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("saved");
+    simulate(World::flat(1), &small("realizations=4").checkpoint(&path));
+    let good = fs::read_to_string(&path).unwrap();
+
+    assert!(refusal(small("width=2"), &path).contains("width 1.0 instead of 2.0"));
+    assert!(refusal(small("realizations=3"), &path).contains("cannot give one of only 3"));
+    assert!(refusal(small(""), &path.join("below a file")).contains("below a file"));
+    for (text, complaint) in [
+        (good.replacen("checkpoint 1", "checkpoint 2", 1), "has version 2"),
+        (good.replacen("\"0\":0.", "\"0\":1.", 1), "wrong checksum"),
+        (good[..good.len() - 9].to_owned(), "wrong checksum"),
+        (good[..20].to_owned(), "damaged"),
+        (String::new(), "damaged"),
+        ("width = 1\n".to_owned(), "not a checkpoint"),
+    ] {
+        fs::write(&path, text).unwrap();
+        let error = refusal(small(""), &path);
+        assert!(error.contains(complaint) && error.contains("saved"), "{error}");
+    }
+}

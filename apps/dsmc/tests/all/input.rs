@@ -1,0 +1,93 @@
+//! Settings: errors, warnings and units.
+
+use tierlink_dsmc::{Case, CaseError, Settings};
+
+fn cases(settings: &str) -> Result<Vec<Case>, CaseError> {
+    Settings::parse(&settings.replace(';', "\n"))?.cases()
+}
+
+#[test]
+fn bad_settings_are_refused_with_their_cause() {
+    for (settings, cause) in [
+        ("width=0", "width must be from"),
+        ("widths=[1, -2]", "not -2.0"),
+        ("widths=[]", "number of widths"),
+        ("cells='0x6'", "line 1: cells must be at least 1x1"),
+        ("cells='60'", "such as 60x6"),
+        ("cells='99999x99999'", "at most 65536"),
+        ("per_cell=0", "per_cell must"),
+        ("steps=0", "steps must"),
+        ("realizations=0", "realizations must"),
+        ("parts=61", "parts must be from 1 to 60"),
+        ("density_ratio=1", "drives no flow"),
+        ("gas='phlogiston'", "one of helium"),
+        ("gap=1e-6", "need a gas"),
+        ("gas='Ar'; gap=1e-6; width=1", "width and gap"),
+        ("gas='Ar'; gap=-1e-6", "gap, in mean free paths"),
+        ("closed=true; density_ratio=0.5", "takes no density_ratio"),
+        ("width=5000", "too many mean free paths"),
+        ("per_cell=1000000", "raise parts"),
+        ("width=1; lenght=2", "line 2: unknown key \"lenght\"; the nearest is \"length\""),
+        ("per-cell=1; per_cell=2", "given twice"),
+        ("seed=1; steps=-4", "line 2"),
+        ("a=1; version=2", "version 2"),
+        ("width=", "line 1"),
+        ("", "no settings"),
+    ] {
+        let error = cases(settings).unwrap_err().to_string();
+        assert!(error.contains(cause), "{settings}: {error}");
+    }
+}
+
+#[test]
+fn no_number_may_be_nan_or_infinite() {
+    let reduced = ["width", "length", "density_ratio", "omega", "accommodation", "dt", "target_error"];
+    for key in
+        reduced.into_iter().chain(["temperature", "pressure", "outlet_pressure", "gap", "channel_length"])
+    {
+        for value in ["nan", "inf", "-1"] {
+            let error = cases(&format!("gas='air'; {key}={value}")).unwrap_err().to_string();
+            assert!(error.starts_with(key), "{key}={value}: {error}");
+        }
+    }
+}
+
+#[test]
+fn deep_nesting_is_refused() {
+    assert!(cases(&format!("widths={}", "[".repeat(50_000))).is_err());
+}
+
+#[test]
+fn defaults_are_safe_and_coarse_choices_get_a_warning() {
+    for case in cases("widths=[0.01, 0.5, 1, 3, 20]; density_ratio=2").unwrap() {
+        assert_eq!(case.warnings(), [""; 0], "{case}");
+    }
+    for (settings, warning) in [
+        ("width=7; cells='60x6'", "as cells 280x28 does"),
+        ("width=7; dt=0.2", "time step"),
+        ("per_cell=2", "same pairs"),
+        ("warmup=10", "not be steady"),
+        ("gas='N2'", "rotational"),
+    ] {
+        let warnings = cases(settings).unwrap()[0].warnings();
+        assert!(matches!(&warnings[..], [only] if only.contains(warning)), "{settings}: {warnings:?}");
+    }
+}
+
+#[test]
+fn si_units_resolve_to_reduced_ones() {
+    // Argon's variable hard spheres of 0.417 nm have a mean free path of 48.8 nm at 273 K and 100 kPa.
+    let si =
+        "gas='argon'; temperature=273; pressure=1e5; outlet-pressure=5e4; gap=488e-9; channel_length=976e-9";
+    let case = cases(si).unwrap().remove(0);
+    assert!((case.width() - 10.0).abs() < 0.05, "{case}");
+    assert!(case.to_string().contains("L/H = 2, n2/n1 = 0.5"), "{case}");
+    assert!((case.scales().unwrap().speed() - 337.1).abs() < 0.1);
+}
+
+#[test]
+fn a_flag_replaces_the_files_other_form_of_it() {
+    let file = Settings::parse("gas='He'\ngap=1e-6\nseed=4").unwrap();
+    let merged = Settings::parse("width=2").unwrap().over(file);
+    assert_eq!(merged, Settings::parse("gas='He'\nwidth=2\nseed=4").unwrap());
+}
