@@ -6,3 +6,4 @@ mod dsmc;
 mod lu;
 mod network;
 mod topo;
+mod trace;

@@ -5,6 +5,7 @@ mod completions;
 mod doctor;
 mod dsmc;
 mod explain;
+mod kernel;
 mod lu;
 mod matrix;
 mod probe;
@@ -27,6 +28,7 @@ pub(crate) enum Command {
     Topo(topo::Args),
     Bench(bench::Args),
     Explain(explain::Args),
+    Kernel(kernel::Args),
     Trace(trace::Args),
     Completions(completions::Args),
 }
@@ -43,6 +45,7 @@ impl Command {
             Self::Bench(args) => bench::run(args, output),
             Self::Explain(args) => explain::run(args, output),
             Self::Topo(args) => topo::run(args, output),
+            Self::Kernel(args) => kernel::run(args, output),
             Self::Trace(args) => trace::run(args, output),
             Self::Completions(args) => completions::run(args, output),
         }

@@ -4,6 +4,7 @@
 
 mod launch;
 mod network;
+mod trace;
 
 use std::process::ExitCode;
 
@@ -16,6 +17,7 @@ fn main() -> ExitCode {
         [topic, name, args @ ..] => match topic.as_str() {
             "launch" => launch::run(name, args),
             "network" => network::run(name, args),
+            "trace" => trace::run(name, args),
             _ => Err(format!("no topic {topic}").into()),
         },
         _ => Err("usage: scenario TOPIC NAME [ARG...]".into()),
