@@ -1,0 +1,43 @@
+//! The runtime through its public API, with ranks as threads over real links.
+
+mod collectives;
+mod communicators;
+mod mistakes;
+mod point_to_point;
+mod recovery;
+mod requests;
+
+use tierlink::testing::World;
+use tierlink::{Error, ErrorKind, Result};
+
+/// So many ranks joined by each kind of link in turn: shared memory, TCP, and what lies between sites.
+fn on_each_link(ranks: usize) -> Vec<World> {
+    let ones = vec![1; ranks];
+    let mut worlds = vec![World::flat(ranks), World::sites(&[&ones])];
+    if cfg!(feature = "quic") {
+        worlds.push(World::sites(&vec![&[1][..]; ranks]));
+    }
+    worlds
+}
+
+/// Bytes that differ from place to place and from seed to seed.
+fn pattern(seed: usize, len: usize) -> Vec<u8> {
+    let period: Vec<u8> = (0..251).map(|at| (at * 7 + seed * 13) as u8).collect();
+    let mut bytes = period.repeat(len / period.len() + 1);
+    bytes.truncate(len);
+    bytes
+}
+
+/// The error that ended a job, rather than those that it caused.
+#[track_caller]
+fn first_cause<R>(results: Vec<Result<R>>) -> Error {
+    let errors = results.into_iter().filter_map(Result::err);
+    errors.min_by_key(|error| error.kind() == ErrorKind::JobEnded).expect("the job should have failed")
+}
+
+#[track_caller]
+fn assert_says(error: &Error, parts: &[&str]) {
+    for part in parts {
+        assert!(error.to_string().contains(part), "{part:?} is missing from: {error}");
+    }
+}
