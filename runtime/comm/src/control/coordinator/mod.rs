@@ -70,13 +70,15 @@ impl Coordinator {
         (coordinator, receiver)
     }
 
-    /// Connects the agent of `node`. `send` takes packets for
-    /// [`Relay::deliver`](super::Relay::deliver); it must neither block nor call the coordinator.
+    /// Connects the agent of `node`, which must start its relay within the failure timeout.
+    /// `send` takes packets for [`Relay::deliver`](super::Relay::deliver); it must neither block nor
+    /// call the coordinator.
     pub fn connect_node(&self, node: usize, send: impl Fn(Bytes) + Send + Sync + 'static) {
         self.connect(node, move |down| send(pack(&down)));
+        self.watch(node);
     }
 
-    /// Takes a packet from the agent of `node`, which from now on must keep sending them.
+    /// Takes a packet from the agent of `node`.
     pub fn deliver(&self, node: usize, packet: Bytes) {
         match codec::decode(&packet) {
             Ok(message) => self.receive(node, message),
