@@ -1,9 +1,14 @@
 //! End-to-end tests on real processes: one module per topic, in one binary since linking is slow.
 
+mod chaos;
 mod collectives;
 mod command_line;
 mod dsmc;
+mod faults;
 mod lu;
+mod mistakes;
 mod network;
+mod standalone;
+mod survival;
 mod topo;
 mod trace;

@@ -13,10 +13,10 @@ pub(crate) enum ControlError {
     SecretFile { path: PathBuf, problem: String, remedy: String },
     #[error("cannot reach {peer}: {cause}")]
     Unreachable { peer: String, cause: HandshakeError },
-    #[error("cannot join the job: {0}")]
+    #[error("{0}")]
     Refused(String),
     #[error("the job has ended, or rank {0} has left it")]
     NoCard(usize),
-    #[error("cannot join the job: {0}")]
+    #[error("{0}")]
     Io(#[from] io::Error),
 }

@@ -74,7 +74,10 @@ pub(crate) struct BlockedCall {
 impl WaitReport {
     /// One line for a person: every call, with its place in the source.
     pub(super) fn describe(&self) -> String {
-        let calls = self.calls.iter().map(|call| format!("{} ({})", call.description, call.location));
+        let calls = self.calls.iter().map(|call| {
+            let held = if call.over_budget { ", held back by the receiver's budget" } else { "" };
+            format!("{} ({}){held}", call.description, call.location)
+        });
         calls.collect::<Vec<_>>().join(" and ")
     }
 }

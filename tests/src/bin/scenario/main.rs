@@ -2,8 +2,12 @@
 //!
 //! Each topic is a module with a `run(name, args)`. One program for all saves linking many.
 
+mod chaos;
+mod faults;
 mod launch;
+mod mistakes;
 mod network;
+mod survival;
 mod trace;
 
 use std::process::ExitCode;
@@ -18,6 +22,10 @@ fn main() -> ExitCode {
             "launch" => launch::run(name, args),
             "network" => network::run(name, args),
             "trace" => trace::run(name, args),
+            "chaos" => chaos::run(name, args),
+            "faults" => faults::run(name, args),
+            "mistakes" => mistakes::run(name, args),
+            "survival" => survival::run(name, args),
             _ => Err(format!("no topic {topic}").into()),
         },
         _ => Err("usage: scenario TOPIC NAME [ARG...]".into()),

@@ -103,8 +103,8 @@ impl Knot {
         if self.0.values().flat_map(|report| &report.calls).any(|call| call.over_budget) {
             let _ = write!(
                 text,
-                "\n  a send is held back because the receiver's budget for unexpected messages ({} MiB) is \
-                 full; receive them sooner, or raise --unexpected-budget",
+                "\n  the budget for unexpected messages ({} MiB) is full; \
+                 receive them sooner, or raise --unexpected-budget",
                 budget as f64 / f64::from(1 << 20),
             );
         }

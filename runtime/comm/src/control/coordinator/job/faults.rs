@@ -99,9 +99,9 @@ impl Job {
 
     pub(super) fn fail(&mut self, rank: usize, status: u8, message: &str, abort: bool) {
         let name = self.roster.name(rank);
-        // An error about several ranks may already begin with this one.
+        // An error about several ranks already says which is which.
         let message =
-            if message.starts_with(&name) { message.to_owned() } else { format!("{name}: {message}") };
+            if message.contains(&name) { message.to_owned() } else { format!("{name}: {message}") };
         if abort { self.end(status, message) } else { self.lose(vec![rank], status, message) }
     }
 
