@@ -21,9 +21,10 @@ use crate::schedule::{Algorithm, Problem, Sharing};
 use crate::text::{Table, duration, size};
 pub use replay::Replay;
 
-/// The default placement stays unless another is predicted to take less than this share of its time.
-/// A smaller gain is within the model's error.
-const WORTH_MOVING: f64 = 0.95;
+/// The default placement stays unless another gains this much. Less is within the model's error.
+const WORTH_MOVING: f64 = 0.05;
+/// Predictions that differ by less than this are tied.
+const TIE: f64 = 0.01;
 
 /// A way to place ranks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -56,6 +57,8 @@ impl Display for Method {
 pub struct Candidate {
     method: Method,
     predicted_seconds: f64,
+    /// The prediction if computing took no time.
+    network_seconds: f64,
     /// What the traced messages would carry between sites.
     wan_bytes: u64,
     #[serde(skip)]
@@ -77,6 +80,14 @@ impl Candidate {
     pub fn placement(&self) -> &Placement {
         &self.placement
     }
+
+    /// A trace from a slow or crowded machine hides the network behind its computing. So where the
+    /// predictions do not show a gain, the network alone decides.
+    fn beats(&self, other: &Self, gain: f64) -> bool {
+        let is_no_slower = self.predicted_seconds <= (1.0 + TIE) * other.predicted_seconds;
+        self.predicted_seconds < (1.0 - gain) * other.predicted_seconds
+            || (is_no_slower && self.network_seconds < (1.0 - gain) * other.network_seconds)
+    }
 }
 
 /// A candidate from each [`Method`]. It displays as a table.
@@ -94,16 +105,12 @@ impl Candidates {
         self.all().find(|candidate| candidate.method == method)
     }
 
-    /// The faster of the partition and the schedule, or the default if that is within 5% of it.
+    /// The faster of the partition and the schedule, or the default if that is within 5% of it, both with
+    /// and without the time spent computing.
     pub fn best(&self) -> &Candidate {
-        let schedule =
-            self.schedule.as_ref().filter(|it| it.predicted_seconds < self.partition.predicted_seconds);
+        let schedule = self.schedule.as_ref().filter(|schedule| schedule.beats(&self.partition, TIE));
         let faster = schedule.unwrap_or(&self.partition);
-        if faster.predicted_seconds < WORTH_MOVING * self.default.predicted_seconds {
-            faster
-        } else {
-            &self.default
-        }
+        if faster.beats(&self.default, WORTH_MOVING) { faster } else { &self.default }
     }
 
     fn all(&self) -> impl Iterator<Item = &Candidate> {
@@ -113,9 +120,17 @@ impl Candidates {
 
 impl Display for Candidates {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let row =
-            |it: &Candidate| [it.method.to_string(), duration(it.predicted_seconds), size(it.wan_bytes)];
-        Table::new(&["placement"], &["predicted", "between sites"]).with_rows(self.all().map(row)).fmt(f)
+        let row = |it: &Candidate| {
+            [
+                it.method.to_string(),
+                duration(it.predicted_seconds),
+                duration(it.network_seconds),
+                size(it.wan_bytes),
+            ]
+        };
+        Table::new(&["placement"], &["predicted", "network alone", "between sites"])
+            .with_rows(self.all().map(row))
+            .fmt(f)
     }
 }
 
@@ -131,38 +146,47 @@ pub fn place(trace: &Trace, topology: &Topology, seed: u64) -> Result<Candidates
         )));
     }
     let replay = Replay::new(trace);
-    let best_of = |method, mut layouts: Vec<Vec<usize>>| {
-        layouts.dedup();
-        let timed = layouts.into_iter().map(|nodes| (replay.run(topology, &nodes), nodes));
-        let (predicted_seconds, nodes) = timed.min_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or_default();
-        let placement =
-            Placement::new(topology.clone(), nodes).map_err(|error| Error::Impossible(error.to_string()))?;
+    let evaluate = |method, nodes: Vec<usize>| {
         Ok(Candidate {
             method,
-            predicted_seconds,
-            wan_bytes: replay.wan_bytes(topology, placement.nodes()),
-            placement,
+            predicted_seconds: replay.seconds(topology, &nodes),
+            network_seconds: replay.network_seconds(topology, &nodes),
+            wan_bytes: replay.wan_bytes(topology, &nodes),
+            placement: Placement::new(topology.clone(), nodes)
+                .map_err(|error| Error::Impossible(error.to_string()))?,
+        })
+    };
+    let best_of = |method, first, others: Vec<Vec<usize>>| {
+        others.into_iter().try_fold(evaluate(method, first)?, |best, nodes| {
+            evaluate(method, nodes).map(|other| if other.beats(&best, TIE) { other } else { best })
         })
     };
 
-    let selections = slots::selections(topology, ranks);
+    let default: Vec<_> = slots::in_file_order(topology).take(ranks).collect();
     let affinities = replay.workload().affinities();
-    let partitions = selections.iter().map(|slots| partition::assign(&affinities, topology, slots)).collect();
+    let cut = |slots: &Vec<usize>| partition::assign(&affinities, topology, slots);
+    let elsewhere =
+        slots::selections(topology, ranks).iter().filter(|&slots| *slots != default).map(cut).collect();
+    let partition = best_of(Method::Partition, cut(&default), elsewhere)?;
 
     // With enough slots, this fails only if the problem is too large.
     let problem = Problem::from_graph(trace.graph(), topology, Sharing::OnePerSlot).ok();
-    let schedules = problem.map(|problem| {
-        let nodes = |&algorithm| problem.nodes_in(&problem.schedule(algorithm))[..ranks].to_vec();
-        Algorithm::ALL.iter().map(nodes).collect()
+    let schedule = problem.map(|problem| {
+        let nodes = |algorithm| problem.nodes_in(&problem.schedule(algorithm))[..ranks].to_vec();
+        best_of(
+            Method::Schedule,
+            nodes(Algorithm::Heft),
+            vec![nodes(Algorithm::Cpop), nodes(Algorithm::Peft)],
+        )
     });
 
     let mut lots: Vec<_> = slots::in_file_order(topology).collect();
     let (random, _) = lots.partial_shuffle(&mut Xoshiro256PlusPlus::seed_from_u64(seed), ranks);
 
     Ok(Candidates {
-        partition: best_of(Method::Partition, partitions)?,
-        schedule: schedules.map(|schedules| best_of(Method::Schedule, schedules)).transpose()?,
-        default: best_of(Method::Default, vec![slots::in_file_order(topology).take(ranks).collect()])?,
-        random: best_of(Method::Random, vec![random.to_vec()])?,
+        partition,
+        schedule: schedule.transpose()?,
+        default: evaluate(Method::Default, default)?,
+        random: evaluate(Method::Random, random.to_vec())?,
     })
 }

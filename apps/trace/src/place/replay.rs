@@ -44,7 +44,7 @@ impl Replay {
     /// If the placement has another number of ranks than the trace.
     pub fn predict(&self, placement: &Placement) -> Result<f64> {
         match (self.traced_gflops.len(), placement.size()) {
-            (traced, placed) if traced == placed => Ok(self.run(placement.topology(), placement.nodes())),
+            (traced, placed) if traced == placed => Ok(self.seconds(placement.topology(), placement.nodes())),
             (traced, placed) => Err(Error::Impossible(format!("the trace has {traced} ranks, not {placed}"))),
         }
     }
@@ -62,9 +62,21 @@ impl Replay {
         self.workload.transfers.iter().filter(crosses).map(|transfer| transfer.bytes).sum()
     }
 
-    pub(super) fn run(&self, topology: &Topology, nodes: &[usize]) -> f64 {
+    pub(super) fn seconds(&self, topology: &Topology, nodes: &[usize]) -> f64 {
+        let speeds = Speeds::new(topology);
+        let slowdown = |(&gflops, &node)| speeds.of_foreign(gflops) / speeds.of(node);
+        self.run(topology, nodes, &Vec::from_iter(self.traced_gflops.iter().zip(nodes).map(slowdown)))
+    }
+
+    /// The time if computing took none.
+    pub(super) fn network_seconds(&self, topology: &Topology, nodes: &[usize]) -> f64 {
+        self.run(topology, nodes, &vec![0.0; nodes.len()])
+    }
+
+    /// Each rank computes for its traced time multiplied by its slowdown.
+    fn run(&self, topology: &Topology, nodes: &[usize], slowdowns: &[f64]) -> f64 {
         let Workload { programs, transfers, .. } = &self.workload;
-        let (route, slowdowns) = (self.router(nodes), self.slowdowns(topology, nodes));
+        let route = self.router(nodes);
         let mut network = Network::new(topology);
         let mut deliveries = vec![Delivery::NotSent; transfers.len()];
         let mut clocks = vec![0f64; nodes.len()];
@@ -116,12 +128,5 @@ impl Replay {
             let nodes = transfer.group.map_or(nodes, |group| &groups[group as usize]);
             (nodes[transfer.from as usize], nodes[transfer.to as usize])
         }
-    }
-
-    /// How much longer each rank computes than it did in the trace.
-    fn slowdowns(&self, topology: &Topology, nodes: &[usize]) -> Vec<f64> {
-        let speeds = Speeds::new(topology);
-        let slowdown = |(&gflops, &node)| speeds.of_foreign(gflops) / speeds.of(node);
-        self.traced_gflops.iter().zip(nodes).map(slowdown).collect()
     }
 }

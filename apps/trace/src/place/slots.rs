@@ -22,7 +22,7 @@ pub(super) fn in_file_order(topology: &Topology) -> impl Iterator<Item = usize> 
 
 /// A few promising sets of `ranks` slots. Those of a site, cluster or node are next to each other.
 pub(super) fn selections(topology: &Topology, ranks: usize) -> Vec<Vec<usize>> {
-    let mut selections = vec![in_file_order(topology).take(ranks).collect()];
+    let mut selections = Vec::new();
     let speeds = Speeds::new(topology);
     for preference in [Preference::Large, Preference::Near, Preference::Fast] {
         let slots = Selector { topology, speeds: &speeds, preference }.select(ranks);

@@ -30,7 +30,8 @@ impl Trace {
         timeline::write(self, &summary, &mut out)?;
         writeln!(out, r#"<div class="sections"><section><h2>Traffic</h2>"#)?;
         heat_map::write(&summary.traffic, self.placement(), &mut out)?;
-        for (title, table) in summary.tables() {
+        // The small tables come first, to fit beside the heat map.
+        for (title, table) in summary.tables().rev() {
             writeln!(out, "</section><section><h2>{title}</h2>\n{}", table.html())?;
         }
         writeln!(out, "</section></div></html>")

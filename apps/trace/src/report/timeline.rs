@@ -43,7 +43,7 @@ pub(super) fn write(trace: &Trace, summary: &Summary, out: &mut impl Write) -> i
 
     let ranks = (0..trace.ranks()).step_by(stride);
     let labels: Vec<_> =
-        ranks.clone().map(|rank| format!("{}  {rank}", trace.placement().location(rank))).collect();
+        ranks.clone().map(|rank| format!("{}: {rank}", trace.placement().location(rank))).collect();
     let row_height = if labels.len() <= 32 { 28.0 } else { 14.0 };
     let chart = Chart::open(out, &labels, row_height, trace.seconds(), duration)?;
     for (row, rank) in ranks.enumerate() {

@@ -17,7 +17,7 @@ impl Summary {
     }
 
     /// The tables that have rows, with their titles. The traffic matrix is not among them.
-    pub(crate) fn tables(&self) -> impl Iterator<Item = (&'static str, Table)> {
+    pub(crate) fn tables(&self) -> impl DoubleEndedIterator<Item = (&'static str, Table)> {
         [
             ("Time by rank", self.ranks_table()),
             ("Time by call, over all ranks", self.names_table("call", &self.calls)),

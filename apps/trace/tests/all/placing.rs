@@ -110,6 +110,18 @@ fn the_members_of_a_busy_communicator_are_kept_together() {
 }
 
 #[test]
+fn traffic_that_computing_hides_still_decides() {
+    let mut script = Script::flat(8);
+    (0..8).for_each(|rank| script.call(rank, "finish", 60_000_000, 60_000_000));
+    (0..4).for_each(|rank| script.message((rank, 0), (rank + 4, 1), FACE));
+    let trace = script.trace();
+    assert_eq!(
+        messages_leaving(Level::Site, &trace, place(&trace, &grid(1), 1).unwrap().best().placement()),
+        0
+    );
+}
+
+#[test]
 fn a_site_that_holds_the_whole_job_is_preferred() {
     let topology = Topology::from_shape(&[vec![vec![2, 1]], vec![vec![1, 1]], vec![vec![3, 2]]]);
     let candidates = place(&stencil(2, None), &topology, 1).unwrap();
