@@ -1,44 +1,108 @@
-//! The replay's network: messages queue for their nodes' interfaces and their sites' uplinks.
+//! The replay's network: messages share their nodes' interfaces and their sites' uplinks.
+//!
+//! A long message goes in pieces, each of which queues anew. So messages that are under way together
+//! take turns, as the packets of real connections do.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use rustc_hash::FxHashMap;
 use tierlink_topology::{Level, Topology};
 
-/// One direction of a link, which carries one message after another.
+use crate::model::MessageId;
+
+const MIN_PIECE_BYTES: u64 = 32 << 10;
+const MAX_PIECES: u64 = 16;
+/// Two ranks connect when they first talk: a look-up, a handshake, and a proof of the job's secret.
+const CONNECTING_ROUND_TRIPS: f64 = 3.0;
+
+const OUT: usize = 0;
+const IN: usize = 1;
+
+/// One direction of a link, which carries one piece after another.
 #[derive(Clone, Copy, Default)]
 struct Queue {
     free_at: f64,
 }
 
 impl Queue {
-    /// When the last byte of a message that takes `seconds` has passed.
+    /// When the last byte of a piece that takes `seconds` has passed.
     fn carry(&mut self, now: f64, seconds: f64) -> f64 {
         self.free_at = self.free_at.max(now) + seconds;
         self.free_at
     }
 }
 
-const OUT: usize = 0;
-const IN: usize = 1;
+/// A message under way. They are ordered by time.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Flight {
+    /// When its next piece is ready. Times are not negative, so their bits are in the same order.
+    time_bits: u64,
+    id: MessageId,
+    ranks: [u32; 2],
+    bytes_left: u64,
+    piece_bytes: u64,
+}
 
 pub(super) struct Network<'a> {
     topology: &'a Topology,
+    /// Each rank's node.
+    nodes: &'a [usize],
     interfaces: Vec<[Queue; 2]>,
     uplinks: Vec<[Queue; 2]>,
+    connected_at: FxHashMap<(u32, u32), f64>,
+    flights: BinaryHeap<Reverse<Flight>>,
 }
 
 impl<'a> Network<'a> {
-    pub(super) fn new(topology: &'a Topology) -> Self {
+    pub(super) fn new(topology: &'a Topology, nodes: &'a [usize]) -> Self {
         Self {
             topology,
+            nodes,
             interfaces: vec![Default::default(); topology.nodes().len()],
             uplinks: vec![Default::default(); topology.sites().len()],
+            connected_at: FxHashMap::default(),
+            flights: BinaryHeap::new(),
         }
     }
 
-    /// When a message between two nodes arrives. Calls must come in the order of `now`.
-    pub(super) fn send(&mut self, now: f64, from: usize, to: usize, bytes: f64) -> f64 {
+    /// Starts a message from one rank to another, no earlier than the latest arrival.
+    pub(super) fn send(&mut self, time: f64, id: MessageId, ranks: [u32; 2], bytes: u64) {
+        let piece_bytes = bytes.div_ceil(MAX_PIECES).max(MIN_PIECE_BYTES);
+        self.flights.push(Reverse(Flight {
+            time_bits: time.to_bits(),
+            id,
+            ranks,
+            bytes_left: bytes,
+            piece_bytes,
+        }));
+    }
+
+    /// Runs until the last piece of some message has left, and tells when that message arrives.
+    pub(super) fn next_arrival(&mut self) -> Option<(MessageId, f64)> {
+        loop {
+            let Reverse(mut flight) = self.flights.pop()?;
+            let (now, [a, b]) = (f64::from_bits(flight.time_bits), flight.ranks);
+            let (from, to) = (self.nodes[a as usize], self.nodes[b as usize]);
+            let latency = self.topology.between_nodes(from, to).latency.as_secs_f64();
+            let connecting = CONNECTING_ROUND_TRIPS * 2.0 * latency;
+            let mut next = *self.connected_at.entry((a.min(b), a.max(b))).or_insert(now + connecting);
+            if next <= now {
+                let piece = flight.piece_bytes.min(flight.bytes_left);
+                next = self.carry(now, from, to, piece as f64);
+                flight.bytes_left -= piece;
+                if flight.bytes_left == 0 {
+                    return Some((flight.id, next + latency));
+                }
+            }
+            self.flights.push(Reverse(Flight { time_bits: next.to_bits(), ..flight }));
+        }
+    }
+
+    /// When a piece has passed between two nodes. It streams through all links at once, so the slowest decides.
+    fn carry(&mut self, now: f64, from: usize, to: usize, bytes: f64) -> f64 {
         let (topology, level) = (self.topology, self.topology.shared_level(from, to));
         let path = topology.between_nodes(from, to);
-        // Bytes stream through all links at once, so the slowest one decides.
         let mut passed = now + bytes / path.bandwidth;
         for (index, direction) in [(from, OUT), (to, IN)] {
             let node = &topology.nodes()[index];
@@ -51,6 +115,6 @@ impl<'a> Network<'a> {
                 passed = passed.max(self.uplinks[node.site()][direction].carry(now, bytes / bandwidth));
             }
         }
-        passed + path.latency.as_secs_f64()
+        passed
     }
 }

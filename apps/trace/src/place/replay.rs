@@ -1,8 +1,5 @@
 //! Predicts a program's time on other machines by replaying its trace in a simulated network.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-
 use tierlink_topology::{Placement, Topology};
 
 use super::network::Network;
@@ -14,7 +11,8 @@ use crate::speeds::{Speeds, slot_gflops};
 /// A traced program, ready to be run on any placement in simulated time.
 ///
 /// Computing takes its traced time, scaled by the nodes' stated speeds. A message takes its path's latency,
-/// and queues for bandwidth at both nodes and both uplinks. Sends never block.
+/// and shares the bandwidth of both nodes and both uplinks. A pair's first message waits for a connection.
+/// Sends never block.
 #[derive(Debug)]
 pub struct Replay {
     workload: Workload,
@@ -24,7 +22,7 @@ pub struct Replay {
 
 #[derive(Clone, Copy)]
 enum Delivery {
-    NotSent,
+    Pending,
     AwaitedBy(usize),
     ArrivesAt(f64),
 }
@@ -56,7 +54,7 @@ impl Replay {
     pub(super) fn wan_bytes(&self, topology: &Topology, nodes: &[usize]) -> u64 {
         let route = self.router(nodes);
         let crosses = |transfer: &&Transfer| {
-            let (from, to) = route(transfer);
+            let [from, to] = route(transfer).map(|rank| nodes[rank as usize]);
             topology.shared_level(from, to).is_none()
         };
         self.workload.transfers.iter().filter(crosses).map(|transfer| transfer.bytes).sum()
@@ -77,56 +75,48 @@ impl Replay {
     fn run(&self, topology: &Topology, nodes: &[usize], slowdowns: &[f64]) -> f64 {
         let Workload { programs, transfers, .. } = &self.workload;
         let route = self.router(nodes);
-        let mut network = Network::new(topology);
-        let mut deliveries = vec![Delivery::NotSent; transfers.len()];
+        let mut network = Network::new(topology, nodes);
+        let mut deliveries = vec![Delivery::Pending; transfers.len()];
         let mut clocks = vec![0f64; nodes.len()];
-        let mut next = vec![0; nodes.len()];
-        // Times are not negative, so their bits are in the same order.
-        let mut runnable: BinaryHeap<_> = (0..nodes.len()).map(|rank| Reverse((0, rank))).collect();
+        let mut remaining: Vec<&[Step]> = programs.iter().map(Vec::as_slice).collect();
+        let mut runnable: Vec<usize> = (0..nodes.len()).collect();
 
-        while let Some(Reverse((now, rank))) = runnable.pop() {
-            while let Some(&step) = programs[rank].get(next[rank]) {
-                match step {
-                    Step::Compute(seconds) => clocks[rank] += seconds * slowdowns[rank],
-                    // Ranks that are behind in time get to the links first.
-                    Step::Send(_) if clocks[rank].to_bits() > now => {
-                        runnable.push(Reverse((clocks[rank].to_bits(), rank)));
-                        break;
-                    }
-                    Step::Send(id) => {
-                        let transfer = &transfers[id as usize];
-                        let (from, to) = route(transfer);
-                        let arrival = network.send(clocks[rank], from, to, transfer.bytes as f64);
-                        if let Delivery::AwaitedBy(receiver) = deliveries[id as usize] {
-                            runnable.push(Reverse((arrival.to_bits(), receiver)));
+        // Each rank runs ahead until it needs a message. Only the network must keep to the order of time.
+        loop {
+            for rank in runnable.drain(..) {
+                while let [step, rest @ ..] = remaining[rank] {
+                    match *step {
+                        Step::Compute(seconds) => clocks[rank] += seconds * slowdowns[rank],
+                        Step::Send(id) => {
+                            let transfer = &transfers[id as usize];
+                            network.send(clocks[rank], id, route(transfer), transfer.bytes);
                         }
-                        deliveries[id as usize] = Delivery::ArrivesAt(arrival);
+                        Step::Await(id) => {
+                            let Delivery::ArrivesAt(arrival) = deliveries[id as usize] else {
+                                deliveries[id as usize] = Delivery::AwaitedBy(rank);
+                                break;
+                            };
+                            clocks[rank] = clocks[rank].max(arrival);
+                        }
                     }
-                    Step::Await(id) => {
-                        let Delivery::ArrivesAt(arrival) = deliveries[id as usize] else {
-                            deliveries[id as usize] = Delivery::AwaitedBy(rank);
-                            break;
-                        };
-                        clocks[rank] = clocks[rank].max(arrival);
-                    }
+                    remaining[rank] = rest;
                 }
-                next[rank] += 1;
             }
+            let Some((id, arrival)) = network.next_arrival() else { break };
+            if let Delivery::AwaitedBy(rank) = deliveries[id as usize] {
+                runnable.push(rank);
+            }
+            deliveries[id as usize] = Delivery::ArrivesAt(arrival);
         }
         clocks.into_iter().fold(0.0, f64::max)
     }
 
-    /// Finds the nodes at the ends of a transfer.
-    fn router(&self, nodes: &[usize]) -> impl Fn(&Transfer) -> (usize, usize) {
-        let nodes_by_role = |members: &Vec<usize>| {
-            let mut nodes: Vec<_> = members.iter().map(|&rank| nodes[rank]).collect();
-            nodes.sort_unstable();
-            nodes
-        };
-        let groups: Vec<_> = self.workload.groups.iter().map(nodes_by_role).collect();
-        move |transfer| {
-            let nodes = transfer.group.map_or(nodes, |group| &groups[group as usize]);
-            (nodes[transfer.from as usize], nodes[transfer.to as usize])
+    /// Finds the ranks at the ends of a transfer.
+    fn router(&self, nodes: &[usize]) -> impl Fn(&Transfer) -> [u32; 2] {
+        let mut groups = self.workload.groups.clone();
+        groups.iter_mut().for_each(|members| members.sort_unstable_by_key(|&rank| (nodes[rank], rank)));
+        move |&Transfer { group, from, to, .. }| {
+            [from, to].map(|end| group.map_or(end, |group| groups[group as usize][end as usize] as u32))
         }
     }
 }

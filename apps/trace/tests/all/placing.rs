@@ -7,6 +7,8 @@ use tierlink_trace::{Method, Replay, Trace, place};
 use crate::script::{Script, assert_fails, micros, ping_pong};
 
 const FACE: usize = 250_000;
+/// Three round trips between sites, in microseconds.
+const CONNECTING: i64 = 60_000;
 
 /// Four sites of two nodes. Between sites: 10 ms and 12.5 MB/s.
 fn grid(slots: usize) -> Topology {
@@ -65,15 +67,27 @@ fn the_replay_shares_uplinks_and_does_not_wait_where_the_program_did_not() {
     let rows = Placement::map(grid(2), None, MapBy::Slot).unwrap();
     // An inner site sends and receives eight faces, of 20 ms each.
     let predicted = Replay::new(&stencil(4, None)).predict(&rows).unwrap();
-    assert_eq!(micros(predicted), 8 * 20_000 + 10_000);
+    assert!((0..8_000).contains(&(micros(predicted) - (CONNECTING + 8 * 20_000 + 10_000))), "{predicted}");
 }
 
 #[test]
 fn the_replay_adds_computing_and_latency_along_a_chain() {
     let replay = Replay::new(&ping_pong(Script::flat(2)).trace());
     let apart = Placement::new(grid(1), vec![0, 2]).unwrap();
-    assert_eq!(micros(replay.predict(&apart).unwrap()), 100 + (10_000 + 80) + 69 + (10_000 + 2));
+    assert_eq!(micros(replay.predict(&apart).unwrap()), 100 + CONNECTING + (10_000 + 80) + 69 + (10_000 + 2));
     assert_fails(replay.predict(&Placement::new(grid(1), vec![0]).unwrap()), "the trace has 2 ranks, not 1");
+}
+
+#[test]
+fn messages_that_share_a_link_finish_together() {
+    let mut script = Script::flat(3);
+    (1..3).for_each(|rank| script.message((0, 0), (rank, 1), 2 * FACE));
+    script.call(1, "recv", 0, 2);
+    script.call(1, "finish", 100_002, 100_002);
+    let predicted = Replay::new(&script.trace()).predict(&Placement::new(grid(1), vec![0, 2, 4]).unwrap());
+    // Alone, or first in a queue, rank 1's message would take 40 ms.
+    let transfer = micros(predicted.unwrap()) - (CONNECTING + 10_000 + 100_000);
+    assert!((75_000..=80_000).contains(&transfer), "{transfer}");
 }
 
 /// A broadcast down a chain, in the order of location.
