@@ -56,6 +56,16 @@ fn a_rank_stopped_before_it_joins_ends_the_job() {
 }
 
 #[test]
+fn a_rank_stopped_after_it_has_finished_ends_the_job() {
+    ends(&mut scenario("-n 3 --failure-timeout 2", "faults stop-after-finishing"), 1).says("stopped");
+}
+
+#[test]
+fn a_wait_with_a_time_limit_is_no_deadlock() {
+    scenario("-n 2", "faults patient 3").finish().succeeds();
+}
+
+#[test]
 fn computing_for_longer_than_the_timeout_is_no_fault() {
     let ended = scenario("-n 2 --transport quic --failure-timeout 2", "faults compute 5").finish().succeeds();
     assert_eq!((ended.stdout.as_str(), ended.stderr.as_str()), ("[42]\n", ""));

@@ -41,7 +41,18 @@ struct Seat {
     /// The process that the agent started, and later the one that joined.
     pid: Option<u32>,
     silent_beats: u64,
-    watched: bool,
+    watch: Watch,
+}
+
+/// What shows that a rank is frozen.
+#[derive(Clone, Copy, PartialEq)]
+enum Watch {
+    /// That the kernel has its process stopped: before it joins, and after it has left.
+    Process,
+    /// That its heartbeats cease.
+    Heartbeats,
+    /// It has exited, and its process id may be reused.
+    Nothing,
 }
 
 impl Hub {
@@ -49,7 +60,7 @@ impl Hub {
     pub fn start(ranks: &[usize], pulse: Pulse, send: impl Fn(Up) + Send + Sync + 'static) -> Arc<Self> {
         let seat = || {
             let (inbox, unclaimed) = unbounded_channel();
-            Seat { inbox, unclaimed: Some(unclaimed), pid: None, silent_beats: 0, watched: true }
+            Seat { inbox, unclaimed: Some(unclaimed), pid: None, silent_beats: 0, watch: Watch::Process }
         };
         let seats = ranks.iter().map(|&rank| (rank, seat())).collect();
         let state = Mutex::new(State { seats, ..State::default() });
@@ -77,7 +88,7 @@ impl Hub {
         let state = &mut *self.state.lock();
         let seat = state.seats.get_mut(&rank).ok_or_else(|| format!("rank {rank} is not on this node"))?;
         let inbox = seat.unclaimed.take().ok_or_else(|| already_joined(rank))?;
-        seat.silent_beats = 0;
+        (seat.watch, seat.silent_beats) = (Watch::Heartbeats, 0);
         seat.tell(ToRank::ClockOffset(state.clock.offset()));
         Ok(inbox)
     }
@@ -93,7 +104,7 @@ impl Hub {
 
     /// Stops expecting heartbeats of `rank`. Returns whether they were still expected.
     pub fn unwatch(&self, rank: usize) -> bool {
-        self.state.lock().seats.get_mut(&rank).is_some_and(|seat| std::mem::take(&mut seat.watched))
+        self.state.lock().seats.get_mut(&rank).is_some_and(Seat::excuse)
     }
 
     pub fn report_gone(&self, rank: usize, cause: String) {
@@ -175,7 +186,9 @@ pub(super) fn already_joined(rank: usize) -> String {
 impl State {
     fn tell_all(&mut self, notice: &Notice) {
         for seat in self.seats.values_mut() {
-            seat.watched &= !matches!(notice, Notice::Release | Notice::Ended { .. });
+            if matches!(notice, Notice::Release | Notice::Ended { .. }) {
+                seat.excuse();
+            }
             seat.tell(ToRank::Notice(notice.clone()));
         }
     }
@@ -201,25 +214,42 @@ impl Seat {
         let _ = self.inbox.send(message);
     }
 
+    /// Expects no more heartbeats. Returns whether it did until now.
+    fn excuse(&mut self) -> bool {
+        let expected = self.watch == Watch::Heartbeats;
+        if expected {
+            (self.watch, self.silent_beats) = (Watch::Process, 0);
+        }
+        expected
+    }
+
     /// Counts a beat, and says why if the rank is now to be given up.
     fn beat(&mut self, pulse: Pulse) -> Option<String> {
-        if !self.watched {
-            return None;
-        }
-        let process = || self.pid.map_or(ProcessState::Absent, ProcessState::of);
-        // A rank sends no heartbeats before it joins, so until then only being stopped counts.
-        let silent = self.unclaimed.is_none() || process() == ProcessState::Stopped;
+        let process = || self.pid.map(ProcessState::of);
+        let silent = match self.watch {
+            Watch::Heartbeats => true,
+            Watch::Process => {
+                let state = process();
+                if state == Some(ProcessState::Absent) {
+                    self.watch = Watch::Nothing;
+                }
+                state == Some(ProcessState::Stopped)
+            }
+            Watch::Nothing => false,
+        };
         self.silent_beats = if silent { self.silent_beats + 1 } else { 0 };
         if self.silent_beats < pulse.patience() {
             return None;
         }
         let symptom = match process() {
-            ProcessState::Runnable if self.silent_beats / STARVED_PATIENCE < pulse.patience() => return None,
-            ProcessState::Stopped => "has been stopped by a signal",
+            Some(ProcessState::Runnable) if self.silent_beats / STARVED_PATIENCE < pulse.patience() => {
+                return None;
+            }
+            Some(ProcessState::Stopped) => "has been stopped by a signal",
             _ => "has been frozen",
         };
-        // The coordinator overlooks a stopped process until some rank has joined, so say it again.
-        (self.watched, self.silent_beats) = (self.unclaimed.is_some(), 0);
+        // The coordinator overlooks a stopped process until some rank has joined, so keep watching.
+        (self.watch, self.silent_beats) = (Watch::Process, 0);
         Some(format!("{symptom} {}", pulse.silent_for()))
     }
 }

@@ -12,23 +12,28 @@ const TAG: u32 = 7;
 
 pub fn run(name: &str, args: &[String]) -> Outcome {
     let seconds = Duration::from_secs_f64(args.first().map_or(Ok(0.0), |seconds| seconds.parse())?);
-    if name == "stop-before-joining" && std::env::var("TIERLINK_RANK")? == "1" {
-        suffer(Signal::STOP)?;
-    }
-    Ok(tierlink::run(|world| match name {
+    let stop_if = |moment| match std::env::var("TIERLINK_RANK") {
+        Ok(rank) if name == moment && rank == "1" => suffer(Signal::STOP),
+        _ => Ok(()),
+    };
+    stop_if("stop-before-joining")?;
+    tierlink::run(|world| match name {
         "kill" => befall(world, || suffer(Signal::KILL)),
         "stop" | "stop-before-joining" => befall(world, || suffer(Signal::STOP)),
         "panic" => befall(world, || panic!("the mesh is inside out")),
         "error" => befall(world, || Err(Error::other("the mesh is missing"))),
         "exit-0" => befall(world, || std::process::exit(0)),
         "exit-3" => befall(world, || std::process::exit(3)),
+        "stop-after-finishing" => world.barrier(),
+        "patient" => patient(world, seconds),
         "stall" => stall(world),
         "compute" => compute(world, seconds),
         "idle" => idle(world, seconds),
         "sum" => sum(world),
         "exact-sum" => exact_sum(world),
         _ => Err(Error::other(format!("no scenario {name}"))),
-    })?)
+    })?;
+    Ok(stop_if("stop-after-finishing")?)
 }
 
 pub fn suffer(signal: Signal) -> Result<()> {
@@ -59,6 +64,15 @@ fn stall(world: &Comm) -> Result<()> {
     } else {
         world.recv::<u8>(0, TAG).map(drop)
     }
+}
+
+/// Both ranks wait for the other to send first, but only for a while.
+fn patient(world: &Comm, time: Duration) -> Result<()> {
+    let peer = 1 - world.rank();
+    let receiving = world.recv_async::<u8>(peer, TAG);
+    receiving.wait_timeout(time);
+    world.send(peer, TAG, &[1u8])?;
+    receiving.wait().map(drop)
 }
 
 /// Rank 1 holds its core for a long time between two calls, and then sends just before it exits.

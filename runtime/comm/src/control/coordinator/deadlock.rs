@@ -103,7 +103,7 @@ impl Knot {
         if self.0.values().flat_map(|report| &report.calls).any(|call| call.over_budget) {
             let _ = write!(
                 text,
-                "\n  the budget for unexpected messages ({} MiB) is full; \
+                "\n  a sender has used up its share of the budget for unexpected messages ({} MiB); \
                  receive them sooner, or raise --unexpected-budget",
                 budget as f64 / f64::from(1 << 20),
             );

@@ -100,8 +100,7 @@ impl Job {
     pub(super) fn fail(&mut self, rank: usize, status: u8, message: &str, abort: bool) {
         let name = self.roster.name(rank);
         // An error about several ranks already says which is which.
-        let message =
-            if message.contains(&name) { message.to_owned() } else { format!("{name}: {message}") };
+        let message = if message.contains(&name) { message.to_owned() } else { format!("{name}: {message}") };
         if abort { self.end(status, message) } else { self.lose(vec![rank], status, message) }
     }
 
