@@ -45,6 +45,9 @@ mod element;
 mod engine;
 mod error;
 mod frame;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod group;
 mod job;
 mod link;

@@ -15,6 +15,8 @@ mod clock;
 mod coordinator;
 mod error;
 pub mod framing;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzzing;
 pub(crate) mod handshake;
 mod hub;
 mod in_process;
