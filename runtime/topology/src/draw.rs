@@ -57,10 +57,7 @@ impl Topology {
             }
         }
         lines.extend(self.links().map(|((a, b), figures)| {
-            format!(
-                "  s{a} -- s{b} [label={}, style=dotted, constraint=false];",
-                label([figures.to_string()])
-            )
+            format!("  s{a} -- s{b} [label={}, style=dotted];", label([figures.to_string()]))
         }));
         lines.join("\n") + "\n}\n"
     }

@@ -132,7 +132,7 @@ pub fn from_toml<T: DeserializeOwned>(text: &str, newest: u32) -> Result<T> {
 }
 
 /// Turns serde's terms into a TOML user's.
-fn reword(message: &str) -> String {
+pub fn reword(message: &str) -> String {
     for (prefix, noun) in [("unknown field `", "key"), ("unknown variant `", "value")] {
         if let Some((word, known)) = message.strip_prefix(prefix).and_then(|m| m.rsplit_once("`, expected")) {
             let known = known.split('`').skip(1).step_by(2);

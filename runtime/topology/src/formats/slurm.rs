@@ -10,7 +10,7 @@ use crate::limits::MAX_NODES;
 use crate::spec::Origin;
 use crate::text::{quoted, suggestion};
 use crate::validate::node_count;
-use crate::{ClusterSpec, Error, NodeSpec, Result, SiteSpec, Spec, Topology, hostlist};
+use crate::{ClusterSpec, Error, NodeSpec, Result, SiteSpec, Spec, hostlist};
 
 const KEYS: [&str; 5] = ["SwitchName", "Nodes", "Switches", "LinkSpeed", "Level"];
 /// Real files name a node on a few leaves, and `scontrol` again on each switch above.
@@ -51,41 +51,6 @@ pub(super) fn parse(text: &str) -> Result<Spec> {
         }
     }
     Ok(Spec::new(sites))
-}
-
-impl Topology {
-    /// Groups nodes by their `SLURM_TOPOLOGY_ADDR`, such as `top.s1.n3`: the first switch is the site and the
-    /// last the cluster. Grouping may reorder the nodes, so find them again with [`Topology::node_named`].
-    ///
-    /// # Errors
-    /// If there is no node, or one is repeated or not valid.
-    pub fn from_slurm_addresses<'a>(nodes: impl IntoIterator<Item = (NodeSpec, &'a str)>) -> Result<Self> {
-        let mut sites: Vec<SiteSpec> = Vec::new();
-        for (node, address) in nodes {
-            // A node's own name may hold dots.
-            let above = address.strip_suffix(&node.name).or_else(|| Some(address.rsplit_once('.')?.0));
-            let switches = || above.unwrap_or_default().split('.').filter(|switch| !switch.is_empty());
-            let (root, leaf) =
-                (switches().next().unwrap_or("site"), switches().next_back().unwrap_or("cluster"));
-            let site = find_or_push(&mut sites, |site| site.name == root, || SiteSpec::new(root, Vec::new()));
-            find_or_push(
-                &mut site.clusters,
-                |cluster| cluster.name == leaf,
-                || ClusterSpec::new(leaf, Vec::new()),
-            )
-            .nodes
-            .push(node);
-        }
-        Self::new(Spec::new(sites))
-    }
-}
-
-fn find_or_push<T>(items: &mut Vec<T>, wanted: impl Fn(&T) -> bool, new: impl FnOnce() -> T) -> &mut T {
-    let index = items.iter().rposition(wanted).unwrap_or_else(|| {
-        items.push(new());
-        items.len() - 1
-    });
-    &mut items[index]
 }
 
 fn switches(text: &str) -> Result<Vec<Switch>> {

@@ -1,8 +1,8 @@
 //! Slurm's topology.conf, MagPIe files and RSL scripts.
 
-use tierlink_topology::{ErrorKind, NodeSpec, Topology};
+use tierlink_topology::{ErrorKind, Topology};
 
-use crate::{outline, outline_of, refused};
+use crate::{outline, refused};
 
 pub const SLURM: &str = "\
 # a fat tree, and an island
@@ -42,14 +42,6 @@ fn faulty_switches_are_refused() {
     refused("SwitchName=a Node=x", 1, "did you mean `Nodes`?");
     refused("SwitchName=a", 1, "either");
     refused("SwitchName=a Nodes=\"x", 1, "quote");
-}
-
-#[test]
-fn slurm_addresses_group_nodes() {
-    let nodes = [("a", "top.mid.s1.a"), ("b.lab", "top.mid.s2.b.lab"), ("c", "top.mid.s1.c"), ("d", "d")];
-    let topology =
-        Topology::from_slurm_addresses(nodes.map(|(name, address)| (NodeSpec::new(name, 2), address)));
-    assert_eq!(outline_of(&topology.unwrap()), "top/s1/a:2 top/s1/c:2 top/s2/b.lab:2 d:2");
 }
 
 #[test]
