@@ -3,6 +3,7 @@
 mod chaos;
 mod collectives;
 mod command_line;
+mod deploy;
 mod dsmc;
 mod faults;
 mod lu;

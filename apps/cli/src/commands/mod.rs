@@ -2,12 +2,14 @@
 
 mod bench;
 mod completions;
+mod deploy;
 mod doctor;
 mod dsmc;
 mod explain;
 mod kernel;
 mod lu;
 mod matrix;
+mod pack;
 mod probe;
 pub(crate) mod run;
 mod status;
@@ -30,6 +32,8 @@ pub(crate) enum Command {
     Explain(explain::Args),
     Kernel(kernel::Args),
     Trace(trace::Args),
+    Pack(pack::Args),
+    Deploy(deploy::Args),
     Completions(completions::Args),
 }
 
@@ -47,6 +51,8 @@ impl Command {
             Self::Topo(args) => topo::run(args, output),
             Self::Kernel(args) => kernel::run(args, output),
             Self::Trace(args) => trace::run(args, output),
+            Self::Pack(args) => pack::run(args, output),
+            Self::Deploy(args) => deploy::run(args, output),
             Self::Completions(args) => completions::run(args, output),
         }
     }

@@ -3,6 +3,7 @@
 //! Each topic is a module with a `run(name, args)`. One program for all saves linking many.
 
 mod chaos;
+mod deploy;
 mod faults;
 mod launch;
 mod mistakes;
@@ -19,6 +20,7 @@ fn main() -> ExitCode {
     let words: Vec<String> = std::env::args().skip(1).collect();
     let outcome = match words.as_slice() {
         [topic, name, args @ ..] => match topic.as_str() {
+            "deploy" => deploy::run(name, args),
             "launch" => launch::run(name, args),
             "network" => network::run(name, args),
             "trace" => trace::run(name, args),

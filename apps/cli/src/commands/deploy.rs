@@ -1,0 +1,248 @@
+//! `tierlink deploy`.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tierlink_deploy::{Constraint, Control, Deployment, Objective, Package, Plan, PlannerName, Problem};
+use tierlink_launch::{Outcome, RankOutput, Settings, survey};
+use tierlink_topology::Topology;
+use tierlink_topology::text::counted;
+use tierlink_trace::Trace;
+
+use crate::failure::{Failure, Result};
+use crate::hosts::{Hosts, parse_seconds};
+use crate::output::Output;
+
+/// Choose machines for a packaged application, and run it there
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// List the rank counts that a constraint admits
+    #[command(after_help = "Example:\n  tierlink deploy sizes 'square(size) and size > 16' --max 100")]
+    Sizes {
+        /// As in a manifest's `ranks`
+        #[arg(allow_hyphen_values = true)]
+        constraint: String,
+        /// The greatest count to try
+        #[arg(long, value_name = "N", default_value = "256")]
+        max: usize,
+    },
+    /// Show where the ranks would run, without logging in anywhere
+    #[command(
+        after_help = "Example:\n  tierlink deploy plan heat.zip --topology grid.toml --exclude-site lyon -o plan.toml"
+    )]
+    Plan {
+        /// Save the plan, for `deploy run --plan`
+        #[arg(short, long, alias = "save", value_name = "FILE")]
+        output: Option<PathBuf>,
+        #[command(flatten)]
+        request: Box<Request>,
+    },
+    Run(Box<Run>),
+}
+
+/// Plan, ship the files, run the ranks and bring their outputs back
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  tierlink deploy run heat.zip --topology grid.toml -o results")]
+struct Run {
+    /// Carry out this saved plan
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["planner", "objective", "seed", "traffic"])]
+    plan: Option<PathBuf>,
+    /// Put each node's outputs in DIR/NODE [default: a new folder NAME-output]
+    #[arg(short, long, value_name = "DIR")]
+    output: Option<PathBuf>,
+    /// End the job after this long
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
+    timeout: Option<Duration>,
+    /// Start each line of output with its rank
+    #[arg(long)]
+    tag_output: bool,
+    /// Record every rank's calls and messages in this folder, for --traffic
+    #[arg(long, value_name = "DIR")]
+    trace: Option<PathBuf>,
+    #[command(flatten)]
+    request: Request,
+}
+
+#[derive(clap::Args)]
+struct Request {
+    /// A package, a manifest, or a folder with a tierlink.toml
+    package: PathBuf,
+    #[command(flatten)]
+    parameters: Parameters,
+    #[command(flatten)]
+    hosts: Hosts,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Control parameters")]
+struct Parameters {
+    /// A TOML file of these parameters; the options override it
+    #[arg(long, value_name = "FILE")]
+    control: Option<PathBuf>,
+    /// The fewest ranks in a cluster that has any
+    #[arg(long, value_name = "RANKS")]
+    min_per_cluster: Option<usize>,
+    /// The most ranks in a cluster
+    #[arg(long, value_name = "RANKS")]
+    max_per_cluster: Option<usize>,
+    /// A site that must hold a rank; may be repeated
+    #[arg(long, value_name = "SITE", value_delimiter = ',')]
+    require_site: Vec<String>,
+    /// A site that must hold none; may be repeated
+    #[arg(long, value_name = "SITE", value_delimiter = ',')]
+    exclude_site: Vec<String>,
+    /// What decides the rank count [default: speed]
+    #[arg(long, value_name = "speed|most-ranks|fewest-ranks|network")]
+    objective: Option<Objective>,
+    /// What places the ranks [default: locality]
+    #[arg(long, value_name = "locality|round-robin|random")]
+    planner: Option<PlannerName>,
+    /// For the random planner [default: 0]
+    #[arg(long)]
+    seed: Option<u64>,
+    /// Take a recorded run as the traffic pattern, and its rank count
+    #[arg(long, value_name = "TRACE")]
+    traffic: Option<PathBuf>,
+}
+
+impl From<tierlink_deploy::Error> for Failure {
+    fn from(error: tierlink_deploy::Error) -> Self {
+        Self::new(error.status(), error)
+    }
+}
+
+pub(crate) fn run(args: Args, output: Output) -> Result {
+    match args.command {
+        Command::Sizes { constraint, max } => {
+            let sizes = constraint.parse::<Constraint>().map_err(Failure::input)?.sizes(max)?;
+            let listed = sizes.iter().map(usize::to_string).collect::<Vec<_>>().join(" ");
+            output.report(
+                &json!({ "sizes": sizes }),
+                if sizes.is_empty() { format!("none up to {max}") } else { listed },
+            )
+        }
+        Command::Plan { output: file, request } => {
+            let (package, topology) = (Package::open(&request.package)?, request.topology()?);
+            if topology.nodes().iter().any(|node| node.stated_slots().is_none()) {
+                output.warn("planning does not log in, so hosts with no slot count have one slot here");
+            }
+            let plan = request.parameters.plan(&package, &topology, None)?;
+            file.map(|file| plan.save(file)).transpose()?;
+            output.report(&plan_json(&plan), plan)
+        }
+        Command::Run(args) => deploy(*args, output),
+    }
+}
+
+fn deploy(args: Run, output: Output) -> Result {
+    let Request { parameters, hosts, .. } = &args.request;
+    let (package, mut topology) = (Package::open(&args.request.package)?, args.request.topology()?);
+    survey::count_slots(&mut topology, &hosts.login(), &hosts.settings())?;
+    let plan = parameters.plan(&package, &topology, args.plan.as_deref())?;
+    let folder = args.output.unwrap_or_else(|| unused_folder(plan.application()));
+    let outcome = Deployment::prepare(&package, &plan, &folder)?.run(|job| {
+        let job = job
+            .login(hosts.login())
+            .settings(Settings { trace_dir: args.trace, ..hosts.settings() })
+            .output(if output.is_json() { RankOutput::Capture } else { RankOutput::Forward })
+            .tag_output(args.tag_output)
+            .stdin_to(0)
+            .handle_signals();
+        args.timeout.into_iter().fold(job, tierlink_launch::Job::timeout)
+    })?;
+
+    let returned = outcome.returned_files();
+    let below_node =
+        |file: &PathBuf| file.strip_prefix(&folder).unwrap_or(file).iter().skip(1).collect::<PathBuf>();
+    let is_missing = |name: &&str| {
+        outcome.status() == 0 && !returned.iter().any(|file| below_node(file).starts_with(name))
+    };
+    for name in package.manifest().outputs().filter(is_missing) {
+        output.warn(format_args!("no node wrote the output {name}"));
+    }
+    if output.is_json() {
+        output.json(&outcome_json(&plan, &outcome))?;
+    } else if !returned.is_empty() {
+        output.text(format_args!("{} came back to {}", counted(returned.len(), "file"), folder.display()))?;
+    }
+    match outcome.status() {
+        0 => Ok(()),
+        status => {
+            Err(outcome.message().map_or(Failure::silent(status), |message| Failure::new(status, message)))
+        }
+    }
+}
+
+impl Request {
+    fn topology(&self) -> Result<Topology> {
+        Ok(self.hosts.topology()?.unwrap_or_else(survey::this_machine))
+    }
+}
+
+impl Parameters {
+    fn plan(&self, package: &Package, topology: &Topology, saved: Option<&Path>) -> Result<Plan> {
+        let trace = self.traffic.as_ref().map(Trace::read).transpose().map_err(Failure::input)?;
+        let problem = trace
+            .iter()
+            .fold(Problem::new(package.manifest(), topology, self.control()?)?, Problem::with_trace);
+        Ok(saved
+            .map_or_else(|| problem.control().planner().plan(&problem), |file| problem.read_plan(file))?)
+    }
+
+    fn control(&self) -> Result<Control> {
+        let mut control = self.control.as_ref().map(Control::read).transpose()?.unwrap_or_default();
+        control.min_per_cluster = self.min_per_cluster.or(control.min_per_cluster);
+        control.max_per_cluster = self.max_per_cluster.or(control.max_per_cluster);
+        control.require_sites.extend_from_slice(&self.require_site);
+        control.exclude_sites.extend_from_slice(&self.exclude_site);
+        control.objective = self.objective.unwrap_or(control.objective);
+        control.planner = self.planner.unwrap_or(control.planner);
+        control.seed = self.seed.unwrap_or(control.seed);
+        Ok(control)
+    }
+}
+
+/// `NAME-output`, else `NAME-output-2` and so on, so that a second run keeps the first one's results.
+fn unused_folder(application: &str) -> PathBuf {
+    let suffixes = [String::new()].into_iter().chain((2_u64..).map(|run| format!("-{run}")));
+    suffixes
+        .map(|suffix| PathBuf::from(format!("{application}-output{suffix}")))
+        .find(|folder| !folder.exists())
+        .unwrap_or_default()
+}
+
+fn plan_json(plan: &Plan) -> Value {
+    let placement = plan.placement();
+    let ranks = (0..placement.size()).map(|rank| {
+        let (at, group) = (placement.location(rank), plan.group_of(rank).map(|group| group + 1));
+        json!({ "site": at.site(), "cluster": at.cluster(), "node": at.node(), "program": plan.build(rank).program(), "group": group })
+    });
+    let groups =
+        plan.group_sizes().iter().enumerate().map(
+            |(group, size)| json!({ "size": size, "grid": plan.group_grid(group).map(|grid| grid.dims()) }),
+        );
+    json!({
+        "application": plan.application(),
+        "ranks": placement.size(),
+        "grid": plan.grid().map(|grid| grid.dims()),
+        "groups": groups.collect::<Value>(),
+        "placement": ranks.collect::<Value>(),
+    })
+}
+
+fn outcome_json(plan: &Plan, outcome: &Outcome) -> Value {
+    let mut report = plan_json(plan);
+    report["status"] = json!(outcome.status());
+    report["message"] = json!(outcome.message());
+    report["seconds"] = json!(outcome.elapsed().as_secs_f64());
+    report["stdout"] = json!(String::from_utf8_lossy(outcome.stdout()));
+    report["outputs"] = outcome.returned_files().iter().map(|file| file.to_string_lossy()).collect();
+    report
+}

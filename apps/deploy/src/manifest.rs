@@ -1,0 +1,275 @@
+//! The description of an application.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::Deserialize;
+use tierlink_topology::text::{self, Lines, quoted};
+use tierlink_topology::units::parse_bytes;
+use toml::Spanned;
+
+use crate::package::{InnerPath, Sha256};
+use crate::{Constraint, Error, Result};
+
+const VERSION: u32 = 1;
+
+/// An application: its builds, its files, and what its ranks need.
+#[derive(Debug, Clone)]
+pub struct Manifest {
+    name: String,
+    pub(crate) constraint: Constraint,
+    pub(crate) memory: Option<u64>,
+    pub(crate) builds: Vec<Build>,
+    pub(crate) arguments: Vec<String>,
+    pub(crate) environment: BTreeMap<String, String>,
+    pub(crate) inputs: Vec<Source>,
+    pub(crate) outputs: Vec<InnerPath>,
+}
+
+/// The program, compiled for one kind of node.
+#[derive(Debug, Clone)]
+pub struct Build {
+    pub(crate) os: Option<String>,
+    pub(crate) arch: Option<String>,
+    pub(crate) libraries: Vec<String>,
+    pub(crate) program: Executable,
+    pub(crate) agent: Option<Source>,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Executable {
+    File(Source),
+    /// On each node's `PATH`, or `tierlink`.
+    Command(String),
+}
+
+/// A file or folder that the application brings along.
+#[derive(Debug, Clone)]
+pub(crate) struct Source {
+    pub(crate) path: InnerPath,
+    /// If set, the file is downloaded at deployment instead of being packed, and has a hash.
+    pub(crate) url: Option<String>,
+    pub(crate) sha256: Option<Sha256>,
+}
+
+impl Manifest {
+    /// Parses the text of a manifest. `origin` names it in error messages.
+    ///
+    /// # Errors
+    /// With the line and cause.
+    pub fn parse(text: &str, origin: &Path) -> Result<Self> {
+        let file: ManifestTable = text::from_toml(text, VERSION).map_err(|error| error.in_file(origin))?;
+        file.check().map_err(|Fault { offset, cause }| {
+            Error::Invalid(format!("{}:{}: {cause}", origin.display(), Lines::new(text).at(offset)))
+        })
+    }
+
+    /// The application's name, which is also safe as a file name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The condition on its ranks.
+    pub fn constraint(&self) -> &Constraint {
+        &self.constraint
+    }
+
+    /// The bytes that each rank needs.
+    pub fn memory(&self) -> Option<u64> {
+        self.memory
+    }
+
+    /// In order of preference.
+    pub fn builds(&self) -> &[Build] {
+        &self.builds
+    }
+
+    /// The files and folders that come back from the nodes.
+    pub fn outputs(&self) -> impl Iterator<Item = &str> {
+        self.outputs.iter().map(InnerPath::as_str)
+    }
+
+    /// Programs and agents.
+    pub(crate) fn executables(&self) -> impl Iterator<Item = &Source> {
+        self.builds
+            .iter()
+            .flat_map(|build| match &build.program {
+                Executable::File(source) => [Some(source), build.agent.as_ref()],
+                Executable::Command(_) => [None, build.agent.as_ref()],
+            })
+            .flatten()
+    }
+
+    pub(crate) fn packed_sources(&self) -> impl Iterator<Item = &Source> {
+        self.executables().chain(&self.inputs).filter(|source| source.url.is_none())
+    }
+}
+
+impl Build {
+    /// Its system as `os/arch`, with `any` for what it leaves open.
+    pub fn system(&self) -> String {
+        text::printable(&[&self.os, &self.arch].map(|part| part.as_deref().unwrap_or("any")).join("/"))
+    }
+
+    /// The program's URL, path or command.
+    pub fn program(&self) -> &str {
+        match &self.program {
+            Executable::File(source) => source.url.as_deref().unwrap_or(source.path.as_str()),
+            Executable::Command(name) => name,
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ManifestTable {
+    #[serde(rename = "version")]
+    _version: Option<u32>,
+    name: Spanned<String>,
+    ranks: Option<Spanned<String>>,
+    memory: Option<Spanned<String>>,
+    #[serde(default)]
+    libraries: Vec<String>,
+    #[serde(default)]
+    arguments: Vec<String>,
+    #[serde(default)]
+    environment: BTreeMap<Spanned<String>, String>,
+    #[serde(default)]
+    inputs: Vec<Spanned<toml::Value>>,
+    #[serde(default)]
+    outputs: Vec<InnerPath>,
+    build: Spanned<Vec<Spanned<BuildTable>>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a [[build]] table")]
+struct BuildTable {
+    os: Option<String>,
+    arch: Option<String>,
+    path: Option<InnerPath>,
+    url: Option<String>,
+    sha256: Option<Sha256>,
+    command: Option<String>,
+    #[serde(default)]
+    libraries: Vec<String>,
+    agent: Option<Spanned<toml::Value>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a path, or a table with `path` or `url`")]
+struct SourceTable {
+    path: Option<InnerPath>,
+    url: Option<String>,
+    sha256: Option<Sha256>,
+}
+
+struct Fault {
+    offset: usize,
+    cause: String,
+}
+
+fn fault<T>(at: &Spanned<T>, cause: impl ToString) -> Fault {
+    Fault { offset: at.span().start, cause: cause.to_string() }
+}
+
+impl ManifestTable {
+    fn check(self) -> Result<Manifest, Fault> {
+        let name = self.name.get_ref();
+        if !name.starts_with(char::is_alphanumeric)
+            || !name.chars().all(|c| c.is_alphanumeric() || "-_. ".contains(c))
+        {
+            return Err(fault(
+                &self.name,
+                "a name starts with a letter or digit, and may also hold blanks and `-_.`",
+            ));
+        }
+        if self.build.get_ref().is_empty() {
+            return Err(fault(&self.build, "there is no [[build]]"));
+        }
+        if let Some(key) = self
+            .environment
+            .keys()
+            .find(|key| key.get_ref().is_empty() || key.get_ref().contains(['=', '\0']))
+        {
+            return Err(fault(key, format_args!("{} cannot name a variable", quoted(key.get_ref()))));
+        }
+        let constraint = self.ranks.map(|text| text.get_ref().parse().map_err(|error| fault(&text, error)));
+        let memory = self.memory.map(|text| parse_bytes(text.get_ref()).map_err(|error| fault(&text, error)));
+        Ok(Manifest {
+            constraint: constraint.transpose()?.unwrap_or_default(),
+            memory: memory.transpose()?.filter(|&bytes| bytes > 0),
+            builds: self
+                .build
+                .get_ref()
+                .iter()
+                .map(|table| build(table, &self.libraries))
+                .collect::<Result<_, _>>()?,
+            inputs: self.inputs.iter().map(source).collect::<Result<_, _>>()?,
+            name: self.name.into_inner(),
+            arguments: self.arguments,
+            environment: self
+                .environment
+                .into_iter()
+                .map(|(name, value)| (name.into_inner(), value))
+                .collect(),
+            outputs: self.outputs,
+        })
+    }
+}
+
+fn build(table: &Spanned<BuildTable>, shared_libraries: &[String]) -> Result<Build, Fault> {
+    let BuildTable { os, arch, path, url, sha256, command, libraries, agent } = table.get_ref();
+    let is_bare = |name: &str| !name.is_empty() && !name.contains(|c: char| c == '/' || c.is_control());
+    let program = match (command, path.is_some() || url.is_some()) {
+        (None, true) => SourceTable { path: path.clone(), url: url.clone(), sha256: *sha256 }
+            .check()
+            .map(Executable::File),
+        (Some(name), false) if sha256.is_none() && is_bare(name) => Ok(Executable::Command(name.clone())),
+        (Some(_), false) => Err("`command` is a bare name with no hash; a file goes in `path`".to_owned()),
+        _ => Err("a build needs either `path` or `url`, or else `command`".to_owned()),
+    };
+    Ok(Build {
+        os: os.clone(),
+        arch: arch.clone(),
+        libraries: [shared_libraries, libraries].concat(),
+        program: program.map_err(|cause| fault(table, cause))?,
+        agent: agent.as_ref().map(source).transpose()?,
+    })
+}
+
+fn source(value: &Spanned<toml::Value>) -> Result<Source, Fault> {
+    let table = match value.get_ref().clone() {
+        toml::Value::String(path) => {
+            InnerPath::try_from(path).map(|path| SourceTable { path: Some(path), url: None, sha256: None })
+        }
+        table => table.try_into().map_err(|error: toml::de::Error| text::reword(error.message())),
+    };
+    table.and_then(SourceTable::check).map_err(|cause| fault(value, cause))
+}
+
+impl SourceTable {
+    fn check(self) -> Result<Source, String> {
+        let Some(url) = &self.url else {
+            return Ok(Source {
+                path: self.path.ok_or("a file needs `path` or `url`")?,
+                url: None,
+                sha256: self.sha256,
+            });
+        };
+        let address = url
+            .strip_prefix("https://")
+            .or(url.strip_prefix("http://"))
+            .filter(|_| !url.contains(char::is_control));
+        let address = address.ok_or_else(|| format!("{} is not an http or https URL", quoted(url)))?;
+        if self.sha256.is_none() {
+            return Err("a `url` needs its `sha256`".to_owned());
+        }
+        let last_segment = address.split(['?', '#']).next().and_then(|address| address.rsplit('/').next());
+        let path = self.path.or_else(|| InnerPath::try_from(last_segment?.to_owned()).ok());
+        Ok(Source {
+            path: path.ok_or("the `url` does not end in a file name, so add a `path`")?,
+            url: self.url,
+            sha256: self.sha256,
+        })
+    }
+}

@@ -1,0 +1,192 @@
+//! A set of usable clusters, and how ranks fit into it under the control parameters.
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
+use std::iter::repeat_n;
+
+use tierlink_topology::Figures;
+
+use crate::Problem;
+use crate::constraint::{Budget, Homes, Rest, Searched, Seat};
+
+#[derive(Clone)]
+pub(super) struct Pool<'a> {
+    pub(super) problem: &'a Problem<'a>,
+    /// The largest first.
+    pub(super) clusters: Vec<usize>,
+}
+
+impl<'a> Pool<'a> {
+    pub(super) fn new(problem: &'a Problem<'a>, clusters: &[usize]) -> Self {
+        let mut clusters = clusters.to_vec();
+        clusters.sort_by_key(|&cluster| (Reverse(problem.capacity(cluster)), cluster));
+        Self { problem, clusters }
+    }
+
+    pub(super) fn nodes(&self) -> Vec<usize> {
+        let mut nodes: Vec<_> = self
+            .clusters
+            .iter()
+            .flat_map(|&cluster| self.problem.topology().clusters()[cluster].nodes())
+            .collect();
+        nodes.sort_unstable();
+        nodes
+    }
+
+    /// A cluster's slots, as their nodes, filling one node after another.
+    pub(super) fn slots_of(&self, cluster: usize) -> impl Iterator<Item = usize> {
+        self.problem.topology().clusters()[cluster]
+            .nodes()
+            .flat_map(|node| repeat_n(node, self.problem.room_on(node)))
+    }
+
+    /// Takes `ranks` of `slots`, which are all of the pool's: the earliest that the control parameters allow.
+    /// The pool must [fit](Homes::fits_ungrouped) that many.
+    pub(super) fn fill(&self, slots: &[usize], ranks: usize) -> Vec<usize> {
+        let problem = self.problem;
+        let clusters = || slots.iter().map(|&node| problem.cluster_of(node));
+        let chosen = self
+            .earliest_clusters(clusters, ranks)
+            .or_else(|| self.fewest_clusters(ranks))
+            .unwrap_or_default();
+
+        // Each chosen cluster is owed its minimum; the other ranks go to whichever slots come first.
+        let mut room = vec![0; problem.offers.len()];
+        chosen.iter().for_each(|&cluster| room[cluster] = problem.capacity(cluster));
+        let mut free = ranks - chosen.len() * problem.least();
+        let mut take = |cluster: usize| {
+            let owed = problem.capacity(cluster) - room[cluster] < problem.least();
+            let taken = room[cluster] > 0 && (owed || free > 0);
+            free -= usize::from(taken && !owed);
+            room[cluster] -= usize::from(taken);
+            taken
+        };
+        slots.iter().copied().filter(|&node| take(problem.cluster_of(node))).collect()
+    }
+
+    /// The first cluster of each required site, and those of the first `ranks` slots, if they will do.
+    fn earliest_clusters<I: Iterator<Item = usize>>(
+        &self,
+        slots: impl Fn() -> I,
+        ranks: usize,
+    ) -> Option<Vec<usize>> {
+        let problem = self.problem;
+        let mut chosen = self.first_of_required_sites(&slots)?;
+        let mut held = vec![0; problem.offers.len()];
+        let firsts = slots().filter_map(|cluster| {
+            held[cluster] += 1;
+            (held[cluster] <= problem.capacity(cluster)).then_some((cluster, held[cluster] == 1))
+        });
+        let required = chosen.len();
+        for (cluster, first) in firsts.take(ranks) {
+            if first
+                && (chosen.len() + 1) * problem.least() <= ranks
+                && !chosen[..required].contains(&cluster)
+            {
+                chosen.push(cluster);
+            }
+        }
+        self.can_share(&chosen, ranks).then_some(chosen)
+    }
+
+    /// The largest cluster of each required site, then the largest others until there is room. No choice
+    /// has room with fewer clusters, so if these cannot all get their minimum, there is no plan.
+    fn fewest_clusters(&self, ranks: usize) -> Option<Vec<usize>> {
+        let mut chosen = self.first_of_required_sites(|| self.clusters.iter().copied())?;
+        let required = chosen.len();
+        let mut room = self.capacity(&chosen);
+        for &cluster in &self.clusters {
+            if room < ranks && !chosen[..required].contains(&cluster) {
+                chosen.push(cluster);
+                room += self.problem.capacity(cluster);
+            }
+        }
+        self.can_share(&chosen, ranks).then_some(chosen)
+    }
+
+    fn first_of_required_sites<I: Iterator<Item = usize>>(
+        &self,
+        clusters: impl Fn() -> I,
+    ) -> Option<Vec<usize>> {
+        let first_of = |&site| clusters().find(|&cluster| self.problem.site_of(cluster) == site);
+        self.problem.required_sites.iter().map(first_of).collect()
+    }
+
+    fn can_share(&self, clusters: &[usize], ranks: usize) -> bool {
+        (clusters.len() * self.problem.least()..=self.capacity(clusters)).contains(&ranks)
+    }
+
+    fn capacity(&self, clusters: &[usize]) -> usize {
+        clusters.iter().map(|&cluster| self.problem.capacity(cluster)).sum()
+    }
+
+    /// Whether groups in these seats keep every cluster within its bounds and reach every required site.
+    pub(super) fn holds(&self, seats: &[Seat]) -> bool {
+        let within = |seat: &Seat| held(seats, seat.home) <= self.problem.capacity(seat.home);
+        seats.iter().all(within) && self.debts(seats).next().is_none()
+    }
+
+    /// The ranks owed to each cluster under its minimum, and to each required site without any.
+    fn debts(&self, seats: &[Seat]) -> impl Iterator<Item = usize> {
+        let least = self.problem.least();
+        let homes: HashSet<usize> = seats.iter().filter(|_| least > 1).map(|seat| seat.home).collect();
+        let short = homes
+            .into_iter()
+            .map(move |home| least.saturating_sub(held(seats, home)))
+            .filter(|&debt| debt > 0);
+        let is_empty = |&&site: &&usize| seats.iter().all(|seat| self.problem.site_of(seat.home) != site);
+        short.chain(self.problem.required_sites.iter().filter(is_empty).map(move |_| least))
+    }
+
+    pub(super) fn room(&self, seats: &[Seat], cluster: usize) -> usize {
+        self.problem.capacity(cluster).saturating_sub(held(seats, cluster))
+    }
+}
+
+fn held(seats: &[Seat], cluster: usize) -> usize {
+    seats.iter().filter(|seat| seat.home == cluster).map(|seat| seat.size).sum()
+}
+
+impl Homes for Pool<'_> {
+    fn fits_ungrouped(&self, ranks: usize, budget: &Budget) -> Searched<bool> {
+        budget.spend(1 + self.clusters.len() / 16)?;
+        Ok(self.fewest_clusters(ranks).is_some())
+    }
+
+    fn largest(&self) -> usize {
+        self.clusters.first().map_or(0, |&cluster| self.problem.capacity(cluster))
+    }
+
+    /// The tightest fit first.
+    fn choices(&self, seated: &[Seat], size: usize) -> Vec<usize> {
+        let mut choices: Vec<usize> =
+            self.clusters.iter().copied().filter(|&cluster| self.room(seated, cluster) >= size).collect();
+        choices.sort_by_cached_key(|&cluster| self.room(seated, cluster));
+        choices
+    }
+
+    fn has_room(&self, seated: &[Seat], rest: Rest, budget: &Budget) -> Searched<bool> {
+        budget.spend(1 + self.clusters.len() * (4 + seated.len()) / 32)?;
+        let (debtors, owed) = self.debts(seated).fold((0, 0), |(count, sum), debt| (count + 1, sum + debt));
+        if debtors > rest.groups || owed > rest.ranks {
+            return Ok(false);
+        }
+        // The most that the rest can hold: as many groups of the largest size as fit, then the best leftovers.
+        let (mut full, mut leftovers) = (0, Vec::with_capacity(self.clusters.len()));
+        for room in self.clusters.iter().map(|&cluster| self.room(seated, cluster)) {
+            full = rest.groups.min(full + room / rest.largest);
+            if full == rest.groups {
+                break;
+            }
+            leftovers.push(room % rest.largest);
+        }
+        if leftovers.len() > rest.groups - full {
+            leftovers.select_nth_unstable_by_key(rest.groups - full, |&room| Reverse(room));
+        }
+        Ok(full * rest.largest + leftovers.iter().take(rest.groups - full).sum::<usize>() >= rest.ranks)
+    }
+
+    fn path(&self, a: usize, b: usize) -> Option<Figures> {
+        Some(self.problem.path(a, b))
+    }
+}
