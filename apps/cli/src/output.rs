@@ -5,10 +5,14 @@
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
 
-use indicatif::{ProgressBar, ProgressStyle};
+use console::Term;
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde::Serialize;
 
 use crate::failure::{Failure, Result};
+
+/// Tells a rank of ours, whose own streams are pipes, that the launcher's standard error is a terminal.
+pub(crate) const ON_TERMINAL: &str = "TIERLINK_ON_TERMINAL";
 
 /// A command's standard output and error.
 #[derive(Clone, Copy)]
@@ -76,6 +80,10 @@ impl Output {
         }
         let style = ProgressStyle::with_template("{prefix} {wide_bar} {percent:>3}% {eta} {msg}")
             .unwrap_or_else(|_| ProgressStyle::default_bar());
-        ProgressBar::new(steps).with_style(style).with_prefix(label)
+        let target = match std::env::var_os(ON_TERMINAL) {
+            Some(_) => ProgressDrawTarget::term_like_with_hz(Box::new(Term::buffered_stderr()), 5),
+            None => ProgressDrawTarget::stderr(),
+        };
+        ProgressBar::with_draw_target(Some(steps), target).with_style(style).with_prefix(label)
     }
 }

@@ -25,7 +25,7 @@ pub fn run_agent_if_asked() {
 
 /// Starts this program again as the ranks of a job, with the same arguments. Call it first in `main`.
 ///
-/// In a rank it returns. In the process that the user started it calls `describe`, runs the job, and exits
+/// In a rank, whoever started it, it returns. In the process that the user started it calls `describe`, runs the job, and exits
 /// with the job's status.
 ///
 /// ```no_run
@@ -40,7 +40,8 @@ pub fn run_agent_if_asked() {
 /// ```
 pub fn start_own_ranks(describe: impl FnOnce() -> crate::Result<(Placement, Login, Settings)>) {
     run_agent_if_asked();
-    if env::var_os("TIERLINK_RANK").is_some() {
+    let under_srun = env::var("SLURM_STEP_NUM_TASKS").is_ok_and(|tasks| tasks != "1");
+    if under_srun || env::var_os("TIERLINK_SIZE").is_some() {
         return;
     }
     let ended = describe().and_then(|(placement, login, settings)| {

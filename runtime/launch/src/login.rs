@@ -4,7 +4,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use tierlink_topology::{LaunchMethod, Topology};
+use tierlink_topology::{LaunchMethod, Node, Topology};
 
 use crate::files::{find_on_path, quote};
 use crate::{Error, Result, os, slurm};
@@ -79,10 +79,12 @@ impl Login {
             Some(user) if !host.contains('@') => format!("{user}@{host}"),
             _ => host.to_owned(),
         };
-        let within_site = allocated
-            || access.gateway.as_deref().is_some_and(|gateway| os::is_this_machine(without_user(gateway)))
-            || topology.sites()[host.site()].nodes().any(|n| os::is_this_machine(topology.nodes()[n].name()));
-        let gateway = access.gateway.as_deref().filter(|_| !within_site).map(with_user);
+        let neighbours = &topology.nodes()[topology.sites()[host.site()].nodes()];
+        let is_outside = |gateway: &&str| {
+            let mut names = neighbours.iter().map(Node::name).chain([without_user(gateway)]);
+            !allocated && !names.any(os::is_this_machine)
+        };
+        let gateway = access.gateway.as_deref().filter(is_outside).map(with_user);
 
         let command = if method == LaunchMethod::Slurm {
             let srun =

@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::io;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, UdpSocket};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::OnceLock;
@@ -34,7 +34,16 @@ pub(crate) fn host_name() -> &'static str {
 pub(crate) fn is_this_machine(name: &str) -> bool {
     let own = host_name();
     [own, own.split('.').next().unwrap_or(own), "localhost"].iter().any(|own| own.eq_ignore_ascii_case(name))
-        || name.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+        || name.parse().is_ok_and(is_own_address)
+}
+
+/// Connecting a UDP socket sends nothing, but picks the source address, which is the same only for our own.
+fn is_own_address(address: IpAddr) -> bool {
+    let any: IpAddr =
+        if address.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+    let source =
+        UdpSocket::bind((any, 0)).and_then(|socket| socket.connect((address, 1)).and(socket.local_addr()));
+    source.is_ok_and(|source| source.ip() == address)
 }
 
 /// The cores that this process may use.
@@ -60,16 +69,16 @@ pub(crate) fn raise_open_files() -> Rlimit {
     })
 }
 
-/// What a child process is for.
+/// What a child process is for. All but an agent die with the thread that starts them.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Role {
     /// It may ask for a password, so it stays in the terminal's process group, but outlives a Ctrl-C: the
     /// launcher still needs it to end the job in good order.
     Prompter,
-    /// It is in a process group of its own, out of the terminal's reach.
+    /// A rank or `srun`: it leads a process group of its own, out of the terminal's reach.
     Background,
-    /// It leads a process group of its own, and dies with the thread that starts it.
-    Rank,
+    /// Likewise, but it outlives its parent to clean up.
+    Agent,
 }
 
 /// Sets a child up for its role, with the limit on open files that the user chose.
@@ -84,7 +93,7 @@ pub(crate) fn cast(command: &mut Command, role: Role) {
         setrlimit(Resource::Nofile, open_files)?;
         // SAFETY: neither disposition runs code of ours.
         unsafe { libc::signal(libc::SIGINT, on_interrupt) };
-        if role == Role::Rank {
+        if role != Role::Agent {
             set_parent_process_death_signal(Some(Signal::KILL))?;
             if getppid() != Some(parent) {
                 return Err(io::ErrorKind::NotConnected.into());

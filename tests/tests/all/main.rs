@@ -6,6 +6,7 @@ mod command_line;
 mod deploy;
 mod dsmc;
 mod faults;
+mod launch;
 mod lu;
 mod mistakes;
 mod network;

@@ -1,18 +1,21 @@
 //! A shell that outlives the agent to clean up, should the agent be killed.
 
+use std::fmt::Display;
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 /// Its input ends when the agent dies. It is a shell because that is small, is on every node, and is missed
-/// by a user who kills every process named tierlink. Removing is tried twice, since dying ranks may write.
+/// by a user who kills every process named tierlink. Removing is tried twice, since ranks
+/// may write as they die, or have made a folder read-only.
 const SCRIPT: &str = r#"trap '' HUP INT TERM
-groups=; while read -r group; do groups="$groups -$group"; done
+groups=; while read -r group; do [ "$group" = forget ] && groups= || groups="$groups -$group"; done
 [ -z "$groups" ] || kill -9 $groups
-rm -rf -- "$SCRATCH" || { sleep 1; rm -rf -- "$SCRATCH"; }"#;
+[ -e "$SCRATCH" ] || exit
+rm -rf -- "$SCRATCH" || { sleep 0.2; chmod -R u+rwX "$SCRATCH"; rm -rf -- "$SCRATCH"; }"#;
 
-/// Dropping it dismisses the shell with its work undone.
+/// Dropping it removes the scratch folder, and waits until that is done.
 pub(super) struct Warden(Child);
 
 impl Warden {
@@ -23,16 +26,21 @@ impl Warden {
     }
 
     pub(super) fn watch(&self, process_group: u32) {
+        self.tell(process_group);
+    }
+
+    fn tell(&self, line: impl Display) {
         if let Some(mut input) = self.0.stdin.as_ref() {
             // If someone has killed the warden, the agent still cleans up in all other cases.
-            let _ = input.write_all(format!("{process_group}\n").as_bytes());
+            let _ = input.write_all(format!("{line}\n").as_bytes());
         }
     }
 }
 
 impl Drop for Warden {
     fn drop(&mut self) {
-        let _ = self.0.kill();
+        // The groups have been reaped by now, so their ids may be someone else's.
+        self.tell("forget");
         let _ = self.0.wait();
     }
 }

@@ -39,10 +39,10 @@ impl Agents {
     }
 
     /// Tells a prepared agent to start its ranks.
-    pub(super) async fn start(&mut self, node: usize, mut connection: Connection) -> Outbox<Order> {
+    pub(super) async fn start(&mut self, mut connection: Connection) -> Outbox<Order> {
         // If the agent has died meanwhile, its listener says so.
         let _ = connection.start_ranks().await;
-        let Connection { mut process, input, output, .. } = connection;
+        let Connection { node, mut process, input, output, .. } = connection;
         let sender = self.sender.clone();
         let listener = self.listeners.spawn(async move {
             let mut done = false;

@@ -58,8 +58,8 @@ impl Preparation {
         Ok(preparation)
     }
 
-    /// Returns each node that has ranks, with its agent. The first failure gives up all.
-    pub(super) async fn ready_all_nodes(self, merge_streams: bool) -> Result<Vec<(usize, Connection)>> {
+    /// Returns the agent of each node that has ranks. The first failure gives up all.
+    pub(super) async fn ready_all_nodes(self, merge_streams: bool) -> Result<Vec<Connection>> {
         let this = Arc::new(self);
         let mut nodes: JoinSet<_> = (0..this.placement.topology().nodes().len())
             .filter(|&node| !this.placement.ranks_on(node).is_empty())
@@ -72,7 +72,7 @@ impl Preparation {
         Ok(ready)
     }
 
-    async fn ready(self: Arc<Self>, node: usize, merge_streams: bool) -> Result<(usize, Connection)> {
+    async fn ready(self: Arc<Self>, node: usize, merge_streams: bool) -> Result<Connection> {
         let job = &self.job;
         let mut connection = self.fleet.start_agent(node).await?;
         let mut ranks_of: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
@@ -98,7 +98,7 @@ impl Preparation {
         };
         let bytes = self.inputs.iter().map(|input| input.size).sum();
         connection.demand(&Request::Prepare(Box::new(assignment)), bytes).await?;
-        Ok((node, connection))
+        Ok(connection)
     }
 
     async fn task(&self, connection: &mut Connection, program: &Program, ranks: Vec<usize>) -> Result<Task> {

@@ -48,7 +48,7 @@ impl<'a> Supervisor<'a> {
     pub(super) async fn start(
         job: &'a Job,
         placement: Arc<Placement>,
-        nodes: Vec<(usize, Connection)>,
+        nodes: Vec<Connection>,
         console: Console,
         returns: Returns,
         tell: Tell,
@@ -58,8 +58,9 @@ impl<'a> Supervisor<'a> {
         let stdin = stdin.transpose().map_err(Error::system("start a thread"))?;
         let (coordinator, decisions) = Coordinator::start(placement, &job.settings);
         let mut agents = Agents::new();
-        for (node, connection) in nodes {
-            let outbox = agents.start(node, connection).await;
+        for connection in nodes {
+            let node = connection.node;
+            let outbox = agents.start(connection).await;
             coordinator.connect_node(node, move |packet| outbox.send(Order::Control(packet)));
         }
         Ok(Self {

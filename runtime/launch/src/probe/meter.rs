@@ -107,17 +107,19 @@ fn measure(world: &Comm, quantity: Quantity, peer: usize) -> Result<f64> {
     Ok(reading)
 }
 
-/// Load and queues only ever add time, so the least is the best estimate.
+/// Load and queues only ever add time, so the least is the best estimate, once others come close to it.
 fn quickest_round_trip(round_trip: &impl Fn(&[u8]) -> Result<f64>) -> Result<f64> {
     let start = Instant::now();
-    let mut quickest = f64::INFINITY;
-    for trip in 0..200 {
-        if trip >= 6 && start.elapsed() > Duration::from_millis(50) {
-            break;
+    let mut times = Vec::new();
+    loop {
+        times.push(round_trip(&[0])?);
+        times.sort_by(f64::total_cmp);
+        let settled =
+            times.len() >= 8 && times[3] <= 1.03 * times[0] && start.elapsed() > Duration::from_millis(50);
+        if settled || times.len() == 200 || start.elapsed() > Duration::from_secs(2) {
+            return Ok(times[0]);
         }
-        quickest = quickest.min(round_trip(&[0])?);
     }
-    Ok(quickest)
 }
 
 /// Grows the message until its time dwarfs the delay and TCP's slow start, and keeps the best of three.

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 use tierlink::control::framing;
+use tierlink_topology::Topology;
 use tierlink_topology::text::printable;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
@@ -23,7 +24,8 @@ const LAST_WORDS: usize = 1024;
 
 /// Each method fails, naming the node, if the other side dies or stalls.
 pub(crate) struct Connection {
-    pub(crate) name: String,
+    pub(crate) node: usize,
+    pub(super) name: String,
     /// The node's site, if it has other nodes.
     pub(super) shared_site: Option<usize>,
     pub(super) patience: Duration,
@@ -34,13 +36,15 @@ pub(crate) struct Connection {
 
 impl Connection {
     pub(super) fn open(
-        name: &str,
-        shared_site: Option<usize>,
+        topology: &Topology,
+        node: usize,
         mut command: Command,
         role: Role,
         label: &str,
         patience: Duration,
     ) -> Result<Self> {
+        let (name, site) = (topology.nodes()[node].name(), topology.nodes()[node].site());
+        let shared_site = (topology.sites()[site].nodes().len() > 1).then_some(site);
         os::cast(&mut command, role);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child =
@@ -57,6 +61,7 @@ impl Connection {
         tokio::spawn(keep_last_words(errors, keep));
         let process = Process { child, label: label.to_owned(), last_words };
         Ok(Self {
+            node,
             name: name.to_owned(),
             shared_site,
             patience,

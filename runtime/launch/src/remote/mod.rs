@@ -22,7 +22,7 @@ pub(crate) use self::parcel::Parcel;
 use self::supply::Supply;
 use crate::login::Route;
 use crate::os::Role;
-use crate::protocol::AGENT_WORD;
+use crate::protocol::{AGENT_WORD, Staged};
 use crate::{Login, Result};
 
 /// Logins under way at once. Through one gateway, stay below the ten at which sshd starts refusing.
@@ -85,7 +85,7 @@ impl Fleet {
         if route == Route::Local {
             let mut command = Command::new(agent.path());
             command.arg(AGENT_WORD);
-            let mut connection = self.open(node, command, Role::Background, "the agent")?;
+            let mut connection = self.open(node, command, Role::Agent, "the agent")?;
             bootstrap::expect_agent(&mut connection).await?;
             return Ok(connection);
         }
@@ -118,21 +118,15 @@ impl Fleet {
         &self,
         connection: &mut Connection,
         parcels: &[Arc<Parcel>],
-    ) -> Result<Vec<crate::protocol::Staged>> {
+    ) -> Result<Vec<Staged>> {
+        if self.route(connection.node) == Route::Local {
+            return Ok(parcels.iter().map(|parcel| Staged::InPlace(parcel.path().into())).collect());
+        }
         self.supply.stage(connection, parcels).await
     }
 
     fn open(&self, node: usize, command: Command, role: Role, label: &str) -> Result<Connection> {
-        let host = &self.topology.nodes()[node];
-        let has_neighbours = self.topology.sites()[host.site()].nodes().len() > 1;
-        Connection::open(
-            host.name(),
-            has_neighbours.then_some(host.site()),
-            command,
-            role,
-            label,
-            self.patience,
-        )
+        Connection::open(&self.topology, node, command, role, label, self.patience)
     }
 
     async fn wait_for_turn(&self, gateway: Option<String>) -> Option<OwnedSemaphorePermit> {

@@ -17,6 +17,7 @@ use std::process::ExitCode;
 type Outcome = Result<(), Box<dyn std::error::Error>>;
 
 fn main() -> ExitCode {
+    tierlink_launch::run_agent_if_asked();
     let words: Vec<String> = std::env::args().skip(1).collect();
     let outcome = match words.as_slice() {
         [topic, name, args @ ..] => match topic.as_str() {

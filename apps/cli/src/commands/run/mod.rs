@@ -4,19 +4,20 @@ mod dry_run;
 mod mpirun;
 mod parts;
 
+use std::io::{self, IsTerminal};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::json;
-use tierlink_launch::{Job, RankOutput, Settings, Transport, survey};
+use tierlink_launch::{Job, Program, RankOutput, Settings, Transport, survey};
 use tierlink_topology::{MapBy, Mapping, Placement, units};
 
 pub(crate) use self::mpirun::respell;
 use self::parts::Part;
 use crate::failure::{Failure, Result};
 use crate::hosts::{Hosts, parse_seconds};
-use crate::output::Output;
+use crate::output::{ON_TERMINAL, Output};
 
 const EXAMPLES: &str = "Examples:
   tierlink run -n 4 ./simulate --steps 100
@@ -114,9 +115,9 @@ pub(crate) fn run(args: Args, output: Output) -> Result {
     }
     let ranks = placement.size();
     let settings = args.settings(&placement);
-    let mut job = Job::new(placement, parts[0].program()?).settings(settings);
+    let mut job = Job::new(placement, args.program(&parts[0])?).settings(settings);
     for (index, part) in parts.iter().enumerate().skip(1) {
-        job = job.program_for(|rank| part_of[rank] == index, part.program()?);
+        job = job.program_for(|rank| part_of[rank] == index, args.program(part)?);
     }
     let outcome = args.configure(job, output).run()?;
     if output.is_json() {
@@ -164,6 +165,16 @@ impl Args {
             }
         }
         Placement::map_with(topology, mapping).map_err(Failure::input)
+    }
+
+    fn program(&self, part: &Part) -> Result<Program> {
+        let shows_progress = io::stderr().is_terminal() && !self.tag_output && self.output_filename.is_none();
+        let program = part.program()?;
+        Ok(if shows_progress && part.command[0] == "tierlink" {
+            program.env(ON_TERMINAL, "1")
+        } else {
+            program
+        })
     }
 
     fn settings(&self, placement: &Placement) -> Settings {

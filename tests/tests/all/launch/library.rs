@@ -1,0 +1,55 @@
+//! `tierlink_launch` as other tools use it.
+
+use std::fs;
+
+use tierlink_launch::{Error, Event, Job, Login, Program, RankOutput, Settings};
+use tierlink_tests::{DEADLINE, scenario_path, tierlink_path};
+use tierlink_topology::{MapBy, Placement, Topology};
+
+fn job(program: Program) -> Job {
+    let placement = Placement::map(Topology::from_hosts("a,b").unwrap(), None, MapBy::Slot).unwrap();
+    Job::new(placement, program)
+        .login(Login::default().agent(tierlink_path()))
+        .settings(Settings { emulate: true, ..Settings::default() })
+        .output(RankOutput::Capture)
+        .timeout(DEADLINE)
+}
+
+#[test]
+fn inputs_go_to_a_private_folder_and_outputs_come_back_after_a_failure() {
+    let folder = tempfile::tempdir().unwrap();
+    let (input, results) = (folder.path().join("input"), folder.path().join("results"));
+    fs::write(&input, "data").unwrap();
+    let work =
+        "pwd; mkdir -p out/deep; cat in/put >out/deep/copy; echo more >>in/put; ln -s / out/link; exit 4";
+    let outcome = job(Program::new("true"))
+        .program_for(|rank| rank == 1, Program::new("sh").args(["-c", work]))
+        .input(&input, "in/put")
+        .outputs(["out", "absent"], &results)
+        .run()
+        .unwrap();
+
+    assert_eq!(outcome.status(), 4);
+    assert_eq!(outcome.returned_files(), [results.join("b/out/deep/copy")]);
+    assert_eq!([&outcome.returned_files()[0], &input].map(|path| fs::read(path).unwrap()), [b"data"; 2]);
+    assert!(!fs::exists(str::from_utf8(outcome.stdout()).unwrap().trim()).unwrap());
+}
+
+#[test]
+fn a_path_that_leaves_the_private_folder_is_refused() {
+    let refused = job(Program::new("true")).input(scenario_path(), "../elsewhere").run();
+    assert!(matches!(refused, Err(Error::Input(cause)) if cause.contains("../elsewhere")));
+}
+
+#[test]
+fn a_running_job_reports_its_sensors_and_can_be_stopped() {
+    let running = job(Program::new(scenario_path()).args(["launch", "stall"])).start().unwrap();
+    assert_eq!(running.next_event(DEADLINE), Some(Event::Started));
+    assert_eq!(
+        running.next_event(DEADLINE),
+        Some(Event::Sensor { rank: 0, name: "step".into(), value: 1.0 })
+    );
+    running.stop(5, "enough");
+    let outcome = running.wait().unwrap();
+    assert_eq!((outcome.status(), outcome.message()), (5, Some("enough")));
+}

@@ -1,0 +1,101 @@
+//! Logging in, through a stand-in for ssh on this machine.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+
+use tierlink_tests::{Run, scenario, tierlink};
+
+use super::{pretend_hosts, shell};
+
+#[test]
+fn arguments_and_variables_arrive_byte_for_byte() {
+    let folder = tempfile::tempdir().unwrap();
+    let awkward = OsStr::from_bytes(b"it's \"$HOME\" `id` \\ * \n\xff;");
+    let options = pretend_hosts(folder.path(), "a", "") + " -x PASSED -x SET=a=b";
+    let script = r#"printf '<%s>' "$0" "$1" "$PASSED" "$SET" "$KEPT_HOME" >seen"#;
+    let mut job = shell(&options, script);
+    job.args([awkward, "".as_ref()]).env("PASSED", awkward).env("KEPT_HOME", "x").current_dir(&folder);
+    job.finish().succeeds();
+    let expected = [b"<", awkward.as_bytes(), b"><><", awkward.as_bytes(), b"><a=b><>"].concat();
+    assert_eq!(fs::read(folder.path().join("seen")).unwrap(), expected);
+}
+
+#[test]
+fn a_logins_chatter_is_ignored_and_nothing_is_cached_where_files_are_shared() {
+    let folder = tempfile::tempdir().unwrap();
+    let options = pretend_hosts(folder.path(), "a:2,b", "printf 'Welcome\\n$ '; echo motd >&2");
+    let cache = folder.path().join("cache");
+    let job = scenario(&options, "launch count").env("TIERLINK_CACHE", &cache).finish().succeeds();
+    assert_eq!((job.stdout.as_str(), job.stderr.as_str()), ("3 ranks on 2 nodes\n", ""));
+    assert!(!cache.exists());
+}
+
+#[test]
+fn nodes_are_logged_in_to_in_parallel() {
+    let folder = tempfile::tempdir().unwrap();
+    let wait_for_all = "touch $1; until [ -e a -a -e b -a -e c ]; do sleep 0.05; done";
+    shell(&pretend_hosts(folder.path(), "a,b,c", wait_for_all), "true")
+        .current_dir(&folder)
+        .finish()
+        .succeeds();
+}
+
+#[test]
+fn a_failed_login_names_the_node_and_the_remedy_and_no_rank_starts() {
+    let folder = tempfile::tempdir().unwrap();
+    let refuse = "[ $1 = b ] && { echo 'b: Permission denied (publickey).' >&2; exit 255; }";
+    let hosts = pretend_hosts(folder.path(), "a,b,c", refuse);
+    let job =
+        shell(&hosts, "echo started").finish().exits(1).says("node b").says("publickey").says("ssh-copy-id");
+    assert_eq!(job.stdout, "");
+
+    let report = tierlink(&format!("doctor --json {hosts}")).finish().exits(1).json();
+    let nodes = report["nodes"].as_array().unwrap();
+    assert_eq!(
+        nodes.iter().map(|node| node["problem"].is_string()).collect::<Vec<_>>(),
+        [false, true, false]
+    );
+    assert_eq!(report["links"][0]["between"], serde_json::json!(["a", "c"]));
+}
+
+#[test]
+fn a_login_that_hangs_is_ended_by_the_timeout() {
+    let folder = tempfile::tempdir().unwrap();
+    let options = pretend_hosts(folder.path(), "a", "exec sleep 1000") + " --timeout 0.3";
+    shell(&options, "true").finish().exits(1).says("before the ranks had started");
+}
+
+#[test]
+fn a_node_of_another_kind_is_refused_with_the_remedy() {
+    let folder = tempfile::tempdir().unwrap();
+    super::script(folder.path(), "uname", "echo Linux s390x");
+    super::script(folder.path(), "stat", "exit 1");
+    let hosts = pretend_hosts(folder.path(), "a", &format!("PATH={}:$PATH", folder.path().display()));
+    shell(&hosts, "true").finish().exits(1).says("Linux s390x").says("`agent`");
+}
+
+#[test]
+fn a_bare_host_has_a_slot_per_core() {
+    let folder = tempfile::tempdir().unwrap();
+    super::script(folder.path(), "nproc", "echo 3");
+    fs::write(folder.path().join("hosts"), "a\nb slots=1\n").unwrap();
+    let options = pretend_hosts(folder.path(), "x", &format!("PATH={}:$PATH", folder.path().display()));
+    let mut job = shell(&options.replace("-H x", "--hostfile hosts"), "echo $HOST");
+    assert_eq!(job.current_dir(&folder).finish().succeeds().sorted_lines(), ["a", "a", "a", "b"]);
+}
+
+#[test]
+fn traces_come_back_after_a_failure_and_replace_only_older_traces() {
+    let folder = tempfile::tempdir().unwrap();
+    let trace = folder.path().join("trace");
+    fs::create_dir(&trace).unwrap();
+    for name in ["rank-9.trace", "notes"] {
+        fs::write(trace.join(name), "old").unwrap();
+    }
+    let options = pretend_hosts(folder.path(), "a,b:2", "") + " --trace trace";
+    scenario(&options, "launch panic").current_dir(&folder).finish().exits(101);
+    let mut names: Vec<_> = fs::read_dir(&trace).unwrap().map(|file| file.unwrap().file_name()).collect();
+    names.sort();
+    assert_eq!(names, ["notes", "rank-0.trace", "rank-1.trace", "rank-2.trace"]);
+}
