@@ -35,6 +35,8 @@ mod system;
 
 pub use error::{Error, Result};
 pub use factor::{Factorization, Pivoting, Progress};
+#[doc(hidden)] // For the benchmark.
+pub use kernel::Kernels;
 pub use kernel::measure_gflops;
 pub use plan::{Machines, Options, Plan};
 pub use solve::Factors;

@@ -34,7 +34,7 @@ impl Factors {
     /// # Errors
     /// Unless `vectors` is a whole number of vectors.
     pub fn solve(&self, vectors: &mut [f64]) -> Result<()> {
-        let mut kernels = Kernels::new();
+        let mut kernels = Kernels::default();
         let mut visit = Visit::begin(self, vectors)?;
         visit.panels(0..self.grid.steps(), |step, panel, mut v| {
             self.swap(step, v.rb_mut(), Direction::Forward)?;
@@ -114,7 +114,7 @@ impl Factors {
             copy(block_mut(&mut sums, step), v.rb().get(step.rows.local.clone(), ..));
         }
         let (terms, x) = (panel.get(known.clone(), ..).transpose(), v.rb().get(known, ..));
-        Kernels::new().subtract_product(block_mut(&mut sums, step), terms, x);
+        Kernels::default().subtract_product(block_mut(&mut sums, step), terms, x);
         self.grid.down.reduce(step.rows.owner, &mut sums, Sum)?;
         if has_diagonal {
             solve(panel.get(step.rows.local.clone(), ..), block_mut(&mut sums, step));

@@ -36,8 +36,8 @@ pub enum Error {
     #[error("{0}")]
     Invalid(String),
     /// The work needs more memory than there is.
-    #[error("not enough memory: this needs {} in all, {} of it on {node}, which has {} available",
-        Bytes(*total), Bytes(*needed), Bytes(*available))]
+    #[error("not enough memory: this needs {}{} on {node}, which has {} available", Bytes(*total),
+        if needed < total { format!(" in all, {} of it", Bytes(*needed)) } else { String::new() }, Bytes(*available))]
     Memory {
         /// The node that falls short.
         node: String,

@@ -52,7 +52,7 @@ pub(super) struct Pipeline<'a> {
 
 impl<'a> Pipeline<'a> {
     pub fn new(state: &'a mut Factorization) -> Self {
-        Self { state, kernels: Kernels::new(), sends: VecDeque::new(), spare: Vec::new() }
+        Self { state, kernels: Kernels::default(), sends: VecDeque::new(), spare: Vec::new() }
     }
 
     /// Carries out `steps`, of which there is at least one, and leaves nothing in flight.

@@ -17,15 +17,17 @@ pub(crate) use self::packed::{TILE_COLS, WORKSPACE_BYTES};
 const SMALL_TRIANGLE: usize = 32;
 
 /// Products and triangular solves, with the workspace that they reuse.
-pub(crate) struct Kernels {
+pub struct Kernels {
     packed: Option<PackedProduct>,
 }
 
-impl Kernels {
-    pub fn new() -> Self {
+impl Default for Kernels {
+    fn default() -> Self {
         Self { packed: PackedProduct::supported().next() }
     }
+}
 
+impl Kernels {
     /// `c -= a * b`.
     pub fn subtract_product(&mut self, c: MatMut<f64>, a: MatRef<f64>, b: MatRef<f64>) {
         let by_column = c.row_stride() == 1 && a.row_stride() == 1 && b.row_stride() == 1;
@@ -95,7 +97,7 @@ pub(crate) fn copy(mut into: MatMut<f64>, from: MatRef<f64>) {
 pub fn measure_gflops(duration: Duration) -> f64 {
     const SIDE: usize = 192;
     let (a, mut c) = (Mat::full(SIDE, SIDE, 0.5), Mat::zeros(SIDE, SIDE));
-    let (mut kernels, mut best, began) = (Kernels::new(), Duration::MAX, Instant::now());
+    let (mut kernels, mut best, began) = (Kernels::default(), Duration::MAX, Instant::now());
     for round in 1.. {
         let started = Instant::now();
         kernels.subtract_product(c.as_mut(), a.as_ref(), a.as_ref());

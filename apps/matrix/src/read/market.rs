@@ -34,7 +34,10 @@ fn parse_banner(line: &[u8]) -> std::result::Result<(Encoding, Field, Symmetry),
         "coordinate" => Encoding::Coordinate,
         "array" => Encoding::Array,
         _ => {
-            return Err(format!("unknown format {}; expected coordinate or array", quoted(format.as_bytes())));
+            return Err(format!(
+                "unknown format {}; expected coordinate or array",
+                quoted(format.as_bytes())
+            ));
         }
     };
     let field = match field {

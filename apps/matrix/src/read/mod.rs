@@ -125,7 +125,8 @@ impl MatrixFile {
         let share =
             if self.format().is_dense() { 0 } else { self.stored() * mirrored / self.comm.size() as u64 };
         // Each entry is held twice: as it arrives, with both indices, and in CSR.
-        check_memory(&self.comm, share * (12 + 2 * size_of::<T>() as u64))?;
+        let rows = layout.local_shape(self.comm.rank()).rows as u64;
+        check_memory(&self.comm, share * (12 + 2 * size_of::<T>() as u64) + rows * 8)?;
 
         let mut exchange = Exchange::new(&self.comm, &layout)?;
         let mut own = Vec::with_capacity((share + share / 8) as usize);

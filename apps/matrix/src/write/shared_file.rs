@@ -97,12 +97,15 @@ pub fn check_writable(comm: &Comm, path: &Path) -> Result<()> {
 }
 
 fn is_stream(path: &Path) -> bool {
-    fs::metadata(path).is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir())
+    // These may stand for a file that the shell has opened, such as a log, which must not be replaced.
+    let is_descriptor =
+        ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"].iter().any(|root| path.starts_with(root));
+    is_descriptor || fs::metadata(path).is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir())
 }
 
 fn create_draft(path: &Path) -> io::Result<(File, Option<(TempPath, PathBuf)>)> {
     if is_stream(path) {
-        return Ok((OpenOptions::new().write(true).open(path)?, None));
+        return Ok((OpenOptions::new().append(true).open(path)?, None));
     }
     // A symbolic link stays, and the file that it points to is replaced.
     let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;

@@ -13,10 +13,7 @@ use tierlink::testing::World;
 use tierlink_matrix::{Dense, Layout, MatrixFile, Result, Shape};
 
 /// Each rank's result.
-fn on_ranks<R: Send>(
-    ranks: usize,
-    work: impl Fn(&Comm) -> Result<R> + Sync,
-) -> Vec<R> {
+fn on_ranks<R: Send>(ranks: usize, work: impl Fn(&Comm) -> Result<R> + Sync) -> Vec<R> {
     World::flat(ranks).run(move |world| work(world).map_err(tierlink::Error::other))
 }
 

@@ -3,6 +3,7 @@
 use std::fs::{self, Permissions};
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::thread;
 
@@ -78,4 +79,13 @@ fn replacing_a_file_keeps_links_to_it_and_its_permissions() {
     on_ranks(2, move |world| write_columns(world, Shape::new(2, 1), &[1.0, 2.0], &link, Format::Array));
     assert_eq!(fs::read_to_string(&target).unwrap(), VECTOR);
     assert_eq!(fs::metadata(target).unwrap().permissions().mode() & 0o777, 0o600);
+}
+
+#[test]
+fn an_open_descriptor_is_appended_to_and_not_replaced() {
+    let folder = Folder::new();
+    let log = fs::File::options().append(true).open(folder.file("log", "earlier\n")).unwrap();
+    let path = format!("/dev/fd/{}", log.as_raw_fd());
+    on_ranks(2, |world| write_columns(world, Shape::new(2, 1), &[1.0, 2.0], path.as_ref(), Format::Array));
+    assert_eq!(fs::read_to_string(folder.path("log")).unwrap(), format!("earlier\n{VECTOR}"));
 }
