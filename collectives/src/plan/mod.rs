@@ -106,16 +106,19 @@ pub struct Plan {
 
 impl Plan {
     /// The steps. Those that are ready together should start in this order.
+    #[inline]
     pub fn steps(&self) -> &[Step] {
         &self.steps
     }
 
     /// How many parts a segment has, the same on all ranks.
+    #[inline]
     pub fn parts(&self) -> u32 {
         self.parts
     }
 
     /// How many blocks of scratch memory a segment needs.
+    #[inline]
     pub fn scratch_blocks(&self) -> u32 {
         self.scratch_blocks
     }

@@ -13,15 +13,13 @@ pub(crate) fn encode<V: Serialize + ?Sized>(value: &V) -> Result<Vec<u8>, CodecE
     bincode::serde::encode_to_vec(value, standard()).map_err(|error| CodecError(error.to_string()))
 }
 
-/// Decodes all of `bytes`. A length inside them can claim only memory in proportion to their own size.
+/// Decodes all of `bytes`. Lengths inside them can claim 64 MiB in all, or 64 GiB in 4 MiB of bytes or more.
 pub(crate) fn decode<V: DeserializeOwned>(bytes: &[u8]) -> Result<V, CodecError> {
-    // The limit is a compile-time constant, so pick the smallest that any honest value fits: one
-    // encoded byte decodes to at most a 16-byte integer.
-    match bytes.len().saturating_mul(16) {
-        ..0x10_0000 => decode_with(bytes, standard().with_limit::<0x10_0000>()),
-        0x10_0000..0x400_0000 => decode_with(bytes, standard().with_limit::<0x400_0000>()),
-        0x400_0000..0x1_0000_0000 => decode_with(bytes, standard().with_limit::<0x1_0000_0000>()),
-        _ => decode_with(bytes, standard().with_limit::<0x100_0000_0000>()),
+    // The limit is a compile-time constant, and each one is another copy of the decoder. An honest value fits
+    // either way: one encoded byte decodes to at most a 16-byte integer.
+    match bytes.len() {
+        ..0x40_0000 => decode_with(bytes, standard().with_limit::<0x400_0000>()),
+        _ => decode_with(bytes, standard().with_limit::<0x10_0000_0000>()),
     }
 }
 

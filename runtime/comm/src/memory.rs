@@ -27,11 +27,18 @@ pub(crate) struct Span<'a> {
 }
 
 /// Bytes to read and write.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct SpanMut<'a>(Span<'a>);
 
 // SAFETY: the bytes are plain data, and the engine's lock orders all access to them.
 unsafe impl Send for Span<'_> {}
+
+impl Default for Span<'_> {
+    #[inline]
+    fn default() -> Self {
+        Self::of::<u8>(&[])
+    }
+}
 
 impl<'a> Span<'a> {
     #[inline]
@@ -70,10 +77,6 @@ impl<'a> SpanMut<'a> {
             start: items.as_mut_ptr().cast_const().cast(),
             borrow: PhantomData,
         })
-    }
-
-    pub fn empty() -> Self {
-        Self::of::<u8>(&mut [])
     }
 
     #[inline]
@@ -156,7 +159,7 @@ impl<'a> Payload<'a> {
 
     #[inline]
     pub fn empty() -> Self {
-        Self::borrowed(Span::of::<u8>(&[]))
+        Self::borrowed(Span::default())
     }
 
     #[inline]

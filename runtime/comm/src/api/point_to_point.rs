@@ -146,7 +146,7 @@ impl Comm {
     #[track_caller]
     pub fn send_async<T: Element>(&self, to: usize, tag: u32, data: Vec<T>) -> Request<'static, ()> {
         let send = self.sending(to, tag, ElementType::of::<T>(), Payload::of_vector(data));
-        self.launch(CallSite::here("send_async"), send.map(Task::Send), None, |_, _| Ok(()))
+        self.launch(CallSite::here("send_async"), send.map(Task::Send), |_, _| Ok(()))
     }
 
     /// Starts [`send_object`](Self::send_object).
@@ -158,7 +158,7 @@ impl Comm {
         value: &V,
     ) -> Request<'static, ()> {
         let send = self.sending_object(to, tag, value);
-        self.launch(CallSite::here("send_object_async"), send.map(Task::Send), None, |_, _| Ok(()))
+        self.launch(CallSite::here("send_object_async"), send.map(Task::Send), |_, _| Ok(()))
     }
 
     /// Starts [`recv`](Self::recv).
@@ -170,7 +170,7 @@ impl Comm {
         tag: impl Into<Tag>,
     ) -> Request<'static, (Vec<T>, Status)> {
         let task = self.receiving::<T>(from.into(), tag.into(), Sink::Fresh(allocate::<T>));
-        self.launch(CallSite::here("recv_async"), task.map(Task::Receive), None, Self::received_vector)
+        self.launch(CallSite::here("recv_async"), task.map(Task::Receive), Self::received_vector)
     }
 
     /// Starts [`recv_object`](Self::recv_object).
@@ -182,7 +182,7 @@ impl Comm {
         tag: impl Into<Tag>,
     ) -> Request<'static, (V, Status)> {
         let task = self.receiving_object(from.into(), tag.into());
-        self.launch(CallSite::here("recv_object_async"), task, None, Self::received_object)
+        self.launch(CallSite::here("recv_object_async"), task, Self::received_object)
     }
 }
 
@@ -233,6 +233,7 @@ impl<'scope> Scope<'scope, '_> {
         Ok(receive)
     }
 
+    #[inline(always)]
     fn start_send(&self, call: CallSite, send: Result<task::Send<'scope>>) -> Result<Request<'scope, ()>> {
         self.start(call, send.map(Task::Send), |_, _| Ok(()))
     }
@@ -287,13 +288,14 @@ impl Comm {
         self.sending(to, tag, ElementType::OBJECT, encode(value)?)
     }
 
+    #[inline(always)]
     fn send_now(&self, call: CallSite, send: Result<task::Send<'_>>) -> Result<()> {
         let sent = send.and_then(|send| {
             let mut turn = self.driver().enter(call);
             if turn.send_at_once(self.inner.context, &send) {
                 return Ok(());
             }
-            self.run_task(turn, call, Task::Send(send)).map(drop)
+            self.run_task(&mut turn, call, &mut Task::Send(send)).map(drop)
         });
         sent.map_err(|error| error.at(call))
     }
@@ -313,6 +315,7 @@ impl Comm {
         Ok(Task::Receive(Receive { element: ElementType::OBJECT, ..receive }))
     }
 
+    #[inline(always)]
     fn receive_now(&self, call: CallSite, receive: Result<Receive<'_>>) -> Result<Probed> {
         self.perform(call, receive.map(Task::Receive), |comm, outcome| Ok(comm.probed(&outcome)))
     }

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use std::borrow::Cow;
 use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};
@@ -12,7 +13,6 @@ use crate::driver::Turn;
 use crate::engine::task::{Outcome, Task};
 use crate::engine::{Awaited, Core, RequestId};
 use crate::error::{CallSite, Error, Result};
-use crate::memory::Owned;
 
 /// Turns what the engine leaves into what the program gets.
 type Finish<'a, O> = Box<dyn FnOnce(&Comm, Outcome) -> Result<O> + Send + 'a>;
@@ -23,33 +23,34 @@ impl Comm {
     pub(super) fn perform<O>(
         &self,
         call: CallSite,
-        task: Result<Task<'_>>,
+        mut task: Result<Task<'_>>,
         finish: impl FnOnce(&Self, Outcome) -> Result<O>,
     ) -> Result<O> {
-        let outcome = task.and_then(|task| self.run_task(self.driver().enter(call), call, task));
+        let outcome = match &mut task {
+            Ok(task) => self.run_task(&mut self.driver().enter(call), call, task),
+            Err(error) => Err(error.clone()),
+        };
         outcome.and_then(|outcome| finish(self, outcome)).map_err(|error| error.at(call))
     }
 
-    #[inline(always)]
-    pub(super) fn run_task(&self, mut turn: Turn<'_>, call: CallSite, task: Task<'_>) -> Result<Outcome> {
+    pub(super) fn run_task(&self, turn: &mut Turn<'_>, call: CallSite, task: &mut Task<'_>) -> Result<Outcome> {
         // SAFETY: the request is finished or cancelled before this frame ends, even by a panic.
-        let id = turn.start(call, self.inner.context, unsafe { task.lend() }, None)?;
-        let guard = CancelOnPanic { turn: &mut turn, id };
+        let id = turn.start(call, self.inner.context, unsafe { task.lend() })?;
+        let guard = CancelOnPanic { turn, id };
         let outcome = collect(guard.turn, id);
         std::mem::forget(guard);
         outcome
     }
 
-    /// Starts a task that owns its buffers, itself or through `kept`.
+    /// Starts a task that borrows nothing.
     pub(super) fn launch<O>(
         &self,
         call: CallSite,
         task: Result<Task<'static>>,
-        kept: Option<Owned>,
         finish: impl FnOnce(&Self, Outcome) -> Result<O> + Send + 'static,
     ) -> Request<'static, O> {
-        let id = task.and_then(|task| self.driver().enter(call).start(call, self.inner.context, task, kept));
-        Request::new(self, call, id, Holder::Itself, Box::new(finish))
+        let id = task.and_then(|mut task| self.driver().enter(call).start(call, self.inner.context, &mut task));
+        Request::new(Cow::Owned(self.clone()), call, id.map(Some), Box::new(finish))
     }
 }
 
@@ -95,13 +96,6 @@ pub(super) fn wait_for_all(turn: &mut Turn<'_>, ids: &[RequestId]) -> Result<()>
     failure.map_or(Ok(()), Err)
 }
 
-/// Who answers for a request that is dropped unfinished.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Holder {
-    Scope,
-    Itself,
-}
-
 /// A call that has started and will give an `O`. It makes progress whether or not anyone waits for it.
 ///
 /// Get its result with [`wait`](Self::wait), or with `.await` on any executor.
@@ -111,30 +105,25 @@ pub(super) enum Holder {
 /// method owns its buffers, and may be dropped or leaked: a send or a collective then goes on, and a receive is
 /// cancelled, which loses a message that it has already matched. So in `select!`, use `&mut request`.
 pub struct Request<'a, O> {
-    comm: Comm,
+    /// Borrowed where a scope answers for the request.
+    comm: Cow<'a, Comm>,
     call: CallSite,
-    id: Result<RequestId>,
-    holder: Holder,
+    /// `None` for a send that was done as soon as it started.
+    id: Result<Option<RequestId>>,
     /// `None` once the result has been given.
     finish: Option<Finish<'a, O>>,
 }
 
 impl<'a, O> Request<'a, O> {
     #[inline]
-    pub(super) fn new(
-        comm: &Comm,
-        call: CallSite,
-        id: Result<RequestId>,
-        holder: Holder,
-        finish: Finish<'a, O>,
-    ) -> Self {
-        Self { comm: comm.clone(), call, id, holder, finish: Some(finish) }
+    pub(super) fn new(comm: Cow<'a, Comm>, call: CallSite, id: Result<Option<RequestId>>, finish: Finish<'a, O>) -> Self {
+        Self { comm, call, id, finish: Some(finish) }
     }
 
     /// Whether [`wait`](Self::wait) would return at once.
     #[track_caller]
     pub fn test(&self) -> bool {
-        let Ok(id) = self.id else { return true };
+        let Ok(Some(id)) = self.id else { return true };
         let mut turn = self.comm.driver().enter(CallSite::here("test"));
         is_finished(&turn.core, id) || turn.progress() && is_finished(&turn.core, id)
     }
@@ -142,7 +131,7 @@ impl<'a, O> Request<'a, O> {
     /// Waits for at most `timeout`, and returns whether [`wait`](Self::wait) would then return at once.
     #[track_caller]
     pub fn wait_timeout(&self, timeout: Duration) -> bool {
-        let Ok(id) = self.id else { return true };
+        let Ok(Some(id)) = self.id else { return true };
         let mut turn = self.comm.driver().enter(CallSite::here("wait"));
         turn.wait(
             Instant::now().checked_add(timeout),
@@ -161,21 +150,20 @@ impl<'a, O> Request<'a, O> {
     }
 
     pub(super) fn wait_at(mut self, call: CallSite) -> Result<O> {
-        let outcome = self.id.clone().and_then(|id| collect(&mut self.comm.driver().enter(call), id));
-        self.conclude(outcome)
-    }
-
-    fn conclude(&mut self, outcome: Result<Outcome>) -> Result<O> {
-        let finish = self.finish.take().ok_or_else(spent);
-        finish.and_then(|finish| finish(&self.comm, outcome?)).map_err(|error| error.at(self.call))
+        self.conclude(|comm, id| collect(&mut comm.driver().enter(call), id))
     }
 
     /// The result of a request that is known to have finished.
     fn take(mut self) -> Result<O> {
-        let collect =
-            |id| self.comm.driver().lock().core.requests.collect(id).unwrap_or_else(|| Err(spent()));
-        let outcome = self.id.clone().and_then(collect);
-        self.conclude(outcome)
+        self.conclude(|comm, id| collect(&mut comm.driver().lock(), id))
+    }
+
+    fn conclude(&mut self, outcome_of: impl FnOnce(&Comm, RequestId) -> Result<Outcome>) -> Result<O> {
+        let result = self.finish.take().ok_or_else(spent).and_then(|finish| {
+            let outcome = self.id.clone()?.map(|id| outcome_of(&self.comm, id)).transpose()?;
+            finish(&self.comm, outcome.unwrap_or_default())
+        });
+        result.map_err(|error| error.at(self.call))
     }
 }
 
@@ -183,26 +171,24 @@ impl<O> Future for Request<'_, O> {
     type Output = Result<O>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<O>> {
-        let outcome = match &self.id {
-            Err(error) => Err(error.clone()),
-            &Ok(id) => {
-                let mut turn = self.comm.driver().enter(self.call.named("wait"));
-                turn.wait_briefly(|core| is_finished(core, id));
-                if turn.core.requests.wake_when_finished(id, context.waker()) {
-                    return Poll::Pending;
-                }
-                turn.core.requests.collect(id).unwrap_or_else(|| Err(spent()))
+        let mut outcome = None;
+        if let Ok(Some(id)) = self.id {
+            let mut turn = self.comm.driver().enter(self.call.named("wait"));
+            turn.wait_briefly(|core| is_finished(core, id));
+            if turn.core.requests.wake_when_finished(id, context.waker()) {
+                return Poll::Pending;
             }
-        };
-        Poll::Ready(self.conclude(outcome))
+            outcome = turn.core.requests.collect(id);
+        }
+        Poll::Ready(self.conclude(|_, _| outcome.unwrap_or_else(|| Err(spent()))))
     }
 }
 
 impl<O> Drop for Request<'_, O> {
     #[inline]
     fn drop(&mut self) {
-        if let (Holder::Itself, Some(_), &Ok(id)) = (self.holder, &self.finish, &self.id) {
-            self.comm.driver().lock().core.detach(id);
+        if let (Cow::Owned(comm), Some(_), &Ok(Some(id))) = (&self.comm, &self.finish, &self.id) {
+            comm.driver().lock().core.detach(id);
         }
     }
 }
@@ -213,30 +199,29 @@ impl<O> fmt::Debug for Request<'_, O> {
     }
 }
 
-/// The engine's names for requests of one rank; or the first that never started, or is another rank's.
-fn ids_of<O>(requests: &[Request<'_, O>]) -> Result<Vec<RequestId>, usize> {
-    let is_ours = |request: &Request<'_, O>| std::ptr::eq(request.comm.driver(), requests[0].comm.driver());
-    let id_of = |(index, request): (usize, &Request<'_, O>)| {
-        request.id.as_ref().ok().filter(|_| is_ours(request)).copied().ok_or(index)
-    };
-    requests.iter().enumerate().map(id_of).collect()
+impl<O> Request<'_, O> {
+    /// The engine's name for this request, if it has one and that engine is also `first`'s.
+    fn id_beside(&self, first: &Self) -> Option<RequestId> {
+        self.id.as_ref().ok().copied().flatten().filter(|_| std::ptr::eq(self.comm.driver(), first.comm.driver()))
+    }
 }
 
 /// Waits until one of the requests is done, removes it, and returns its former index and its result. The
 /// others keep their order. `None` if there are none.
 #[track_caller]
 pub fn wait_any<O>(requests: &mut Vec<Request<'_, O>>) -> Option<(usize, Result<O>)> {
-    let ids = match ids_of(requests) {
-        Ok(ids) => ids,
-        Err(index) => return Some((index, requests.remove(index).wait())),
-    };
+    let first = requests.first()?;
+    let ids: Vec<RequestId> = requests.iter().map_while(|request| request.id_beside(first)).collect();
+    if ids.len() < requests.len() {
+        return Some((ids.len(), requests.remove(ids.len()).wait()));
+    }
     let mut finished = None;
     let any_is_finished = |core: &mut Core| {
         finished = ids.iter().position(|&id| is_finished(core, id));
         finished.is_some()
     };
     let call = CallSite::here("wait_any");
-    requests.first()?.comm.driver().enter(call).wait(
+    first.comm.driver().enter(call).wait(
         None,
         || Awaited::Requests(ids.clone()),
         any_is_finished,
@@ -251,14 +236,12 @@ pub fn wait_any<O>(requests: &mut Vec<Request<'_, O>>) -> Option<(usize, Result<
 #[track_caller]
 pub fn wait_all<'a, O>(requests: impl IntoIterator<Item = Request<'a, O>>) -> Result<Vec<O>> {
     let requests: Vec<_> = requests.into_iter().collect();
-    match (ids_of(&requests), requests.first()) {
-        (Ok(ids), Some(first)) => {
-            wait_for_all(&mut first.comm.driver().enter(CallSite::here("wait_all")), &ids)?;
-            requests.into_iter().map(Request::take).collect()
-        }
-        _ => match requests.iter().find_map(|request| request.id.as_ref().err()) {
-            Some(error) => Err(error.clone()),
-            None => requests.into_iter().map(Request::wait).collect(),
-        },
+    if let Some(error) = requests.iter().find_map(|request| request.id.as_ref().err()) {
+        return Err(error.clone());
     }
+    if let Some(first) = requests.first() {
+        let ids: Vec<RequestId> = requests.iter().filter_map(|request| request.id_beside(first)).collect();
+        wait_for_all(&mut first.comm.driver().enter(CallSite::here("wait_all")), &ids)?;
+    }
+    requests.into_iter().map(Request::take).collect()
 }

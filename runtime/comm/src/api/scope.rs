@@ -2,12 +2,13 @@
 
 #![allow(unsafe_code)]
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::fmt;
 use std::marker::PhantomData;
 
 use super::Comm;
-use super::request::{Holder, Request, wait_for_all};
+use super::request::{Request, wait_for_all};
 use crate::element::Element;
 use crate::engine::RequestId;
 use crate::engine::task::{Outcome, Task};
@@ -89,7 +90,7 @@ impl Comm {
     ) -> Result<R> {
         let started = Started { comm: self, ids: RefCell::default() };
         let result =
-            body(&Scope { comm: self.clone(), ids: &started.ids, scope: PhantomData, env: PhantomData })?;
+            body(&Scope { comm: self, ids: &started.ids, scope: PhantomData, env: PhantomData })?;
         let mut turn = self.driver().enter(call.named("scope"));
         let mut ids = started.ids.borrow_mut();
         wait_for_all(&mut turn, &ids)?;
@@ -118,7 +119,7 @@ impl Drop for Started<'_> {
 /// Each method starts what the [`Comm`] method of its name does, and returns a [`Request`]. Waiting for that
 /// hands a mutable buffer back early. A wrong argument is an error at once, and any other comes with the result.
 pub struct Scope<'scope, 'env: 'scope> {
-    pub(super) comm: Comm,
+    pub(super) comm: &'scope Comm,
     ids: &'scope RefCell<Vec<RequestId>>,
     /// Invariant, so that a borrow cannot be shortened to end before the scope does.
     scope: PhantomData<&'scope mut &'scope ()>,
@@ -130,22 +131,22 @@ impl<'scope, 'env> Scope<'scope, 'env> {
     ///
     /// # Errors
     /// If the communicator is another rank's, which can happen where ranks are threads.
-    pub fn on(&self, comm: &Comm) -> Result<Self> {
+    pub fn on(&self, comm: &'scope Comm) -> Result<Self> {
         match std::ptr::eq(comm.driver(), self.comm.driver()) {
-            true => Ok(Self { comm: comm.clone(), ..*self }),
+            true => Ok(Self { comm, ..*self }),
             false => Err(Error::invalid("the communicator belongs to another rank than the scope")),
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn start<O>(
         &self,
         call: CallSite,
-        task: Result<Task<'scope>>,
+        mut task: Result<Task<'scope>>,
         finish: impl FnOnce(&Comm, Outcome) -> Result<O> + Send + 'scope,
     ) -> Result<Request<'scope, O>> {
-        let id = task.and_then(|task| self.lend(call, task)).map_err(|error| error.at(call))?;
-        Ok(Request::new(&self.comm, call, Ok(id), Holder::Scope, Box::new(finish)))
+        let id = task.as_mut().map_err(|error| error.clone()).and_then(|task| self.lend(call, task));
+        Ok(Request::new(Cow::Borrowed(self.comm), call, Ok(id.map_err(|error| error.at(call))?), Box::new(finish)))
     }
 
     /// As `start`, for a task that writes to `buffer`, which its request hands back.
@@ -164,11 +165,14 @@ impl<'scope, 'env> Scope<'scope, 'env> {
         })
     }
 
-    #[inline]
-    fn lend(&self, call: CallSite, task: Task<'scope>) -> Result<RequestId> {
-        let mut turn = self.comm.driver().enter(call);
+    /// Starts a task, and returns its request unless it is done already.
+    fn lend(&self, call: CallSite, task: &mut Task<'scope>) -> Result<Option<RequestId>> {
+        let (mut turn, context) = (self.comm.driver().enter(call), self.comm.inner.context);
+        if matches!(task, Task::Send(send) if turn.send_at_once(context, send)) {
+            return Ok(None);
+        }
         // SAFETY: the buffers are borrowed for 'scope, and before that ends the request is finished or cancelled.
-        let id = turn.start(call, self.comm.inner.context, unsafe { task.lend() }, None)?;
+        let id = turn.start(call, context, unsafe { task.lend() })?;
         let mut ids = self.ids.borrow_mut();
         if ids.len() == ids.capacity() && ids.len() >= PRUNED_FROM {
             ids.retain(|&id| turn.core.requests.exists(id));
@@ -176,7 +180,7 @@ impl<'scope, 'env> Scope<'scope, 'env> {
             ids.reserve(kept);
         }
         ids.push(id);
-        Ok(id)
+        Ok(Some(id))
     }
 }
 

@@ -59,8 +59,10 @@ pub(super) struct Context {
     /// How many lost members a receive from any source has been told of.
     pub losses_reported: usize,
     recent: [Option<Started>; REMEMBERED],
-    last_schedule: Option<(Case, Arc<Schedule>)>,
-    schedules: FxHashMap<Case, Arc<Schedule>>,
+    schedules: Vec<Arc<Schedule>>,
+    /// Which of the schedules serves each case seen so far, and the last one.
+    cases: FxHashMap<Case, usize>,
+    last_case: Option<(Case, usize)>,
     plans: FxHashMap<(Operation, Algorithm, usize, bool), Arc<Plan>>,
 }
 
@@ -72,8 +74,9 @@ impl Context {
             next_agreement: 0,
             losses_reported: 0,
             recent: [None; REMEMBERED],
-            last_schedule: None,
-            schedules: FxHashMap::default(),
+            schedules: Vec::new(),
+            cases: FxHashMap::default(),
+            last_case: None,
             plans: FxHashMap::default(),
         }
     }
@@ -94,7 +97,7 @@ impl Context {
     }
 
     #[inline(always)]
-    pub fn schedule(&mut self, collective: &Collective<'_>, placement: &Placement) -> Result<Arc<Schedule>> {
+    pub fn schedule(&mut self, collective: &Collective<'_>, placement: &Placement) -> Result<&Arc<Schedule>> {
         let (size_class, in_place) = match collective.blocks {
             Blocks::Even { block_bytes, in_place, .. } => (Some(size_class(block_bytes)), in_place),
             Blocks::Varied { .. } => (None, false),
@@ -102,23 +105,22 @@ impl Context {
         let commutative = collective.operator.as_ref().is_none_or(|operator| operator.commutative);
         let Collective { operation, root, algorithm, .. } = *collective;
         let case = Case { operation, root, size_class, commutative, in_place, algorithm };
-        match &self.last_schedule {
-            Some((last, schedule)) if *last == case => Ok(schedule.clone()),
-            _ => self.look_up(case, placement),
-        }
+        let index = match self.last_case {
+            Some((last, index)) if last == case => index,
+            _ => self.look_up(case, placement)?,
+        };
+        Ok(&self.schedules[index])
     }
 
-    fn look_up(&mut self, case: Case, placement: &Placement) -> Result<Arc<Schedule>> {
-        let schedule = match self.schedules.get(&case) {
-            Some(schedule) => schedule.clone(),
-            None => {
-                let schedule = Arc::new(self.make_schedule(case, placement)?);
-                self.schedules.insert(case, schedule.clone());
-                schedule
-            }
-        };
-        self.last_schedule = Some((case, schedule.clone()));
-        Ok(schedule)
+    fn look_up(&mut self, case: Case, placement: &Placement) -> Result<usize> {
+        let index = self.cases.get(&case).copied().unwrap_or(self.schedules.len());
+        if index == self.schedules.len() {
+            let schedule = self.make_schedule(case, placement)?;
+            self.schedules.push(Arc::new(schedule));
+            self.cases.insert(case, index);
+        }
+        self.last_case = Some((case, index));
+        Ok(index)
     }
 
     #[cold]

@@ -1,5 +1,7 @@
 //! Runs plans: turns each step whose turn has come into a message, a copy or a reduction.
 
+use std::sync::Arc;
+
 use tierlink_collectives::Action;
 
 use super::Core;
@@ -9,48 +11,36 @@ use super::receive::Target;
 use super::requests::{Owner, Purpose, RequestId};
 use super::run::Run;
 use super::signature::signature_of;
-use super::store::Store;
 use super::task::{Collective, Outcome, Sink};
 use crate::error::{CallSite, Error, ErrorKind, Result};
 use crate::memory::{Owned, allocate};
 
-/// How many idle workspaces are kept.
-const KEPT_WORKSPACES: usize = 4;
+/// How many idle runs keep their scratch memory.
+const RUNS_WITH_SCRATCH: usize = 4;
 
 impl Core {
-    #[inline]
-    pub(super) fn start_collective(
-        &mut self,
-        call: CallSite,
-        id: u64,
-        collective: Collective<'static>,
-        kept: Option<Owned>,
-    ) -> Result<RequestId> {
-        let context =
-            self.contexts.get_mut(&id).ok_or_else(|| Error::invalid("the communicator is closed"))?;
-        let schedule = context.schedule(&collective, &self.placement)?;
-        let started = Started {
-            sequence: context.next_sequence,
-            signature: signature_of(&collective, schedule.algorithm),
-            element: collective.element,
-            operator: collective.operator.as_ref().map(|operator| operator.name),
-            call,
-        };
-        context.note_started(started);
-        if !self.early.is_empty() {
-            self.check_against_early(id, &started)?;
+    #[inline(always)]
+    pub(super) fn start_collective(&mut self, call: CallSite, id: u64, collective: &mut Collective<'static>) -> Result<RequestId> {
+        let context = self.contexts.get_mut(&id).ok_or_else(|| Error::invalid("the communicator is closed"))?;
+        let (sequence, schedule) = (context.next_sequence, context.schedule(collective, &self.placement)?);
+        let operator = collective.operator.as_ref().map(|operator| operator.name);
+        let signature = signature_of(collective, schedule.algorithm);
+        let started = Started { sequence, signature, element: collective.element, operator, call };
+
+        let index = self.runs.acquire(|| Run::new(started, schedule.clone()));
+        let run = &mut self.runs[index];
+        run.started = started;
+        if !Arc::ptr_eq(&run.schedule, schedule) {
+            run.schedule = schedule.clone();
         }
-        let workspace = self.workspaces.pop().unwrap_or_default();
-        let run = self.runs.insert(Run::new(
-            id,
-            started,
-            schedule,
-            (collective.blocks, collective.operator),
-            workspace,
-        )?);
-        let request = self.requests.open(call, id, Purpose::Collective { run }, kept);
-        self.runs[run].begin(request.index(), &mut self.ready);
-        self.end_if_done(run, request.index());
+        context.note_started(started);
+        if let Err(error) = run.prepare(id, collective).and_then(|()| self.check_against_early(id, index)) {
+            self.end_run(index);
+            return Err(error);
+        }
+        let request = self.requests.open(call, id, Purpose::Collective { run: index });
+        self.runs[index].begin(request.index(), &mut self.ready);
+        self.end_if_done(index, request.index());
         Ok(request)
     }
 
@@ -74,50 +64,42 @@ impl Core {
         let Purpose::Collective { run: index } = self.requests.at(owner.request()).purpose else { return };
         let run = &mut self.runs[index];
         let (segment, members) = (run.segment(owner), run.schedule.group.members());
-        let (from, message, sink) =
-            match (&run.schedule.plan.steps()[owner.step as usize].action, &mut run.store) {
-                (Action::Send { to, message, slots }, store) => {
-                    let payload = match store {
-                        Store::Even(store) => store.pack(&segment, slots),
-                        Store::Varied(store) => store.pack(slots),
-                    };
-                    let (to, envelope) = (members[*to as usize], run.envelope(&segment, *message));
-                    if !self.synchronous_sends && self.send_at_once(to, envelope, payload.bytes()) {
-                        return self.step_done(index, owner);
-                    }
-                    return self.send(to, envelope, payload, self.synchronous_sends, owner);
-                }
-                (Action::Receive { from, message, slots }, store) => {
-                    let landing =
-                        if let Store::Even(store) = store { store.landing(&segment, slots) } else { None };
-                    (*from, *message, landing.map_or(Sink::Fresh(allocate::<u8>), Sink::Buffer))
-                }
-                (&Action::ReceiveReduce { from, message, local, into, local_first }, Store::Even(store)) => {
-                    let (local, into) = (store.read(&segment, local), store.write(&segment, into));
-                    (from, message, Sink::Reduce { local, into, local_first })
-                }
-                (&Action::Copy { from, into }, store) => {
-                    match store {
-                        Store::Even(store) => store.write(&segment, into).write(store.read(&segment, from)),
-                        Store::Varied(store) => *store.block(into) = store.block(from).clone(),
-                    }
+        let (action, even) = (&run.schedule.plan.steps()[owner.step as usize].action, &run.even);
+        let (from, message, sink) = match *action {
+            Action::Send { to, message, ref slots } => {
+                let payload = match &mut run.varied {
+                    None => even.pack(&segment, slots),
+                    Some(varied) => varied.pack(slots),
+                };
+                let (to, envelope) = (members[to as usize], run.envelope(&segment, message));
+                if !self.synchronous_sends && self.send_at_once(to, envelope, payload.bytes()) {
                     return self.step_done(index, owner);
                 }
-                (&Action::Reduce { left, right, into }, Store::Even(store)) => {
-                    let (left, right) = (store.read(&segment, left), store.read(&segment, right));
-                    let into = store.write(&segment, into);
-                    return match run.reduce(left, right, into) {
-                        Ok(()) => self.step_done(index, owner),
-                        Err(error) => self.fail(&[owner.request()], &error),
-                    };
+                return self.send(to, envelope, payload, self.synchronous_sends, owner);
+            }
+            Action::Receive { from, message, ref slots } => {
+                let landing = if run.varied.is_none() { even.landing(&segment, slots) } else { None };
+                (from, message, landing.map_or(Sink::Fresh(allocate::<u8>), Sink::Buffer))
+            }
+            Action::ReceiveReduce { from, message, local, into, local_first } => {
+                let (local, into) = (even.read(&segment, local), even.write(&segment, into));
+                (from, message, Sink::Reduce { local, into, local_first })
+            }
+            Action::Copy { from, into } => {
+                match &mut run.varied {
+                    None => even.write(&segment, into).write(even.read(&segment, from)),
+                    Some(varied) => *varied.block(into) = varied.block(from).clone(),
                 }
-                (Action::Reduce { .. } | Action::ReceiveReduce { .. }, Store::Varied(_)) => {
-                    return self.fail(
-                        &[owner.request()],
-                        &Error::invalid("blocks of varied lengths cannot be reduced"),
-                    );
-                }
-            };
+                return self.step_done(index, owner);
+            }
+            Action::Reduce { left, right, into } => {
+                let (left, right) = (even.read(&segment, left), even.read(&segment, right));
+                return match run.reduce(left, right, even.write(&segment, into)) {
+                    Ok(()) => self.step_done(index, owner),
+                    Err(error) => self.fail(&[owner.request()], &error),
+                };
+            }
+        };
         let key = Key::of_message(members[from as usize], &run.envelope(&segment, message));
         self.post(key, Target { owner, sink });
     }
@@ -142,9 +124,9 @@ impl Core {
         let (Action::Receive { slots, .. }, Ok(message)) = (action, message.downcast::<Vec<u8>>()) else {
             return false;
         };
-        match &mut run.store {
-            Store::Even(store) => store.unpack(&segment, slots, &message),
-            Store::Varied(store) => store.unpack(slots, (*message).into()),
+        match &mut run.varied {
+            None => run.even.unpack(&segment, slots, &message),
+            Some(varied) => varied.unpack(slots, (*message).into()),
         }
     }
 
@@ -157,11 +139,15 @@ impl Core {
     #[inline(always)]
     fn end_if_done(&mut self, index: usize, request: usize) {
         if self.runs[index].is_done() {
-            let (outcome, workspace) = self.runs.remove(index).end();
-            if self.workspaces.len() < KEPT_WORKSPACES {
-                self.workspaces.push(workspace);
-            }
-            self.finish(request, Ok(outcome));
+            let owned = self.end_run(index);
+            self.finish(request, Ok(Outcome { owned, ..Outcome::default() }));
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn end_run(&mut self, index: usize) -> Option<Owned> {
+        self.runs.release(index);
+        let keep_scratch = self.runs.idle() <= RUNS_WITH_SCRATCH;
+        self.runs[index].end(keep_scratch)
     }
 }

@@ -93,7 +93,7 @@ impl Core {
             self.contexts.get_mut(&id).ok_or_else(|| Error::invalid("the communicator is closed"))?;
         let round = context.next_agreement;
         context.next_agreement = round.wrapping_add(1);
-        Ok((self.requests.open(call, id, Purpose::Agreement { round }, None), round))
+        Ok((self.requests.open(call, id, Purpose::Agreement { round }), round))
     }
 
     pub(super) fn on_agreed(&mut self, context: u64, agreed_round: u32, agreed: Agreed) {

@@ -61,18 +61,12 @@ impl Inbound {
             self.filled += data.len();
             return Ok(());
         };
-        let is_all = data.len() == self.into.len();
         let mut reduce = |elements: &[u8]| {
             let range = self.filled..self.filled + elements.len();
             self.filled = range.end;
-            let (local, received) = (local.slice(range.clone()), Span::of(elements));
-            let (left, right) = if *local_first { (local, received) } else { (received, local) };
-            run.reduce(left, right, self.into.slice(range))
+            run.reduce_received(local.slice(range.clone()), elements, *local_first, self.into.slice(range))
         };
-        if is_all {
-            return reduce(data);
-        }
-        let size = run.started.element.size;
+        let size = run.started.element.size.max(1);
         if !partial.is_empty() {
             let rest;
             (rest, data) = data.split_at((size - partial.len()).min(data.len()));

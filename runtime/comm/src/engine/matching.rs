@@ -133,6 +133,8 @@ struct Waiting<T> {
 
 /// Receives that wait for a message.
 pub(super) struct Posted<T> {
+    /// A receive that was posted when no other was. Often it stays alone, and needs no index.
+    earliest: Option<(Key, T)>,
     waiting: Slab<Waiting<T>>,
     queues: Queues,
     with_wildcards: usize,
@@ -141,11 +143,15 @@ pub(super) struct Posted<T> {
 
 impl<T> Posted<T> {
     pub fn new() -> Self {
-        Self { waiting: Slab::new(), queues: Queues::default(), with_wildcards: 0, count: 0 }
+        Self { earliest: None, waiting: Slab::new(), queues: Queues::default(), with_wildcards: 0, count: 0 }
     }
 
     #[inline(always)]
     pub fn push(&mut self, key: Key, item: T) {
+        if self.earliest.is_none() && self.waiting.is_empty() {
+            self.earliest = Some((key, item));
+            return;
+        }
         self.count += 1;
         self.with_wildcards += usize::from(key.shape() != 0);
         self.queues.push(key, self.waiting.insert(Waiting { key, order: self.count, item }));
@@ -154,6 +160,9 @@ impl<T> Posted<T> {
     /// Takes the earliest receive that accepts the message.
     #[inline(always)]
     pub fn take(&mut self, message: Key) -> Option<T> {
+        if let Some((_, item)) = self.earliest.take_if(|(key, _)| message.widened(key.shape()) == Some(*key)) {
+            return Some(item);
+        }
         if self.with_wildcards == 0 {
             return self.queues.remove(message, None).map(|index| self.waiting.remove(index).item);
         }
@@ -162,10 +171,12 @@ impl<T> Posted<T> {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Key, &T)> {
-        self.waiting.iter().map(|(_, waiting)| (waiting.key, &waiting.item))
+        let later = self.waiting.iter().map(|(_, waiting)| (waiting.key, &waiting.item));
+        self.earliest.iter().map(|(key, item)| (*key, item)).chain(later)
     }
 
     pub fn discard(&mut self, unwanted: impl Fn(&T) -> bool) {
+        self.earliest.take_if(|(_, item)| unwanted(item));
         let unwanted = self.waiting.iter().filter(|(_, waiting)| unwanted(&waiting.item));
         for index in unwanted.map(|(index, _)| index).collect::<Vec<_>>() {
             self.remove(index);

@@ -13,6 +13,7 @@ mod inbound;
 mod mailbox;
 mod matching;
 mod peer;
+mod pool;
 mod receive;
 mod report;
 mod requests;
@@ -27,7 +28,6 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use slab::Slab;
 use tierlink_topology::Placement;
 
 use self::closing::Closing;
@@ -41,7 +41,8 @@ use self::receive::{Held, Target};
 pub(crate) use self::report::Awaited;
 pub(crate) use self::requests::RequestId;
 use self::requests::{Owner, Requests};
-use self::run::{Run, Workspace};
+use self::pool::Pool;
+use self::run::Run;
 use crate::control::{Notice, Settings};
 use crate::error::{Error, ErrorKind};
 use crate::frame::Signature;
@@ -75,11 +76,9 @@ pub(crate) struct Core {
     backlog: Vec<usize>,
 
     contexts: FxHashMap<u64, Context>,
-    runs: Slab<Run>,
+    runs: Pool<Run>,
     /// Steps of collectives whose turn has come.
     ready: VecDeque<Owner>,
-    #[expect(clippy::vec_box, reason = "a box moves in and out of each run")]
-    workspaces: Vec<Box<Workspace>>,
     /// By context and sequence, who was first to send for a collective that we have yet to call, and as what.
     early: FxHashMap<(u64, u32), (usize, Signature)>,
 
@@ -157,9 +156,8 @@ impl Engine {
             peers,
             backlog: Vec::new(),
             contexts: FxHashMap::default(),
-            runs: Slab::new(),
+            runs: Pool::default(),
             ready: VecDeque::new(),
-            workspaces: Vec::new(),
             early: FxHashMap::default(),
             lost: Vec::new(),
             revoked: FxHashSet::default(),

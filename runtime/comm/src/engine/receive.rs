@@ -159,14 +159,17 @@ impl Core {
         if !self.check_match(envelope, &target) {
             return self.answer(envelope, Kind::Taken);
         }
-        if let Sink::Buffer(into) = target.sink
-            && envelope.is_eager()
-            && data.len() == envelope.bytes()
-        {
-            into.write(Span::of(data));
-            return self.received(envelope, target.owner, envelope.outcome());
+        let is_whole = envelope.is_eager() && data.len() == envelope.bytes();
+        match (target.sink, self.run_of(target.owner)) {
+            (Sink::Buffer(into), _) if is_whole => into.write(Span::of(data)),
+            (Sink::Reduce { local, into, local_first }, Some(run)) if is_whole => {
+                if let Err(error) = run.reduce_received(local, data, local_first, into) {
+                    return self.fail(&[target.owner.request()], &error);
+                }
+            }
+            _ => return self.deliver_in_pieces(envelope, data, target),
         }
-        self.deliver_in_pieces(envelope, data, target);
+        self.received(envelope, target.owner, envelope.outcome());
     }
 
     fn deliver_in_pieces(&mut self, envelope: &Envelope, data: &[u8], target: Target) {

@@ -2,9 +2,8 @@
 
 use std::task::Waker;
 
-use slab::Slab;
-
 use super::Core;
+use super::pool::Pool;
 use super::task::{Filter, Outcome};
 use crate::element::ElementType;
 use crate::error::{CallSite, Error, ErrorKind, Result};
@@ -45,22 +44,37 @@ pub(super) enum Purpose {
     Agreement { round: u32 },
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Unused,
+    Pending,
+    /// Pending, and nobody will collect the result.
+    Detached,
+    Finished,
+}
+
 pub(super) struct Request {
     serial: u64,
+    stage: Stage,
     pub call: CallSite,
     pub context: u64,
     pub purpose: Purpose,
-    result: Option<Result<Outcome>>,
-    /// The buffers of a task that owns them.
-    kept: Option<Owned>,
+    /// Until the request has finished, this holds only the buffers of a task that owns them.
+    outcome: Outcome,
+    error: Option<Error>,
     waker: Option<Waker>,
-    /// Nobody will collect the result.
-    is_detached: bool,
+}
+
+impl Request {
+    #[inline(always)]
+    fn is_pending(&self) -> bool {
+        matches!(self.stage, Stage::Pending | Stage::Detached)
+    }
 }
 
 #[derive(Default)]
 pub(crate) struct Requests {
-    slab: Slab<Request>,
+    pool: Pool<Request>,
     started: u64,
     unfinished: usize,
     awaited: usize,
@@ -72,35 +86,42 @@ pub(crate) struct Requests {
 
 impl Requests {
     #[inline(always)]
-    pub(super) fn open(
-        &mut self,
-        call: CallSite,
-        context: u64,
-        purpose: Purpose,
-        kept: Option<Owned>,
-    ) -> RequestId {
+    pub(super) fn open(&mut self, call: CallSite, context: u64, purpose: Purpose) -> RequestId {
         self.started += 1;
         self.unfinished += 1;
-        let serial = self.started;
-        let request =
-            Request { serial, call, context, purpose, result: None, kept, waker: None, is_detached: false };
-        RequestId { index: self.slab.insert(request), serial }
+        let (serial, stage) = (self.started, Stage::Pending);
+        let new = || Request { serial, stage, call, context, purpose, outcome: Outcome::default(), error: None, waker: None };
+        let index = self.pool.acquire(new);
+        let request = &mut self.pool[index];
+        (request.serial, request.stage, request.call, request.context) = (serial, stage, call, context);
+        request.purpose = purpose;
+        RequestId { index, serial }
+    }
+
+    /// Gives a request the buffers that its task uses, to hold until it has finished and return in its outcome.
+    pub fn keep(&mut self, id: RequestId, buffers: Owned) {
+        self.pool[id.index].outcome.owned = Some(buffers);
     }
 
     #[inline(always)]
     pub(super) fn at(&self, index: usize) -> &Request {
-        &self.slab[index]
+        &self.pool[index]
+    }
+
+    /// The request, unless it has been collected.
+    #[inline(always)]
+    fn get(&self, id: RequestId) -> Option<&Request> {
+        Some(&self.pool[id.index]).filter(|request| request.serial == id.serial && request.stage != Stage::Unused)
     }
 
     /// The request's place, unless it has finished.
     #[inline(always)]
     pub fn pending(&self, id: RequestId) -> Option<usize> {
-        let request = self.slab.get(id.index)?;
-        (request.serial == id.serial && request.result.is_none()).then_some(id.index)
+        self.get(id)?.is_pending().then_some(id.index)
     }
 
     pub(super) fn all_pending(&self) -> impl Iterator<Item = (usize, &Request)> {
-        self.slab.iter().filter(|(_, request)| request.result.is_none())
+        self.pool.records().iter().enumerate().filter(|(_, request)| request.is_pending())
     }
 
     pub fn all_awaited(&self) -> impl Iterator<Item = usize> {
@@ -119,47 +140,58 @@ impl Requests {
 
     #[inline(always)]
     pub fn exists(&self, id: RequestId) -> bool {
-        self.slab.get(id.index).is_some_and(|request| request.serial == id.serial)
+        self.get(id).is_some()
     }
 
-    #[inline(always)]
     pub fn error_of(&self, id: RequestId) -> Option<&Error> {
-        self.slab.get(id.index).filter(|request| request.serial == id.serial)?.result.as_ref()?.as_ref().err()
+        self.get(id)?.error.as_ref()
     }
 
     /// Takes a finished request's result. `None` if it is unfinished, or was collected before.
     #[inline(always)]
     pub fn collect(&mut self, id: RequestId) -> Option<Result<Outcome>> {
-        let request = self.slab.get_mut(id.index).filter(|request| request.serial == id.serial)?;
-        let result = request.result.take()?;
-        self.slab.remove(id.index);
-        Some(result)
+        (self.get(id)?.stage == Stage::Finished).then(|| self.release(id.index))
+    }
+
+    #[inline(always)]
+    fn release(&mut self, index: usize) -> Result<Outcome> {
+        self.pool.release(index);
+        let request = &mut self.pool[index];
+        request.stage = Stage::Unused;
+        let outcome = Outcome { owned: request.outcome.owned.take(), ..request.outcome };
+        request.error.take().map_or(Ok(outcome), Err)
     }
 
     /// Returns false if the request has finished already.
     pub fn wake_when_finished(&mut self, id: RequestId, waker: &Waker) -> bool {
         let Some(index) = self.pending(id) else { return false };
-        self.awaited += usize::from(self.slab[index].waker.replace(waker.clone()).is_none());
+        self.awaited += usize::from(self.pool[index].waker.replace(waker.clone()).is_none());
         true
     }
 
     #[inline(always)]
     fn finish(&mut self, index: usize, result: Result<Outcome>) {
         self.unfinished -= 1;
-        self.failures += u64::from(result.is_err());
-        let request = &mut self.slab[index];
-        if let Some(waker) = request.waker.take() {
+        let request = &mut self.pool[index];
+        match result {
+            Ok(Outcome { source, tag, bytes, owned }) => {
+                (request.outcome.source, request.outcome.tag, request.outcome.bytes) = (source, tag, bytes);
+                if owned.is_some() {
+                    request.outcome.owned = owned;
+                }
+            }
+            Err(error) => {
+                self.failures += 1;
+                request.error = Some(error.at(request.call));
+            }
+        }
+        if request.waker.is_some() {
             self.awaited -= 1;
-            self.woken.push(waker);
+            self.woken.extend(request.waker.take());
         }
-        if request.is_detached {
-            self.slab.remove(index);
-            return;
+        if std::mem::replace(&mut request.stage, Stage::Finished) == Stage::Detached {
+            drop(self.release(index));
         }
-        request.result = Some(match result {
-            Ok(outcome) => Ok(Outcome { owned: outcome.owned.or(request.kept.take()), ..outcome }),
-            Err(error) => Err(error.at(request.call)),
-        });
     }
 }
 
@@ -202,7 +234,7 @@ impl Core {
         self.ready.retain(|&step| !is_failed(step));
         for &request in requests {
             if let Purpose::Collective { run } = self.requests.at(request).purpose {
-                self.runs.remove(run);
+                self.end_run(run);
             }
             self.finish(request, Err(error.clone()));
         }
@@ -229,9 +261,9 @@ impl Core {
     /// Gives up the result of a request that owns its buffers. Others count on a send or a collective, so
     /// that goes on; a receive is cancelled.
     pub fn detach(&mut self, id: RequestId) {
-        match self.requests.pending(id).map(|index| &mut self.requests.slab[index]) {
+        match self.requests.pending(id).map(|index| &mut self.requests.pool[index]) {
             Some(request) if !matches!(request.purpose, Purpose::Receive { .. }) => {
-                request.is_detached = true
+                request.stage = Stage::Detached
             }
             _ => self.cancel(&[id]),
         }

@@ -4,6 +4,7 @@
 //! in a lane, which is what overlaps the levels.
 
 use std::collections::VecDeque;
+use std::mem::take;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
@@ -11,8 +12,8 @@ use bytes::Bytes;
 
 use super::context::{Schedule, Started};
 use super::requests::Owner;
-use super::store::{EvenStore, Segment, Store, VariedStore};
-use super::task::{Blocks, Operator, Outcome};
+use super::store::{EvenStore, Segment, VariedStore};
+use super::task::{Blocks, Collective, KernelRef};
 use crate::error::{Error, ErrorKind, Result};
 use crate::frame::Header;
 use crate::memory::{Owned, Payload, Span, SpanMut, allocate};
@@ -28,99 +29,71 @@ struct Lane {
     steps_left: usize,
 }
 
-/// A run's allocations, which the next run takes over.
-#[derive(Default)]
-pub(super) struct Workspace {
-    lanes: Vec<Lane>,
-    /// How many steps each step of each lane still waits for.
-    waits: Vec<u32>,
-    scratch: Option<(Owned, SpanMut<'static>)>,
-}
-
-impl Workspace {
-    #[inline(always)]
-    fn scratch(&mut self, bytes: usize) -> Result<SpanMut<'static>> {
-        match &self.scratch {
-            _ if bytes == 0 => Ok(SpanMut::empty()),
-            Some((_, scratch)) if scratch.len() >= bytes => Ok(*scratch),
-            _ => {
-                let short =
-                    || Error::new(ErrorKind::Io, format!("no memory for {bytes} bytes of working space"));
-                Ok(self.scratch.insert(allocate::<u8>(bytes).ok_or_else(short)?).1)
-            }
-        }
-    }
-}
-
+/// A record that one collective after another uses, so that a small one allocates nothing.
 pub(super) struct Run {
     pub started: Started,
     pub schedule: Arc<Schedule>,
-    pub store: Store,
+    pub even: EvenStore,
+    /// Takes the place of `even` where each block has a length of its own.
+    pub varied: Option<VariedStore>,
     context: u64,
-    operator: Option<Operator<'static>>,
-    workspace: Box<Workspace>,
+    kernel: Option<KernelRef<'static>>,
     elements: usize,
-    segment_elements: usize,
     segments: usize,
     segments_started: usize,
     lanes_busy: usize,
+    lanes: Vec<Lane>,
+    /// How many steps each step of each lane still waits for.
+    waits: Vec<u32>,
+    /// The vector behind `even.scratch`.
+    scratch: Option<Owned>,
 }
 
 impl Run {
+    pub fn new(started: Started, schedule: Arc<Schedule>) -> Self {
+        let (even, lanes, waits) = Default::default();
+        let (context, elements, segments, segments_started, lanes_busy) = Default::default();
+        let (varied, kernel, scratch) = (None, None, None);
+        Self { started, schedule, even, varied, context, kernel, elements, segments, segments_started, lanes_busy, lanes, waits, scratch }
+    }
+
+    /// Takes on a collective whose `started` and `schedule` are set, and its operator and blocks with it.
     #[inline(always)]
-    pub fn new(
-        context: u64,
-        started: Started,
-        schedule: Arc<Schedule>,
-        (blocks, operator): (Blocks<'static>, Option<Operator<'static>>),
-        mut workspace: Box<Workspace>,
-    ) -> Result<Self> {
-        let (plan, element_size) = (&schedule.plan, started.element.size);
+    pub fn prepare(&mut self, context: u64, collective: &mut Collective<'static>) -> Result<()> {
+        let (plan, size) = (&self.schedule.plan, collective.element.size);
         let (mut elements, mut segment_elements, mut segments) = (0, 0, 1);
-        let store = match blocks {
-            Blocks::Even { block_bytes, input, output, .. } => {
-                elements = block_bytes.checked_div(element_size).unwrap_or(0);
+        match &mut collective.blocks {
+            &mut Blocks::Even { block_bytes, input, output, .. } => {
+                elements = block_bytes.checked_div(size).unwrap_or(0);
                 segment_elements = elements;
-                if block_bytes > schedule.segment_bytes {
-                    let wanted = block_bytes.div_ceil(schedule.segment_bytes.max(1)).min(MOST_SEGMENTS);
+                if block_bytes > self.schedule.segment_bytes {
+                    let wanted = block_bytes.div_ceil(self.schedule.segment_bytes.max(1)).min(MOST_SEGMENTS);
                     segment_elements = elements.div_ceil(wanted);
                     segments = elements.div_ceil(segment_elements);
                 }
-                let scratch_blocks = segments.min(schedule.window) * plan.scratch_blocks() as usize;
-                let scratch = workspace.scratch(scratch_blocks * segment_elements * element_size)?;
-                let parts = plan.parts();
-                Store::Even(EvenStore {
-                    input,
-                    output,
-                    scratch,
-                    block_bytes,
-                    element_size,
-                    segment_elements,
-                    parts,
-                })
+                let blocks = segments.min(self.schedule.window) * plan.scratch_blocks() as usize;
+                let bytes = blocks * segment_elements * size;
+                if bytes > self.even.scratch.len() {
+                    let short = || Error::new(ErrorKind::Io, format!("no memory for {bytes} bytes of working space"));
+                    let (vector, scratch) = allocate::<u8>(bytes).ok_or_else(short)?;
+                    (self.scratch, self.even.scratch) = (Some(vector), scratch);
+                }
+                (self.even.input, self.even.output, self.even.block_bytes) = (input, output, block_bytes);
             }
             Blocks::Varied { input, output } => {
                 let scratch = vec![Payload::empty(); plan.scratch_blocks() as usize];
-                Store::Varied(VariedStore { input, output, scratch })
+                self.varied = Some(VariedStore { input: take(input), output: take(output), scratch });
             }
-        };
-        let lanes_busy = if plan.steps().is_empty() { 0 } else { segments.min(schedule.window) };
-        workspace.lanes.resize(lanes_busy, Lane::default());
-        workspace.waits.resize(lanes_busy * plan.steps().len(), 0);
-        let segments_started = 0;
-        Ok(Self {
-            started,
-            schedule,
-            store,
-            context,
-            operator,
-            workspace,
-            elements,
-            segment_elements,
-            segments,
-            segments_started,
-            lanes_busy,
-        })
+        }
+        (self.even.element_size, self.even.segment_elements, self.even.parts) = (size, segment_elements, plan.parts());
+        (self.context, self.elements, self.segments, self.segments_started) = (context, elements, segments, 0);
+        self.kernel = collective.operator.as_mut().and_then(|operator| operator.kernel.take());
+        self.lanes_busy = if plan.steps().is_empty() { 0 } else { segments.min(self.schedule.window) };
+        if self.lanes.len() < self.lanes_busy || self.waits.len() < self.lanes_busy * plan.steps().len() {
+            self.lanes.resize(self.lanes_busy, Lane::default());
+            self.waits.resize(self.lanes_busy * plan.steps().len(), 0);
+        }
+        Ok(())
     }
 
     /// Starts a segment in every lane.
@@ -135,13 +108,13 @@ impl Run {
     fn begin_segment(&mut self, owner: Owner, ready: &mut VecDeque<Owner>) {
         let (lane, index, steps) = (owner.lane as usize, self.segments_started, self.schedule.waits.len());
         self.segments_started += 1;
-        let (first, size) = (index * self.segment_elements, self.started.element.size);
+        let (first, size) = (index * self.even.segment_elements, self.started.element.size);
         let scratch_offset =
-            lane * self.schedule.plan.scratch_blocks() as usize * self.segment_elements * size;
-        let elements = self.segment_elements.min(self.elements - first);
+            lane * self.schedule.plan.scratch_blocks() as usize * self.even.segment_elements * size;
+        let elements = self.even.segment_elements.min(self.elements - first);
         let segment = Segment { index, offset: first * size, elements, scratch_offset };
-        self.workspace.lanes[lane] = Lane { segment, steps_left: steps };
-        self.workspace.waits[lane * steps..][..steps].copy_from_slice(&self.schedule.waits);
+        self.lanes[lane] = Lane { segment, steps_left: steps };
+        self.waits[lane * steps..][..steps].copy_from_slice(&self.schedule.waits);
         for &step in &self.schedule.first_steps {
             ready.push_back(Owner { step, ..owner });
         }
@@ -152,13 +125,13 @@ impl Run {
     pub fn step_done(&mut self, owner: Owner, ready: &mut VecDeque<Owner>) {
         let (lane, steps) = (owner.lane as usize, self.schedule.plan.steps());
         for &step in &steps[owner.step as usize].unblocks {
-            let waits = &mut self.workspace.waits[lane * steps.len() + step as usize];
+            let waits = &mut self.waits[lane * steps.len() + step as usize];
             *waits -= 1;
             if *waits == 0 {
                 ready.push_back(Owner { step, ..owner });
             }
         }
-        let steps_left = &mut self.workspace.lanes[lane].steps_left;
+        let steps_left = &mut self.lanes[lane].steps_left;
         *steps_left -= 1;
         if *steps_left == 0 && self.segments_started < self.segments {
             self.begin_segment(owner, ready);
@@ -174,7 +147,7 @@ impl Run {
 
     #[inline(always)]
     pub fn segment(&self, owner: Owner) -> Segment {
-        self.workspace.lanes[owner.lane as usize].segment
+        self.lanes[owner.lane as usize].segment
     }
 
     /// The envelope of one of the plan's messages.
@@ -185,25 +158,31 @@ impl Run {
         header
     }
 
+    #[inline(always)]
+    pub fn reduce_received(&self, local: Span<'_>, received: &[u8], local_first: bool, into: SpanMut<'_>) -> Result<()> {
+        let (left, right) = if local_first { (local, Span::of(received)) } else { (Span::of(received), local) };
+        self.reduce(left, right, into)
+    }
+
     /// Applies the operator, which is the program's code and may panic.
     #[inline]
     pub fn reduce(&self, left: Span<'_>, right: Span<'_>, into: SpanMut<'_>) -> Result<()> {
-        let Some(operator) = &self.operator else {
+        let (Some(kernel), Some(name)) = (&self.kernel, self.started.operator) else {
             return Err(Error::invalid("a reduction needs an operator"));
         };
-        catch_unwind(AssertUnwindSafe(|| operator.kernel().apply(left, right, into)))
-            .map_err(|_| Error::other(format!("the operator {} panicked", operator.name)))
+        catch_unwind(AssertUnwindSafe(|| kernel.get().apply(left, right, into)))
+            .map_err(|_| Error::other(format!("the operator {name} panicked")))
     }
 
+    /// Lets go of what the caller lent, and returns the output if the blocks were varied. The views in `even`
+    /// stay, but the next collective replaces them before any step runs.
     #[inline(always)]
-    pub fn end(mut self) -> (Outcome, Box<Workspace>) {
-        self.workspace.scratch.take_if(|(_, scratch)| scratch.len() > KEPT_SCRATCH_BYTES);
-        let owned = match &self.store {
-            Store::Even(_) => None,
-            Store::Varied(store) => {
-                Some(Box::new(store.output.iter().map(Payload::to_bytes).collect::<Vec<Bytes>>()) as Owned)
-            }
-        };
-        (Outcome { owned, ..Outcome::default() }, self.workspace)
+    pub fn end(&mut self, keep_scratch: bool) -> Option<Owned> {
+        self.kernel = None;
+        if !keep_scratch || self.even.scratch.len() > KEPT_SCRATCH_BYTES {
+            (self.scratch, self.even.scratch) = (None, SpanMut::default());
+        }
+        self.varied.as_ref()?;
+        Some(Box::new(self.varied.take()?.output.iter().map(Payload::to_bytes).collect::<Vec<Bytes>>()))
     }
 }

@@ -113,7 +113,12 @@ impl Core {
         }
     }
 
-    pub(super) fn check_against_early(&mut self, context: u64, ours: &Started) -> Result<()> {
+    #[inline(always)]
+    pub(super) fn check_against_early(&mut self, context: u64, run: usize) -> Result<()> {
+        if self.early.is_empty() {
+            return Ok(());
+        }
+        let ours = &self.runs[run].started;
         match self.early.remove(&(context, ours.sequence)) {
             Some((peer, theirs)) if theirs != ours.signature => {
                 let error = self.disagreement(ours, peer, theirs);

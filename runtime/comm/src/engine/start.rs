@@ -8,7 +8,7 @@ use super::signature::signature_of_message;
 use super::task::{Collective, Filter, Outcome, Receive, Send, Task};
 use crate::error::{CallSite, Result};
 use crate::frame::{Class, Header};
-use crate::memory::Owned;
+use crate::memory::Payload;
 
 impl Engine {
     /// Sends a small message if that needs no waiting and no request.
@@ -19,80 +19,54 @@ impl Engine {
             && core.send_at_once(send.peer, envelope_of(context, send), send.payload.bytes())
     }
 
-    /// Starts a task. The engine keeps `kept` until it has finished, and then returns it in the outcome.
+    /// Starts a task, and takes from it what the engine must hold.
     #[inline(always)]
-    pub fn start(
-        &mut self,
-        call: CallSite,
-        context: u64,
-        task: Task<'static>,
-        kept: Option<Owned>,
-    ) -> Result<RequestId> {
+    pub fn start(&mut self, call: CallSite, context: u64, task: &mut Task<'static>) -> Result<RequestId> {
         if self.mailbox.has_mail() {
             self.read_mail();
         }
         match task {
             Task::Send(send) => self.start_send(call, context, send),
             Task::Receive(receive) => self.start_receive(call, context, receive),
-            Task::Collective(collective) => self.start_collective(call, context, collective, kept),
+            Task::Collective(collective) => self.start_collective(call, context, collective),
         }
     }
 
-    fn start_send(&mut self, call: CallSite, context: u64, send: Send<'static>) -> Result<RequestId> {
-        let Send { peer, tag, .. } = send;
-        if self.core.peers.get(peer).credit.is_short_for(Class::PointToPoint, send.payload.len()) {
-            // A rank that only sends reads nothing, so its credit may be waiting in the link.
-            while self.progress()
-                && self.core.peers.get(peer).credit.is_short_for(Class::PointToPoint, send.payload.len())
-            {
-            }
+    fn start_send(&mut self, call: CallSite, context: u64, send: &mut Send<'static>) -> Result<RequestId> {
+        let (peer, tag, bytes) = (send.peer, send.tag, send.payload.len());
+        // A rank that only sends reads nothing, so its credit may be waiting in the link.
+        while self.core.peers.get(peer).credit.is_short_for(Class::PointToPoint, bytes) && self.progress() {}
+        let core = &mut self.core;
+        if core.is_troubled {
+            core.check_context(context)?;
+            core.check_peer(peer)?;
         }
-        if self.core.is_troubled {
-            self.core.check_context(context)?;
-            self.core.check_peer(peer)?;
-        }
-        let request = self.core.requests.open(call, context, Purpose::Send { peer, tag }, None);
-        if self.send_at_once(context, &send) {
-            self.core.finish(request.index(), Ok(Outcome::default()));
-        } else {
-            let (envelope, sync) =
-                (envelope_of(context, &send), send.synchronous || self.core.synchronous_sends);
-            self.core.send(peer, envelope, send.payload, sync, Owner::whole(request.index()));
-            self.core.run_ready_steps();
-        }
+        let request = core.requests.open(call, context, Purpose::Send { peer, tag });
+        let (envelope, sync) = (envelope_of(context, send), send.synchronous || core.synchronous_sends);
+        let payload = std::mem::replace(&mut send.payload, Payload::empty());
+        core.send(peer, envelope, payload, sync, Owner::whole(request.index()));
+        core.run_ready_steps();
         Ok(request)
     }
 
     #[inline]
-    fn start_receive(
-        &mut self,
-        call: CallSite,
-        context: u64,
-        receive: Receive<'static>,
-    ) -> Result<RequestId> {
-        let (core, Receive { filter, element, sink }) = (&mut self.core, receive);
+    fn start_receive(&mut self, call: CallSite, context: u64, receive: &Receive<'static>) -> Result<RequestId> {
+        let (core, &Receive { filter, element, sink }) = (&mut self.core, receive);
         let key = Key::of_filter(context, filter);
         if core.is_troubled {
             core.check_receive(context, filter, key)?;
         }
-        let request = core.requests.open(call, context, Purpose::Receive { filter, element }, None);
+        let request = core.requests.open(call, context, Purpose::Receive { filter, element });
         core.post(key, Target { owner: Owner::whole(request.index()), sink });
         Ok(request)
     }
 
-    #[inline]
-    fn start_collective(
-        &mut self,
-        call: CallSite,
-        context: u64,
-        collective: Collective<'static>,
-        kept: Option<Owned>,
-    ) -> Result<RequestId> {
+    fn start_collective(&mut self, call: CallSite, context: u64, collective: &mut Collective<'static>) -> Result<RequestId> {
         if self.core.is_troubled {
             self.core.check_context(context)?;
             self.core.check_members(context)?;
         }
-        let request = self.core.start_collective(call, context, collective, kept)?;
+        let request = self.core.start_collective(call, context, collective)?;
         self.core.run_ready_steps();
         Ok(request)
     }

@@ -17,6 +17,7 @@ pub(super) struct Segment {
 }
 
 /// Blocks of one known length, in the caller's buffers.
+#[derive(Default)]
 pub(super) struct EvenStore {
     pub input: Span<'static>,
     pub output: SpanMut<'static>,
@@ -159,9 +160,4 @@ impl VariedStore {
         }
         message.is_empty()
     }
-}
-
-pub(super) enum Store {
-    Even(EvenStore),
-    Varied(VariedStore),
 }

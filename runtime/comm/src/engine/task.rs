@@ -18,14 +18,14 @@ pub(crate) enum Task<'a> {
 }
 
 impl Task<'_> {
-    /// Lends the buffers to the engine, which has no lifetime to tie them to.
+    /// Lends the buffers to the engine, which has no lifetime to tie them to. It takes what it needs from the task.
     ///
     /// # Safety
     /// The buffers stay alive and untouched until the task's request has finished or been cancelled.
     #[inline(always)]
-    pub unsafe fn lend(self) -> Task<'static> {
+    pub unsafe fn lend(&mut self) -> &mut Task<'static> {
         // SAFETY: only the lifetime changes, and the caller answers for that.
-        unsafe { std::mem::transmute::<Task<'_>, Task<'static>>(self) }
+        unsafe { std::mem::transmute::<&mut Task<'_>, &mut Task<'static>>(self) }
     }
 }
 
@@ -84,13 +84,14 @@ pub(crate) enum Blocks<'a> {
 }
 
 pub(crate) struct Operator<'a> {
-    kernel: KernelRef<'a>,
+    /// The run takes it.
+    pub kernel: Option<KernelRef<'a>>,
     pub name: &'static str,
     pub fingerprint: u16,
     pub commutative: bool,
 }
 
-enum KernelRef<'a> {
+pub(crate) enum KernelRef<'a> {
     /// From the frame of a blocking call, which so allocates nothing.
     Borrowed(&'a dyn Kernel),
     Shared(Arc<dyn Kernel + 'a>),
@@ -108,14 +109,16 @@ impl<'a> Operator<'a> {
 
     #[inline]
     fn new(name: &'static str, commutative: bool, kernel: KernelRef<'a>) -> Self {
-        Self { kernel, name, fingerprint: fingerprint(name.bytes()), commutative }
+        Self { kernel: Some(kernel), name, fingerprint: fingerprint(name.bytes()), commutative }
     }
+}
 
-    #[inline]
-    pub fn kernel(&self) -> &dyn Kernel {
-        match &self.kernel {
-            KernelRef::Borrowed(kernel) => *kernel,
-            KernelRef::Shared(kernel) => &**kernel,
+impl KernelRef<'_> {
+    #[inline(always)]
+    pub fn get(&self) -> &dyn Kernel {
+        match self {
+            Self::Borrowed(kernel) => *kernel,
+            Self::Shared(kernel) => &**kernel,
         }
     }
 }

@@ -13,6 +13,16 @@ pub(super) struct SharedBytes<const N: usize>(UnsafeCell<[u8; N]>);
 unsafe impl<const N: usize> Sync for SharedBytes<N> {}
 
 impl<const N: usize> SharedBytes<N> {
+    /// Asks the processor to fetch the first cache line for writing. It changes nothing.
+    #[inline(always)]
+    pub fn claim(&self) {
+        // SAFETY: a prefetch has no effect that a program can see.
+        #[cfg(target_arch = "x86_64")]
+        unsafe {
+            std::arch::asm!("prefetchw [{}]", in(reg) self.0.get(), options(nostack, preserves_flags, readonly));
+        }
+    }
+
     /// # Safety
     /// Nobody else reads or writes that range meanwhile.
     #[inline(always)]

@@ -13,6 +13,7 @@ use super::cells::{AtomicU32, AtomicU64, SharedBytes};
 pub(super) const HEADER_BYTES: usize = 44;
 const INLINE_BYTES: usize = 16;
 const LINE: usize = 64;
+const CLAIM_AHEAD: usize = 8;
 /// A stamp is the payload's length, and above it the lap of the ring in which the slot was written.
 const LENGTH_BITS: u32 = 24;
 
@@ -96,20 +97,21 @@ impl Writer {
         let slot = &ring.slots[self.next.slots as usize % SLOTS];
         // SAFETY: the reader has given these bytes back, and leaves them alone until it sees the stamp.
         unsafe {
-            if payload.len() <= INLINE_BYTES {
-                // Put together first: the reader is polling this line, and may take it back between two stores.
-                let mut body = [0; HEADER_BYTES + INLINE_BYTES];
-                body[..HEADER_BYTES].copy_from_slice(header);
-                body[HEADER_BYTES..][..payload.len()].copy_from_slice(payload);
-                slot.body.write(0, &body);
-            } else {
+            if payload.len() > INLINE_BYTES {
                 ring.bulk.write(at, payload);
-                slot.body.write(0, header);
+            } else if let Ok(word) = <&[u8; 8]>::try_from(payload) {
+                // One number is the commonest payload, and at a known length it is one store.
+                slot.body.write(HEADER_BYTES, word);
+            } else {
+                slot.body.write(HEADER_BYTES, payload);
             }
+            slot.body.write(0, header);
         }
         // Release: whoever sees the stamp sees the frame.
         slot.stamp.store(self.next.lap::<SLOTS>() << LENGTH_BITS | payload.len() as u32, Release);
         self.next = after;
+        // A later frame's line is then ours when we need it. The reader is polling the very next one.
+        ring.slots[(after.slots as usize + CLAIM_AHEAD) % SLOTS].body.claim();
         true
     }
 }

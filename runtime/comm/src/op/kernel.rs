@@ -8,6 +8,10 @@ use super::Op;
 use crate::element::Element;
 use crate::memory::{Span, SpanMut};
 
+/// For fewer elements than this, asking what the processor has takes longer than the work.
+#[cfg(target_arch = "x86_64")]
+const WORTH_VECTORS: usize = 8;
+
 /// An operator with its element type erased.
 pub(crate) trait Kernel: Send + Sync {
     /// Sets `into[i]` to `left[i] op right[i]`. `into` may be either operand, and none need be aligned.
@@ -21,10 +25,6 @@ pub(crate) struct Typed<T, O> {
 }
 
 impl<T: Element, O: Op<T>> Typed<T, O> {
-    /// Elements per step. Loading a whole step before storing it lets the compiler use vectors although the
-    /// buffers may be the same.
-    const STEP: usize = if size_of::<T>() <= 16 { 16 } else { 1 };
-
     #[inline]
     pub fn new(op: O) -> Self {
         Self { op, element: PhantomData }
@@ -34,21 +34,24 @@ impl<T: Element, O: Op<T>> Typed<T, O> {
     /// All three point to `count` elements, and `into` may be written.
     #[inline(always)]
     unsafe fn combine_all(&self, left: *const T, right: *const T, into: *mut T, count: usize) {
-        let stepped = if Self::STEP == 16 { count - count % 16 } else { 0 };
-        // SAFETY: every offset is below `count`, and any bytes are a valid `T`.
-        unsafe {
-            for at in (0..stepped).step_by(16) {
-                let mut values = left.add(at).cast::<[T; 16]>().read_unaligned();
-                let others = right.add(at).cast::<[T; 16]>().read_unaligned();
-                for (value, other) in values.iter_mut().zip(&others) {
-                    *value = self.op.combine(*value, *other);
+        macro_rules! combine {
+            ($left:ident, $right:ident) => {
+                for at in 0..count {
+                    // SAFETY: the offset is below `count`, and any bytes are a valid `T`.
+                    unsafe {
+                        let (left, right) = ($left.add(at).read_unaligned(), $right.add(at).read_unaligned());
+                        into.add(at).write_unaligned(self.op.combine(left, right));
+                    }
                 }
-                into.add(at).cast::<[T; 16]>().write_unaligned(values);
-            }
-            for at in stepped..count {
-                let value = self.op.combine(left.add(at).read_unaligned(), right.add(at).read_unaligned());
-                into.add(at).write_unaligned(value);
-            }
+            };
+        }
+        // The compiler uses vectors only where it knows that buffers are either apart or the very same.
+        if std::ptr::eq(left, into) {
+            combine!(into, right);
+        } else if std::ptr::eq(right, into) {
+            combine!(left, into);
+        } else {
+            combine!(left, right);
         }
     }
 
@@ -79,7 +82,7 @@ impl<T: Element, O: Op<T>> Kernel for Typed<T, O> {
         // SAFETY: each view holds `count` elements, and each variant runs only where its features are present.
         unsafe {
             #[cfg(target_arch = "x86_64")]
-            if count >= Self::STEP {
+            if count >= WORTH_VECTORS {
                 use std::arch::is_x86_feature_detected as has;
                 if has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl") {
                     return self.combine_avx512(left, right, into, count);

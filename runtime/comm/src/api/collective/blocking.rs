@@ -215,6 +215,7 @@ impl Comm {
         self.collective(call, even.apart(self, Span::of(input), SpanMut::of(output)))
     }
 
+    #[inline(always)]
     fn collective(&self, call: CallSite, task: Result<Task<'_>>) -> Result<()> {
         self.perform(call, task, |_, _| Ok(()))
     }

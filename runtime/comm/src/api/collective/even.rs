@@ -53,7 +53,7 @@ impl<'a> Even<'a> {
     }
 
     pub fn barrier(comm: &Comm) -> Result<Task<'static>> {
-        Even::of::<u8>(Operation::Barrier).in_place(comm, SpanMut::empty())
+        Even::of::<u8>(Operation::Barrier).in_place(comm, SpanMut::default())
     }
 
     /// With one buffer that is both input and output.

@@ -68,7 +68,7 @@ impl Comm {
         value: Option<&V>,
     ) -> Request<'static, V> {
         let task = Uneven::objects(value).task(self, Broadcast, root);
-        self.launch(CallSite::here("broadcast_object_async"), task, None, from_root(root, object))
+        self.launch(CallSite::here("broadcast_object_async"), task, from_root(root, object))
     }
 
     /// Starts [`gather_object`](Self::gather_object).
@@ -79,7 +79,7 @@ impl Comm {
         value: &V,
     ) -> Request<'static, Option<Vec<V>>> {
         let task = Uneven::objects([value]).task(self, Gather, root);
-        self.launch(CallSite::here("gather_object_async"), task, None, at_root(object))
+        self.launch(CallSite::here("gather_object_async"), task, at_root(object))
     }
 
     /// Starts [`scatter_object`](Self::scatter_object).
@@ -90,7 +90,7 @@ impl Comm {
         values: &[V],
     ) -> Request<'static, V> {
         let task = Uneven::objects(values).task(self, Scatter, root);
-        self.launch(CallSite::here("scatter_object_async"), task, None, from_root(root, object))
+        self.launch(CallSite::here("scatter_object_async"), task, from_root(root, object))
     }
 
     /// Starts [`allgather_object`](Self::allgather_object).
@@ -100,7 +100,7 @@ impl Comm {
         value: &V,
     ) -> Request<'static, Vec<V>> {
         let task = Uneven::objects([value]).task(self, Allgather, 0);
-        self.launch(CallSite::here("allgather_object_async"), task, None, from_each(object))
+        self.launch(CallSite::here("allgather_object_async"), task, from_each(object))
     }
 
     /// Starts [`alltoall_object`](Self::alltoall_object).
@@ -110,7 +110,7 @@ impl Comm {
         values: &[V],
     ) -> Request<'static, Vec<V>> {
         let task = Uneven::objects(values).task(self, Alltoall, 0);
-        self.launch(CallSite::here("alltoall_object_async"), task, None, from_each(object))
+        self.launch(CallSite::here("alltoall_object_async"), task, from_each(object))
     }
 }
 
@@ -122,7 +122,7 @@ impl<'scope> Scope<'scope, '_> {
         root: usize,
         value: Option<&V>,
     ) -> Result<Request<'scope, V>> {
-        let task = Uneven::objects(value).task(&self.comm, Broadcast, root);
+        let task = Uneven::objects(value).task(self.comm, Broadcast, root);
         self.start(CallSite::here("start_broadcast_object"), task, from_root(root, object))
     }
 
@@ -133,7 +133,7 @@ impl<'scope> Scope<'scope, '_> {
         root: usize,
         value: &V,
     ) -> Result<Request<'scope, Option<Vec<V>>>> {
-        let task = Uneven::objects([value]).task(&self.comm, Gather, root);
+        let task = Uneven::objects([value]).task(self.comm, Gather, root);
         self.start(CallSite::here("start_gather_object"), task, at_root(object))
     }
 
@@ -144,7 +144,7 @@ impl<'scope> Scope<'scope, '_> {
         root: usize,
         values: &[V],
     ) -> Result<Request<'scope, V>> {
-        let task = Uneven::objects(values).task(&self.comm, Scatter, root);
+        let task = Uneven::objects(values).task(self.comm, Scatter, root);
         self.start(CallSite::here("start_scatter_object"), task, from_root(root, object))
     }
 
@@ -154,7 +154,7 @@ impl<'scope> Scope<'scope, '_> {
         &self,
         value: &V,
     ) -> Result<Request<'scope, Vec<V>>> {
-        let task = Uneven::objects([value]).task(&self.comm, Allgather, 0);
+        let task = Uneven::objects([value]).task(self.comm, Allgather, 0);
         self.start(CallSite::here("start_allgather_object"), task, from_each(object))
     }
 
@@ -164,7 +164,7 @@ impl<'scope> Scope<'scope, '_> {
         &self,
         values: &[V],
     ) -> Result<Request<'scope, Vec<V>>> {
-        let task = Uneven::objects(values).task(&self.comm, Alltoall, 0);
+        let task = Uneven::objects(values).task(self.comm, Alltoall, 0);
         self.start(CallSite::here("start_alltoall_object"), task, from_each(object))
     }
 }

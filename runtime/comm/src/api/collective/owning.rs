@@ -2,6 +2,8 @@
 
 #![allow(unsafe_code)]
 
+use std::borrow::Cow;
+
 use tierlink_collectives::Operation::*;
 
 use super::even::Even;
@@ -21,7 +23,7 @@ impl Comm {
     /// Starts [`barrier`](Self::barrier).
     #[track_caller]
     pub fn barrier_async(&self) -> Request<'static, ()> {
-        self.launch(CallSite::here("barrier_async"), Even::barrier(self), None, |_, _| Ok(()))
+        self.launch(CallSite::here("barrier_async"), Even::barrier(self), |_, _| Ok(()))
     }
 
     /// Starts [`broadcast`](Self::broadcast). The buffer has the same length on every rank.
@@ -154,10 +156,16 @@ impl Comm {
             Some(input) => even.apart(self, Span::of(input), SpanMut::of(&mut output)),
             None => even.in_place(self, SpanMut::of(&mut output)),
         };
-        // SAFETY: the vectors go to the engine with the task, and moving them does not move their elements.
-        let task = task.map(|task| unsafe { task.lend() });
-        self.launch(call, task, Some(Box::new((input, output))), |_, outcome| {
-            owned::<(Option<Vec<T>>, Vec<T>)>(outcome).map(|(_, output)| finish(output))
-        })
+        let id = task.and_then(|mut task| {
+            let mut turn = self.driver().enter(call);
+            // SAFETY: the vectors go to the engine under the same lock, and moving them does not move their elements.
+            Ok((turn.start(call, self.inner.context, unsafe { task.lend() })?, turn))
+        });
+        let id = id.map(|(id, mut turn)| {
+            turn.core.requests.keep(id, Box::new((input, output)));
+            Some(id)
+        });
+        let finish = |_: &Self, outcome| owned::<(Option<Vec<T>>, Vec<T>)>(outcome).map(|(_, output)| finish(output));
+        Request::new(Cow::Owned(self.clone()), call, id, Box::new(finish))
     }
 }

@@ -17,7 +17,7 @@ impl<'scope> Scope<'scope, '_> {
     /// Starts [`Comm::barrier`](crate::Comm::barrier).
     #[track_caller]
     pub fn barrier(&self) -> Result<Request<'scope, ()>> {
-        self.start(CallSite::here("start_barrier"), Even::barrier(&self.comm), |_, _| Ok(()))
+        self.start(CallSite::here("start_barrier"), Even::barrier(self.comm), |_, _| Ok(()))
     }
 
     /// Starts [`Comm::broadcast`](crate::Comm::broadcast).
@@ -181,7 +181,7 @@ impl<'scope> Scope<'scope, '_> {
         even: Even<'scope>,
         buffer: &'scope mut [T],
     ) -> Started<'scope, T> {
-        self.start_on(call, buffer, |buffer| even.in_place(&self.comm, buffer), |_, buffer, _| buffer)
+        self.start_on(call, buffer, |buffer| even.in_place(self.comm, buffer), |_, buffer, _| buffer)
     }
 
     fn apart<T: Element>(
@@ -194,7 +194,7 @@ impl<'scope> Scope<'scope, '_> {
         self.start_on(
             call,
             output,
-            |output| even.apart(&self.comm, Span::of(input), output),
+            |output| even.apart(self.comm, Span::of(input), output),
             |_, output, _| output,
         )
     }

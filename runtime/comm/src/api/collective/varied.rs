@@ -47,7 +47,7 @@ impl Comm {
         block: Vec<T>,
     ) -> Request<'static, Option<Vec<Vec<T>>>> {
         let task = Uneven::vectors([block]).task(self, Gather, root);
-        self.launch(CallSite::here("gather_varied_async"), task, None, at_root(vector))
+        self.launch(CallSite::here("gather_varied_async"), task, at_root(vector))
     }
 
     /// Starts [`scatter_varied`](Self::scatter_varied).
@@ -58,21 +58,21 @@ impl Comm {
         blocks: Vec<Vec<T>>,
     ) -> Request<'static, Vec<T>> {
         let task = Uneven::vectors(blocks).task(self, Scatter, root);
-        self.launch(CallSite::here("scatter_varied_async"), task, None, from_root(root, vector))
+        self.launch(CallSite::here("scatter_varied_async"), task, from_root(root, vector))
     }
 
     /// Starts [`allgather_varied`](Self::allgather_varied).
     #[track_caller]
     pub fn allgather_varied_async<T: Element>(&self, block: Vec<T>) -> Request<'static, Vec<Vec<T>>> {
         let task = Uneven::vectors([block]).task(self, Allgather, 0);
-        self.launch(CallSite::here("allgather_varied_async"), task, None, from_each(vector))
+        self.launch(CallSite::here("allgather_varied_async"), task, from_each(vector))
     }
 
     /// Starts [`alltoall_varied`](Self::alltoall_varied).
     #[track_caller]
     pub fn alltoall_varied_async<T: Element>(&self, blocks: Vec<Vec<T>>) -> Request<'static, Vec<Vec<T>>> {
         let task = Uneven::vectors(blocks).task(self, Alltoall, 0);
-        self.launch(CallSite::here("alltoall_varied_async"), task, None, from_each(vector))
+        self.launch(CallSite::here("alltoall_varied_async"), task, from_each(vector))
     }
 }
 
@@ -84,7 +84,7 @@ impl<'scope> Scope<'scope, '_> {
         root: usize,
         block: &'scope [T],
     ) -> Result<Request<'scope, Option<Vec<Vec<T>>>>> {
-        let task = Uneven::slices([block]).task(&self.comm, Gather, root);
+        let task = Uneven::slices([block]).task(self.comm, Gather, root);
         self.start(CallSite::here("start_gather_varied"), task, at_root(vector))
     }
 
@@ -95,14 +95,14 @@ impl<'scope> Scope<'scope, '_> {
         root: usize,
         blocks: &'scope [impl AsRef<[T]>],
     ) -> Result<Request<'scope, Vec<T>>> {
-        let task = Uneven::slices(blocks.iter().map(AsRef::as_ref)).task(&self.comm, Scatter, root);
+        let task = Uneven::slices(blocks.iter().map(AsRef::as_ref)).task(self.comm, Scatter, root);
         self.start(CallSite::here("start_scatter_varied"), task, from_root(root, vector))
     }
 
     /// Starts [`Comm::allgather_varied`].
     #[track_caller]
     pub fn allgather_varied<T: Element>(&self, block: &'scope [T]) -> Result<Request<'scope, Vec<Vec<T>>>> {
-        let task = Uneven::slices([block]).task(&self.comm, Allgather, 0);
+        let task = Uneven::slices([block]).task(self.comm, Allgather, 0);
         self.start(CallSite::here("start_allgather_varied"), task, from_each(vector))
     }
 
@@ -112,7 +112,7 @@ impl<'scope> Scope<'scope, '_> {
         &self,
         blocks: &'scope [impl AsRef<[T]>],
     ) -> Result<Request<'scope, Vec<Vec<T>>>> {
-        let task = Uneven::slices(blocks.iter().map(AsRef::as_ref)).task(&self.comm, Alltoall, 0);
+        let task = Uneven::slices(blocks.iter().map(AsRef::as_ref)).task(self.comm, Alltoall, 0);
         self.start(CallSite::here("start_alltoall_varied"), task, from_each(vector))
     }
 }
