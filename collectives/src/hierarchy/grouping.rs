@@ -102,7 +102,11 @@ impl Grouping {
         let nodes = Tier::new(bounds(2), &clusters.bounds, Medium::LocalNetwork, |position| {
             network.cluster_network(place_at(position).cluster)
         });
-        let ranks = Tier::new(bounds(3), &nodes.bounds, Medium::SharedMemory, |_| Medium::MEMORY);
+        let (medium, link) = match network.nodes_share_memory() || places.len() == 1 {
+            true => (Medium::SharedMemory, Medium::MEMORY),
+            false => (Medium::LocalNetwork, Medium::LOOPBACK),
+        };
+        let ranks = Tier::new(bounds(3), &nodes.bounds, medium, |_| link);
 
         let mut tiers = vec![sites, clusters, nodes, ranks];
         tiers.retain(|tier| tier.width > 1 || (places.len() == 1 && tier.medium == Medium::SharedMemory));

@@ -37,6 +37,10 @@ pub trait Network {
     fn site_network(&self, site: u32) -> Link;
     /// The network between a cluster's nodes.
     fn cluster_network(&self, cluster: u32) -> Link;
+    /// Whether the ranks of a node talk through shared memory, rather than sockets.
+    fn nodes_share_memory(&self) -> bool {
+        true
+    }
 }
 
 /// What carries a message, which decides the costs that a topology does not state.
@@ -50,6 +54,8 @@ pub(crate) enum Medium {
 impl Medium {
     /// The link within a node. The latency allows for a peer that has to be woken or given a core.
     pub const MEMORY: Link = Link { latency: 2e-6, bandwidth: 8e9 };
+    /// The link within a node whose ranks are made to use sockets.
+    pub const LOOPBACK: Link = Link { latency: 10e-6, bandwidth: 4e9 };
     /// Bytes of one operand that a core reduces in a second.
     pub const REDUCTION_RATE: f64 = 20e9;
 

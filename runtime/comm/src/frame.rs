@@ -99,6 +99,24 @@ impl Header {
         bytemuck::bytes_of(self)
     }
 
+    /// The same bytes, put together from the fields. A plain copy of a header that has just been made would
+    /// wait for its narrow stores to reach the cache.
+    #[inline(always)]
+    pub fn assembled(&self) -> [u8; Self::BYTES] {
+        let Signature { operation, algorithm, varied, element, operator, root, block_bytes } = self.signature;
+        let halves = |word: u64| bytemuck::cast::<u64, [u32; 2]>(word);
+        let ([bytes_0, bytes_1], [subject_0, subject_1]) = (halves(block_bytes), halves(self.subject));
+        let [length_0, length_1] = halves(self.length);
+        let (call, types) = (
+            u32::from_ne_bytes([self.kind, operation, algorithm, varied]),
+            bytemuck::cast([element, operator]),
+        );
+        bytemuck::cast([
+            call, types, root, bytes_0, bytes_1, subject_0, subject_1, self.tag, self.step, length_0,
+            length_1,
+        ])
+    }
+
     /// `None` for a kind that this version does not know.
     #[inline]
     pub fn kind(&self) -> Option<Kind> {
@@ -125,3 +143,14 @@ impl Header {
 }
 
 const _: () = assert!(Header::BYTES == 44);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn assembling_keeps_every_byte_in_its_place() {
+        let bytes: [u8; Header::BYTES] = std::array::from_fn(|at| at as u8);
+        assert_eq!(bytemuck::cast::<_, Header>(bytes).assembled(), bytes);
+    }
+}

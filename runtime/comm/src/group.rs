@@ -6,6 +6,8 @@ use rustc_hash::FxHashMap;
 use tierlink_collectives::{Hierarchy, Link, Network, Place};
 use tierlink_topology::{Figures, Level, Placement, Topology};
 
+use crate::control::Transport;
+
 /// An ordered set of world ranks, seen by one of them.
 #[derive(Debug)]
 pub(crate) struct Group {
@@ -50,8 +52,9 @@ impl Group {
         self.members.iter().map(place).collect()
     }
 
-    pub fn hierarchy(&self, placement: &Placement) -> &Hierarchy {
-        self.hierarchy.get_or_init(|| Hierarchy::new(&self.places(placement), &Links(placement.topology())))
+    pub fn hierarchy(&self, placement: &Placement, transport: Transport) -> &Hierarchy {
+        self.hierarchy
+            .get_or_init(|| Hierarchy::new(&self.places(placement), &Links(placement.topology(), transport)))
     }
 }
 
@@ -59,13 +62,13 @@ impl Group {
 pub fn hierarchy_of(placement: &Placement) -> Hierarchy {
     Hierarchy::new(
         &Group::new((0..placement.size()).collect(), 0).places(placement),
-        &Links(placement.topology()),
+        &Links(placement.topology(), Transport::Auto),
     )
 }
 
 /// A topology's figures, as the cost model asks for them.
 #[derive(Debug)]
-pub struct Links<'a>(pub &'a Topology);
+pub struct Links<'a>(pub &'a Topology, pub Transport);
 
 fn link(figures: Figures) -> Link {
     Link { latency: figures.latency.as_secs_f64(), bandwidth: figures.bandwidth }
@@ -86,5 +89,9 @@ impl Network for Links<'_> {
 
     fn cluster_network(&self, cluster: u32) -> Link {
         link(self.0.cluster_network(cluster as usize))
+    }
+
+    fn nodes_share_memory(&self) -> bool {
+        self.1 == Transport::Auto
     }
 }

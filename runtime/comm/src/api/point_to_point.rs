@@ -123,7 +123,7 @@ impl Comm {
                 found = core.probe(context, filter);
                 !matches!(found, Ok(None))
             };
-            turn.wait(None, || Awaited::Probe { context, filter }, is_answered);
+            turn.wait(None, || Awaited::Probe { call, context, filter }, is_answered);
             if let Some(message) = found.map_err(|error| error.at(call))? {
                 return Ok(self.probed(&message));
             }

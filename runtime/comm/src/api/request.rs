@@ -33,7 +33,12 @@ impl Comm {
         outcome.and_then(|outcome| finish(self, outcome)).map_err(|error| error.at(call))
     }
 
-    pub(super) fn run_task(&self, turn: &mut Turn<'_>, call: CallSite, task: &mut Task<'_>) -> Result<Outcome> {
+    pub(super) fn run_task(
+        &self,
+        turn: &mut Turn<'_>,
+        call: CallSite,
+        task: &mut Task<'_>,
+    ) -> Result<Outcome> {
         // SAFETY: the request is finished or cancelled before this frame ends, even by a panic.
         let id = turn.start(call, self.inner.context, unsafe { task.lend() })?;
         let guard = CancelOnPanic { turn, id };
@@ -49,7 +54,8 @@ impl Comm {
         task: Result<Task<'static>>,
         finish: impl FnOnce(&Self, Outcome) -> Result<O> + Send + 'static,
     ) -> Request<'static, O> {
-        let id = task.and_then(|mut task| self.driver().enter(call).start(call, self.inner.context, &mut task));
+        let id =
+            task.and_then(|mut task| self.driver().enter(call).start(call, self.inner.context, &mut task));
         Request::new(Cow::Owned(self.clone()), call, id.map(Some), Box::new(finish))
     }
 }
@@ -116,7 +122,12 @@ pub struct Request<'a, O> {
 
 impl<'a, O> Request<'a, O> {
     #[inline]
-    pub(super) fn new(comm: Cow<'a, Comm>, call: CallSite, id: Result<Option<RequestId>>, finish: Finish<'a, O>) -> Self {
+    pub(super) fn new(
+        comm: Cow<'a, Comm>,
+        call: CallSite,
+        id: Result<Option<RequestId>>,
+        finish: Finish<'a, O>,
+    ) -> Self {
         Self { comm, call, id, finish: Some(finish) }
     }
 
@@ -202,7 +213,12 @@ impl<O> fmt::Debug for Request<'_, O> {
 impl<O> Request<'_, O> {
     /// The engine's name for this request, if it has one and that engine is also `first`'s.
     fn id_beside(&self, first: &Self) -> Option<RequestId> {
-        self.id.as_ref().ok().copied().flatten().filter(|_| std::ptr::eq(self.comm.driver(), first.comm.driver()))
+        self.id
+            .as_ref()
+            .ok()
+            .copied()
+            .flatten()
+            .filter(|_| std::ptr::eq(self.comm.driver(), first.comm.driver()))
     }
 }
 
@@ -221,11 +237,7 @@ pub fn wait_any<O>(requests: &mut Vec<Request<'_, O>>) -> Option<(usize, Result<
         finished.is_some()
     };
     let call = CallSite::here("wait_any");
-    first.comm.driver().enter(call).wait(
-        None,
-        || Awaited::Requests(ids.clone()),
-        any_is_finished,
-    );
+    first.comm.driver().enter(call).wait(None, || Awaited::Requests(ids.clone()), any_is_finished);
     finished.map(|index| (index, requests.remove(index).take()))
 }
 

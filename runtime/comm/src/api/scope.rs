@@ -89,8 +89,7 @@ impl Comm {
         body: impl for<'scope> FnOnce(&Scope<'scope, 'env>) -> Result<R>,
     ) -> Result<R> {
         let started = Started { comm: self, ids: RefCell::default() };
-        let result =
-            body(&Scope { comm: self, ids: &started.ids, scope: PhantomData, env: PhantomData })?;
+        let result = body(&Scope { comm: self, ids: &started.ids, scope: PhantomData, env: PhantomData })?;
         let mut turn = self.driver().enter(call.named("scope"));
         let mut ids = started.ids.borrow_mut();
         wait_for_all(&mut turn, &ids)?;
@@ -146,7 +145,12 @@ impl<'scope, 'env> Scope<'scope, 'env> {
         finish: impl FnOnce(&Comm, Outcome) -> Result<O> + Send + 'scope,
     ) -> Result<Request<'scope, O>> {
         let id = task.as_mut().map_err(|error| error.clone()).and_then(|task| self.lend(call, task));
-        Ok(Request::new(Cow::Borrowed(self.comm), call, Ok(id.map_err(|error| error.at(call))?), Box::new(finish)))
+        Ok(Request::new(
+            Cow::Borrowed(self.comm),
+            call,
+            Ok(id.map_err(|error| error.at(call))?),
+            Box::new(finish),
+        ))
     }
 
     /// As `start`, for a task that writes to `buffer`, which its request hands back.

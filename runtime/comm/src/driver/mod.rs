@@ -31,7 +31,7 @@ struct Shared {
     /// Calls that are waiting now, and so drive the engine.
     waiting: usize,
     /// Those of them that have gone to sleep with no time limit.
-    blocked: Slab<(CallSite, Awaited)>,
+    blocked: Slab<Awaited>,
     /// One thread at a time sleeps on the poller. Others sleep on `Driver::followers`.
     has_sleeper: bool,
     followers: usize,
@@ -84,7 +84,7 @@ impl Driver {
     #[inline(always)]
     pub fn enter(&self, call: CallSite) -> Turn<'_> {
         let mut turn = self.lock();
-        turn.call = Some(call);
+        turn.is_call = true;
         turn.shared.calls += 1;
         if let Some(recorder) = &mut turn.core.recorder {
             recorder.enter(call.name);
@@ -95,7 +95,7 @@ impl Driver {
     /// Takes the engine for something that is no call of the program's.
     #[inline(always)]
     pub fn lock(&self) -> Turn<'_> {
-        Turn { driver: self, shared: self.shared.lock(), call: None }
+        Turn { driver: self, shared: self.shared.lock(), is_call: false }
     }
 
     pub fn post(&self, mail: Mail) {
@@ -120,7 +120,7 @@ impl Member for Driver {
 pub(crate) struct Turn<'d> {
     driver: &'d Driver,
     shared: MutexGuard<'d, Shared>,
-    call: Option<CallSite>,
+    is_call: bool,
 }
 
 impl Turn<'_> {
@@ -153,7 +153,7 @@ impl Turn<'_> {
 impl Drop for Turn<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        if self.call.is_some()
+        if self.is_call
             && let Some(recorder) = &mut self.shared.engine.core.recorder
         {
             recorder.leave();

@@ -101,7 +101,7 @@ impl Waiting<'_, '_> {
         is_done: &mut dyn FnMut(&mut Core) -> bool,
     ) -> bool {
         let turn = &mut *self.turn;
-        let (mut seen, mut idle_since) = (turn.core.changes, Instant::now());
+        let (mut seen, mut idle_since) = (turn.core.changes, None);
         loop {
             // Other threads must hear of what this one found, and get their turn.
             turn.publish();
@@ -111,27 +111,29 @@ impl Waiting<'_, '_> {
             {
                 return true;
             }
+            if any {
+                idle_since = None;
+                if deadline.is_none() {
+                    continue;
+                }
+            }
             let now = Instant::now();
             if deadline.is_some_and(|deadline| now >= deadline) {
                 return false;
             }
-            if any {
-                idle_since = now;
-                continue;
-            }
-            let (idle, limits) = (now - idle_since, turn.shared.patience.limits());
+            let (idle, limits) = (now - *idle_since.get_or_insert(now), turn.shared.patience.limits());
             if idle < limits.spin {
                 match turn.spin(is_done) {
                     None => return true,
-                    Some(true) => idle_since = now,
+                    Some(true) => idle_since = None,
                     Some(false) => {}
                 }
             } else if idle < limits.yielding {
                 MutexGuard::unlocked(&mut turn.shared, std::thread::yield_now);
                 turn.shared.patience.note_yield(now.elapsed());
             } else {
-                if let (None, None, Some(call)) = (self.entry, deadline, turn.call) {
-                    self.entry = Some(turn.shared.blocked.insert((call, awaited())));
+                if self.entry.is_none() && deadline.is_none() {
+                    self.entry = Some(turn.shared.blocked.insert(awaited()));
                 }
                 turn.shared.patience.note_sleep();
                 turn.sleep(deadline.map(|deadline| deadline - now));

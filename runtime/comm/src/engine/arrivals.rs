@@ -54,8 +54,8 @@ impl Arrivals for Core {
     }
 
     #[inline(always)]
-    fn has_news(&self) -> bool {
-        self.has_news
+    fn has_enough(&self) -> bool {
+        self.has_news && self.posted.is_empty()
     }
 }
 

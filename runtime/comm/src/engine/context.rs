@@ -8,6 +8,7 @@ use tierlink_collectives::{Algorithm, Call, Operation, Plan, choose, plan};
 use tierlink_topology::Placement;
 
 use super::task::{Blocks, Collective};
+use crate::control::Transport;
 use crate::element::ElementType;
 use crate::error::{CallSite, Error, Result};
 use crate::frame::Signature;
@@ -54,6 +55,7 @@ struct Case {
 
 pub(super) struct Context {
     pub group: Arc<Group>,
+    transport: Transport,
     pub next_sequence: u32,
     pub next_agreement: u32,
     /// How many lost members a receive from any source has been told of.
@@ -67,9 +69,10 @@ pub(super) struct Context {
 }
 
 impl Context {
-    pub fn new(group: Arc<Group>) -> Self {
+    pub fn new(group: Arc<Group>, transport: Transport) -> Self {
         Self {
             group,
+            transport,
             next_sequence: 0,
             next_agreement: 0,
             losses_reported: 0,
@@ -127,7 +130,7 @@ impl Context {
     fn make_schedule(&mut self, case: Case, placement: &Placement) -> Result<Schedule> {
         let Case { operation, root, size_class: bytes, commutative, in_place, .. } = case;
         let (hierarchy, call) =
-            (self.group.hierarchy(placement), Call { operation, root, bytes, commutative });
+            (self.group.hierarchy(placement, self.transport), Call { operation, root, bytes, commutative });
         let forced = case.algorithm.and_then(|name| Algorithm::named(operation, name));
         if let Some(forced) = forced.filter(|forced| !forced.supports(hierarchy, &call)) {
             let usable = Algorithm::all(operation).filter(|other| other.supports(hierarchy, &call));

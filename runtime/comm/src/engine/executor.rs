@@ -20,8 +20,14 @@ const RUNS_WITH_SCRATCH: usize = 4;
 
 impl Core {
     #[inline(always)]
-    pub(super) fn start_collective(&mut self, call: CallSite, id: u64, collective: &mut Collective<'static>) -> Result<RequestId> {
-        let context = self.contexts.get_mut(&id).ok_or_else(|| Error::invalid("the communicator is closed"))?;
+    pub(super) fn start_collective(
+        &mut self,
+        call: CallSite,
+        id: u64,
+        collective: &mut Collective<'static>,
+    ) -> Result<RequestId> {
+        let context =
+            self.contexts.get_mut(&id).ok_or_else(|| Error::invalid("the communicator is closed"))?;
         let (sequence, schedule) = (context.next_sequence, context.schedule(collective, &self.placement)?);
         let operator = collective.operator.as_ref().map(|operator| operator.name);
         let signature = signature_of(collective, schedule.algorithm);

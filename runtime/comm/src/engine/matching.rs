@@ -1,5 +1,6 @@
 //! Pairs messages with receives, earliest first, in constant time however many wait on either side.
 
+use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
 
 use rustc_hash::FxHashMap;
@@ -133,8 +134,9 @@ struct Waiting<T> {
 
 /// Receives that wait for a message.
 pub(super) struct Posted<T> {
-    /// A receive that was posted when no other was. Often it stays alone, and needs no index.
-    earliest: Option<(Key, T)>,
+    /// While messages come in the order of their receives, as they mostly do, these need no index. The first
+    /// that does not moves them all to `waiting`, so one of the two is always empty.
+    in_order: VecDeque<(Key, T)>,
     waiting: Slab<Waiting<T>>,
     queues: Queues,
     with_wildcards: usize,
@@ -143,15 +145,21 @@ pub(super) struct Posted<T> {
 
 impl<T> Posted<T> {
     pub fn new() -> Self {
-        Self { earliest: None, waiting: Slab::new(), queues: Queues::default(), with_wildcards: 0, count: 0 }
+        Self {
+            in_order: VecDeque::new(),
+            waiting: Slab::new(),
+            queues: Queues::default(),
+            with_wildcards: 0,
+            count: 0,
+        }
     }
 
     #[inline(always)]
     pub fn push(&mut self, key: Key, item: T) {
-        if self.earliest.is_none() && self.waiting.is_empty() {
-            self.earliest = Some((key, item));
-            return;
-        }
+        if self.waiting.is_empty() { self.in_order.push_back((key, item)) } else { self.index(key, item) }
+    }
+
+    fn index(&mut self, key: Key, item: T) {
         self.count += 1;
         self.with_wildcards += usize::from(key.shape() != 0);
         self.queues.push(key, self.waiting.insert(Waiting { key, order: self.count, item }));
@@ -160,8 +168,20 @@ impl<T> Posted<T> {
     /// Takes the earliest receive that accepts the message.
     #[inline(always)]
     pub fn take(&mut self, message: Key) -> Option<T> {
-        if let Some((_, item)) = self.earliest.take_if(|(key, _)| message.widened(key.shape()) == Some(*key)) {
-            return Some(item);
+        match self.in_order.pop_front_if(|(key, _)| message.widened(key.shape()) == Some(*key)) {
+            Some((_, item)) => Some(item),
+            None => self.search(message),
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.in_order.is_empty() && self.waiting.is_empty()
+    }
+
+    fn search(&mut self, message: Key) -> Option<T> {
+        while let Some((key, item)) = self.in_order.pop_front() {
+            self.index(key, item);
         }
         if self.with_wildcards == 0 {
             return self.queues.remove(message, None).map(|index| self.waiting.remove(index).item);
@@ -172,11 +192,11 @@ impl<T> Posted<T> {
 
     pub fn iter(&self) -> impl Iterator<Item = (Key, &T)> {
         let later = self.waiting.iter().map(|(_, waiting)| (waiting.key, &waiting.item));
-        self.earliest.iter().map(|(key, item)| (*key, item)).chain(later)
+        self.in_order.iter().map(|(key, item)| (*key, item)).chain(later)
     }
 
     pub fn discard(&mut self, unwanted: impl Fn(&T) -> bool) {
-        self.earliest.take_if(|(_, item)| unwanted(item));
+        self.in_order.retain(|(_, item)| !unwanted(item));
         let unwanted = self.waiting.iter().filter(|(_, waiting)| unwanted(&waiting.item));
         for index in unwanted.map(|(index, _)| index).collect::<Vec<_>>() {
             self.remove(index);

@@ -37,13 +37,13 @@ pub(crate) use self::faults::Agreed;
 pub(crate) use self::mailbox::{Mail, Mailbox};
 use self::matching::{Posted, Unexpected};
 use self::peer::{Peer, Peers};
+use self::pool::Pool;
 use self::receive::{Held, Target};
 pub(crate) use self::report::Awaited;
 pub(crate) use self::requests::RequestId;
 use self::requests::{Owner, Requests};
-use self::pool::Pool;
 use self::run::Run;
-use crate::control::{Notice, Settings};
+use crate::control::{Notice, Settings, Transport};
 use crate::error::{Error, ErrorKind};
 use crate::frame::Signature;
 use crate::group::Group;
@@ -64,6 +64,7 @@ pub(crate) trait Host: Send {
 pub(crate) struct Core {
     rank: usize,
     placement: Arc<Placement>,
+    transport: Transport,
     synchronous_sends: bool,
     host: Box<dyn Host>,
     pub recorder: Option<Recorder>,
@@ -99,7 +100,7 @@ pub(crate) struct Core {
 
 impl Core {
     pub fn open_context(&mut self, id: u64, group: Arc<Group>) {
-        self.contexts.insert(id, Context::new(group));
+        self.contexts.insert(id, Context::new(group, self.transport));
     }
 
     /// The payload bytes written so far to the link to a world rank.
@@ -147,6 +148,7 @@ impl Engine {
         let core = Core {
             rank,
             placement,
+            transport: settings.transport,
             synchronous_sends: settings.synchronous_sends,
             host,
             recorder: None,

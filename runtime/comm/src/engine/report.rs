@@ -20,6 +20,7 @@ pub(crate) enum Awaited {
     /// All that the program has left unfinished.
     Everything,
     Probe {
+        call: CallSite,
         context: u64,
         filter: Filter,
     },
@@ -31,22 +32,22 @@ impl Engine {
     /// `blocked` are the threads in blocking calls. Requests that futures wait for are listed too.
     pub fn wait_report<'a>(
         &self,
-        blocked: impl Iterator<Item = &'a (CallSite, Awaited)>,
+        blocked: impl Iterator<Item = &'a Awaited>,
         all_threads_blocked: impl FnOnce() -> bool,
     ) -> Option<WaitReport> {
         let core = &self.core;
         let mut requests: Vec<usize> = core.requests.all_awaited().collect();
         let mut calls = Vec::new();
-        for (call, awaited) in blocked {
+        for awaited in blocked {
             match awaited {
                 Awaited::Requests(ids) => {
                     requests.extend(ids.iter().filter_map(|&id| core.requests.pending(id)))
                 }
                 Awaited::Everything => requests.extend(core.requests.all_pending().map(|(index, _)| index)),
-                &Awaited::Probe { context, filter } => {
+                &Awaited::Probe { call, context, filter } => {
                     calls.push(BlockedCall {
                         peers: core.senders(context, filter),
-                        ..receiving(*call, filter)
+                        ..receiving(call, filter)
                     });
                 }
                 Awaited::Others => {}

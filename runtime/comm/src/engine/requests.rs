@@ -90,7 +90,16 @@ impl Requests {
         self.started += 1;
         self.unfinished += 1;
         let (serial, stage) = (self.started, Stage::Pending);
-        let new = || Request { serial, stage, call, context, purpose, outcome: Outcome::default(), error: None, waker: None };
+        let new = || Request {
+            serial,
+            stage,
+            call,
+            context,
+            purpose,
+            outcome: Outcome::default(),
+            error: None,
+            waker: None,
+        };
         let index = self.pool.acquire(new);
         let request = &mut self.pool[index];
         (request.serial, request.stage, request.call, request.context) = (serial, stage, call, context);
@@ -111,7 +120,8 @@ impl Requests {
     /// The request, unless it has been collected.
     #[inline(always)]
     fn get(&self, id: RequestId) -> Option<&Request> {
-        Some(&self.pool[id.index]).filter(|request| request.serial == id.serial && request.stage != Stage::Unused)
+        Some(&self.pool[id.index])
+            .filter(|request| request.serial == id.serial && request.stage != Stage::Unused)
     }
 
     /// The request's place, unless it has finished.

@@ -54,7 +54,21 @@ impl Run {
         let (even, lanes, waits) = Default::default();
         let (context, elements, segments, segments_started, lanes_busy) = Default::default();
         let (varied, kernel, scratch) = (None, None, None);
-        Self { started, schedule, even, varied, context, kernel, elements, segments, segments_started, lanes_busy, lanes, waits, scratch }
+        Self {
+            started,
+            schedule,
+            even,
+            varied,
+            context,
+            kernel,
+            elements,
+            segments,
+            segments_started,
+            lanes_busy,
+            lanes,
+            waits,
+            scratch,
+        }
     }
 
     /// Takes on a collective whose `started` and `schedule` are set, and its operator and blocks with it.
@@ -74,7 +88,8 @@ impl Run {
                 let blocks = segments.min(self.schedule.window) * plan.scratch_blocks() as usize;
                 let bytes = blocks * segment_elements * size;
                 if bytes > self.even.scratch.len() {
-                    let short = || Error::new(ErrorKind::Io, format!("no memory for {bytes} bytes of working space"));
+                    let short =
+                        || Error::new(ErrorKind::Io, format!("no memory for {bytes} bytes of working space"));
                     let (vector, scratch) = allocate::<u8>(bytes).ok_or_else(short)?;
                     (self.scratch, self.even.scratch) = (Some(vector), scratch);
                 }
@@ -85,8 +100,10 @@ impl Run {
                 self.varied = Some(VariedStore { input: take(input), output: take(output), scratch });
             }
         }
-        (self.even.element_size, self.even.segment_elements, self.even.parts) = (size, segment_elements, plan.parts());
-        (self.context, self.elements, self.segments, self.segments_started) = (context, elements, segments, 0);
+        (self.even.element_size, self.even.segment_elements, self.even.parts) =
+            (size, segment_elements, plan.parts());
+        (self.context, self.elements, self.segments, self.segments_started) =
+            (context, elements, segments, 0);
         self.kernel = collective.operator.as_mut().and_then(|operator| operator.kernel.take());
         self.lanes_busy = if plan.steps().is_empty() { 0 } else { segments.min(self.schedule.window) };
         if self.lanes.len() < self.lanes_busy || self.waits.len() < self.lanes_busy * plan.steps().len() {
@@ -159,8 +176,15 @@ impl Run {
     }
 
     #[inline(always)]
-    pub fn reduce_received(&self, local: Span<'_>, received: &[u8], local_first: bool, into: SpanMut<'_>) -> Result<()> {
-        let (left, right) = if local_first { (local, Span::of(received)) } else { (Span::of(received), local) };
+    pub fn reduce_received(
+        &self,
+        local: Span<'_>,
+        received: &[u8],
+        local_first: bool,
+        into: SpanMut<'_>,
+    ) -> Result<()> {
+        let (left, right) =
+            if local_first { (local, Span::of(received)) } else { (Span::of(received), local) };
         self.reduce(left, right, into)
     }
 

@@ -50,7 +50,12 @@ impl Engine {
     }
 
     #[inline]
-    fn start_receive(&mut self, call: CallSite, context: u64, receive: &Receive<'static>) -> Result<RequestId> {
+    fn start_receive(
+        &mut self,
+        call: CallSite,
+        context: u64,
+        receive: &Receive<'static>,
+    ) -> Result<RequestId> {
         let (core, &Receive { filter, element, sink }) = (&mut self.core, receive);
         let key = Key::of_filter(context, filter);
         if core.is_troubled {
@@ -61,7 +66,12 @@ impl Engine {
         Ok(request)
     }
 
-    fn start_collective(&mut self, call: CallSite, context: u64, collective: &mut Collective<'static>) -> Result<RequestId> {
+    fn start_collective(
+        &mut self,
+        call: CallSite,
+        context: u64,
+        collective: &mut Collective<'static>,
+    ) -> Result<RequestId> {
         if self.core.is_troubled {
             self.core.check_context(context)?;
             self.core.check_members(context)?;

@@ -22,6 +22,7 @@ use crate::net::{self, Connection};
 
 /// A frame is passed on only when it is whole, so on a slow link its size is a delay at every hop.
 const CARRIED_FRAME_SECONDS: f64 = 1e-3;
+const LEAST_CARRIED_BYTES: usize = 16 << 10;
 const MOST_CARRIED_BYTES: usize = 256 << 10;
 /// Up to this many sockets are simply read in turn; with more, one call asks which are ready.
 const SOCKETS_READ_BLINDLY: usize = 2;
@@ -43,9 +44,9 @@ pub(crate) trait Arrivals {
     /// The link has failed for good.
     fn broken(&mut self, peer: usize, cause: io::Error);
 
-    /// Whether a caller has something to return with. Frames that can wait in their link then should: a
-    /// receive may be posted for them, which saves a copy.
-    fn has_news(&self) -> bool;
+    /// Whether a caller has something to return with, and no receive is waiting. Frames that can stay in their
+    /// link then should: a receive may yet be posted for them, which saves a copy.
+    fn has_enough(&self) -> bool;
 }
 
 /// What a rank that is about to sleep needs from a link.
@@ -76,7 +77,8 @@ impl Outlet {
     #[inline(always)]
     pub fn frame_bytes(&self) -> usize {
         match self {
-            Self::Absent | Self::Shared(_) => shared::FRAME_BYTES,
+            Self::Absent => LEAST_CARRIED_BYTES,
+            Self::Shared(_) => shared::FRAME_BYTES,
             Self::Tcp(_) => tcp::FRAME_BYTES,
             Self::Carried { frame_bytes, .. } => *frame_bytes,
             Self::Own(_) => MOST_CARRIED_BYTES,
@@ -158,7 +160,7 @@ impl Inlets {
                 let frame_bytes = (bandwidth * CARRIED_FRAME_SECONDS) as usize;
                 Outlet::Carried {
                     outlet,
-                    frame_bytes: frame_bytes.clamp(shared::FRAME_BYTES, MOST_CARRIED_BYTES),
+                    frame_bytes: frame_bytes.clamp(LEAST_CARRIED_BYTES, MOST_CARRIED_BYTES),
                 }
             }
         })

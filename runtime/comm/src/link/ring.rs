@@ -13,7 +13,7 @@ use super::cells::{AtomicU32, AtomicU64, SharedBytes};
 pub(super) const HEADER_BYTES: usize = 44;
 const INLINE_BYTES: usize = 16;
 const LINE: usize = 64;
-const CLAIM_AHEAD: usize = 8;
+const CLAIM_AHEAD: usize = 6;
 /// A stamp is the payload's length, and above it the lap of the ring in which the slot was written.
 const LENGTH_BITS: u32 = 24;
 
@@ -110,8 +110,10 @@ impl Writer {
         // Release: whoever sees the stamp sees the frame.
         slot.stamp.store(self.next.lap::<SLOTS>() << LENGTH_BITS | payload.len() as u32, Release);
         self.next = after;
-        // A later frame's line is then ours when we need it. The reader is polling the very next one.
-        ring.slots[(after.slots as usize + CLAIM_AHEAD) % SLOTS].body.claim();
+        // The lines of a burst's later frames are then ours in time. The reader is polling the very next one.
+        for ahead in 1..=CLAIM_AHEAD {
+            ring.slots[(after.slots as usize + ahead) % SLOTS].body.claim();
+        }
         true
     }
 }

@@ -19,7 +19,7 @@ use super::{Arrivals, Interest};
 use crate::frame::Header;
 
 /// Small enough that the reader starts on a message while the writer is still at it.
-pub(super) const FRAME_BYTES: usize = 16 << 10;
+pub(super) const FRAME_BYTES: usize = 32 << 10;
 /// The size of a pair's mapping. Pages cost memory only once they are used.
 pub(crate) const SHARED_BYTES: usize = size_of::<[Side; 2]>();
 /// How many frames one turn reads at most, so that one busy peer cannot starve the others.
@@ -103,7 +103,7 @@ impl Inlet {
         for _ in 0..FRAMES_PER_TURN {
             let pass_on =
                 |header: &[u8], payload: &[u8]| arrivals.frame(peer, bytemuck::from_bytes(header), payload);
-            if !self.reader.pop(&self.view.sides().0.ring, pass_on) || arrivals.has_news() {
+            if !self.reader.pop(&self.view.sides().0.ring, pass_on) || arrivals.has_enough() {
                 break;
             }
         }
@@ -127,7 +127,7 @@ pub(crate) struct Outlet {
 impl Outlet {
     #[inline(always)]
     pub fn write(&mut self, header: &Header, payload: &[u8]) -> bool {
-        let written = self.writer.push(&self.view.sides().1.ring, bytemuck::cast_ref(header), payload);
+        let written = self.writer.push(&self.view.sides().1.ring, &header.assembled(), payload);
         if written {
             self.view.wake_peer_for(Want::Frames);
         }

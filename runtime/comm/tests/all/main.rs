@@ -1,5 +1,6 @@
 //! The runtime through its public API, with ranks as threads over real links.
 
+mod algorithms;
 mod collectives;
 mod communicators;
 mod mistakes;

@@ -73,7 +73,7 @@ pub(crate) fn run(args: Args, output: Output) -> Result {
         let ranks = counted(placement.size(), "rank");
         return Err(Failure::input(format_args!("the root cannot be {} in a job of {ranks}", args.root)));
     }
-    let network = Links(placement.topology());
+    let network = Links(placement.topology(), tierlink::Transport::Auto);
     let hierarchy = hierarchy_of(&placement);
     let call = Call {
         operation: args.operation,

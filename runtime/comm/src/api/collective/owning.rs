@@ -165,7 +165,8 @@ impl Comm {
             turn.core.requests.keep(id, Box::new((input, output)));
             Some(id)
         });
-        let finish = |_: &Self, outcome| owned::<(Option<Vec<T>>, Vec<T>)>(outcome).map(|(_, output)| finish(output));
+        let finish =
+            |_: &Self, outcome| owned::<(Option<Vec<T>>, Vec<T>)>(outcome).map(|(_, output)| finish(output));
         Request::new(Cow::Owned(self.clone()), call, id, Box::new(finish))
     }
 }
