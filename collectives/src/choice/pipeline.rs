@@ -11,6 +11,13 @@ const MAX_SEGMENT_LOAD: f64 = (1 << 20) as f64;
 /// The most bytes that all the segments in flight may put through one, which bounds the scratch memory.
 const MAX_WINDOW_LOAD: f64 = (1 << 27) as f64;
 const MAX_WINDOW: f64 = 512.0;
+/// Nothing overlaps the first segment's way to a wide-area link, nor the last one's way from it, and hosts may
+/// be far slower than their stated networks. So a segment holds that link for at most half of its latency, or
+/// for this many bytes.
+const WIDE_AREA_SEGMENT_LOAD: f64 = (64 << 10) as f64;
+/// How many latencies' worth of data is kept under way on a wide-area link. It must last through a
+/// retransmission, and fill a link that is several times faster than its stated bandwidth.
+const WIDE_AREA_LATENCIES: f64 = 8.0;
 /// How many messages the ranks of a node are assumed to handle at once. They may be sharing a few cores.
 const NODE_CONCURRENCY: f64 = 2.0;
 
@@ -31,8 +38,6 @@ pub(super) struct Traffic {
     pub all_messages: f64,
     /// Data that the busiest member reduces.
     pub reduced: f64,
-    /// How many times the segments that just fill the pipeline should be in flight.
-    pub margin: f64,
 }
 
 impl Traffic {
@@ -42,17 +47,17 @@ impl Traffic {
     }
 }
 
+/// The two directions of a tree. They follow each other, on links that are full duplex.
 impl Sum for Traffic {
     fn sum<I: Iterator<Item = Self>>(directions: I) -> Self {
         directions.fold(Self::default(), |a, b| Self {
             hops: a.hops + b.hops,
             path: a.path + b.path,
-            load: a.load + b.load,
-            lead: a.lead + b.lead,
+            load: a.load.max(b.load),
+            lead: a.lead.max(b.lead),
             messages: a.messages + b.messages,
             all_messages: a.all_messages + b.all_messages,
             reduced: a.reduced + b.reduced,
-            margin: a.margin.max(b.margin),
         })
     }
 }
@@ -61,6 +66,7 @@ impl Sum for Traffic {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Stage {
     traffic: Traffic,
+    medium: Medium,
     latency: f64,
     /// Seconds to send a byte.
     byte_time: f64,
@@ -76,6 +82,7 @@ impl Stage {
         };
         Self {
             traffic,
+            medium: tier.medium,
             latency: tier.link.latency + tier.medium.overhead(),
             byte_time: 1.0 / (tier.link.bandwidth * tier.medium.efficiency()),
             overhead: messages * tier.medium.overhead(),
@@ -85,6 +92,17 @@ impl Stage {
     /// The time to send this many blocks of a segment, with its fixed costs.
     fn busy(&self, blocks: f64, segment: f64) -> f64 {
         self.overhead + segment * (blocks * self.byte_time + self.traffic.reduced / Medium::REDUCTION_RATE)
+    }
+
+    /// The largest segment that suits it.
+    fn segment_limit(&self) -> f64 {
+        let load = match self.medium {
+            Medium::WideArea => {
+                (self.latency / self.byte_time / 2.0).clamp(WIDE_AREA_SEGMENT_LOAD, MAX_SEGMENT_LOAD)
+            }
+            _ => MAX_SEGMENT_LOAD,
+        };
+        load / self.traffic.load.max(1.0)
     }
 
     /// The time for one segment alone.
@@ -122,10 +140,10 @@ impl Pipeline {
 
     /// The power of two with the least time, and that time. If it is `bytes` or more, blocks stay whole.
     pub fn best_segment(&self, bytes: usize) -> (usize, f64) {
-        let load = self.most(|stage| stage.traffic.load);
+        let limit = self.stages.iter().map(Stage::segment_limit).fold(MAX_SEGMENT_LOAD, f64::min);
         let mut best = (MIN_SEGMENT, self.seconds(bytes, MIN_SEGMENT));
         let mut segment = MIN_SEGMENT;
-        while segment < bytes && (2 * segment) as f64 * load.max(1.0) <= MAX_SEGMENT_LOAD {
+        while segment < bytes && (2 * segment) as f64 <= limit {
             segment *= 2;
             let seconds = self.seconds(bytes, segment);
             if seconds <= best.1 {
@@ -135,13 +153,16 @@ impl Pipeline {
         best
     }
 
-    /// Enough segments to keep the slowest stage busy, with the margin that the top level asks for.
+    /// Enough segments to keep the slowest stage busy, with a margin for jitter.
     pub fn window(&self, segment: usize) -> usize {
         let segment = segment as f64;
-        let to_fill = self.trip(segment) / self.most(|stage| stage.period(segment));
-        let margin = self.stages.last().map_or(1.0, |top| top.traffic.margin);
+        let wide_area = self.most(|stage| match stage.medium {
+            Medium::WideArea => WIDE_AREA_LATENCIES * stage.traffic.hops * stage.latency,
+            _ => 0.0,
+        });
+        let to_fill = (2.0 * self.trip(segment)).max(wide_area) / self.most(|stage| stage.period(segment));
         let affordable = MAX_WINDOW_LOAD / (segment * self.most(|stage| stage.traffic.load));
-        (to_fill * margin).min(affordable).min(MAX_WINDOW).ceil().max(2.0) as usize
+        to_fill.min(affordable).min(MAX_WINDOW).ceil().max(2.0) as usize
     }
 
     fn trip(&self, segment: f64) -> f64 {

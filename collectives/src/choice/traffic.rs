@@ -6,9 +6,6 @@ use crate::algorithms::top_shape;
 use crate::hierarchy::{Hierarchy, Shape, Tier};
 use crate::operation::Operation;
 
-/// Twice the window that just fills a pipeline rides out jitter.
-const MARGIN: f64 = 2.0;
-
 /// What travels along the edges of a tree, in one direction.
 #[derive(Clone, Copy)]
 enum Cargo {
@@ -57,10 +54,12 @@ pub(super) fn stages(hierarchy: &Hierarchy, algorithm: Algorithm, root: usize) -
         Some(shape) => cargoes.map(|cargo| tree(top, shape, cargo, ranks)).sum(),
         None => crossing(algorithm, top, ranks),
     };
-    if top_shape(algorithm, top) == Some(Shape::STAR) {
-        // Only the root's link carries more than one member's share, and it may be faster than the rest.
-        let root_bandwidth = top.bandwidths[top.group_of(grouping.position_of(root))];
-        traffic = traffic.scaled((top.link.bandwidth / root_bandwidth).max(1.0 / traffic.messages).min(1.0));
+    let (depth, fan) = top_shape(algorithm, top).map_or((0, 0), |shape| shape.depth_and_fan(top.width));
+    if depth == 1 {
+        // Only the hub's link carries more than one member's share, and it may be faster than the rest.
+        let hub = if algorithm.operation().has_root() { grouping.position_of(root) } else { 0 };
+        let slowness = top.link.bandwidth / top.bandwidths[top.group_of(hub)];
+        traffic = traffic.scaled(slowness.clamp(1.0 / fan as f64, 1.0));
     }
     if algorithm.pattern == Pattern::Gathered {
         traffic.reduced = ranks;
@@ -84,16 +83,7 @@ fn tree(tier: &Tier, shape: Shape, cargo: Cargo, ranks: f64) -> Traffic {
         }
     };
     let reduced = if matches!(cargo, Cargo::Operands(_)) { load } else { 0.0 };
-    Traffic {
-        hops,
-        path,
-        load,
-        lead: load,
-        messages,
-        all_messages: (tier.width - 1) as f64,
-        reduced,
-        margin: MARGIN,
-    }
+    Traffic { hops, path, load, lead: load, messages, all_messages: (tier.width - 1) as f64, reduced }
 }
 
 /// The traffic among the leaders, where it is not a tree.
@@ -117,11 +107,7 @@ fn crossing(algorithm: Algorithm, top: &Tier, ranks: f64) -> Traffic {
         messages,
         all_messages: messages * members,
         reduced: if operation.reduces() { load } else { 0.0 },
-        // Segments that pass the same link several times move in batches, and the last batch may be short.
-        margin: MARGIN * hops * hops,
     };
-
-    let split_in_two_hops = Traffic { hops: 2.0, path: 2.0 - 1.0 / others, ..in_rounds(1.0, others, 1.0) };
 
     match (algorithm.pattern, operation) {
         (Pattern::Chain, _) => {
@@ -134,9 +120,7 @@ fn crossing(algorithm: Algorithm, top: &Tier, ranks: f64) -> Traffic {
             reduced: others / members,
             ..in_rounds(2.0 * others, 2.0 * others, 2.0 * others / members)
         },
-        // Whatever queues on the first hop is still to be sent to the root when the first hop ends.
-        (Pattern::Split, Operation::Reduce) => Traffic { margin: 1.0, ..split_in_two_hops },
-        (Pattern::Split, _) => split_in_two_hops,
+        (Pattern::Split, _) => Traffic { hops: 2.0, path: 2.0 - 1.0 / others, ..in_rounds(1.0, others, 1.0) },
         (Pattern::Ring, _) => {
             Traffic { path: others * largest, ..in_rounds(others, others, all_but_smallest) }
         }

@@ -1,7 +1,9 @@
 //! The executor in virtual time: each rank runs a window of segments, one step at a time on its core.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BinaryHeap, VecDeque};
+
+use rustc_hash::FxHashMap;
 
 use super::links::{Links, Passage};
 use super::program::{Program, Step, Work};
@@ -32,6 +34,8 @@ impl Instant {
 enum Event {
     /// A send's data is ready for the link.
     Departs,
+    /// A send between sites has left, and the next of its flow may go.
+    Left,
     /// A receive's first byte is at the receiver's port.
     Reaches {
         from: u32,
@@ -59,6 +63,8 @@ struct Simulation<'a, N> {
     waits: Vec<u32>,
     /// By segment and rank.
     unfinished: Vec<usize>,
+    /// The sends of each pair of ranks in different sites, with their receives. Flows take turns at an uplink.
+    flows: FxHashMap<(u32, u32), VecDeque<(Task, u32)>>,
     agenda: BinaryHeap<Reverse<(Instant, Task, Event)>>,
     now: f64,
 }
@@ -80,6 +86,7 @@ pub(super) fn run<'a>(
         ranks: vec![Rank::default(); program.ranks.len()],
         waits: sizes.iter().flat_map(|_| program.steps.iter().map(waits)).collect(),
         unfinished: sizes.iter().flat_map(|_| program.ranks.iter().map(ExactSizeIterator::len)).collect(),
+        flows: FxHashMap::default(),
         agenda: BinaryHeap::new(),
         now: 0.0,
     };
@@ -101,11 +108,24 @@ impl<N: Network> Simulation<'_, N> {
         let step = &self.program.steps[task.step as usize];
         match (event, step.work) {
             (Event::Departs, Work::Send(receive)) => {
-                let to = self.program.steps[receive as usize].rank;
-                let (left, passage) = self.links.depart(step.rank, to, self.bytes(task), self.now);
-                let reaches = Event::Reaches { from: step.rank, tail: Instant::at(passage.tail) };
-                self.schedule(passage.head, Task { step: receive, ..task }, reaches);
-                self.follow_with(left, task, Event::Completes);
+                let pair = (step.rank, self.program.steps[receive as usize].rank);
+                if self.links.medium(pair.0, pair.1) != Medium::WideArea {
+                    return self.depart(task, receive, Event::Completes);
+                }
+                let flow = self.flows.entry(pair).or_default();
+                flow.push_back((task, receive));
+                if flow.len() == 1 {
+                    self.depart(task, receive, Event::Left);
+                }
+            }
+            (Event::Left, Work::Send(receive)) => {
+                let flow =
+                    self.flows.entry((step.rank, self.program.steps[receive as usize].rank)).or_default();
+                flow.pop_front();
+                if let Some(&(next, receive)) = flow.front() {
+                    self.depart(next, receive, Event::Left);
+                }
+                self.handle(task, Event::Completes);
             }
             (Event::Reaches { from, tail }, _) => {
                 let passage = Passage { head: self.now, tail: tail.seconds() };
@@ -116,7 +136,7 @@ impl<N: Network> Simulation<'_, N> {
                 self.occupy(step.rank, self.links.medium(from, step.rank).overhead());
                 self.release(task);
             }
-            (Event::Departs | Event::Completes, _) => {
+            (Event::Departs | Event::Left | Event::Completes, _) => {
                 for &later in self.program.unblocked_by(step) {
                     self.release(Task { step: later, ..task });
                 }
@@ -128,6 +148,14 @@ impl<N: Network> Simulation<'_, N> {
                 }
             }
         }
+    }
+
+    fn depart(&mut self, send: Task, receive: u32, then: Event) {
+        let [from, to] = [send.step, receive].map(|step| self.program.steps[step as usize].rank);
+        let (left, passage) = self.links.depart(from, to, self.bytes(send), self.now);
+        let reaches = Event::Reaches { from, tail: Instant::at(passage.tail) };
+        self.schedule(passage.head, Task { step: receive, ..send }, reaches);
+        self.follow_with(left, send, then);
     }
 
     fn start_next_segment(&mut self, rank: usize) {
