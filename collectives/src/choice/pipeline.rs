@@ -18,6 +18,11 @@ const WIDE_AREA_SEGMENT_LOAD: f64 = (64 << 10) as f64;
 /// How many latencies' worth of data is kept under way on a wide-area link. It must last through a
 /// retransmission, and fill a link that is several times faster than its stated bandwidth.
 const WIDE_AREA_LATENCIES: f64 = 8.0;
+/// A full link never makes up for a pause, and one that forwards data inherits the pauses of the others. It
+/// loses this share of its time, and these latencies for each further hop. So a direct exchange wins over a
+/// ring that carries the same bytes.
+const STALLED_SHARE: f64 = 0.03;
+const STALLED_LATENCIES: f64 = 0.25;
 /// How many messages the ranks of a node are assumed to handle at once. They may be sharing a few cores.
 const NODE_CONCURRENCY: f64 = 2.0;
 
@@ -83,7 +88,7 @@ impl Stage {
         Self {
             traffic,
             medium: tier.medium,
-            latency: tier.link.latency + tier.medium.overhead(),
+            latency: tier.link.latency + tier.medium.handover() + tier.medium.overhead(),
             byte_time: 1.0 / (tier.link.bandwidth * tier.medium.efficiency()),
             overhead: messages * tier.medium.overhead(),
         }
@@ -118,7 +123,11 @@ impl Stage {
     /// The time for `count` segments: that of the last to start, or of the busiest link if that is longer.
     fn seconds(&self, segment: f64, count: f64) -> f64 {
         let last = (count - 1.0) * self.busy(self.traffic.lead, segment) + self.trip(segment);
-        last.max(count * self.period(segment) + self.latency)
+        let mut flowing = count * self.period(segment);
+        if self.medium == Medium::WideArea && self.traffic.hops > 1.0 {
+            flowing += STALLED_SHARE * flowing + STALLED_LATENCIES * (self.traffic.hops - 1.0) * self.latency;
+        }
+        last.max(flowing + self.latency)
     }
 }
 

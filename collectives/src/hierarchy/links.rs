@@ -68,6 +68,15 @@ impl Medium {
         }
     }
 
+    /// Seconds that a message spends in the hosts, on top of the link's latency. Between sites it passes through
+    /// a second thread at each end, and both have usually gone to sleep.
+    pub fn handover(self) -> f64 {
+        match self {
+            Self::SharedMemory | Self::LocalNetwork => 0.0,
+            Self::WideArea => 0.8e-3,
+        }
+    }
+
     /// The share of the line rate that headers and acknowledgements leave for data.
     pub fn efficiency(self) -> f64 {
         match self {

@@ -63,7 +63,8 @@ impl<'a, N: Network> Links<'a, N> {
             link = self.network.between_sites(source.site, target.site);
             passage = self.pass(Queue::Path(source.site, target.site), passage, on_wire / link.bandwidth);
         }
-        (passage.tail, Passage { head: passage.head + link.latency, tail: passage.tail + link.latency })
+        let delay = link.latency + self.medium(from, to).handover();
+        (passage.tail, Passage { head: passage.head + delay, tail: passage.tail + delay })
     }
 
     /// Takes a message through the receiver's port, and returns when all of it is there.

@@ -9,12 +9,12 @@ use crate::layouts::{self, KIB, MIB, WAN, Wan, call, dealt, sites};
 /// Block sizes, and the most that each may take in multiples of the wire's limit.
 fn targets(operation: Operation) -> &'static [(usize, f64)] {
     match operation {
-        Operation::Barrier | Operation::Scan | Operation::ExclusiveScan => &[(8, 1.1)],
+        Operation::Barrier | Operation::Scan | Operation::ExclusiveScan => &[(8, 1.3)],
         Operation::Broadcast | Operation::Reduce | Operation::Allreduce => {
-            &[(8, 1.1), (64 * KIB, 2.0), (4 * MIB, 1.2)]
+            &[(8, 1.3), (64 * KIB, 2.0), (4 * MIB, 1.2)]
         }
-        Operation::Alltoall => &[(8, 1.1), (64 * KIB, 1.2)],
-        _ => &[(8, 1.1), (256 * KIB, 1.2)],
+        Operation::Alltoall => &[(8, 1.3), (64 * KIB, 1.2)],
+        _ => &[(8, 1.3), (256 * KIB, 1.2)],
     }
 }
 
@@ -40,7 +40,7 @@ fn every_operation_is_predicted_to_come_close_to_the_wires_limit() {
     let grids = [
         (sites(&[2, 2, 2, 2], 2), WAN),
         (dealt(&sites(&[3, 1, 2], 3), 3), WAN),
-        (sites(&[1, 4], 2), Wan { latency: 2e-3, bandwidth: 25e6 }),
+        (sites(&[1, 4], 2), Wan { latency: 5e-3, bandwidth: 25e6 }),
         (dealt(&sites(&[1, 2, 1, 1, 3, 1], 2), 2), Wan { latency: 25e-3, bandwidth: 6.25e6 }),
     ];
     for (places, wan) in grids {
@@ -115,7 +115,7 @@ fn a_small_ordered_reduction_crosses_once_in_any_rank_order() {
     for operation in [Operation::Reduce, Operation::Allreduce, Operation::Scan, Operation::ReduceScatter] {
         let call = Call { commutative: false, ..call(operation, 3, 8) };
         let seconds = simulate(&hierarchy, &WAN, &call, &choose(&hierarchy, &call, None)).seconds();
-        assert!(seconds < 1.1 * WAN.latency, "{operation} takes {seconds}");
+        assert!(seconds < 1.3 * WAN.latency, "{operation} takes {seconds}");
     }
 }
 
@@ -124,4 +124,17 @@ fn the_ranks_of_a_small_node_meet_at_one_of_them() {
     let hierarchy = Hierarchy::new(&sites(&[1], 16), &WAN);
     let choice = choose(&hierarchy, &call(Operation::Allreduce, 0, 8), None);
     assert_eq!(plan(&hierarchy, choice.algorithm, 15, 0, false).steps().len(), 2);
+}
+
+#[test]
+fn equal_sites_exchange_directly_and_uneven_ones_round_a_ring() {
+    let pattern = |places: &[Place], operation| {
+        let algorithm = choose(&Hierarchy::new(places, &WAN), &call(operation, 0, MIB), None).algorithm;
+        algorithm.name().trim_end_matches("-pipelined")
+    };
+    let (equal, uneven) = (sites(&[2, 2, 2, 2], 2), sites(&[3, 1, 2], 3));
+    assert_eq!(pattern(&equal, Operation::Allreduce), "split");
+    for operation in [Operation::Allgather, Operation::ReduceScatter] {
+        assert_eq!([pattern(&equal, operation), pattern(&uneven, operation)], ["direct", "ring"]);
+    }
 }

@@ -8,6 +8,8 @@ use crate::layouts::{KIB, MIB, WAN, call, sites};
 
 /// The time that a block of 1 MiB takes on an uplink, with its headers.
 const BLOCK: f64 = MIB as f64 / (0.94 * WAN.bandwidth);
+/// The latency, and the time that a message between sites spends in the hosts.
+const HOP: f64 = WAN.latency + 0.8e-3;
 
 fn predict(
     places: &[Place],
@@ -32,28 +34,22 @@ fn assert_takes(prediction: &Prediction, seconds: f64) {
 #[test]
 fn segments_overlap_along_a_chain() {
     let chain = |segment| predict(&sites(&[1; 4], 1), Operation::Broadcast, "chain", segment, 64);
-    assert_takes(&chain(usize::MAX), 3.0 * (WAN.latency + BLOCK));
-    assert_takes(&chain(64 * KIB), 3.0 * WAN.latency + BLOCK * 18.0 / 16.0);
+    assert_takes(&chain(usize::MAX), 3.0 * (HOP + BLOCK));
+    assert_takes(&chain(64 * KIB), 3.0 * HOP + BLOCK * 18.0 / 16.0);
 }
 
 #[test]
 fn a_window_of_one_pays_the_latency_for_every_segment() {
     let exchange = predict(&sites(&[1; 2], 1), Operation::Allreduce, "direct", 64 * KIB, 1);
-    assert_takes(&exchange, 16.0 * WAN.latency + BLOCK);
+    assert_takes(&exchange, 16.0 * HOP + BLOCK);
 }
 
 #[test]
 fn the_ranks_of_a_site_share_its_uplink_in_each_direction() {
     let places = sites(&[2, 2, 2], 1);
-    assert_takes(
-        &predict(&places, Operation::Gather, "flat-direct", usize::MAX, 1),
-        WAN.latency + 4.0 * BLOCK,
-    );
+    assert_takes(&predict(&places, Operation::Gather, "flat-direct", usize::MAX, 1), HOP + 4.0 * BLOCK);
     let pair = sites(&[2, 2], 1);
-    assert_takes(
-        &predict(&pair, Operation::Alltoall, "flat-direct", usize::MAX, 1),
-        WAN.latency + 4.0 * BLOCK,
-    );
+    assert_takes(&predict(&pair, Operation::Alltoall, "flat-direct", usize::MAX, 1), HOP + 4.0 * BLOCK);
 }
 
 #[test]
