@@ -10,7 +10,8 @@ use tierlink_topology::Topology;
 use crate::errand::{Errand, Facts};
 use crate::{Error, Login, Result, survey};
 
-pub(crate) const CONTACT: Errand<Vec<Contact>> = Errand { word: "__contact", program: make_contact };
+pub(crate) const CONTACT: Errand<Vec<Contact>> =
+    Errand { word: "__contact", ranks_per_node: 1, program: make_contact };
 
 /// What [`examine`] found.
 #[derive(Debug, Clone, Serialize)]

@@ -1,4 +1,4 @@
-//! Jobs that the launcher runs for itself: one rank per node, in the agent's own executable.
+//! Jobs that the launcher runs for itself: a few ranks per node, in the agent's own executable.
 
 use std::ffi::OsStr;
 
@@ -31,16 +31,18 @@ impl Facts {
     }
 }
 
-/// A rank program whose rank 0 returns a `T`. Rank N runs on node N.
+/// A rank program whose rank 0 returns a `T`. Ranks are dealt to the nodes in turn.
 pub(crate) struct Errand<T> {
     /// The first argument of its ranks.
     pub(crate) word: &'static str,
+    pub(crate) ranks_per_node: usize,
     pub(crate) program: fn(&Comm) -> tierlink::Result<Option<T>>,
 }
 
 impl<T: Serialize + DeserializeOwned> Errand<T> {
     pub(crate) fn job(&self, topology: &Topology, login: &Login, settings: &Settings) -> Result<Job> {
-        let placement = Placement::new(topology.clone(), (0..topology.nodes().len()).collect())?;
+        let nodes: Vec<usize> = (0..topology.nodes().len()).collect();
+        let placement = Placement::new(topology.clone(), nodes.repeat(self.ranks_per_node))?;
         Ok(Job::new(placement, Program::new("tierlink").args([self.word]))
             .login(login.clone())
             .settings(Settings { bind_to_cores: false, ..settings.clone() })

@@ -13,7 +13,8 @@ use self::meter::Director;
 use crate::errand::{Errand, Facts};
 use crate::{Event, Login, Result};
 
-pub(crate) const PROBE: Errand<Spec> = Errand { word: "__probe", program: probe };
+pub(crate) const PROBE: Errand<Spec> =
+    Errand { word: "__probe", ranks_per_node: meter::LANES, program: probe };
 
 /// Describes the nodes of `hosts` as measurement finds them. Their slots and launch keys are kept, and a node
 /// with no stated slots gets one per core. `progress` is told the fraction done.
@@ -42,7 +43,7 @@ fn probe(world: &Comm) -> tierlink::Result<Option<Spec>> {
         return meter::assist(world).map(|()| None);
     };
     let mut director = Director::new(world);
-    let spec = infer::describe(world.topology(), &facts, &mut director)?;
+    let spec = infer::describe(world.topology(), &facts[..world.topology().nodes().len()], &mut director)?;
     director.dismiss()?;
     Ok(Some(spec))
 }

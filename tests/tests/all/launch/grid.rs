@@ -66,7 +66,7 @@ fn killing_the_launcher_cleans_up_hosts_behind_real_ssh() {
     let script = r#"
         "$TIERLINK" run --hostfile $GRID_DIR/hostfile --rsh $GRID_RSH --trace /dev/shm/trace \
             sh -c 'sleep 1000 & echo $PPID $$ $!; wait' >/dev/shm/pids &
-        until [[ $(wc -l </dev/shm/pids) == 2 ]]; do sleep 0.05; done
+        until [[ $(wc -l </dev/shm/pids) == 2 ]]; do kill -0 $!; sleep 0.05; done
         $GRID_RSH s1n0 'ls /tmp' | grep -q tierlink-job
         kill -9 $!
         for pid in $(</dev/shm/pids); do
