@@ -65,7 +65,7 @@ async fn serve_quic(hub: Arc<Hub>) -> io::Result<()> {
         }
         let hub = hub.clone();
         let proof = async move {
-            let carrier = super::quic::accept(hub.tls()?, incoming).await?;
+            let carrier = hub.quic.accept(hub.tls()?, incoming).await?;
             Ok(within(
                 hub.policy.patience(),
                 settle::consider(hub, None, super::policy::Route::Quic, carrier),

@@ -126,6 +126,14 @@ impl Policy {
         self.placement.figures(self.rank, peer)
     }
 
+    /// That of this site's uplink, as far as the way to `peer` tells.
+    #[cfg(feature = "quic")]
+    pub(super) fn uplink_bandwidth(&self, peer: usize) -> f64 {
+        let site = self.placement.location(self.rank).index(Level::Site);
+        let uplink = self.placement.topology().uplink(site).bandwidth;
+        if self.level(peer).is_none() { uplink.max(self.figures(peer).bandwidth) } else { uplink }
+    }
+
     /// How long a member of the job may take over a handshake.
     pub(super) fn patience(&self) -> Duration {
         self.settings.failure_timeout.max(Duration::from_secs(5))

@@ -148,7 +148,7 @@ async fn choose(hub: Arc<Hub>, hello: &Hello, route: Route, mut carrier: Carrier
 
     #[cfg(feature = "quic")]
     if let super::carrier::Sink::Quic(sender) = &carrier.sink {
-        sender.expect_bandwidth(hub.policy.figures(peer).bandwidth);
+        sender.expect(hub.policy.figures(peer).bandwidth, hub.policy.uplink_bandwidth(peer));
     }
     let shift = Shift::begin(hub.clone(), peer, channel.clone(), epoch);
     if is_new {

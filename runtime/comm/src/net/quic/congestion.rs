@@ -1,51 +1,92 @@
 //! Congestion control for bursts on a path whose capacity is roughly known.
 //!
 //! A collective is over in a few dozen round trips, so there is no time for slow start: a burst begins at
-//! the topology's bandwidth, or at the best that was measured. From there the window follows
+//! the [`Pace`] believed of the path and of the rank's uplink, which start from the topology's figures.
+//! Where other flows share the way, a queue forms, and the window follows
 //!
 //! ```text
 //! window = delivery rate x shortest round trip + allowance
 //! ```
 //!
 //! as in FAST TCP, so that each flow keeps its allowance, and no more, in the bottleneck's queue. The
-//! link stays busy, flows that share it get equal parts, and light random loss changes nothing. With no
-//! queue in sight the window doubles each round trip; heavy loss shrinks it and the assumed capacity.
+//! link stays busy, flows get equal parts, and light random loss changes nothing. Heavy loss shrinks both
+//! the window and the belief.
 
 use std::any::Any;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use quinn::congestion::{Controller, ControllerFactory};
 use quinn_proto::RttEstimator;
 
-/// Below this, a round trip measures the hosts' schedulers more than the path.
+use super::pace::Pace;
+
+/// With data flowing both ways, acknowledging every other packet would take 2% of the line.
+pub(super) const PACKETS_PER_ACK: u32 = 10;
+pub(super) const MAX_ACK_DELAY: Duration = Duration::from_millis(3);
+/// Below this, a round trip measures the hosts' schedulers more than the path, and nothing is paced.
 const SHORTEST_ROUND_TRIP: f64 = 0.002;
-/// A flow's allowance in the queue, as a part of the path's capacity times its round trip.
-const ALLOWANCE: f64 = 0.35;
-/// Delay, as a part of the round trip, from which there is taken to be a queue.
-const QUEUE_THRESHOLD: f64 = 0.125;
+/// A flow's allowance in the queue and its largest window, in the path's capacity times its round trip.
+/// Both are generous, since delay on the way back or in a busy host counts against them too.
+const ALLOWANCE: f64 = 1.0;
+const FULL_WINDOW: f64 = 2.2;
+/// The delay, as a part of the round trip, that shows a queue, and in how many acknowledgements running.
+const QUEUE: (f64, u32) = (0.125, 3);
 /// The part of a round's packets, and their least number, whose loss is no accident.
-const HEAVY_LOSS: (f64, f64) = (0.04, 4.0);
+const HEAVY_LOSS: (f64, f64) = (0.04, 5.0);
 const BACK_OFF: f64 = 0.7;
 const MIN_WINDOW_PACKETS: f64 = 8.0;
-/// In bytes a second, until the peer and so the topology's figure are known.
-const MODEST_BANDWIDTH: f64 = 1e6;
 
 /// What a connection's sender and its controller tell each other.
 #[derive(Default)]
 pub(super) struct Gauge {
-    expected_bandwidth: OnceLock<f64>,
+    path: Mutex<Pace>,
+    /// Shared by all of the rank's connections.
+    uplink: Arc<Mutex<Pace>>,
+    stated_path: OnceLock<f64>,
+    is_paced: AtomicBool,
     window: AtomicU64,
 }
 
 impl Gauge {
-    pub(super) fn expect_bandwidth(&self, bandwidth: f64) {
-        self.expected_bandwidth.get_or_init(|| bandwidth);
+    pub(super) fn behind(uplink: &Arc<Mutex<Pace>>) -> Arc<Self> {
+        Arc::new(Self { uplink: uplink.clone(), ..Self::default() })
+    }
+
+    /// Takes the topology's bandwidths, in bytes a second.
+    pub(super) fn expect(&self, path: f64, uplink: f64) {
+        self.path.lock().expect(*self.stated_path.get_or_init(|| path));
+        self.uplink.lock().expect(uplink);
+    }
+
+    /// Says when `bytes` may be handed to QUIC.
+    pub(super) fn reserve(&self, now: Instant, bytes: usize) -> Instant {
+        if !self.is_paced.load(Relaxed) {
+            return now;
+        }
+        let on_path = self.path.lock().reserve(now, bytes);
+        on_path.max(self.uplink.lock().reserve(now, bytes))
     }
 
     pub(super) fn window(&self) -> u64 {
         self.window.load(Relaxed)
+    }
+
+    /// A topology that is far too modest about the uplink is likely to be so about each path through it.
+    fn learn_from_uplink(&self) {
+        let surprise = self.uplink.lock().surprise();
+        if let Some(stated) = self.stated_path.get().filter(|_| surprise > 1.25) {
+            self.path.lock().expect(surprise * stated);
+        }
+    }
+
+    fn each_pace(&self, change: impl Fn(&mut Pace)) {
+        change(&mut self.path.lock());
+        if self.is_paced.load(Relaxed) {
+            change(&mut self.uplink.lock());
+        }
     }
 }
 
@@ -61,13 +102,13 @@ struct Round {
     began: Instant,
     delivered: f64,
     lost: f64,
-    shortest: f64,
+    always_queued: bool,
     window_limited: bool,
 }
 
 impl Round {
     fn new(began: Instant) -> Self {
-        Self { began, delivered: 0.0, lost: 0.0, shortest: f64::INFINITY, window_limited: false }
+        Self { began, delivered: 0.0, lost: 0.0, always_queued: true, window_limited: false }
     }
 }
 
@@ -77,15 +118,14 @@ struct Window {
     gauge: Arc<Gauge>,
     bytes: f64,
     mtu: f64,
-    /// How far the topology's bandwidth is still believed, from 1 down.
-    trust: f64,
-    best_rate: f64,
     base_round_trip: f64,
     smoothed_round_trip: f64,
     /// `None` from a pause until the first acknowledgement after it.
     round: Option<Round>,
     /// When the newest packet of the acknowledgement being handled was sent, and the bytes that it covers.
     batch: Option<(Instant, f64)>,
+    /// Acknowledgements running that came late.
+    late: u32,
     drained_at: Option<Instant>,
     congested_at: Instant,
 }
@@ -96,29 +136,24 @@ impl Window {
             gauge,
             bytes: 32.0 * f64::from(mtu),
             mtu: mtu.into(),
-            trust: 1.0,
-            best_rate: 0.0,
             base_round_trip: SHORTEST_ROUND_TRIP,
             smoothed_round_trip: SHORTEST_ROUND_TRIP,
             round: None,
             batch: None,
+            late: 0,
             drained_at: None,
             congested_at: now,
         }
     }
 
-    fn capacity(&self) -> f64 {
-        let expected = self.gauge.expected_bandwidth.get().unwrap_or(&MODEST_BANDWIDTH);
-        self.best_rate.max(self.trust * expected)
+    /// The bytes that the path holds without a queue.
+    fn pipe(&self) -> f64 {
+        self.gauge.path.lock().capacity() * self.base_round_trip
     }
 
-    fn allowance(&self) -> f64 {
-        ALLOWANCE * self.capacity() * self.base_round_trip
-    }
-
-    /// The window that fills the path when this flow has it alone.
+    /// The window under which the pace alone sets the rate.
     fn full_window(&self) -> f64 {
-        self.capacity() * self.base_round_trip + self.allowance()
+        FULL_WINDOW * self.pipe()
     }
 
     fn set(&mut self, bytes: f64) {
@@ -126,25 +161,27 @@ impl Window {
         self.gauge.window.store(self.window(), Relaxed);
     }
 
-    fn has_queue(&self, round_trip: f64) -> bool {
-        round_trip > self.base_round_trip * (1.0 + QUEUE_THRESHOLD)
-    }
-
     fn note_round_trips(&mut self, shortest: Duration, smoothed: Duration) {
         self.base_round_trip = shortest.as_secs_f64().max(SHORTEST_ROUND_TRIP);
         self.smoothed_round_trip = smoothed.as_secs_f64();
+        self.gauge.is_paced.store(self.base_round_trip > SHORTEST_ROUND_TRIP, Relaxed);
     }
 
     fn acknowledged(&mut self, now: Instant, sent: Instant, bytes: f64, window_limited: bool) {
-        let round_trip = (now - sent).as_secs_f64();
-        if self.has_queue(round_trip) {
+        let base = self.base_round_trip;
+        let held_by_peer =
+            if bytes < f64::from(PACKETS_PER_ACK - 2) * self.mtu { MAX_ACK_DELAY } else { Duration::ZERO };
+        let is_late = (now - sent).saturating_sub(held_by_peer).as_secs_f64() > base * (1.0 + QUEUE.0);
+        self.late = if is_late { self.late.saturating_add(1) } else { 0 };
+        let queued = self.late >= QUEUE.1;
+        self.gauge.each_pace(|pace| pace.acknowledged(now, bytes, queued, base));
+        if queued {
             self.congested_at = now;
-        } else if (now - self.congested_at).as_secs_f64() > 2.0 * self.base_round_trip {
+        } else if (now - self.congested_at).as_secs_f64() > 2.0 * base {
             // Whatever shared the path has gone.
-            self.set(self.bytes.max(self.full_window()));
-        }
-        if window_limited && !self.has_queue(round_trip) {
-            self.set((self.bytes + bytes).min(self.bytes.max(2.0 * self.full_window())));
+            self.set(self.full_window());
+        } else if !is_late {
+            self.set((self.bytes + bytes).min(self.full_window()));
         }
 
         let Some(round) = &mut self.round else {
@@ -152,9 +189,9 @@ impl Window {
             return;
         };
         round.delivered += bytes;
-        round.shortest = round.shortest.min(round_trip);
+        round.always_queued &= is_late;
         round.window_limited |= window_limited;
-        if sent >= round.began && (now - round.began).as_secs_f64() >= self.base_round_trip {
+        if sent >= round.began && (now - round.began).as_secs_f64() >= base {
             let round = std::mem::replace(round, Round::new(now));
             self.end_round(now, &round);
         }
@@ -162,18 +199,20 @@ impl Window {
 
     fn end_round(&mut self, now: Instant, round: &Round) {
         let rate = round.delivered / (now - round.began).as_secs_f64();
-        let heavy_loss =
-            round.lost >= (HEAVY_LOSS.0 * (round.delivered + round.lost)).max(HEAVY_LOSS.1 * self.mtu);
+        let sent = round.delivered + round.lost;
+        let heavy_loss = round.lost >= (HEAVY_LOSS.0 * sent).max(HEAVY_LOSS.1 * self.mtu);
         if heavy_loss {
             self.congested_at = now;
-            self.best_rate *= BACK_OFF;
-            self.trust *= BACK_OFF.min(round.delivered / (round.delivered + round.lost));
+            self.gauge.each_pace(|pace| pace.distrust(BACK_OFF.min(round.delivered / sent)));
+        } else if self.gauge.is_paced.load(Relaxed) {
+            self.gauge.learn_from_uplink();
+        } else {
+            self.gauge.path.lock().raise_to(rate);
         }
-        self.best_rate = self.best_rate.max(rate);
-        let balanced = rate * self.base_round_trip + self.allowance();
+        let balanced = (rate * self.base_round_trip + ALLOWANCE * self.pipe()).min(self.full_window());
         if heavy_loss {
             self.set(balanced.min(BACK_OFF * self.bytes));
-        } else if self.has_queue(round.shortest) && round.window_limited {
+        } else if round.always_queued && round.window_limited {
             self.set(balanced);
         }
     }

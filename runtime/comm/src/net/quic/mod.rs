@@ -1,13 +1,16 @@
 //! QUIC as a carrier: one endpoint for each rank, one connection with one stream for each pair.
 
 mod congestion;
+mod pace;
+mod priority;
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use quinn::crypto::rustls::{QuicClientConfig, QuicServerConfig};
 use quinn::{
     AckFrequencyConfig, ClientConfig, Connection, Endpoint, EndpointConfig, Incoming, MtuDiscoveryConfig,
@@ -16,7 +19,8 @@ use quinn::{
 use quinn_proto::RandomConnectionIdGenerator;
 use tokio::sync::Notify;
 
-use self::congestion::Gauge;
+use self::congestion::{Gauge, MAX_ACK_DELAY, PACKETS_PER_ACK};
+use self::pace::Pace;
 use super::carrier::{Carrier, Sink};
 use super::tls::{SERVER_NAME, Tls};
 
@@ -26,17 +30,20 @@ const MAX_DATAGRAM_BYTES: u16 = 6500;
 const RECEIVE_WINDOW: VarInt = VarInt::from_u32(512 << 20);
 /// Often enough for a NAT to keep its mapping through a long computation.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
+/// Less than this goes at once, and is paid for by what follows.
+const PACED_BYTES: usize = 4 << 10;
 
 /// A rank's endpoint, which is built only if QUIC is ever used.
 pub(super) struct Quic {
     socket: Option<UdpSocket>,
     endpoint: OnceLock<Endpoint>,
     built: Notify,
+    uplink: Arc<Mutex<Pace>>,
 }
 
 impl Quic {
     pub(super) fn new(socket: Option<UdpSocket>) -> Self {
-        Self { socket, endpoint: OnceLock::new(), built: Notify::new() }
+        Self { socket, endpoint: OnceLock::new(), built: Notify::new(), uplink: Arc::default() }
     }
 
     /// Waits until this rank dials or a datagram arrives.
@@ -57,6 +64,9 @@ impl Quic {
         // Every byte of header is paid for at the line rate.
         config.cid_generator(|| Box::new(RandomConnectionIdGenerator::new(4)));
         let socket = self.socket()?.try_clone()?;
+        if !socket.local_addr()?.ip().is_loopback() {
+            priority::prefer_short_slices();
+        }
         let endpoint = Endpoint::new(config, Some(server_config(tls)?), socket, Arc::new(TokioRuntime))?;
         self.built.notify_one();
         Ok(self.endpoint.get_or_init(|| endpoint))
@@ -68,7 +78,7 @@ impl Quic {
         address: SocketAddr,
         latency: Duration,
     ) -> io::Result<Carrier> {
-        let gauge = Arc::new(Gauge::default());
+        let gauge = Gauge::behind(&self.uplink);
         let crypto = QuicClientConfig::try_from(tls.client.clone()).map_err(io::Error::other)?;
         let mut config = ClientConfig::new(Arc::new(crypto));
         config.transport_config(transport(address, 2 * latency, &gauge));
@@ -79,20 +89,20 @@ impl Quic {
         Ok(carrier(connection, streams, gauge))
     }
 
+    pub(super) async fn accept(&self, tls: &Tls, incoming: Incoming) -> io::Result<Carrier> {
+        /// It matters only until the handshake has measured one.
+        const ASSUMED_ROUND_TRIP: Duration = Duration::from_millis(30);
+        let gauge = Gauge::behind(&self.uplink);
+        let mut config = server_config(tls)?;
+        config.transport_config(transport(incoming.remote_address(), ASSUMED_ROUND_TRIP, &gauge));
+        let connection = incoming.accept_with(Arc::new(config))?.await?;
+        let streams = connection.accept_bi().await?;
+        Ok(carrier(connection, streams, gauge))
+    }
+
     fn socket(&self) -> io::Result<&UdpSocket> {
         self.socket.as_ref().ok_or_else(|| io::Error::other("this rank has no UDP socket"))
     }
-}
-
-pub(super) async fn accept(tls: &Tls, incoming: Incoming) -> io::Result<Carrier> {
-    /// It matters only until the handshake has measured one.
-    const ASSUMED_ROUND_TRIP: Duration = Duration::from_millis(30);
-    let gauge = Arc::new(Gauge::default());
-    let mut config = server_config(tls)?;
-    config.transport_config(transport(incoming.remote_address(), ASSUMED_ROUND_TRIP, &gauge));
-    let connection = incoming.accept_with(Arc::new(config))?.await?;
-    let streams = connection.accept_bi().await?;
-    Ok(carrier(connection, streams, gauge))
 }
 
 fn server_config(tls: &Tls) -> io::Result<ServerConfig> {
@@ -103,11 +113,10 @@ fn server_config(tls: &Tls) -> io::Result<ServerConfig> {
 }
 
 fn transport(peer: SocketAddr, round_trip: Duration, gauge: &Arc<Gauge>) -> Arc<TransportConfig> {
-    // With data flowing both ways, acknowledging every other packet would take 2% of the line.
     let mut acknowledgements = AckFrequencyConfig::default();
     acknowledgements
-        .ack_eliciting_threshold(VarInt::from_u32(9))
-        .max_ack_delay(Some(Duration::from_millis(4)));
+        .ack_eliciting_threshold(VarInt::from_u32(PACKETS_PER_ACK - 1))
+        .max_ack_delay(Some(MAX_ACK_DELAY));
     let mut discovery = MtuDiscoveryConfig::default();
     discovery.minimum_change(4).black_hole_cooldown(Duration::from_secs(5));
     if let Ok(largest) = largest_datagram(peer) {
@@ -159,18 +168,27 @@ pub(super) struct Sender {
 }
 
 impl Sender {
-    /// Gives congestion control its starting point, in bytes a second.
-    pub(super) fn expect_bandwidth(&self, bandwidth: f64) {
-        self.gauge.expect_bandwidth(bandwidth);
+    /// Gives congestion control the topology's bandwidths, of this path and of the site's uplink.
+    pub(super) fn expect(&self, path: f64, uplink: f64) {
+        self.gauge.expect(path, uplink);
     }
 
     pub(super) async fn write(&mut self, chunks: &mut [Bytes]) -> io::Result<()> {
-        // Enough to keep the window full and no more: whatever quinn holds, no small message can pass.
-        let wanted = self.gauge.window() * 3 / 2 + (128 << 10);
-        if wanted.abs_diff(self.buffer_bytes) > wanted / 8 {
-            self.buffer_bytes = wanted;
-            self.connection.set_send_window(wanted);
+        for piece in chunks.split_inclusive_mut(|chunk| chunk.len() >= PACED_BYTES) {
+            let (now, bytes) = (Instant::now(), piece.iter().map(Bytes::len).sum());
+            let due = self.gauge.reserve(now, bytes);
+            if due > now && bytes >= PACED_BYTES {
+                tokio::time::sleep_until(due.into()).await;
+            }
+            // Enough to keep the window full and no more: what quinn holds back is no longer paced, and no
+            // small message can pass it.
+            let wanted = self.gauge.window() * 9 / 8 + (32 << 10);
+            if wanted.abs_diff(self.buffer_bytes) > wanted / 16 {
+                self.buffer_bytes = wanted;
+                self.connection.set_send_window(wanted);
+            }
+            self.stream.write_all_chunks(piece).await?;
         }
-        Ok(self.stream.write_all_chunks(chunks).await?)
+        Ok(())
     }
 }
