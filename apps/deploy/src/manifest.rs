@@ -175,13 +175,8 @@ fn fault<T>(at: &Spanned<T>, cause: impl ToString) -> Fault {
 impl ManifestTable {
     fn check(self) -> Result<Manifest, Fault> {
         let name = self.name.get_ref();
-        if !name.starts_with(char::is_alphanumeric)
-            || !name.chars().all(|c| c.is_alphanumeric() || "-_. ".contains(c))
-        {
-            return Err(fault(
-                &self.name,
-                "a name starts with a letter or digit, and may also hold blanks and `-_.`",
-            ));
+        if !name.starts_with(char::is_alphanumeric) || name.contains(|c: char| c == '/' || c.is_control()) {
+            return Err(fault(&self.name, "a name starts with a letter or digit, and holds no `/`"));
         }
         if self.build.get_ref().is_empty() {
             return Err(fault(&self.build, "there is no [[build]]"));

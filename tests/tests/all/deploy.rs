@@ -149,6 +149,16 @@ fn the_example_runs() {
 }
 
 #[test]
+fn nobody_logs_in_to_an_excluded_site() {
+    let site =
+        |name, host| format!("[[site]]\nname = '{name}'\ncluster = [{{ name = 'c', nodes = '{host}' }}]\n");
+    let desk = Desk::with(&[("tierlink.toml", "name = 'app'\nbuild = [{ command = 'true' }]")]);
+    desk.write("grid.toml", site("here", "localhost") + &site("down", "down.invalid"));
+    desk.run("deploy run . --topology grid.toml --rsh false").exits(1).says("down.invalid");
+    desk.run("deploy run . --topology grid.toml --rsh false --exclude-site down").succeeds();
+}
+
+#[test]
 fn ranks_know_their_group_and_grid() {
     let desk = Desk::with_scenario("group1.size = 1 and group2.grid(1, 2)", "role");
     let run = desk.run("deploy run . --topology grid.toml --emulate").succeeds();

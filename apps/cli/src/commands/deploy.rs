@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tierlink_deploy::{Constraint, Control, Deployment, Objective, Package, Plan, PlannerName, Problem};
 use tierlink_launch::{Outcome, RankOutput, Settings, survey};
-use tierlink_topology::Topology;
 use tierlink_topology::text::counted;
+use tierlink_topology::{Site, Topology};
 use tierlink_trace::Trace;
 
 use crate::failure::{Failure, Result};
@@ -144,6 +144,15 @@ pub(crate) fn run(args: Args, output: Output) -> Result {
 fn deploy(args: Run, output: Output) -> Result {
     let Request { parameters, hosts, .. } = &args.request;
     let (package, mut topology) = (Package::open(&args.request.package)?, args.request.topology()?);
+    // Counting cores takes a login, which an excluded site is spared.
+    let excluded = parameters.control()?.exclude_sites;
+    let spared: Vec<_> = topology
+        .sites()
+        .iter()
+        .filter(|site| excluded.iter().any(|name| name == site.name()))
+        .map(Site::nodes)
+        .collect();
+    topology.fill_slots(|node| spared.iter().any(|nodes| nodes.contains(&node)).then_some(1));
     survey::count_slots(&mut topology, &hosts.login(), &hosts.settings())?;
     let plan = parameters.plan(&package, &topology, args.plan.as_deref())?;
     let folder = args.output.unwrap_or_else(|| unused_folder(plan.application()));

@@ -1,6 +1,8 @@
 //! The language in which an application says which rank counts, grids and groups suit it.
 
+mod budget;
 mod guess;
+mod homes;
 mod lexer;
 mod names;
 mod parser;
@@ -12,19 +14,17 @@ mod tree;
 use std::fmt;
 use std::str::FromStr;
 
+pub(crate) use self::budget::{Budget, Exhausted, Searched, THOROUGH};
+pub(crate) use self::homes::{Anywhere, Homes, Rest, Seat};
 pub use self::lexer::SyntaxError;
 use self::names::Usage;
 use self::parser::Clause;
 pub use self::shape::Grid;
 pub(crate) use self::shape::Shape;
-pub(crate) use self::solve::{Anywhere, Budget, Exhausted, Homes, Rest, Searched, Seat};
 use self::tree::Condition;
 pub(crate) use self::tree::{Aspect, Demand};
 use crate::limits::MAX_RANKS;
 use crate::{Error, Result};
-
-/// The steps allowed for an exact answer about one rank count.
-pub(crate) const THOROUGH: u64 = 4_000_000;
 
 /// A condition on a job's ranks. The default admits any number of them.
 ///

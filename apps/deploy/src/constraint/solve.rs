@@ -4,97 +4,17 @@
 //! halving their ranges, which interval arithmetic mostly rules out whole. It is exact, and since it contains
 //! bin packing it can take exponential time, so it counts its steps.
 
-use std::cell::Cell;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::ops::{ControlFlow, RangeInclusive};
 
-use tierlink_topology::Figures;
-
 use super::Constraint;
+use super::budget::{Budget, Searched};
 use super::guess::{Guess, Paths};
+use super::homes::{Anywhere, Homes, Rest, Seat};
 use super::shape::Shape;
 use super::span::{Span, Truth};
 use crate::limits::MAX_GROUPS;
-
-/// The steps that a search may still take.
-pub(crate) struct Budget(Cell<u64>);
-
-/// A [`Budget`] ran out.
-#[derive(Debug)]
-pub(crate) struct Exhausted;
-
-pub(crate) type Searched<T> = Result<T, Exhausted>;
-
-impl Budget {
-    pub(crate) fn new(steps: u64) -> Self {
-        Self(Cell::new(steps))
-    }
-
-    pub(crate) fn left(&self) -> u64 {
-        self.0.get()
-    }
-
-    pub(crate) fn spend(&self, steps: usize) -> Searched<()> {
-        self.0.set(self.left().saturating_sub(steps as u64));
-        if self.left() == 0 { Err(Exhausted) } else { Ok(()) }
-    }
-}
-
-/// A group's size and the cluster that holds it.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) struct Seat {
-    pub(crate) size: usize,
-    pub(crate) home: usize,
-}
-
-/// The groups that are still to be seated.
-#[derive(Clone, Copy)]
-pub(crate) struct Rest {
-    pub(crate) groups: usize,
-    pub(crate) ranks: usize,
-    /// No group among them is larger.
-    pub(crate) largest: usize,
-}
-
-/// Where ranks can go.
-pub(crate) trait Homes {
-    /// Whether a job without groups fits.
-    fn fits_ungrouped(&self, ranks: usize, budget: &Budget) -> Searched<bool>;
-    /// A bound on the size of any group.
-    fn largest(&self) -> usize;
-    /// The homes to try for the group after the `seated` ones, best first.
-    fn choices(&self, seated: &[Seat], size: usize) -> Vec<usize>;
-    /// False only if the `rest` cannot join the `seated` groups. Exact when there is no rest.
-    fn has_room(&self, seated: &[Seat], rest: Rest, budget: &Budget) -> Searched<bool>;
-    /// The path between two homes, or `None` if there is no topology.
-    fn path(&self, a: usize, b: usize) -> Option<Figures>;
-}
-
-/// One home without bounds: what is left is the constraint alone.
-pub(crate) struct Anywhere;
-
-impl Homes for Anywhere {
-    fn fits_ungrouped(&self, _: usize, _: &Budget) -> Searched<bool> {
-        Ok(true)
-    }
-
-    fn largest(&self) -> usize {
-        usize::MAX
-    }
-
-    fn choices(&self, _: &[Seat], _: usize) -> Vec<usize> {
-        vec![0]
-    }
-
-    fn has_room(&self, _: &[Seat], _: Rest, _: &Budget) -> Searched<bool> {
-        Ok(true)
-    }
-
-    fn path(&self, _: usize, _: usize) -> Option<Figures> {
-        None
-    }
-}
 
 impl Constraint {
     /// Seats for the groups of a job of `ranks` ranks: none if it needs no groups, else as few and as even
@@ -151,15 +71,6 @@ impl Constraint {
             }
         });
         if best.is_some() { Ok(best) } else { outcome.map(|_| None) }
-    }
-}
-
-impl Rest {
-    /// The sizes that one of these groups may have.
-    fn next_sizes(self) -> RangeInclusive<usize> {
-        let others = self.groups - 1;
-        self.ranks.saturating_sub(others * self.largest).max(1)
-            ..=self.largest.min(self.ranks.saturating_sub(others))
     }
 }
 

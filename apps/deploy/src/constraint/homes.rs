@@ -1,0 +1,71 @@
+//! What the solver needs to know about the machines.
+
+use std::ops::RangeInclusive;
+
+use tierlink_topology::Figures;
+
+use super::budget::{Budget, Searched};
+
+/// A group's size and the cluster that holds it.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct Seat {
+    pub(crate) size: usize,
+    pub(crate) home: usize,
+}
+
+/// The groups that are still to be seated.
+#[derive(Clone, Copy)]
+pub(crate) struct Rest {
+    pub(crate) groups: usize,
+    pub(crate) ranks: usize,
+    /// No group among them is larger.
+    pub(crate) largest: usize,
+}
+
+impl Rest {
+    /// The sizes that one of these groups may have.
+    pub(super) fn next_sizes(self) -> RangeInclusive<usize> {
+        let others = self.groups - 1;
+        self.ranks.saturating_sub(others * self.largest).max(1)
+            ..=self.largest.min(self.ranks.saturating_sub(others))
+    }
+}
+
+/// Where ranks can go.
+pub(crate) trait Homes {
+    /// Whether a job without groups fits.
+    fn fits_ungrouped(&self, ranks: usize, budget: &Budget) -> Searched<bool>;
+    /// A bound on the size of any group.
+    fn largest(&self) -> usize;
+    /// The homes to try for the group after the `seated` ones, best first.
+    fn choices(&self, seated: &[Seat], size: usize) -> Vec<usize>;
+    /// False only if the `rest` cannot join the `seated` groups. Exact when there is no rest.
+    fn has_room(&self, seated: &[Seat], rest: Rest, budget: &Budget) -> Searched<bool>;
+    /// The path between two homes, or `None` if there is no topology.
+    fn path(&self, a: usize, b: usize) -> Option<Figures>;
+}
+
+/// One home without bounds: what is left is the constraint alone.
+pub(crate) struct Anywhere;
+
+impl Homes for Anywhere {
+    fn fits_ungrouped(&self, _: usize, _: &Budget) -> Searched<bool> {
+        Ok(true)
+    }
+
+    fn largest(&self) -> usize {
+        usize::MAX
+    }
+
+    fn choices(&self, _: &[Seat], _: usize) -> Vec<usize> {
+        vec![0]
+    }
+
+    fn has_room(&self, _: &[Seat], _: Rest, _: &Budget) -> Searched<bool> {
+        Ok(true)
+    }
+
+    fn path(&self, _: usize, _: usize) -> Option<Figures> {
+        None
+    }
+}
