@@ -64,10 +64,9 @@ impl Chart {
 
 /// Starts a picture on a white ground.
 pub(crate) fn open(out: &mut impl Write, width: f64, height: f64) -> io::Result<()> {
-    writeln!(
-        out,
-        r##"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="11"><rect width="100%" height="100%" fill="#fff"/>"##
-    )
+    write!(out, r#"<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" "#)?;
+    writeln!(out, r#"viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="11">"#)?;
+    writeln!(out, r##"<rect width="100%" height="100%" fill="#fff"/>"##)
 }
 
 /// Draws a rectangle, given as x, y, width and height, that shows `tip` under the pointer.
