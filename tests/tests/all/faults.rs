@@ -1,7 +1,10 @@
 //! A fault ends the job with one message that names it, and nothing else is taken for a fault.
 
 use std::process::{Command, Stdio};
+use std::thread::sleep;
+use std::time::Duration;
 
+use rustix::process::{Pid, kill_process};
 use tierlink_tests::*;
 
 /// Checks what every fault has in common. The scenario's other ranks would never end by themselves.
@@ -69,6 +72,24 @@ fn a_wait_with_a_time_limit_is_no_deadlock() {
 fn computing_for_longer_than_the_timeout_is_no_fault() {
     let ended = scenario("-n 2 --transport quic --failure-timeout 2", "faults compute 5").finish().succeeds();
     assert_eq!((ended.stdout.as_str(), ended.stderr.as_str()), ("[42]\n", ""));
+}
+
+#[test]
+fn suspending_a_whole_job_for_longer_than_the_timeout_is_no_fault() {
+    let mut job = scenario("-n 2 --failure-timeout 3", "faults stall").stdin(Stdio::piped()).start();
+    let ranks_and_agent = job.stdout_when(|text| text.matches('\n').count() == 2);
+    let signal_all = |signal| {
+        job.signal(signal);
+        for pid in ranks_and_agent.split_whitespace() {
+            kill_process(Pid::from_raw(pid.parse().unwrap()).unwrap(), signal).unwrap();
+        }
+    };
+    signal_all(Signal::STOP);
+    sleep(Duration::from_secs(4));
+    signal_all(Signal::CONT);
+    sleep(Duration::from_secs(1));
+    drop(job.stdin());
+    job.finish().succeeds();
 }
 
 #[test]

@@ -84,6 +84,28 @@ pub(super) async fn read_each<V: DeserializeOwned>(
     Ok(())
 }
 
+/// Sends `welcome` and then what is queued, while handing each frame that comes to `handle`, until
+/// the other end hangs up.
+pub(super) async fn converse<Out: Serialize, In: DeserializeOwned>(
+    stream: impl AsyncRead + AsyncWrite,
+    welcome: &[u8],
+    queue: UnboundedReceiver<Out>,
+    handle: impl FnMut(In),
+) {
+    let (reader, mut writer) = tokio::io::split(stream);
+    let writing = async {
+        if writer.write_all(welcome).await.is_ok() && writer.flush().await.is_ok() {
+            let _ = write_queued(writer, queue).await;
+        }
+        // The other end's last words may still be unread.
+        std::future::pending().await
+    };
+    tokio::select! {
+        _ = read_each(reader, handle) => {}
+        () = writing => {}
+    }
+}
+
 fn within_limit(length: usize) -> io::Result<usize> {
     match length {
         ..=MAX_BODY_BYTES => Ok(length),

@@ -66,15 +66,7 @@ impl Hub {
         let state = Mutex::new(State { seats, ..State::default() });
         let hub = Arc::new(Self { pulse, send: Box::new(send), state, cut_off: watch::Sender::new(None) });
         hub.ping();
-        let weak = Arc::downgrade(&hub);
-        tokio::spawn(async move {
-            let mut beats = pulse.interval();
-            loop {
-                beats.tick().await;
-                let Some(hub) = weak.upgrade() else { return };
-                hub.beat();
-            }
-        });
+        pulse.drive(&hub, |hub| hub.beat());
         hub
     }
 

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, Interval, MissedTickBehavior};
@@ -35,6 +36,19 @@ impl Pulse {
         let mut interval = tokio::time::interval_at(Instant::now() + self.period, self.period);
         interval.set_missed_tick_behavior(MissedTickBehavior::Delay);
         interval
+    }
+
+    /// Calls `beat` in each period, on the current runtime, until `owner` is dropped.
+    pub fn drive<T: Send + Sync + 'static>(self, owner: &Arc<T>, beat: fn(Arc<T>)) {
+        let owner = Arc::downgrade(owner);
+        tokio::spawn(async move {
+            let mut beats = self.interval();
+            loop {
+                beats.tick().await;
+                let Some(owner) = owner.upgrade() else { return };
+                beat(owner);
+            }
+        });
     }
 
     /// Continues a sentence about a peer that has outlasted our patience.

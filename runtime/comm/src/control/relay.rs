@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use tierlink_topology::Placement;
-use tokio::io::AsyncWriteExt;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{sleep, timeout};
@@ -153,16 +152,7 @@ impl Door {
         // Before the welcome, so that the coordinator hears of the rank before it hears of its exit.
         self.hub.forward(rank, join);
 
-        let (reader, mut writer) = stream.split();
-        let writing = async {
-            if writer.write_all(&self.welcome).await.is_ok() {
-                let _ = framing::write_queued(writer, inbox).await;
-            }
-            // The rank's last words may still be unread.
-            std::future::pending().await
-        };
-        let reading = framing::read_each(reader, |message| self.hub.forward(rank, message));
-        let _: io::Result<()> = tokio::select! { end = reading => end, end = writing => end };
+        framing::converse(stream, &self.welcome, inbox, |message| self.hub.forward(rank, message)).await;
 
         if self.hub.unwatch(rank) {
             sleep(EXIT_GRACE).await;

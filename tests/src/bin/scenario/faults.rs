@@ -57,7 +57,7 @@ fn befall(world: &Comm, fate: impl FnOnce() -> Result<()>) -> Result<()> {
 /// Rank 1 waits for rank 0, which waits for its standard input to end.
 fn stall(world: &Comm) -> Result<()> {
     world.report_progress("step", 12.0);
-    println!("{}", std::process::id());
+    println!("{} {}", std::process::id(), std::os::unix::process::parent_id());
     if world.rank() == 0 {
         std::io::stdin().lines().for_each(drop);
         (1..world.size()).try_for_each(|rank| world.send(rank, TAG, &[1u8]))

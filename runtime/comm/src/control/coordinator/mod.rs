@@ -127,7 +127,7 @@ impl Coordinator {
 
     /// Keeps time on the current runtime, and opens a beacon if links cross a network.
     pub(super) fn keep_watch(&self, placement: &Placement, settings: &Settings) {
-        self.keep_beating(Pulse::new(settings.failure_timeout));
+        Pulse::new(settings.failure_timeout).drive(&self.0, |host| Self(host).beat());
         // The ports of a stated range are for the ranks.
         if placement.topology().nodes().len() > 1 && !settings.emulate && settings.port_range.is_none() {
             self.open_beacon();
@@ -147,18 +147,6 @@ impl Coordinator {
                 && let Some(host) = weak.upgrade()
             {
                 host.lock().job.hear_beacon(link);
-            }
-        });
-    }
-
-    fn keep_beating(&self, pulse: Pulse) {
-        let weak = Arc::downgrade(&self.0);
-        tokio::spawn(async move {
-            let mut beats = pulse.interval();
-            loop {
-                beats.tick().await;
-                let Some(host) = weak.upgrade() else { return };
-                Self(host).beat();
             }
         });
     }

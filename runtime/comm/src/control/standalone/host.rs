@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use tokio::io::AsyncWriteExt;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
@@ -75,16 +74,7 @@ async fn serve(
     welcome: Bytes,
     outgoing: UnboundedReceiver<Down>,
 ) {
-    let (reader, mut writer) = tokio::io::split(stream);
-    let writing = async {
-        if writer.write_all(&welcome).await.is_ok() && writer.flush().await.is_ok() {
-            let _ = framing::write_queued(writer, outgoing).await;
-        }
-        // The rank's last words may still be unread.
-        std::future::pending().await
-    };
-    let reading = framing::read_each(reader, |message| coordinator.receive(rank, message));
-    let _: std::io::Result<()> = tokio::select! { end = reading => end, end = writing => end };
+    framing::converse(stream, &welcome, outgoing, |message| coordinator.receive(rank, message)).await;
     coordinator.disconnected(rank);
 }
 
