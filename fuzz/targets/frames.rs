@@ -1,0 +1,5 @@
+//! The engine's frames and their framing on TCP.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|damage: &[u8]| _ = tierlink::fuzzing::frames(damage));

@@ -1,0 +1,5 @@
+//! An application's manifest.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|text: &str| _ = tierlink_deploy::Manifest::parse(text, "app.toml".as_ref()));
