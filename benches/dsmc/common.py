@@ -3,7 +3,9 @@ import json
 import os
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
 TIERLINK = os.environ.get("TIERLINK_BINARY", str(ROOT / "target/release/tierlink"))
@@ -17,18 +19,18 @@ SPARTA = [
 ]
 
 
-def start(flags, before=()):
+def start(flags: str, before: Sequence[str] = ()) -> subprocess.Popen[bytes]:
     """Starts `tierlink dsmc`; `before` is the command that runs it, if any."""
     return subprocess.Popen([*before, TIERLINK, "dsmc", "--json", *flags.split()], stdout=subprocess.PIPE)
 
 
-def result(process):
+def result(process: subprocess.Popen[bytes]) -> dict[str, Any]:
     output, _ = process.communicate()
     if process.returncode != 0:
-        sys.exit(f"{' '.join(process.args)} exited with {process.returncode}")
+        sys.exit(f"tierlink dsmc exited with {process.returncode}")
     return json.loads(output)
 
 
-def verdict(row, holds):
+def verdict(row: str, holds: bool) -> bool:
     print(row, "ok" if holds else "MISSED", flush=True)
     return holds
