@@ -28,6 +28,8 @@ pub(super) struct Cache {
 
 impl Cache {
     pub(super) fn new(root: PathBuf) -> Self {
+        // Ranks start in another folder than the agent.
+        let root = std::path::absolute(&root).unwrap_or(root);
         Self { root, opened: SystemTime::now() }
     }
 

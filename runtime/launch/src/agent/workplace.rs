@@ -107,8 +107,11 @@ fn path_of(file: &Staged, cache: &Cache) -> PathBuf {
 fn find_executable(task: &Task, cache: &Cache) -> Result<PathBuf, Refusal> {
     match &task.executable {
         Executable::Staged(file) => Ok(path_of(file, cache)),
-        Executable::Agent => env::current_exe()
-            .map_err(|error| Refusal::node(format!("cannot find the agent's file: {error}"))),
+        Executable::Agent => {
+            // Another login that fills the same cache may have replaced our file since we started.
+            let named = env::current_exe().ok().filter(|path| path.is_file());
+            Ok(named.unwrap_or_else(|| "/proc/self/exe".into()))
+        }
         Executable::OnPath(name) => {
             let given = task.variables.iter().find(|(name, _)| name == "PATH");
             let search_path: Option<OsString> = given.map(|(_, path)| path.clone()).or(env::var_os("PATH"));
