@@ -8,7 +8,7 @@ mod shared_file;
 
 use std::path::Path;
 
-use tierlink::{Comm, Sum};
+use tierlink::{Comm, Min, Sum};
 
 use self::shared_file::SharedFile;
 pub use self::shared_file::check_writable;
@@ -36,7 +36,8 @@ pub(crate) fn row_slabs(comm: &Comm, shape: Shape, entries: u64) -> Result<Layou
 /// The file is the same whatever the layout, and reads back exactly. A sparse format leaves zeros out.
 ///
 /// # Errors
-/// If the file cannot be written, or memory is short for the copy that most layouts need.
+/// If a value is not finite, the file cannot be written, or memory is short for the copy that most
+/// layouts need.
 pub fn write_dense(matrix: &Dense, path: &Path, format: Format) -> Result<()> {
     let (comm, shape) = (matrix.comm(), matrix.shape());
     if !format.is_dense() {
@@ -48,6 +49,7 @@ pub fn write_dense(matrix: &Dense, path: &Path, format: Format) -> Result<()> {
             format,
         );
     }
+    check_finite(comm, path, matrix.entries().map(|it| (it.row as usize, it.col as usize, it.value)))?;
     let slabs = column_slabs(comm, shape)?;
     let copy = (slabs != *matrix.layout()).then(|| matrix.redistribute(slabs)).transpose()?;
     let matrix = copy.as_ref().unwrap_or(matrix);
@@ -80,6 +82,7 @@ pub fn write_sparse<T: Scalar>(matrix: &Sparse<T>, path: &Path, format: Format) 
     if values_path.as_deref() == Some(path) {
         return Err(Error::invalid("an index file cannot end in .val, since the values go there"));
     }
+    check_finite(comm, path, matrix.entries())?;
     let mut entries = [matrix.values().len() as u64];
     comm.allreduce(&mut entries, Sum)?;
     let slabs = row_slabs(comm, shape, entries[0])?;
@@ -117,6 +120,24 @@ pub fn write_columns(comm: &Comm, shape: Shape, values: &[f64], path: &Path, for
         values: values.to_vec(),
     });
     write_dense(&Dense::from_tiles(comm, column_slabs(comm, shape)?, whole)?, path, format)
+}
+
+/// Refuses a matrix that no reader here would take back, such as a product that overflowed.
+fn check_finite<T: Scalar>(
+    comm: &Comm,
+    path: &Path,
+    entries: impl Iterator<Item = (usize, usize, T)>,
+) -> Result<()> {
+    let faulty = entries.filter(|(.., value)| !(value.parts().0.is_finite() && value.parts().1.is_finite()));
+    let mut first = [faulty.map(|(row, col, _)| (row as u64) << 32 | col as u64).min().unwrap_or(u64::MAX)];
+    comm.allreduce(&mut first, Min)?;
+    if first == [u64::MAX] {
+        return Ok(());
+    }
+    let (name, row, col) = (path.display(), (first[0] >> 32) + 1, (first[0] & 0xffff_ffff) + 1);
+    Err(Error::invalid(format_args!(
+        "cannot write {name}: the value in row {row}, column {col} is not a finite number"
+    )))
 }
 
 /// This rank's local indices in each round. They run out before the last round on some ranks.

@@ -1,6 +1,6 @@
 //! A bad file gets one message, with the true line, on any rank count.
 
-use tierlink_matrix::{MatrixFile, Summary};
+use tierlink_matrix::{Format, MatrixFile, Summary, convert};
 
 use crate::{Folder, doubles, npy, read_dense, refusal};
 
@@ -108,6 +108,18 @@ fn a_sparse_file_too_large_to_be_dense_is_refused_with_the_amount() {
     let path = folder.file("a.mtx", format!("{BANNER}8000000 8000000 1\n1 1 1\n"));
     let message = refusal(2, move |world| read_dense(world, &path));
     assert!(message.starts_with("not enough memory: this needs 465.7 TiB"), "{message}");
+}
+
+#[test]
+fn a_sum_that_overflows_does_not_replace_the_file() {
+    let folder = Folder::new();
+    let content = format!("{BANNER}3 3 3\n1 1 1\n3 2 1e308\n3 2 1e308\n");
+    let path = folder.file("a.mtx", &content);
+    for (ranks, format) in [(1, Format::Coordinate), (3, Format::Coordinate), (3, Format::Array)] {
+        let message = refusal(ranks, |world| convert(&MatrixFile::open(world, &path)?, &path, format));
+        assert!(message.contains("row 3, column 2 is not a finite number"), "{message}");
+        assert_eq!(std::fs::read_to_string(&path).unwrap(), content);
+    }
 }
 
 #[test]
