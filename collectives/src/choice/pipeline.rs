@@ -16,8 +16,9 @@ const MAX_WINDOW: f64 = 512.0;
 /// for this many bytes.
 const WIDE_AREA_SEGMENT_LOAD: f64 = (64 << 10) as f64;
 /// How many latencies' worth of data is kept under way on a wide-area link. It must last through a
-/// retransmission, and fill a link that is several times faster than its stated bandwidth.
-const WIDE_AREA_LATENCIES: f64 = 8.0;
+/// retransmission, and fill a link that is several times faster than its stated bandwidth. With more, the
+/// short flows of an uneven exchange run ahead, and the long ones finish alone.
+const WIDE_AREA_LATENCIES: f64 = 5.0;
 /// A full link never makes up for a pause, and one that forwards data inherits the pauses of the others. It
 /// loses this share of its time, and these latencies for each further hop. So a direct exchange wins over a
 /// ring that carries the same bytes.
