@@ -290,14 +290,12 @@ impl Comm {
 
     #[inline(always)]
     fn send_now(&self, call: CallSite, send: Result<task::Send<'_>>) -> Result<()> {
-        let sent = send.and_then(|send| {
-            let mut turn = self.driver().enter(call);
-            if turn.send_at_once(self.inner.context, &send) {
-                return Ok(());
-            }
-            self.run_task(&mut turn, call, &mut Task::Send(send)).map(drop)
-        });
-        sent.map_err(|error| error.at(call))
+        let send = send.map_err(|error| error.at(call))?;
+        let mut turn = self.driver().enter(call);
+        if turn.send_at_once(self.inner.context, &send) {
+            return Ok(());
+        }
+        self.run_task(&mut turn, call, &mut Task::Send(send)).map(drop).map_err(|error| error.at(call))
     }
 
     #[inline(always)]

@@ -163,8 +163,8 @@ impl<'scope, 'env> Scope<'scope, 'env> {
         finish: impl FnOnce(&Comm, &'scope mut [T], Outcome) -> O + Send + 'scope,
     ) -> Result<Request<'scope, O>> {
         let (count, span) = (buffer.len(), SpanMut::of(buffer));
-        // SAFETY: this runs once, when the task has finished and the engine has let go of the view.
         self.start(call, describe(span), move |comm, outcome| {
+            // SAFETY: this runs once, when the task has finished and the engine has let go of the view.
             Ok(finish(comm, unsafe { span.reclaim(count) }, outcome))
         })
     }

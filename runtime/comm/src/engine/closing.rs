@@ -47,7 +47,7 @@ impl Core {
     /// Fails if a message was never received. After a loss or a revocation that is to be expected.
     pub fn check_nothing_is_left(&mut self) -> Result<()> {
         self.check_running()?;
-        let left = self.unexpected.iter().map(|(_, held)| &held.envelope);
+        let left = self.unexpected.iter().map(|(_, held)| held.envelope());
         let first =
             left.min_by_key(|envelope| (envelope.from, envelope.number)).filter(|_| !self.is_troubled);
         let Some(envelope) = first else {

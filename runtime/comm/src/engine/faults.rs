@@ -68,7 +68,7 @@ impl Core {
             .collect();
         self.fail(&needs_rank, &self.loss_of(rank));
         self.discard_held(|core, held| {
-            held.envelope.from == rank && !held.is_whole() || core.is_unwanted(&held.envelope.header)
+            held.envelope().from == rank && !held.is_whole() || core.is_unwanted(held.envelope().header)
         });
         let peer = self.peers.get(rank);
         peer.queued.clear();
@@ -82,7 +82,7 @@ impl Core {
             self.fail_where(&revocation(), |_, request| {
                 request.context == context && !matches!(request.purpose, Purpose::Agreement { .. })
             });
-            self.discard_held(|_, held| held.envelope.header.context() == context);
+            self.discard_held(|_, held| held.envelope().header.context() == context);
         }
     }
 

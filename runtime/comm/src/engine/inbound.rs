@@ -1,6 +1,6 @@
 //! A matched message on its way into its buffer, in pieces of any length.
 
-use super::receive::{Envelope, Target};
+use super::receive::{Envelope, Filed, Target};
 use super::requests::Owner;
 use super::run::Run;
 use super::task::{Outcome, Sink};
@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::memory::{Owned, Span, SpanMut};
 
 pub(super) struct Inbound {
-    pub envelope: Envelope,
+    pub filed: Filed,
     pub owner: Owner,
     into: SpanMut<'static>,
     filled: usize,
@@ -27,7 +27,7 @@ struct Reduction {
 impl Inbound {
     /// `None` if there is no memory for the message. Its length has been checked against the target.
     #[inline]
-    pub fn new(envelope: Envelope, Target { owner, sink }: Target) -> Option<Self> {
+    pub fn new(envelope: Envelope<'_>, Target { owner, sink }: Target) -> Option<Self> {
         let (into, owned, reduction) = match sink {
             Sink::Buffer(into) => (into.slice(0..envelope.bytes()), None, None),
             Sink::Fresh(allocate) => {
@@ -37,7 +37,7 @@ impl Inbound {
                 (into, None, Some(Reduction { local, local_first, partial: Vec::new() }))
             }
         };
-        Some(Self { envelope, owner, into, filled: 0, owned, reduction })
+        Some(Self { filed: envelope.file(), owner, into, filled: 0, owned, reduction })
     }
 
     #[inline]
@@ -82,6 +82,6 @@ impl Inbound {
 
     #[inline]
     pub fn into_outcome(self) -> Outcome {
-        Outcome { owned: self.owned, ..self.envelope.outcome() }
+        Outcome { owned: self.owned, ..self.filed.envelope().outcome() }
     }
 }

@@ -173,7 +173,6 @@ impl Engine {
     }
 
     /// Moves what can be moved now, and returns whether that was anything.
-    #[inline(always)]
     pub fn progress(&mut self) -> bool {
         self.progress_on(true)
     }

@@ -19,13 +19,32 @@ pub(super) struct Target {
 
 /// A message's envelope, with its sender and its number.
 #[derive(Clone, Copy)]
-pub(super) struct Envelope {
+pub(super) struct Envelope<'h> {
     pub from: usize,
     pub number: u64,
-    pub header: Header,
+    pub header: &'h Header,
 }
 
-impl Envelope {
+/// An [`Envelope`] that outlasts its frame.
+#[derive(Clone, Copy)]
+pub(super) struct Filed {
+    from: usize,
+    number: u64,
+    header: Header,
+}
+
+impl Filed {
+    #[inline(always)]
+    pub fn envelope(&self) -> Envelope<'_> {
+        Envelope { from: self.from, number: self.number, header: &self.header }
+    }
+}
+
+impl Envelope<'_> {
+    pub fn file(self) -> Filed {
+        Filed { from: self.from, number: self.number, header: *self.header }
+    }
+
     #[inline(always)]
     pub fn bytes(&self) -> usize {
         self.header.length as usize
@@ -44,15 +63,19 @@ impl Envelope {
 
 /// A message that waits for its receive.
 pub(super) struct Held {
-    pub envelope: Envelope,
+    filed: Filed,
     /// What has arrived of an eager message.
     data: Vec<u8>,
 }
 
 impl Held {
+    pub fn envelope(&self) -> Envelope<'_> {
+        self.filed.envelope()
+    }
+
     /// Whether it can be received with no more help from its sender.
     pub fn is_whole(&self) -> bool {
-        self.envelope.is_eager() && self.data.len() == self.envelope.bytes()
+        self.envelope().is_eager() && self.data.len() == self.envelope().bytes()
     }
 }
 
@@ -84,13 +107,13 @@ impl Core {
 
     fn take_held(&mut self, index: usize, target: Target) {
         let held = self.unhold(index);
-        self.deliver(&held.envelope, &held.data, target);
+        self.deliver(held.envelope(), &held.data, target);
     }
 
     #[inline(always)]
     pub(super) fn on_envelope(&mut self, from: usize, header: &Header, data: &[u8]) {
         let peer = self.peers.get(from);
-        let envelope = Envelope { from, number: peer.messages.received, header: *header };
+        let envelope = Envelope { from, number: peer.messages.received, header };
         peer.messages.received += 1;
         peer.current = envelope.number;
         let is_allowed = match envelope.is_eager() {
@@ -101,24 +124,24 @@ impl Core {
             return self.on_malformed(from, "a message beyond its credit or its own length");
         }
         match self.posted.take(Key::of_message(from, header)) {
-            Some(target) => self.deliver(&envelope, data, target),
+            Some(target) => self.deliver(envelope, data, target),
             None => self.hold(envelope, data),
         }
     }
 
-    fn hold(&mut self, envelope: Envelope, first: &[u8]) {
-        if self.is_unwanted(&envelope.header) {
-            return self.free_credit(&envelope);
+    fn hold(&mut self, envelope: Envelope<'_>, first: &[u8]) {
+        if self.is_unwanted(envelope.header) {
+            return self.free_credit(envelope);
         }
         if envelope.header.class() == Class::Collective {
-            self.check_early(&envelope);
+            self.check_early(envelope);
         }
         // The credit check has bounded an eager message's length.
         let mut data = Vec::with_capacity(if envelope.is_eager() { envelope.bytes() } else { 0 });
         data.extend_from_slice(first);
-        let held = Held { envelope, data };
+        let held = Held { filed: envelope.file(), data };
         let is_whole = held.is_whole();
-        let index = self.unexpected.push(Key::of_message(envelope.from, &envelope.header), held);
+        let index = self.unexpected.push(Key::of_message(envelope.from, envelope.header), held);
         if !is_whole {
             self.peers.get(envelope.from).arriving.insert(envelope.number, Arriving::Held(index));
         }
@@ -128,7 +151,7 @@ impl Core {
     fn unhold(&mut self, index: usize) -> Held {
         let held = self.unexpected.remove(index);
         if !held.is_whole() {
-            self.peers.get(held.envelope.from).arriving.remove(&held.envelope.number);
+            self.peers.get(held.envelope().from).arriving.remove(&held.envelope().number);
         }
         held
     }
@@ -138,12 +161,12 @@ impl Core {
         let unwanted = self.unexpected.iter().filter(|(_, held)| unwanted(self, held));
         for index in unwanted.map(|(index, _)| index).collect::<Vec<_>>() {
             let held = self.unhold(index);
-            self.free_credit(&held.envelope);
+            self.free_credit(held.envelope());
         }
     }
 
     #[inline(always)]
-    fn free_credit(&mut self, envelope: &Envelope) {
+    fn free_credit(&mut self, envelope: Envelope<'_>) {
         let class = envelope.header.class();
         if envelope.is_eager()
             && let Some(credit) = self.peers.get(envelope.from).credit.free(class, envelope.bytes())
@@ -154,7 +177,7 @@ impl Core {
 
     /// A message has met its receive; `data` is what has come of it so far.
     #[inline(always)]
-    fn deliver(&mut self, envelope: &Envelope, data: &[u8], target: Target) {
+    fn deliver(&mut self, envelope: Envelope<'_>, data: &[u8], target: Target) {
         self.free_credit(envelope);
         if !self.check_match(envelope, &target) {
             return self.answer(envelope, Kind::Taken);
@@ -172,8 +195,8 @@ impl Core {
         self.received(envelope, target.owner, envelope.outcome());
     }
 
-    fn deliver_in_pieces(&mut self, envelope: &Envelope, data: &[u8], target: Target) {
-        let Some(inbound) = Inbound::new(*envelope, target) else {
+    fn deliver_in_pieces(&mut self, envelope: Envelope<'_>, data: &[u8], target: Target) {
+        let Some(inbound) = Inbound::new(envelope, target) else {
             self.answer(envelope, Kind::Taken);
             let message =
                 format!("no memory for the {} bytes that {} sent", envelope.bytes(), self.who(envelope.from));
@@ -185,7 +208,7 @@ impl Core {
 
     /// Tells the sender what became of its message, if it waits to hear.
     #[inline]
-    fn answer(&mut self, envelope: &Envelope, kind: Kind) {
+    fn answer(&mut self, envelope: Envelope<'_>, kind: Kind) {
         if !envelope.is_eager() {
             self.reply(envelope.from, Header::about(kind, envelope.number));
         }
@@ -193,7 +216,8 @@ impl Core {
 
     /// Gives a matched message its next bytes; then finishes it, or files it to wait for more.
     fn feed(&mut self, mut inbound: Inbound, data: &[u8]) {
-        let (envelope, owner) = (inbound.envelope, inbound.owner);
+        let (filed, owner) = (inbound.filed, inbound.owner);
+        let envelope = filed.envelope();
         if data.len() > inbound.missing() {
             return self.on_malformed(envelope.from, "more data than it announced");
         }
@@ -201,16 +225,16 @@ impl Core {
             return self.fail(&[owner.request()], &error);
         }
         if inbound.missing() == 0 {
-            self.received(&envelope, owner, inbound.into_outcome());
+            self.received(envelope, owner, inbound.into_outcome());
         } else {
             self.peers.get(envelope.from).arriving.insert(envelope.number, Arriving::Matched(inbound));
         }
     }
 
     #[inline(always)]
-    fn received(&mut self, envelope: &Envelope, owner: Owner, outcome: Outcome) {
+    fn received(&mut self, envelope: Envelope<'_>, owner: Owner, outcome: Outcome) {
         if let Some(recorder) = &mut self.recorder {
-            recorder.received(traced(envelope.from, envelope.number, &envelope.header));
+            recorder.received(traced(envelope.from, envelope.number, envelope.header));
         }
         self.transferred(owner, outcome);
     }
@@ -222,7 +246,8 @@ impl Core {
             Some(Arriving::Matched(inbound)) => self.feed(inbound, data),
             Some(Arriving::Held(index)) => {
                 let held = self.unexpected.get_mut(index);
-                let fits = held.envelope.is_eager() && data.len() <= held.envelope.bytes() - held.data.len();
+                let fits =
+                    held.envelope().is_eager() && data.len() <= held.envelope().bytes() - held.data.len();
                 if fits {
                     held.data.extend_from_slice(data);
                 }
@@ -258,7 +283,7 @@ impl Core {
         match self.peers.get(from).arriving.remove(&number) {
             Some(Arriving::Held(index)) => {
                 let held = self.unexpected.remove(index);
-                self.free_credit(&held.envelope);
+                self.free_credit(held.envelope());
             }
             Some(Arriving::Matched(inbound)) => {
                 let message = format!("{} cancelled its message while it was arriving", self.who(from));

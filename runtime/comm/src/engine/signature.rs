@@ -73,7 +73,7 @@ fn algorithm_name(signature: Signature) -> &'static str {
 impl Core {
     /// Whether a message is what its receive expects. If not, the receive has failed.
     #[inline(always)]
-    pub(super) fn check_match(&mut self, envelope: &Envelope, target: &Target) -> bool {
+    pub(super) fn check_match(&mut self, envelope: Envelope<'_>, target: &Target) -> bool {
         let (theirs, bytes) = (envelope.header.signature, envelope.bytes());
         let room = match target.sink {
             Sink::Buffer(into) | Sink::Reduce { into, .. } => Some(into.len()),
@@ -100,7 +100,7 @@ impl Core {
     }
 
     /// Compares a collective's message that no step has asked for yet with our call, now or when we make it.
-    pub(super) fn check_early(&mut self, envelope: &Envelope) {
+    pub(super) fn check_early(&mut self, envelope: Envelope<'_>) {
         let (id, sequence, theirs) =
             (envelope.header.context(), envelope.header.tag, envelope.header.signature);
         match self.contexts.get(&id).filter(|context| context.has_started(sequence)) {
@@ -142,7 +142,7 @@ impl Core {
     }
 
     #[cold]
-    fn wrong_message(&self, envelope: &Envelope, element: ElementType, room: Option<usize>) -> Error {
+    fn wrong_message(&self, envelope: Envelope<'_>, element: ElementType, room: Option<usize>) -> Error {
         let theirs = envelope.header.signature.element;
         let sent =
             Amount { bytes: envelope.header.length, element: ElementType::recognise(theirs, Some(element)) };

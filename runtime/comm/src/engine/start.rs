@@ -12,7 +12,6 @@ use crate::memory::Payload;
 
 impl Engine {
     /// Sends a small message if that needs no waiting and no request.
-    #[inline(always)]
     pub fn send_at_once(&mut self, context: u64, send: &Send<'_>) -> bool {
         let core = &mut self.core;
         !(send.synchronous || core.synchronous_sends || core.is_troubled || self.mailbox.has_mail())
@@ -89,7 +88,7 @@ impl super::Core {
         if self.is_troubled {
             self.check_receive(context, filter, key)?;
         }
-        Ok(self.unexpected.find(key).map(|index| self.unexpected.get_mut(index).envelope.outcome()))
+        Ok(self.unexpected.find(key).map(|index| self.unexpected.get_mut(index).envelope().outcome()))
     }
 }
 
