@@ -76,7 +76,8 @@ impl Comm {
     /// Receives what [`send_object`](Self::send_object) sent.
     ///
     /// # Errors
-    /// If the message is no object, or does not decode as a `V`.
+    /// If the message is no object, or does not decode as a `V`. An object's type does not travel with it, so
+    /// the bytes of another type are not noticed if they happen to decode.
     #[track_caller]
     pub fn recv_object<V: DeserializeOwned>(
         &self,
@@ -227,10 +228,10 @@ impl<'scope> Scope<'scope, '_> {
         (to, send_tag, data): (usize, u32, &'scope [T]),
         (from, recv_tag, buffer): (Source, Tag, &'scope mut [T]),
     ) -> Result<Request<'scope, (&'scope mut [T], Status)>> {
-        let receive = self.start_receive(call.named("start_recv_into"), from, recv_tag, buffer)?;
+        // The send is first: were it to fail after the receive had taken a message, that would be lost.
         let send = self.comm.sending(to, send_tag, ElementType::of::<T>(), borrowed(data));
         self.start_send(call.named("start_send"), send)?;
-        Ok(receive)
+        self.start_receive(call.named("start_recv_into"), from, recv_tag, buffer)
     }
 
     #[inline(always)]

@@ -110,6 +110,7 @@ pub(super) fn wait_for_all(turn: &mut Turn<'_>, ids: &[RequestId]) -> Result<()>
 /// A request from a [`Scope`](super::Scope) may be dropped freely: the scope waits for it. One from an `_async`
 /// method owns its buffers, and may be dropped or leaked: a send or a collective then goes on, and a receive is
 /// cancelled, which loses a message that it has already matched. So in `select!`, use `&mut request`.
+/// A mistake in a call whose request was dropped fails the job when this rank finishes.
 pub struct Request<'a, O> {
     /// Borrowed where a scope answers for the request.
     comm: Cow<'a, Comm>,
@@ -198,9 +199,16 @@ impl<O> Future for Request<'_, O> {
 impl<O> Drop for Request<'_, O> {
     #[inline]
     fn drop(&mut self) {
-        if let (Cow::Owned(comm), Some(_), &Ok(Some(id))) = (&self.comm, &self.finish, &self.id) {
-            comm.driver().lock().core.detach(id);
+        let (Cow::Owned(comm), Some(_)) = (&self.comm, &self.finish) else { return };
+        let core = &mut comm.driver().lock().core;
+        let error = match &self.id {
+            Ok(id) => id.and_then(|id| core.requests.error_of(id)),
+            Err(error) => Some(error),
+        };
+        if let Some(error) = error.cloned() {
+            core.requests.note_unheard(error.at(self.call));
         }
+        core.detach(self.id.clone().ok().flatten());
     }
 }
 
@@ -247,13 +255,22 @@ pub fn wait_any<O>(requests: &mut Vec<Request<'_, O>>) -> Option<(usize, Result<
 /// As soon as one fails, with its error. The others are then dropped.
 #[track_caller]
 pub fn wait_all<'a, O>(requests: impl IntoIterator<Item = Request<'a, O>>) -> Result<Vec<O>> {
-    let requests: Vec<_> = requests.into_iter().collect();
-    if let Some(error) = requests.iter().find_map(|request| request.id.as_ref().err()) {
-        return Err(error.clone());
+    let mut requests: Vec<_> = requests.into_iter().collect();
+    let Some(first) = requests.first() else { return Ok(Vec::new()) };
+    let (comm, ids): (Comm, Vec<_>) =
+        (Comm::clone(&first.comm), requests.iter().map(|request| request.id_beside(first)).collect());
+    let mut turn = comm.driver().enter(CallSite::here("wait_all"));
+    let unstarted =
+        requests.iter().find_map(|request| request.id.clone().err().map(|error| error.at(request.call)));
+    let running: Vec<RequestId> = ids.iter().flatten().copied().collect();
+    if let Err(error) = unstarted.map_or_else(|| wait_for_all(&mut turn, &running), Err) {
+        // All at once, since cancelling a receive searches those that remain.
+        let owning =
+            requests.iter_mut().zip(ids).filter(|(request, _)| matches!(request.comm, Cow::Owned(_)));
+        let given_up = owning.filter(|(request, id)| id.is_some() || request.id.is_err());
+        turn.core.detach(given_up.filter_map(|(request, id)| request.finish.take().and(id)));
+        return Err(error);
     }
-    if let Some(first) = requests.first() {
-        let ids: Vec<RequestId> = requests.iter().filter_map(|request| request.id_beside(first)).collect();
-        wait_for_all(&mut first.comm.driver().enter(CallSite::here("wait_all")), &ids)?;
-    }
+    drop(turn);
     requests.into_iter().map(Request::take).collect()
 }

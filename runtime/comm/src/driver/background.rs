@@ -2,7 +2,7 @@
 //!
 //! Waking a thread costs more than a small message, so a call that leaves work behind only makes sure that
 //! the background thread is watching. That looks in every millisecond, and takes over when it finds that the
-//! program has made no call since. Only a future that is awaited calls it at once.
+//! program has not driven the engine since. Only a future that is awaited calls it at once.
 
 use std::time::{Duration, Instant};
 

@@ -26,7 +26,7 @@ use crate::link::Poller;
 /// The engine, and who is doing what with it.
 struct Shared {
     engine: Engine,
-    /// Calls made so far, by which the background thread notices the program.
+    /// Calls so far that drove the engine, by which the background thread knows that it need not.
     calls: u64,
     /// Calls that are waiting now, and so drive the engine.
     waiting: usize,
@@ -85,7 +85,6 @@ impl Driver {
     pub fn enter(&self, call: CallSite) -> Turn<'_> {
         let mut turn = self.lock();
         turn.is_call = true;
-        turn.shared.calls += 1;
         if let Some(recorder) = &mut turn.core.recorder {
             recorder.enter(call.name);
         }
@@ -153,10 +152,11 @@ impl Turn<'_> {
 impl Drop for Turn<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        if self.is_call
-            && let Some(recorder) = &mut self.shared.engine.core.recorder
-        {
-            recorder.leave();
+        if self.is_call {
+            self.shared.calls += u64::from(std::mem::take(&mut self.shared.engine.has_run));
+            if let Some(recorder) = &mut self.core.recorder {
+                recorder.leave();
+            }
         }
         self.publish();
         if self.core.has_work() {

@@ -122,6 +122,8 @@ impl Core {
 
 pub(crate) struct Engine {
     pub core: Core,
+    /// Set by `progress`, for whoever wants to know whether the engine is being driven.
+    pub has_run: bool,
     inlets: Inlets,
     mailbox: Arc<Mailbox>,
 }
@@ -169,7 +171,7 @@ impl Engine {
             has_news: false,
             changes: 0,
         };
-        Self { core, inlets: Inlets::new(poller), mailbox }
+        Self { core, has_run: false, inlets: Inlets::new(poller), mailbox }
     }
 
     /// Moves what can be moved now, and returns whether that was anything.
@@ -180,7 +182,7 @@ impl Engine {
     /// As `progress`; but sockets, which cost a system call, are skipped unless `thorough` or all there is.
     #[inline(always)]
     pub fn progress_on(&mut self, thorough: bool) -> bool {
-        self.core.has_news = false;
+        (self.has_run, self.core.has_news) = (true, false);
         let mut any = self.inlets.read_rings(&mut self.core);
         if self.inlets.has_sockets() && (thorough || !self.inlets.has_rings()) {
             any |= self.inlets.read_sockets(&mut self.core);

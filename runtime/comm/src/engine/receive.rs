@@ -83,7 +83,8 @@ impl Held {
 pub(super) enum Arriving {
     /// Its place among the unexpected.
     Held(usize),
-    Matched(Inbound),
+    /// Boxed, so that a flood of announcements takes little room.
+    Matched(Box<Inbound>),
 }
 
 impl Arriving {
@@ -130,6 +131,8 @@ impl Core {
     }
 
     fn hold(&mut self, envelope: Envelope<'_>, first: &[u8]) {
+        // A probe may be waiting for this, and the end of the job waits even for what is thrown away.
+        self.changes += 1;
         if self.is_unwanted(envelope.header) {
             return self.free_credit(envelope);
         }
@@ -145,7 +148,6 @@ impl Core {
         if !is_whole {
             self.peers.get(envelope.from).arriving.insert(envelope.number, Arriving::Held(index));
         }
-        self.changes += 1;
     }
 
     fn unhold(&mut self, index: usize) -> Held {
@@ -203,7 +205,7 @@ impl Core {
             return self.fail(&[target.owner.request()], &Error::new(ErrorKind::Io, message));
         };
         self.answer(envelope, if envelope.bytes() == 0 { Kind::Taken } else { Kind::Grant });
-        self.feed(inbound, data);
+        self.feed(Box::new(inbound), data);
     }
 
     /// Tells the sender what became of its message, if it waits to hear.
@@ -215,7 +217,7 @@ impl Core {
     }
 
     /// Gives a matched message its next bytes; then finishes it, or files it to wait for more.
-    fn feed(&mut self, mut inbound: Inbound, data: &[u8]) {
+    fn feed(&mut self, mut inbound: Box<Inbound>, data: &[u8]) {
         let (filed, owner) = (inbound.filed, inbound.owner);
         let envelope = filed.envelope();
         if data.len() > inbound.missing() {

@@ -37,8 +37,10 @@ impl Engine {
     ) -> Option<WaitReport> {
         let core = &self.core;
         let mut requests: Vec<usize> = core.requests.all_awaited().collect();
-        let mut calls = Vec::new();
+        let (mut calls, mut has_ended) = (Vec::new(), false);
         for awaited in blocked {
+            // Once the program has ended, its idle threads will make no call.
+            has_ended |= matches!(awaited, Awaited::Everything);
             match awaited {
                 Awaited::Requests(ids) => {
                     requests.extend(ids.iter().filter_map(|&id| core.requests.pending(id)))
@@ -70,8 +72,8 @@ impl Engine {
             core.peers.iter().map(|(rank, peer)| (rank, peer.frames.sent, peer.frames.received)).collect();
         Some(WaitReport {
             calls,
-            all_threads_blocked: all_threads_blocked(),
-            quiet: core.backlog.is_empty() && !self.mailbox.has_mail() && !self.inlets.rings_have_frames(),
+            all_threads_blocked: has_ended || all_threads_blocked(),
+            quiet: core.backlog.is_empty() && !self.mailbox.has_mail() && !self.inlets.have_unread(),
             generation: frames.iter().map(|(_, sent, received)| sent + received).sum::<u64>() + core.changes,
             frames,
         })

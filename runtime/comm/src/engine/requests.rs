@@ -80,6 +80,8 @@ pub(crate) struct Requests {
     awaited: usize,
     /// How many have ever failed.
     pub failures: u64,
+    /// The first mistake in a request that the program dropped.
+    pub unheard: Option<Error>,
     /// To be woken once the engine's lock is released.
     pub woken: Vec<Waker>,
 }
@@ -199,8 +201,19 @@ impl Requests {
             self.awaited -= 1;
             self.woken.extend(request.waker.take());
         }
-        if std::mem::replace(&mut request.stage, Stage::Finished) == Stage::Detached {
-            drop(self.release(index));
+        if std::mem::replace(&mut request.stage, Stage::Finished) == Stage::Detached
+            && let Err(error) = self.release(index)
+        {
+            self.note_unheard(error);
+        }
+    }
+
+    /// Keeps for the end of the job an error that the program will not see, unless it hears of the cause anyway.
+    #[cold]
+    pub fn note_unheard(&mut self, error: Error) {
+        use ErrorKind::{Cancelled, JobEnded, RankLost, Revoked};
+        if !matches!(error.kind(), Cancelled | JobEnded | RankLost | Revoked) {
+            self.unheard.get_or_insert(error);
         }
     }
 }
@@ -268,14 +281,18 @@ impl Core {
         }
     }
 
-    /// Gives up the result of a request that owns its buffers. Others count on a send or a collective, so
+    /// Gives up the results of requests that own their buffers. Others count on a send or a collective, so
     /// that goes on; a receive is cancelled.
-    pub fn detach(&mut self, id: RequestId) {
-        match self.requests.pending(id).map(|index| &mut self.requests.pool[index]) {
-            Some(request) if !matches!(request.purpose, Purpose::Receive { .. }) => {
-                request.stage = Stage::Detached
+    pub fn detach(&mut self, ids: impl IntoIterator<Item = RequestId>) {
+        let mut cancelled = Vec::new();
+        for id in ids {
+            match self.requests.pending(id).map(|index| &mut self.requests.pool[index]) {
+                Some(request) if !matches!(request.purpose, Purpose::Receive { .. }) => {
+                    request.stage = Stage::Detached
+                }
+                _ => cancelled.push(id),
             }
-            _ => self.cancel(&[id]),
         }
+        self.cancel(&cancelled);
     }
 }

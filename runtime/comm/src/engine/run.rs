@@ -194,8 +194,11 @@ impl Run {
         let (Some(kernel), Some(name)) = (&self.kernel, self.started.operator) else {
             return Err(Error::invalid("a reduction needs an operator"));
         };
-        catch_unwind(AssertUnwindSafe(|| kernel.get().apply(left, right, into)))
-            .map_err(|_| Error::other(format!("the operator {name} panicked")))
+        catch_unwind(AssertUnwindSafe(|| kernel.get().apply(left, right, into))).map_err(|panic| {
+            // Dropping it could panic again, and unwind past buffers that the engine still has.
+            std::mem::forget(panic);
+            Error::other(format!("the operator {name} panicked"))
+        })
     }
 
     /// Lets go of what the caller lent, and returns the output if the blocks were varied. The views in `even`

@@ -8,6 +8,9 @@ use crate::frame::{Header, Kind};
 use crate::memory::Payload;
 use crate::trace::Message;
 
+/// Messages of like size keep their order, which a pipeline counts on.
+const FAR_LARGER: usize = 16;
+
 impl Core {
     /// Sends a message that fits one frame, if nothing is in its way. This is the path of small messages: it
     /// allocates nothing and leaves nothing to wait for.
@@ -59,7 +62,7 @@ impl Core {
         } else {
             peer.credit.spend(class, bytes);
             peer.queued.push_back(bare(envelope));
-            peer.streaming.push_back(Outbound { owner, number, payload, written: 0, over_budget });
+            peer.stream(Outbound { owner, number, payload, written: 0, over_budget });
         }
         self.write_to(to);
     }
@@ -79,7 +82,7 @@ impl Core {
         let peer = self.peers.get(from);
         // Not finding it means that our withdrawal is on its way.
         if let Some(outbound) = peer.announced.remove(&number) {
-            peer.streaming.push_back(outbound);
+            peer.stream(outbound);
             self.write_to(from);
         }
     }
@@ -155,6 +158,14 @@ impl Core {
 }
 
 impl Peer {
+    /// Lets a message's data go: in its turn, but ahead of any that is far larger.
+    fn stream(&mut self, outbound: Outbound) {
+        let is_far_larger =
+            |other: &&Outbound| (other.payload.len() - other.written) / FAR_LARGER > outbound.payload.len();
+        let passed = self.streaming.iter().rev().take_while(is_far_larger).count();
+        self.streaming.insert(self.streaming.len() - passed, outbound);
+    }
+
     /// Writes the frame whose turn it is, and tells which send that finished, if any. `None` if none went.
     fn write_next(&mut self) -> Option<Option<Owner>> {
         if let Some(queued) = self.queued.pop_front() {

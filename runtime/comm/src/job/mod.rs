@@ -184,6 +184,7 @@ impl Job {
         turn.core.give_up_receives();
         turn.wait(None, || Awaited::Everything, |core| !core.requests.any_unfinished());
         turn.core.check_running()?;
+        turn.core.requests.unheard.take().map_or(Ok(()), Err)?;
         self.session().close(turn.core.close());
         turn.wait(None, || Awaited::Others, or_stopped(Core::is_drained));
         turn.core.check_nothing_is_left()?;

@@ -185,9 +185,10 @@ impl Inlets {
         !self.sockets.is_empty()
     }
 
-    #[inline(always)]
-    pub fn rings_have_frames(&self) -> bool {
+    /// Whether a frame is known to be waiting in a link, or has arrived only in part.
+    pub fn have_unread(&self) -> bool {
         self.rings.iter().any(|(_, inlet)| inlet.has_frames())
+            || self.sockets.iter().flatten().any(|(_, inlet)| inlet.is_within_frame())
     }
 
     /// Returns whether anything had arrived.

@@ -95,6 +95,10 @@ impl Inlet {
         Ok(())
     }
 
+    pub fn is_within_frame(&self) -> bool {
+        self.payload_left > 0
+    }
+
     pub fn close(self, poller: &Poller) {
         poller.remove(&*self.socket);
     }

@@ -101,3 +101,27 @@ fn buffers_of_the_wrong_length_are_refused() {
         world.barrier()
     });
 }
+
+#[test]
+fn a_mistake_in_a_dropped_request_fails_the_job() {
+    let error = failure(1, |world| {
+        drop(world.send_async(99, 0, vec![1u8]));
+        Ok(())
+    });
+    assert_says(&error, &["send_async: there is no rank 99", "mistakes.rs:"]);
+}
+
+#[test]
+fn a_large_send_that_nobody_receives_ends_the_job_though_another_thread_lives() {
+    let (_keep, idle) = std::sync::mpsc::channel::<()>();
+    let idle = std::sync::Arc::new(std::sync::Mutex::new(idle));
+    let error = failure(2, |world| {
+        if world.rank() == 0 {
+            let idle = idle.clone();
+            std::thread::spawn(move || idle.lock().map(|idle| idle.recv()).is_ok());
+            drop(world.send_async(1, 6, vec![0u8; 1 << 20]));
+        }
+        Ok(())
+    });
+    assert_says(&error, &["send_async to rank 1 with tag 6"]);
+}

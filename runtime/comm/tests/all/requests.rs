@@ -9,6 +9,13 @@ use crate::{on_each_link, pattern};
 
 const LARGE: usize = 6 << 20;
 
+fn on_a_slow_link() -> World {
+    let slow = "[[site]]\nname = 's'\n[[site.cluster]]\nname = 'c'\nnodes = 'n[1-2]'\nslots = 1\n\
+                network = { latency = '1ms', bandwidth = '100Mbit/s' }";
+    let placement = tierlink::Placement::new(tierlink::Topology::parse(slow).unwrap(), vec![0, 1]).unwrap();
+    World::placed(placement).emulate()
+}
+
 #[test]
 fn wait_hands_the_buffer_back_and_wait_any_finds_the_finished() {
     World::flat(3).run(|world| {
@@ -93,10 +100,7 @@ fn a_scope_left_by_an_error_or_a_panic_cancels() {
 
 #[test]
 fn a_send_cancelled_in_mid_flight_fails_its_receive_and_spares_the_link() {
-    let slow = "[[site]]\nname = 's'\n[[site.cluster]]\nname = 'c'\nnodes = 'n[1-2]'\nslots = 1\n\
-                network = { latency = '1ms', bandwidth = '100Mbit/s' }";
-    let placement = tierlink::Placement::new(tierlink::Topology::parse(slow).unwrap(), vec![0, 1]).unwrap();
-    World::placed(placement).emulate().run(|world| {
+    on_a_slow_link().run(|world| {
         if world.rank() == 0 {
             let data = vec![1u8; 1 << 30];
             let _ = world.scope(|s| {
@@ -171,6 +175,47 @@ fn one_scope_spans_communicators_and_reports_an_error_that_nobody_took() {
             s.on(&other)?.recv_into(peer, 0, &mut wrong).map(drop)
         });
         assert_eq!(result.unwrap_err().kind(), ErrorKind::Mismatch);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_failed_exchange_leaves_the_waiting_message_and_wait_all_cancels_the_rest() {
+    World::flat(1).run(|world| {
+        world.send(0, 1, &[4u8])?;
+        world.probe(0, 1)?;
+        assert!(world.send_recv(9, 0, &[0u8], 0, 1, &mut [0]).is_err());
+        assert_eq!(world.recv::<u8>(0, 1)?.0, [4]);
+
+        let receives: Vec<_> = (0..50_000).map(|tag| world.recv_async::<u8>(0, tag)).collect();
+        world.send(0, 7, &[1.5])?;
+        assert_eq!(wait_all(receives).unwrap_err().kind(), ErrorKind::Mismatch);
+        world.send(0, 8, &[2u8])?;
+        assert_eq!(world.recv::<u8>(0, 8)?.0, [2]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_message_of_several_frames_passes_a_far_larger_one() {
+    on_a_slow_link().run(|world| {
+        let small = pattern(0, 100_000);
+        if world.rank() == 0 {
+            let large = vec![0u8; 4 << 30];
+            // Behind all of that, the small one would outlast the deadline.
+            let _ = world.scope(|s| {
+                s.send(1, 0, &large)?;
+                world.recv::<u8>(1, 2)?;
+                world.send(1, 1, &small)?;
+                Err::<(), _>(Error::other("enough"))
+            });
+            return Ok(());
+        }
+        world.probe(0, 0)?;
+        let large = world.recv_async::<u8>(0, 0);
+        world.send::<u8>(0, 2, &[])?;
+        assert!(world.recv::<u8>(0, 1)?.0 == small);
+        assert_eq!(large.wait().unwrap_err().kind(), ErrorKind::Cancelled);
         Ok(())
     });
 }
