@@ -108,6 +108,9 @@ struct Reader(Option<usize>);
 
 pub(crate) fn run(args: Args, output: Output) -> Result {
     let parts = args.first.split()?;
+    if parts.iter().any(|part| part.command.iter().any(|word| word == ":")) {
+        output.warn("`:` is passed on as an argument; to start another program, write `: -n 1 PROGRAM`");
+    }
     let placement = args.placement(parts::total_ranks(&parts), output)?;
     let part_of = parts::deal(&parts, placement.size());
     if args.dry_run {
