@@ -149,5 +149,6 @@ fn calculate(left: f64, operator: Operator, right: f64) -> f64 {
     };
     // So that size / 49 * 49 is size.
     let whole = value.round();
-    if whole != 0.0 && (value - whole).abs() < 1e-9 { whole } else { value }
+    let rounding_error = (4.0 * f64::EPSILON * whole.abs()).max(1e-12);
+    if whole != 0.0 && (value - whole).abs() < rounding_error { whole } else { value }
 }
