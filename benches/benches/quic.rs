@@ -4,7 +4,7 @@
 //! the contestants take turns, so that a change in the machine's load falls on all alike.
 
 // The same cipher for all.
-#[path = "../../runtime/comm/src/net/tls/pinned.rs"]
+#[path = "../../runtime/comm/src/control/tls/pinned.rs"]
 mod pinned;
 
 use std::net::{Ipv4Addr, SocketAddr};

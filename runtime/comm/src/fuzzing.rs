@@ -36,11 +36,10 @@ pub fn frames(damage: &[u8]) -> Option<[[u32; 4]; 3]> {
     let tasks =
         conversation(0, ours).map(|task| (0, task)).chain(conversation(1, theirs).map(|task| (1, task)));
     let mut requests = Vec::new();
-    for (rank, task) in tasks {
+    for (rank, mut task) in tasks {
         // SAFETY: `buffers` is next touched after the engines have been dropped.
         let task = unsafe { task.lend() };
-        let request =
-            ranks[rank].engine.start(CallSite::here("fuzz"), 0, task, None).expect("the task is valid");
+        let request = ranks[rank].engine.start(CallSite::here("fuzz"), 0, task).expect("the task is valid");
         requests.extend((rank == 0).then_some(request));
     }
 

@@ -49,6 +49,7 @@ mod frame;
 #[doc(hidden)]
 pub mod fuzzing;
 mod group;
+mod interfaces;
 mod job;
 mod link;
 mod memory;

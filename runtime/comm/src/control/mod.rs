@@ -29,6 +29,8 @@ mod secret;
 mod session;
 mod settings;
 mod standalone;
+#[cfg(feature = "quic")]
+pub(crate) mod tls;
 
 pub use coordinator::{Activity, Coordinator, Event, Exit, JobStatus, RankStatus};
 pub(crate) use error::ControlError;

@@ -18,9 +18,10 @@ use super::pair::Pair;
 use super::policy::{Policy, Route};
 use super::relay::Relay;
 use super::sockets::{self, Bound};
-use super::{Event, NetError, interfaces, unix};
+use super::{Event, NetError, unix};
 use crate::codec;
 use crate::control::Session;
+use crate::interfaces;
 
 pub(super) struct Hub {
     pub(super) session: Session,
@@ -37,7 +38,7 @@ pub(super) struct Hub {
     /// For each other site, the route on which the last pair ended up: the next need not wait to try it.
     pub(super) last_routes: Mutex<FxHashMap<usize, Route>>,
     #[cfg(feature = "quic")]
-    tls: std::sync::OnceLock<super::tls::Tls>,
+    tls: std::sync::OnceLock<crate::control::tls::Tls>,
     pairs: Mutex<FxHashMap<usize, Arc<Pair>>>,
 }
 
@@ -101,11 +102,11 @@ impl Hub {
     }
 
     #[cfg(feature = "quic")]
-    pub(super) fn tls(&self) -> io::Result<&super::tls::Tls> {
+    pub(super) fn tls(&self) -> io::Result<&crate::control::tls::Tls> {
         if let Some(tls) = self.tls.get() {
             return Ok(tls);
         }
-        let tls = super::tls::Tls::new(self.session.secret())?;
+        let tls = crate::control::tls::Tls::new(self.session.secret())?;
         Ok(self.tls.get_or_init(|| tls))
     }
 }

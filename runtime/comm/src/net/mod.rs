@@ -14,7 +14,6 @@ mod emulate;
 mod gateway;
 mod greeting;
 mod hub;
-pub(crate) mod interfaces;
 mod lobby;
 mod pair;
 mod policy;
@@ -27,8 +26,6 @@ mod settle;
 mod sockets;
 #[cfg(test)]
 mod tests;
-#[cfg(feature = "quic")]
-pub(crate) mod tls;
 mod unix;
 
 use std::os::fd::OwnedFd;
@@ -77,8 +74,8 @@ impl fmt::Display for LinkKind {
 pub(crate) enum NetError {
     #[error("this program was built without tierlink's `quic` feature, so it cannot {0}")]
     NoCryptography(&'static str),
-    #[error("--interface {wanted} matches no address of this host, which has {available}")]
-    NoSuchInterface { wanted: String, available: String },
+    #[error(transparent)]
+    Interface(#[from] crate::interfaces::InterfaceError),
     #[error("cannot {action}: {source}")]
     Io { action: &'static str, source: io::Error },
 }

@@ -136,7 +136,7 @@ impl Coordinator {
 
     /// A job can do without a beacon, so failure to open one is no error.
     fn open_beacon(&self) {
-        let ips = crate::net::interfaces::addresses(None).unwrap_or_default();
+        let ips = crate::interfaces::addresses(None).unwrap_or_default();
         let Ok(mut beacon) = Beacon::open(&ips) else { return };
         for (link, outlet) in self.0.lock().outlets.iter_mut().enumerate() {
             outlet.send(Down::Beacon(beacon.bearing(link)));

@@ -12,7 +12,7 @@ use super::placement::Whereabouts;
 use crate::control::handshake::{self, HandshakeError};
 use crate::control::secret::Secret;
 #[cfg(feature = "quic")]
-use crate::net::tls::Tls;
+use crate::control::tls::Tls;
 
 /// How long either side waits for the other to prove itself.
 pub(super) const GREETING_TIMEOUT: Duration = Duration::from_secs(10);

@@ -4,7 +4,13 @@ use std::net::IpAddr;
 
 use if_addrs::Interface;
 
-use super::NetError;
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum InterfaceError {
+    #[error("--interface {wanted} matches no address of this host, which has {available}")]
+    NotFound { wanted: String, available: String },
+    #[error("cannot list this host's network interfaces: {0}")]
+    Io(#[from] std::io::Error),
+}
 
 /// Bridges for a host's own containers and virtual machines, which seldom lead to another host.
 const LOCAL_BRIDGES: [&str; 6] = ["docker", "br-", "virbr", "veth", "podman", "lxc"];
@@ -13,9 +19,8 @@ const LOCAL_BRIDGES: [&str; 6] = ["docker", "br-", "virbr", "veth", "podman", "l
 ///
 /// `wanted` is a comma-separated list of interface names, addresses and subnets, in order of preference.
 /// Loopback is left out unless it is asked for.
-pub(crate) fn addresses(wanted: Option<&str>) -> Result<Vec<IpAddr>, NetError> {
-    let mut all =
-        if_addrs::get_if_addrs().map_err(NetError::during("list this host's network interfaces"))?;
+pub(crate) fn addresses(wanted: Option<&str>) -> Result<Vec<IpAddr>, InterfaceError> {
+    let mut all = if_addrs::get_if_addrs()?;
     // An IPv6 link-local address means nothing without the dialling host's own interface number.
     all.retain(|interface| !matches!(interface.ip(), IpAddr::V6(ip) if ip.is_unicast_link_local()));
     all.sort_by_key(|interface| {
@@ -35,7 +40,7 @@ pub(crate) fn addresses(wanted: Option<&str>) -> Result<Vec<IpAddr>, NetError> {
     if chosen.is_empty() {
         let available: Vec<_> =
             all.iter().map(|interface| format!("{} ({})", interface.name, interface.ip())).collect();
-        return Err(NetError::NoSuchInterface { wanted: wanted.to_owned(), available: available.join(", ") });
+        return Err(InterfaceError::NotFound { wanted: wanted.to_owned(), available: available.join(", ") });
     }
     Ok(chosen)
 }

@@ -17,12 +17,12 @@ use crate::control::Secret;
 
 const KEY_LABEL: &str = "tls key";
 /// TLS wants a name; the key is what counts.
-pub(super) const SERVER_NAME: &str = "tierlink";
+pub(crate) const SERVER_NAME: &str = "tierlink";
 
 #[derive(Clone)]
 pub(crate) struct Tls {
-    pub(super) client: Arc<ClientConfig>,
-    pub(super) server: Arc<ServerConfig>,
+    pub(crate) client: Arc<ClientConfig>,
+    pub(crate) server: Arc<ServerConfig>,
 }
 
 impl Tls {
