@@ -30,6 +30,10 @@ pub(crate) fn download(url: &str, sha256: Sha256, path: &Path, executable: bool)
         return Ok(());
     }
     let failed = |cause: String| Error::Download { url: url.to_owned(), cause };
+    // Ring, which QUIC needs anyway, unless the program has chosen; ureq's own choice is a second C library.
+    #[cfg(feature = "https")]
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange; see docs/security.md")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
     let request = (ureq::get(url).config())
         .timeout_connect(Some(PATIENCE))
         .timeout_recv_response(Some(PATIENCE))

@@ -31,6 +31,10 @@ pub(super) fn download(url: &str, out: &mut impl Write) -> io::Result<()> {
 
 /// Sends the body in chunks, and then an empty one.
 fn fetch(url: &str, chunks: &SyncSender<io::Result<Vec<u8>>>) -> io::Result<()> {
+    // Ring, which QUIC needs anyway, unless the program has chosen; ureq's own choice is a second C library.
+    #[cfg(feature = "https")]
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange; see docs/security.md")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
     let mut body = ureq::get(url).call().map_err(ureq::Error::into_io)?.into_body().into_reader();
     let mut buffer = vec![0; 1 << 16];
     loop {
