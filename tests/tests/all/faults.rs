@@ -10,7 +10,8 @@ use tierlink_tests::*;
 /// Checks what every fault has in common. The scenario's other ranks would never end by themselves.
 #[track_caller]
 fn ends(command: &mut Command, status: i32) -> Finished {
-    let ended = command.finish().exits(status).says("error: rank 1 (");
+    // A backtrace would name error types, which are counted below.
+    let ended = command.env("RUST_BACKTRACE", "0").finish().exits(status).says("error: rank 1 (");
     assert_eq!(ended.stderr.to_lowercase().matches("error").count(), 1, "{}", ended.stderr);
     eventually("all ranks ended", || ended.stdout.lines().all(|pid| !is_alive(pid.parse().unwrap())));
     ended
