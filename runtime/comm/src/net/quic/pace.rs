@@ -25,6 +25,9 @@ const RATE_SLACK: f64 = 1.3;
 /// In bytes a second: the capacity until the topology's figure is known, and the lowest rate.
 const MODEST_RATE: f64 = 1e6;
 const LEAST_RATE: f64 = 5e4;
+/// The pace stays above this part of the topology's figure, and leaves the rest to the window. Much slower,
+/// frames are too far apart to make up a sample, and a rate that one overflow took down never comes back.
+const LEAST_PART: f64 = 0.125;
 
 /// A belief about a link's bandwidth, and a token bucket. Rates are in bytes a second.
 pub(super) struct Pace {
@@ -92,7 +95,7 @@ impl Pace {
         let earliest = now.checked_sub(if idle { OPENING_CREDIT } else { CREDIT }).unwrap_or(now);
         let start = self.free_at.map_or(earliest, |free_at| free_at.max(earliest));
         self.free_at =
-            Some(start + Duration::from_secs_f64(bytes as f64 * WITH_HEADERS / self.rate.max(LEAST_RATE)));
+            Some(start + Duration::from_secs_f64(bytes as f64 * WITH_HEADERS / self.rate.max(self.least())));
         start
     }
 
@@ -128,14 +131,32 @@ impl Pace {
 
     /// Believes only `part` of the capacity from now on, but no less than was last delivered.
     pub(super) fn distrust(&mut self, part: f64) {
-        let delivered = self.delivered.into_iter().fold(LEAST_RATE, f64::max);
+        let delivered = self.delivered.into_iter().fold(self.least(), f64::max);
         self.capacity = self.capacity.min((part * self.capacity).max(HEADROOM * delivered));
         self.floor = self.floor.min((part * self.floor).max(delivered));
         self.rate = self.rate.min(self.capacity);
     }
 
+    fn least(&self) -> f64 {
+        LEAST_RATE.max(LEAST_PART * self.expected)
+    }
+
     /// Believes a rate that was measured where nothing is paced.
     pub(super) fn raise_to(&mut self, delivered: f64) {
         self.capacity = self.capacity.max(delivered);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn repeated_loss_leaves_a_pace_that_can_still_be_sampled() {
+        let (mut pace, now) = (Pace::default(), Instant::now());
+        pace.expect(12.5e6);
+        (0..100).for_each(|_| pace.distrust(0.5));
+        let [first, second] = [(); 2].map(|()| pace.reserve(now, 16 << 10));
+        assert!(second - first < Duration::from_millis(20), "{:?} between frames", second - first);
     }
 }
