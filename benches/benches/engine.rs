@@ -67,7 +67,12 @@ fn main() {
     let mut group = criterion.benchmark_group("engine");
     for unexpected in [0, 100_000] {
         let name = format!("round trip past {unexpected} unexpected");
-        group.bench_function(name, |b| b.iter_custom(|n| round_trips(n, 8, unexpected)));
+        group.bench_function(name, |b| {
+            // Filling the queue takes so long that criterion asks for few round trips, too few to time.
+            b.iter_custom(|n| {
+                round_trips(n.max(50_000), 8, unexpected).mul_f64(n as f64 / n.max(50_000) as f64)
+            })
+        });
     }
     for count in [1, 1 << 10, 1 << 17] {
         let bytes = count * size_of::<f64>();
