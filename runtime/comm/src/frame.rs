@@ -20,7 +20,7 @@ pub(crate) enum Kind {
     Taken,
     /// The next bytes of a message.
     Data,
-    /// The sender has cancelled the message.
+    /// The sender has cancelled the message; `tag` is 1 if it knew of a lost rank by then.
     Withdraw,
     /// The receiver has room again for `length` bytes of the [`Class`] in `tag`.
     Credit,
@@ -81,6 +81,10 @@ impl Header {
 
     pub fn credit(class: Class, bytes: usize) -> Self {
         Self { kind: Kind::Credit as u8, tag: class as u32, length: bytes as u64, ..Self::zeroed() }
+    }
+
+    pub fn withdrawal(number: u64, after_a_loss: bool) -> Self {
+        Self { tag: after_a_loss.into(), ..Self::about(Kind::Withdraw, number) }
     }
 
     pub fn announced(self) -> Self {

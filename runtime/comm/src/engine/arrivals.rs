@@ -21,7 +21,7 @@ impl Arrivals for Core {
             }
             Some(Kind::Grant) => self.on_grant(from, header.number()),
             Some(Kind::Taken) => self.on_taken(from, header.number()),
-            Some(Kind::Withdraw) => self.on_withdraw(from, header.number()),
+            Some(Kind::Withdraw) => self.on_withdraw(from, header.number(), header.tag != 0),
             Some(Kind::Credit) => {
                 let class = if header.tag == 0 { Class::PointToPoint } else { Class::Collective };
                 peer.credit.regain(class, header.length as usize);

@@ -281,7 +281,7 @@ impl Core {
         }
     }
 
-    pub(super) fn on_withdraw(&mut self, from: usize, number: u64) {
+    pub(super) fn on_withdraw(&mut self, from: usize, number: u64, after_a_loss: bool) {
         match self.peers.get(from).arriving.remove(&number) {
             Some(Arriving::Held(index)) => {
                 let held = self.unexpected.remove(index);
@@ -289,7 +289,9 @@ impl Core {
             }
             Some(Arriving::Matched(inbound)) => {
                 let message = format!("{} cancelled its message while it was arriving", self.who(from));
-                self.fail(&[inbound.owner.request()], &Error::new(ErrorKind::Cancelled, message));
+                // A scope that a loss ends cancels its other sends, whose receivers must then recover too.
+                let kind = if after_a_loss { ErrorKind::RankLost } else { ErrorKind::Cancelled };
+                self.fail(&[inbound.owner.request()], &Error::new(kind, message));
             }
             None => {}
         }

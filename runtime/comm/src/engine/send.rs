@@ -151,7 +151,7 @@ impl Core {
             peer.streaming.retain(|outbound| !is_failed(outbound.owner));
             peer.announced.retain(|_, outbound| !is_failed(outbound.owner));
             for number in withdrawn.into_iter().filter(|_| tell_peers) {
-                self.reply(to, Header::about(Kind::Withdraw, number));
+                self.reply(to, Header::withdrawal(number, !self.lost.is_empty()));
             }
         }
     }

@@ -28,6 +28,8 @@ const LEAST_RATE: f64 = 5e4;
 /// The pace stays above this part of the topology's figure, and leaves the rest to the window. Much slower,
 /// frames are too far apart to make up a sample, and a rate that one overflow took down never comes back.
 const LEAST_PART: f64 = 0.125;
+/// That part counts only up to this rate, so that a figure which is far too high can still be unlearned.
+const ALWAYS_SAMPLED: f64 = 2e6;
 
 /// A belief about a link's bandwidth, and a token bucket. Rates are in bytes a second.
 pub(super) struct Pace {
@@ -138,7 +140,7 @@ impl Pace {
     }
 
     fn least(&self) -> f64 {
-        LEAST_RATE.max(LEAST_PART * self.expected)
+        (LEAST_PART * self.expected).clamp(LEAST_RATE, ALWAYS_SAMPLED)
     }
 
     /// Believes a rate that was measured where nothing is paced.
