@@ -1,6 +1,8 @@
 //! The description of a job.
 
+use std::io::PipeReader;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tierlink::control::Settings;
@@ -22,6 +24,8 @@ pub struct Job {
     pub(crate) output: RankOutput,
     pub(crate) tag_output: bool,
     pub(crate) stdin_rank: Option<usize>,
+    /// What that rank reads, if not this process's standard input.
+    pub(crate) stdin_pipe: Option<Arc<PipeReader>>,
     pub(crate) handle_signals: bool,
     pub(crate) folder: Option<Folder>,
 }
@@ -61,6 +65,7 @@ impl Job {
             output: RankOutput::default(),
             tag_output: false,
             stdin_rank: None,
+            stdin_pipe: None,
             handle_signals: false,
             folder: None,
         }
@@ -107,7 +112,13 @@ impl Job {
 
     /// Gives this process's standard input to one rank. By default all read an empty one.
     pub fn stdin_to(mut self, rank: usize) -> Self {
-        self.stdin_rank = Some(rank);
+        (self.stdin_rank, self.stdin_pipe) = (Some(rank), None);
+        self
+    }
+
+    /// Gives one rank what is written to `pipe` as its standard input, so that the caller can steer the job.
+    pub fn pipe_to(mut self, rank: usize, pipe: PipeReader) -> Self {
+        (self.stdin_rank, self.stdin_pipe) = (Some(rank), Some(Arc::new(pipe)));
         self
     }
 

@@ -1,7 +1,8 @@
 //! Reading the launcher's standard input no faster than its rank takes it.
 
-use std::io::{self, Read};
-use std::sync::mpsc;
+use std::io::{self, PipeReader, Read};
+use std::os::fd::AsFd;
+use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
 
@@ -19,11 +20,11 @@ pub(crate) struct Stdin {
 }
 
 impl Stdin {
-    pub(crate) fn forward(tell: Tell) -> io::Result<Self> {
+    pub(crate) fn forward(pipe: Option<Arc<PipeReader>>, tell: Tell) -> io::Result<Self> {
         let (taken, credit) = mpsc::channel();
         thread::Builder::new().name("input".to_owned()).spawn(move || {
             for () in std::iter::repeat_n((), AHEAD).chain(credit) {
-                let Some(chunk) = read() else { break };
+                let Some(chunk) = pipe.as_deref().map_or_else(|| read(io::stdin()), read) else { break };
                 tell(Feedback::Stdin(chunk));
             }
             tell(Feedback::Stdin(Bytes::new()));
@@ -36,8 +37,7 @@ impl Stdin {
     }
 }
 
-fn read() -> Option<Bytes> {
-    let mut stdin = io::stdin();
+fn read(mut stdin: impl Read + AsFd) -> Option<Bytes> {
     let mut chunk = vec![0; CHUNK];
     loop {
         let _ = poll(&mut [PollFd::new(&stdin, PollFlags::IN)], None);

@@ -54,7 +54,7 @@ impl<'a> Supervisor<'a> {
         tell: Tell,
         report: &'a dyn Fn(Event),
     ) -> Result<Self> {
-        let stdin = job.stdin_rank.map(|_| Stdin::forward(Arc::clone(&tell)));
+        let stdin = job.stdin_rank.map(|_| Stdin::forward(job.stdin_pipe.clone(), Arc::clone(&tell)));
         let stdin = stdin.transpose().map_err(Error::system("start a thread"))?;
         let (coordinator, decisions) = Coordinator::start(placement, &job.settings);
         let mut agents = Agents::new();
