@@ -3,10 +3,6 @@
 //! `cargo bench -p tierlink-bench --bench quic`. Each side of each contestant has a thread of its own, and
 //! the contestants take turns, so that a change in the machine's load falls on all alike.
 
-// The same cipher for all.
-#[path = "../../runtime/comm/src/control/tls/pinned.rs"]
-mod pinned;
-
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Instant;
@@ -17,6 +13,7 @@ use quinn::{
 };
 use socket2::{Domain, Socket, Type};
 use tierlink::LinkKind;
+use tierlink::control::{Secret, Tls};
 use tierlink::testing::World;
 use tierlink_topology::{Placement, Topology};
 
@@ -85,8 +82,8 @@ fn over_tierlink() -> Result<f64> {
 }
 
 fn over_quinn(tuning: Tuning) -> Result<f64> {
-    let (key, public) = pinned::key_from(&[0; 32])?;
-    let (client, server) = pinned::configure(key, public)?;
+    // The same cipher for all.
+    let Tls { client, server } = Tls::new(&Secret::random()?)?;
     let mut client = ClientConfig::new(Arc::new(QuicClientConfig::try_from(client)?));
     let mut server = ServerConfig::with_crypto(Arc::new(QuicServerConfig::try_from(server)?));
     server.transport_config(transport(tuning));

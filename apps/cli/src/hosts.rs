@@ -65,15 +65,13 @@ impl Hosts {
     }
 
     pub(crate) fn settings(&self) -> Settings {
-        let default = Settings::default();
-        Settings {
-            emulate: self.emulate,
-            encrypt: self.encrypt.unwrap_or(default.encrypt),
-            interface: self.interface.clone(),
-            port_range: self.port_range.clone(),
-            failure_timeout: self.failure_timeout.unwrap_or(default.failure_timeout),
-            ..default
-        }
+        let mut settings = Settings::default();
+        settings.emulate = self.emulate;
+        settings.encrypt = self.encrypt.unwrap_or(settings.encrypt);
+        settings.interface.clone_from(&self.interface);
+        settings.port_range.clone_from(&self.port_range);
+        settings.failure_timeout = self.failure_timeout.unwrap_or(settings.failure_timeout);
+        settings
     }
 }
 

@@ -74,23 +74,32 @@ impl Study {
     /// Simulates each case in turn on all ranks of `world`. `observer` gets the news of [`Farm::observe`].
     ///
     /// # Errors
-    /// As [`Farm::run`].
+    /// As [`Farm::run`]. All checkpoints are checked before the first case runs.
     pub fn run(
         &self,
         world: &Comm,
         observer: impl Fn(&Case, Event<'_>) + Sync,
     ) -> Result<Results, FarmError> {
-        let mut results = Results { flows: Vec::new(), survivors: world.clone() };
+        let observer = &observer;
+        let mut farms = Vec::new();
         for (case, number) in self.cases.iter().zip(1..) {
             let mut farm = Farm::new(self.goal)
                 .balance(self.balance)
                 .group_size(case.parts)
                 .save_every(self.save_interval)
-                .observe(|event| observer(case, event));
-            if let Some(path) = &self.checkpoint {
-                let numbered = || path.with_added_extension(number.to_string());
-                farm = farm.checkpoint(&if self.cases.len() > 1 { numbered() } else { path.clone() }, case);
+                .observe(move |event| observer(case, event));
+            match &self.checkpoint {
+                Some(path) if self.cases.len() > 1 => {
+                    farm = farm.checkpoint(&path.with_added_extension(number.to_string()), case);
+                    farm.check_checkpoint(world)?;
+                }
+                Some(path) => farm = farm.checkpoint(path, case),
+                None => {}
             }
+            farms.push(farm);
+        }
+        let mut results = Results { flows: Vec::new(), survivors: world.clone() };
+        for (case, farm) in self.cases.iter().zip(farms) {
             let outcome = farm.run(&results.survivors, |task| realize(case, world, task))?;
             results.survivors = outcome.survivors.clone();
             results.flows.push(Flow::new(case.clone(), self.goal, outcome));

@@ -11,10 +11,10 @@ use crate::{check_writable, write_columns, write_dense, write_sparse};
 /// Writes the matrix in `file` to `path`. Symmetry is written out in full, and values become `f64`.
 ///
 /// # Errors
-/// If reading or writing fails, or the matrix is complex and the format is not [`Format::Coordinate`].
+/// If reading or writing fails, `path` is the input, or the matrix is complex and the format is not [`Format::Coordinate`].
 pub fn convert(file: &MatrixFile, path: &Path, format: Format) -> Result<()> {
     let (comm, shape) = (file.comm(), file.shape());
-    check_writable(comm, path)?;
+    file.check_output(path, format)?;
     if format.is_dense() {
         return write_dense(&file.read_dense(column_slabs(comm, shape)?)?, path, format);
     }
@@ -51,7 +51,7 @@ pub fn generate(
 /// Writes to `path` the product of the matrix in `file` and the columns in `vectors`.
 ///
 /// # Errors
-/// If the shapes do not match, a matrix is complex, or reading or writing fails.
+/// If the shapes do not match, a matrix is complex, `path` is an input, or reading or writing fails.
 pub fn multiply(file: &MatrixFile, vectors: &MatrixFile, path: &Path, format: Format) -> Result<()> {
     let (left, right) = (file.shape(), vectors.shape());
     if left.cols != right.rows {
@@ -61,7 +61,8 @@ pub fn multiply(file: &MatrixFile, vectors: &MatrixFile, path: &Path, format: Fo
             names.0, names.1
         )));
     }
-    check_writable(file.comm(), path)?;
+    file.check_output(path, format)?;
+    vectors.check_output(path, format)?;
     let product = file.multiply(&vectors.read_columns()?)?;
     write_columns(file.comm(), Shape::new(left.rows, right.cols), &product, path, format)
 }

@@ -4,8 +4,10 @@ use std::net::IpAddr;
 
 use if_addrs::Interface;
 
+/// Why there is no address to use.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum InterfaceError {
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum InterfaceError {
     #[error("--interface {wanted} matches no address of this host, which has {available}")]
     NotFound { wanted: String, available: String },
     #[error("cannot list this host's network interfaces: {0}")]
@@ -19,7 +21,7 @@ const LOCAL_BRIDGES: [&str; 6] = ["docker", "br-", "virbr", "veth", "podman", "l
 ///
 /// `wanted` is a comma-separated list of interface names, addresses and subnets, in order of preference.
 /// Loopback is left out unless it is asked for.
-pub(crate) fn addresses(wanted: Option<&str>) -> Result<Vec<IpAddr>, InterfaceError> {
+pub fn addresses(wanted: Option<&str>) -> Result<Vec<IpAddr>, InterfaceError> {
     let mut all = if_addrs::get_if_addrs()?;
     // An IPv6 link-local address means nothing without the dialling host's own interface number.
     all.retain(|interface| !matches!(interface.ip(), IpAddr::V6(ip) if ip.is_unicast_link_local()));

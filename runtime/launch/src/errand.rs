@@ -43,9 +43,11 @@ impl<T: Serialize + DeserializeOwned> Errand<T> {
     pub(crate) fn job(&self, topology: &Topology, login: &Login, settings: &Settings) -> Result<Job> {
         let nodes: Vec<usize> = (0..topology.nodes().len()).collect();
         let placement = Placement::new(topology.clone(), nodes.repeat(self.ranks_per_node))?;
+        let mut settings = settings.clone();
+        settings.bind_to_cores = false;
         Ok(Job::new(placement, Program::new("tierlink").args([self.word]))
             .login(login.clone())
-            .settings(Settings { bind_to_cores: false, ..settings.clone() })
+            .settings(settings)
             .output(RankOutput::Capture))
     }
 

@@ -6,7 +6,7 @@ use std::process::Command;
 use rustix::process::{Pid, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
-use tierlink_tests::{Grid, Run, Running, Signal, eventually, tierlink, tierlink_path};
+use tierlink_tests::{Finished, Grid, Run, Running, Signal, eventually, tierlink, tierlink_path};
 
 /// Many short realizations, saved often, so that a checkpoint's appearance means mid-run.
 const RUN: &str = "dsmc --json --length 2 --warmup 30 --steps 30 --realizations 150 --save-every 0.05";
@@ -71,17 +71,33 @@ fn a_killed_run_resumes_to_the_same_bits() {
     assert_undisturbed(&folder, &found);
 }
 
+/// Starts three ranks that run `prelude` first, and kills rank 0 in mid-run.
+fn losing_rank_0(folder: &TempDir, prelude: &str) -> Finished {
+    let mut command = inside(folder, "run -n 3 sh -c");
+    command.arg(format!(r#"echo $$ >pid$TIERLINK_RANK; {prelude} exec "$0" "$@""#));
+    let job = start_until_saved(folder, command.arg(tierlink_path()).args(RUN.split(' ')));
+    let pid = fs::read_to_string(folder.path().join("pid0")).unwrap().trim().parse().unwrap();
+    kill_process(Pid::from_raw(pid).unwrap(), Signal::KILL).unwrap();
+    job.finish().succeeds().says("rank 0")
+}
+
 #[test]
 fn the_survivors_finish_when_rank_0_is_killed() {
     let folder = TempDir::new().unwrap();
-    let mut command = inside(&folder, "run -n 3 sh -c");
-    command.arg(r#"echo $$ >pid$TIERLINK_RANK; exec "$0" "$@""#).arg(tierlink_path()).args(RUN.split(' '));
-    let job = start_until_saved(&folder, &mut command);
-    let pid = fs::read_to_string(folder.path().join("pid0")).unwrap().trim().parse().unwrap();
-    kill_process(Pid::from_raw(pid).unwrap(), Signal::KILL).unwrap();
-    let found = job.finish().succeeds().says("rank 0").json();
+    let found = losing_rank_0(&folder, "").json();
     assert_eq!(found["lost_ranks"], 1);
     assert_undisturbed(&folder, &found);
+}
+
+#[test]
+fn the_successor_of_rank_0_keeps_a_foreign_file_on_its_host() {
+    let folder = TempDir::new().unwrap();
+    let foreign = folder.path().join("elsewhere/saved");
+    fs::create_dir(folder.path().join("elsewhere")).unwrap();
+    fs::write(&foreign, "a thesis").unwrap();
+    let job = losing_rank_0(&folder, "[ $TIERLINK_RANK = 0 ] || cd elsewhere;");
+    assert_eq!(job.stderr.matches("cannot save saved").count(), 1, "{}", job.stderr);
+    assert_eq!(fs::read_to_string(foreign).unwrap(), "a thesis");
 }
 
 /// Runs on three sites that share no files, and calls `disturb` in mid-run.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tierlink_deploy::{Constraint, Control, Deployment, Objective, Package, Plan, PlannerName, Problem};
-use tierlink_launch::{Outcome, RankOutput, Settings, survey};
+use tierlink_launch::{Outcome, RankOutput, survey};
 use tierlink_topology::text::counted;
 use tierlink_topology::{Site, Topology};
 use tierlink_trace::Trace;
@@ -156,10 +156,12 @@ fn deploy(args: Run, output: Output) -> Result {
     survey::count_slots(&mut topology, &hosts.login(), &hosts.settings())?;
     let plan = parameters.plan(&package, &topology, args.plan.as_deref())?;
     let folder = args.output.unwrap_or_else(|| unused_folder(plan.application()));
+    let mut settings = hosts.settings();
+    settings.trace_dir = args.trace;
     let outcome = Deployment::prepare(&package, &plan, &folder)?.run(|job| {
         let job = job
             .login(hosts.login())
-            .settings(Settings { trace_dir: args.trace, ..hosts.settings() })
+            .settings(settings)
             .output(if output.is_json() { RankOutput::Capture } else { RankOutput::Forward })
             .tag_output(args.tag_output)
             .stdin_to(0)

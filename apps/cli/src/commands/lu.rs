@@ -31,7 +31,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE")]
     rhs: Option<PathBuf>,
     /// Write the solution as a Matrix Market array, or as .npy if the name ends so
-    #[arg(long, value_name = "FILE")]
+    #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// The side of a block [default: the fastest predicted]
     #[arg(long, value_name = "B")]
@@ -74,12 +74,16 @@ pub(crate) fn run(args: Args, output: Output) -> Result {
 }
 
 fn solve(args: &Args, world: &Comm, output: Output) -> Result {
+    let unless_overwritten = |file: MatrixFile| match &args.output {
+        Some(path) => file.check_output(path, Format::for_path(path, true)).map(|()| file),
+        None => Ok(file),
+    };
     let mut system = match &args.matrix {
-        Some(path) => System::from_file(args.pair.open(world, path)?)?,
+        Some(path) => System::from_file(unless_overwritten(args.pair.open(world, path)?)?)?,
         None => System::random(world, args.size.unwrap_or(0), args.seed)?,
     };
     if let Some(path) = &args.rhs {
-        system = system.with_right_hand_sides(&MatrixFile::open(world, path)?)?;
+        system = system.with_right_hand_sides(&unless_overwritten(MatrixFile::open(world, path)?)?)?;
     }
     if let Some(path) = &args.output {
         check_writable(world, path)?;

@@ -2,12 +2,12 @@
 
 use std::collections::HashSet;
 use std::fmt::Display;
-use std::fs::{File, Permissions};
+use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Read, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use tierlink_files::Draft;
 use tierlink_topology::limits::MAX_FILE_BYTES;
 use tierlink_topology::text::{self, quoted};
 use zip::write::SimpleFileOptions;
@@ -122,13 +122,10 @@ impl<'a> Archive<'a> {
 }
 
 /// Writes to a temporary file in `folder`, and renames that to `path`.
-pub(super) fn write(package: &Package, folder: &Path, path: &Path) -> Result<()> {
+pub(super) fn write(package: &Package, path: &Path) -> Result<()> {
     let unwritable = |error| Error::file("write", path)(error);
-    let temporary = tempfile::Builder::new()
-        .permissions(Permissions::from_mode(0o666))
-        .tempfile_in(folder)
-        .map_err(unwritable)?;
-    let mut zip = ZipWriter::new(BufWriter::new(temporary.as_file()));
+    let draft = Draft::create(path).map_err(unwritable)?;
+    let mut zip = ZipWriter::new(BufWriter::new(draft.file()));
     let contents = Contents {
         version: VERSION,
         manifest_sha256: Sha256::of(&package.manifest_text),
@@ -148,7 +145,7 @@ pub(super) fn write(package: &Package, folder: &Path, path: &Path) -> Result<()>
         reader.copy(entry, &mut zip)?;
     }
     zip.finish().map_err(io::Error::from).and_then(|mut file| file.flush()).map_err(unwritable)?;
-    temporary.persist(path).map(drop).map_err(|error| unwritable(error.error))
+    draft.commit().map_err(unwritable)
 }
 
 /// Nothing here depends on the clock or on the packing machine.

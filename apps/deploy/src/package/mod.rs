@@ -153,23 +153,27 @@ impl Package {
     /// # Errors
     /// If a file has changed since [`Package::open`], or `path` is one of them or cannot be written.
     pub fn write(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.check_output(&path)?;
+        archive::write(self, path.as_ref())
+    }
+
+    /// Checks that a file can be written at `path`, and would not change the package.
+    ///
+    /// # Errors
+    /// If it cannot, or `path` is the ZIP, the manifest or one of its files, or is in a folder that it packs.
+    pub fn check_output(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
-        let folder = Path::new(".")
-            .join(path)
-            .with_file_name("")
-            .canonicalize()
-            .map_err(Error::file("write", path))?;
-        let target = folder.join(path.file_name().unwrap_or_default());
-        let mut sources = self
-            .folder
-            .iter()
-            .flat_map(|root| self.manifest.packed_sources().map(|source| root.join(source.path.as_str())));
-        if sources.any(|source| target.starts_with(source))
-            || self.origin.canonicalize().is_ok_and(|origin| origin == target)
-        {
+        let below_root = |name: &str| Some(self.folder.as_ref()?.join(name));
+        let target = Path::new(".").join(path).with_file_name("").canonicalize();
+        let target = target.map_err(Error::file("write", path))?.join(path.file_name().unwrap_or_default());
+        let mut sources =
+            self.manifest.packed_sources().filter_map(|source| below_root(source.path.as_str()));
+        if sources.any(|source| target.starts_with(source)) {
             return Err(Error::in_file(path, "this is among the package's own files; write it elsewhere"));
         }
-        archive::write(self, &folder, path)
+        let files = self.entries.iter().filter_map(|entry| below_root(entry.path()));
+        tierlink_files::check_output(path, files.chain([self.origin.clone()]))
+            .map_err(Error::file("write", path))
     }
 
     pub(crate) fn entry(&self, path: &InnerPath) -> Option<&Entry> {

@@ -23,11 +23,12 @@ struct PlanFile {
 }
 
 impl Plan {
-    /// Writes the plan to a file, which may be edited.
+    /// Writes the plan to a file, which may be edited. The file appears whole or not at all.
     ///
     /// # Errors
     /// If the file cannot be written.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
         let nodes =
             (0..self.placement.size()).map(|rank| self.placement.location(rank).node().to_owned()).collect();
         let file = PlanFile {
@@ -37,7 +38,8 @@ impl Plan {
             nodes,
         };
         let text = toml::to_string_pretty(&file).map_err(std::io::Error::other);
-        text.and_then(|text| std::fs::write(&path, text)).map_err(Error::file("write", path.as_ref()))
+        text.and_then(|text| tierlink_files::replace(path, |out| out.write_all(text.as_bytes())))
+            .map_err(Error::file("write", path))
     }
 }
 

@@ -88,7 +88,8 @@ fn packing_overwrites_no_input_and_leaves_no_partial_file() {
     let (scratch, app) = folder_with(FILES);
     let package = Package::open(&app).unwrap();
     for own in ["tierlink.toml", "bin/app", "data/new.zip"] {
-        assert!(package.write(app.join(own)).unwrap_err().to_string().contains("own files"));
+        let error = package.write(app.join(own)).unwrap_err().to_string();
+        assert!(error.contains("own files") || error.contains("is the input"), "{error}");
     }
     fs::write(app.join("data/a"), "other").unwrap();
     assert!(package.write(scratch.path().join("x.zip")).unwrap_err().to_string().contains("wrong hash"));

@@ -1,16 +1,15 @@
 //! The sample on disk: a line `tierlink-checkpoint VERSION CRC32`, then the JSON that the sum covers.
 
 use std::collections::BTreeMap;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::sample::{Record, Sample};
-use crate::atomic_file;
 
 const MAGIC: &str = "tierlink-checkpoint ";
 const VERSION: u32 = 1;
@@ -33,6 +32,8 @@ pub(super) struct Checkpoint {
     pub(super) path: PathBuf,
     /// Or why the caller's value has no JSON form.
     identity: Result<Value, String>,
+    /// This rank has loaded or written the file on its host, so it is this run's to replace.
+    is_ours: bool,
 }
 
 impl Checkpoint {
@@ -40,10 +41,18 @@ impl Checkpoint {
         Self {
             path: path.to_owned(),
             identity: serde_json::to_value(identity).map_err(|error| error.to_string()),
+            is_ours: false,
         }
     }
 
-    pub(super) fn save<T: Serialize>(&self, sample: &Sample<T>) -> io::Result<()> {
+    pub(super) fn save<T: Serialize>(&mut self, sample: &Sample<T>) -> io::Result<()> {
+        // A rank that has taken over may find anything at this path on its own host.
+        if !self.is_ours
+            && self.read::<IgnoredAny>(usize::MAX).map_err(io::Error::other)?.records.len()
+                > sample.records.len()
+        {
+            return Err(io::Error::other("it holds a larger sample than this run has yet"));
+        }
         let body = serde_json::to_vec(&Contents {
             identity: self.identity.clone().map_err(io::Error::other)?,
             scores: sample.records.iter().map(|(&index, record)| (index, record.score)).collect(),
@@ -52,25 +61,34 @@ impl Checkpoint {
         if body.len() as u64 >= MAX_BYTES {
             return Err(io::Error::other("it would be over 1 GiB"));
         }
-        atomic_file::replace(&self.path, |out| {
+        tierlink_files::replace(&self.path, |out| {
             writeln!(out, "{MAGIC}{VERSION} {:08x}", crc32fast::hash(&body))?;
             out.write_all(&body)
-        })
+        })?;
+        self.is_ours = true;
+        Ok(())
     }
 
     /// The sample to go on from, which is empty if there is no file yet. An error names the file.
-    pub(super) fn load<T: DeserializeOwned>(&self, limit: usize) -> Result<Sample<T>, String> {
-        let load = || {
-            let identity = self.identity.as_ref()?;
-            let sample = match File::open(&self.path) {
-                Ok(file) => decode(&checked_body(file)?, identity, limit)?,
-                Err(error) if error.kind() == io::ErrorKind::NotFound => Sample::default(),
-                Err(error) => return Err(error.to_string()),
-            };
-            atomic_file::check_writable(&self.path).map_err(|error| format!("cannot be written: {error}"))?;
-            Ok(sample)
+    pub(super) fn load<T: DeserializeOwned>(&mut self, limit: usize) -> Result<Sample<T>, String> {
+        let sample =
+            self.read(limit).map_err(|cause| format!("checkpoint {}: {cause}", self.path.display()))?;
+        self.is_ours = true;
+        Ok(sample)
+    }
+
+    /// Also makes sure that the file could be replaced.
+    fn read<T: DeserializeOwned>(&self, limit: usize) -> Result<Sample<T>, String> {
+        let identity = self.identity.as_ref()?;
+        let sample = match File::open(&self.path) {
+            Ok(file) => decode(&checked_body(file)?, identity, limit)?,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Sample::default(),
+            Err(error) => return Err(error.to_string()),
         };
-        load().map_err(|cause: String| format!("checkpoint {}: {cause}", self.path.display()))
+        (self.path.parent().map_or(Ok(()), fs::create_dir_all))
+            .and_then(|()| tierlink_files::check_writable(&self.path))
+            .map_err(|error| format!("cannot be written: {error}"))?;
+        Ok(sample)
     }
 }
 

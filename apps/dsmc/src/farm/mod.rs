@@ -34,7 +34,7 @@ use std::time::Duration;
 use std::{io, panic, thread};
 
 use serde::Serialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use tierlink::Comm;
 
 use self::checkpoint::Checkpoint;
@@ -58,7 +58,8 @@ impl<T: Merge + Clone + Serialize + DeserializeOwned + Send + 'static> Tally for
 pub enum Event<'a> {
     /// A few times a second, and at the end.
     Progress(Progress),
-    /// The checkpoint could not be written. The run goes on, and the last good one stays.
+    /// The checkpoint could not be written. The run goes on, and the last good one stays. Further failures are
+    /// not reported until a save has succeeded.
     NotSaved {
         /// The checkpoint.
         path: &'a Path,
@@ -99,6 +100,9 @@ pub struct Farm<'a> {
     group_size: usize,
     save_interval: Duration,
     checkpoint: Option<Checkpoint>,
+    /// The caller has had the checkpoint [checked](Self::check_checkpoint). One that is unusable now is on the
+    /// host of a rank that took over, and is no reason to give up the caller's earlier results.
+    was_checked: bool,
     observer: Box<dyn FnMut(Event<'_>) + Send + 'a>,
 }
 
@@ -109,7 +113,15 @@ impl<'a> Farm<'a> {
     /// A farm with hybrid balancing, one rank a task and no checkpoint.
     pub fn new(goal: Goal) -> Self {
         let (balance, save_interval) = (Balance::default(), Self::SAVE_INTERVAL);
-        Self { goal, balance, group_size: 1, save_interval, checkpoint: None, observer: Box::new(|_| {}) }
+        Self {
+            goal,
+            balance,
+            group_size: 1,
+            save_interval,
+            checkpoint: None,
+            was_checked: false,
+            observer: Box::new(|_| {}),
+        }
     }
 
     /// Chooses how tasks are spread over ranks.
@@ -126,7 +138,8 @@ impl<'a> Farm<'a> {
     /// Saves the sample in a file on the lowest surviving rank's host, and resumes from it if rank 0 finds it.
     ///
     /// `identity` is all that the tasks' results depend on; a file saved with another is refused. The goal
-    /// may change between runs, but the sample never shrinks.
+    /// may change between runs, but the sample never shrinks. A rank that takes over from rank 0 replaces only
+    /// a checkpoint of the same identity and no larger sample, and else reports [`Event::NotSaved`].
     pub fn checkpoint(self, path: &Path, identity: &impl Serialize) -> Self {
         Self { checkpoint: Some(Checkpoint::new(path, identity)), ..self }
     }
@@ -165,6 +178,18 @@ impl<'a> Farm<'a> {
             computed?;
             served
         })
+    }
+
+    /// Finds out now whether the checkpoint would be refused, for a caller with other farms to run first.
+    pub(crate) fn check_checkpoint(&mut self, world: &Comm) -> Result<(), FarmError> {
+        let Some(checkpoint) = &mut self.checkpoint else { return Ok(()) };
+        let (verdict, _) = until_all_succeed(world, |comm| {
+            let verdict =
+                (comm.rank() == 0).then(|| checkpoint.load::<IgnoredAny>(self.goal.limit()).map(drop));
+            comm.broadcast_object(0, verdict.as_ref())
+        })?;
+        self.was_checked = true;
+        verdict.map_err(FarmError::Checkpoint)
     }
 
     fn check(&self) -> Result<(), FarmError> {

@@ -42,18 +42,30 @@ pub(super) struct Service<'a, T> {
     crew: Arc<Crew>,
     began: Option<Instant>,
     refusal: Option<String>,
+    /// The last save failed, and the observer knows.
+    is_unsaved: bool,
 }
 
 impl<'a, T: Tally> Service<'a, T> {
     pub(super) fn new(farm: Farm<'a>, world: &'a Comm, mailbox: Mailbox<T>, tasks: Sender<Task>) -> Self {
-        Self { farm, world, mailbox, tasks, crew: Crew::new(None), began: None, refusal: None }
+        Self {
+            farm,
+            world,
+            mailbox,
+            tasks,
+            crew: Crew::new(None),
+            began: None,
+            refusal: None,
+            is_unsaved: false,
+        }
     }
 
     pub(super) fn run(mut self) -> Result<Outcome<T>, FarmError> {
         let mut holdings = Holdings::new(Sample::default());
-        if let Some(checkpoint) = self.farm.checkpoint.as_ref().filter(|_| self.world.rank() == ROOT) {
+        if let Some(checkpoint) = self.farm.checkpoint.as_mut().filter(|_| self.world.rank() == ROOT) {
             match checkpoint.load(self.farm.goal.limit()) {
                 Ok(sample) => holdings.sample = sample,
+                Err(_) if self.farm.was_checked => {}
                 Err(refusal) => self.refusal = Some(refusal),
             }
         }
@@ -183,17 +195,20 @@ impl<'a, T: Tally> Service<'a, T> {
                 Action::Send(to, message) => drop(comm.send_object_async(to, TAG, &message)),
                 // If the computing thread has gone, its signal is on the way.
                 Action::Run(index) => drop(self.tasks.send(Task { index, crew: Arc::clone(&self.crew) })),
-                Action::Save => {
-                    if let Some(checkpoint) = &self.farm.checkpoint
-                        && let Err(error) = checkpoint.save(total)
-                    {
-                        (self.farm.observer)(Event::NotSaved { path: &checkpoint.path, error: &error });
-                    }
-                }
+                Action::Save => self.save(total),
                 Action::Stop => return true,
             }
         }
         false
+    }
+
+    fn save(&mut self, total: &Sample<T>) {
+        let Some(checkpoint) = &mut self.farm.checkpoint else { return };
+        let failure = checkpoint.save(total).err();
+        if let Some(error) = failure.as_ref().filter(|_| !self.is_unsaved) {
+            (self.farm.observer)(Event::NotSaved { path: &checkpoint.path, error });
+        }
+        self.is_unsaved = failure.is_some();
     }
 }
 

@@ -62,3 +62,11 @@ fn an_unusable_checkpoint_is_refused_and_kept() {
         assert!(error.contains(complaint) && error.contains("saved"), "{error}");
     }
 }
+
+#[test]
+fn a_sweep_checks_every_checkpoint_before_it_starts() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("saved.3"), "notes").unwrap();
+    assert!(refusal(small("widths=[1, 2, 3]"), &folder.path().join("saved")).contains("saved.3: damaged"));
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+}

@@ -60,3 +60,24 @@ fn the_smallest_run_has_finite_tables_and_plots() {
             && read("summary.json").contains("\"flow_rate_error\": null")
     );
 }
+
+#[test]
+fn a_run_removes_the_earlier_runs_files_and_no_others() {
+    let folder = TempDir::new().unwrap();
+    let names_after = |widths: &str| {
+        let study = study(&format!("widths={widths}; length=1; warmup=1; steps=4; realizations=2"));
+        let results =
+            World::flat(1).run(|world| Ok(Folder::new(folder.path()).write(&study.run(world, |_, _| {})?)));
+        assert!(results[0].is_ok());
+        let names =
+            fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+        Vec::from_iter(std::collections::BTreeSet::from_iter(names)).join(" ")
+    };
+    let single = "across.csv along.csv field.csv field.vtk profiles.svg summary.json";
+    assert_eq!(names_after("[1]"), single);
+    assert_eq!(names_after("[1, 2, 3]"), "summary.json sweep.csv sweep.svg width-1 width-2 width-3");
+    fs::write(folder.path().join("width-2/notes"), "mine").unwrap();
+    assert_eq!(names_after("[1, 2]"), "summary.json sweep.csv sweep.svg width-1 width-2");
+    assert_eq!(names_after("[1]"), format!("{single} width-2"));
+    assert_eq!(fs::read_dir(folder.path().join("width-2")).unwrap().count(), 1);
+}

@@ -1,6 +1,5 @@
 //! Reading one file from many ranks.
 
-mod download;
 mod header;
 mod lines;
 mod market;
@@ -21,7 +20,7 @@ pub use self::open::OpenOptions;
 use self::scan::scan;
 use self::source::Source;
 use crate::exchange::Exchange;
-use crate::{Dense, Error, Layout, Result, Scalar, Shape, Sparse, check_memory, pages};
+use crate::{Dense, Error, Layout, Result, Scalar, Shape, Sparse, check_memory, pages, write};
 
 /// An open matrix file whose header is known. It can be read any number of times, into any layout.
 ///
@@ -87,6 +86,17 @@ impl MatrixFile {
     /// How much of it this rank has read so far.
     pub fn bytes_read(&self) -> u64 {
         self.source.bytes_read() + self.values.as_ref().map_or(0, Source::bytes_read)
+    }
+
+    /// Checks on rank 0 that a matrix can be written to `path` in `format`, and would not replace this one.
+    ///
+    /// # Errors
+    /// If it cannot, or would.
+    pub fn check_output(&self, path: &Path, format: Format) -> Result<()> {
+        let inputs: Vec<_> = [&self.source].into_iter().chain(&self.values).map(Source::name).collect();
+        write::check_output(&self.comm, path, &inputs)?;
+        write::values_path(path, format)
+            .map_or(Ok(()), |path| write::check_output(&self.comm, &path, &inputs))
     }
 
     /// Reads it as a dense matrix. Duplicate entries add up.

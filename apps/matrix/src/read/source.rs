@@ -10,7 +10,6 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 use tierlink::Comm;
 
-use super::download;
 use crate::{Error, Position, Result};
 
 pub(super) struct Source {
@@ -96,7 +95,7 @@ impl Source {
 
 /// URLs and pipes can be read only once and in order, so the first rank copies them to a temporary file.
 fn open_here(path: &Path, first_rank: bool) -> io::Result<File> {
-    let url = path.to_str().filter(|name| download::is_url(name));
+    let url = path.to_str().filter(|name| tierlink_files::is_url(name));
     if url.is_none() {
         let metadata = fs::metadata(path)?;
         if metadata.is_file() {
@@ -111,7 +110,7 @@ fn open_here(path: &Path, first_rank: bool) -> io::Result<File> {
     }
     let mut copy = tempfile::tempfile()?;
     match url {
-        Some(url) => download::download(url, &mut copy)?,
+        Some(url) => tierlink_files::download(url, u64::MAX, &mut copy)?,
         None => _ = io::copy(&mut File::open(path)?, &mut copy)?,
     }
     Ok(copy)

@@ -6,11 +6,12 @@
 mod encode;
 mod shared_file;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use tierlink::{Comm, Min, Sum};
 
 use self::shared_file::SharedFile;
+pub(crate) use self::shared_file::check_output;
 pub use self::shared_file::check_writable;
 use crate::read::pair;
 use crate::{Axis, Dense, Error, Format, Layout, Result, Scalar, Shape, Sparse, Tile};
@@ -78,7 +79,7 @@ pub fn write_sparse<T: Scalar>(matrix: &Sparse<T>, path: &Path, format: Format) 
             matrix.entries().map(|(row, col, value)| crate::entry::Entry::new(row, col, value.parts().0));
         return write_dense(&Dense::collect(comm, column_slabs(comm, shape)?, entries)?, path, format);
     }
-    let values_path = (format != Format::Coordinate).then(|| pair::values_path(path));
+    let values_path = values_path(path, format);
     if values_path.as_deref() == Some(path) {
         return Err(Error::invalid("an index file cannot end in .val, since the values go there"));
     }
@@ -120,6 +121,11 @@ pub fn write_columns(comm: &Comm, shape: Shape, values: &[f64], path: &Path, for
         values: values.to_vec(),
     });
     write_dense(&Dense::from_tiles(comm, column_slabs(comm, shape)?, whole)?, path, format)
+}
+
+/// The second file of a format that has one.
+pub(crate) fn values_path(path: &Path, format: Format) -> Option<PathBuf> {
+    (!format.is_dense() && format != Format::Coordinate).then(|| pair::values_path(path))
 }
 
 /// Refuses a matrix that no reader here would take back, such as a product that overflowed.

@@ -41,3 +41,7 @@ pub use relay::Relay;
 pub use secret::Secret;
 pub(crate) use session::Session;
 pub use settings::{Encrypt, Settings, Transport, UnknownChoice};
+#[cfg(feature = "quic")]
+pub use tls::Tls;
+
+pub use crate::interfaces::{InterfaceError, addresses};

@@ -8,8 +8,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-/// The job's settings.
+/// The job's settings. Start from the default, and assign to its fields.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Settings {
     /// Which links join the ranks.
     pub transport: Transport,
@@ -32,6 +33,7 @@ pub struct Settings {
     /// Where ranks write their traces.
     pub trace_dir: Option<PathBuf>,
     /// Seeds artificial message delays, for tests.
+    #[doc(hidden)]
     pub delay_seed: Option<u64>,
 }
 
@@ -55,6 +57,7 @@ impl Default for Settings {
 
 /// Which links join the ranks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Transport {
     /// Shared memory within a node, TCP within a site, QUIC between sites.
     Auto,
@@ -66,6 +69,7 @@ pub enum Transport {
 
 /// Which links are encrypted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Encrypt {
     /// Every link that leaves a node.
     All,

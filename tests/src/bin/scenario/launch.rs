@@ -26,7 +26,9 @@ pub fn run(name: &str, args: &[String]) -> Outcome {
         "own-ranks" => {
             tierlink_launch::start_own_ranks(|| {
                 let placement = Placement::map(Topology::from_hosts("a:2,b")?, None, MapBy::Slot)?;
-                Ok((placement, Login::default(), Settings { emulate: true, ..Settings::default() }))
+                let mut settings = Settings::default();
+                settings.emulate = true;
+                Ok((placement, Login::default(), settings))
             });
             tierlink::run(count)?;
         }

@@ -8,9 +8,11 @@ use tierlink_topology::{MapBy, Placement, Topology};
 
 fn job(program: Program) -> Job {
     let placement = Placement::map(Topology::from_hosts("a,b").unwrap(), None, MapBy::Slot).unwrap();
+    let mut settings = Settings::default();
+    settings.emulate = true;
     Job::new(placement, program)
         .login(Login::default().agent(tierlink_path()))
-        .settings(Settings { emulate: true, ..Settings::default() })
+        .settings(settings)
         .output(RankOutput::Capture)
         .timeout(DEADLINE)
 }

@@ -181,16 +181,14 @@ impl Args {
     }
 
     fn settings(&self, placement: &Placement) -> Settings {
-        let base = self.hosts.settings();
         let on_one_node = placement.ranks_on(placement.nodes()[0]).len() == placement.size();
-        Settings {
-            transport: self.transport,
-            bind_to_cores: self.bind_to.map_or(on_one_node, |binding| binding == Binding::Core),
-            trace_dir: self.trace.clone(),
-            synchronous_sends: self.synchronous_sends,
-            unexpected_budget: self.unexpected_budget.unwrap_or(base.unexpected_budget),
-            ..base
-        }
+        let mut settings = self.hosts.settings();
+        settings.transport = self.transport;
+        settings.bind_to_cores = self.bind_to.map_or(on_one_node, |binding| binding == Binding::Core);
+        settings.trace_dir.clone_from(&self.trace);
+        settings.synchronous_sends = self.synchronous_sends;
+        settings.unexpected_budget = self.unexpected_budget.unwrap_or(settings.unexpected_budget);
+        settings
     }
 
     fn configure(&self, job: Job, output: Output) -> Job {

@@ -19,14 +19,18 @@ const KEY_LABEL: &str = "tls key";
 /// TLS wants a name; the key is what counts.
 pub(crate) const SERVER_NAME: &str = "tierlink";
 
+/// Both ends' configurations.
 #[derive(Clone)]
-pub(crate) struct Tls {
-    pub(crate) client: Arc<ClientConfig>,
-    pub(crate) server: Arc<ServerConfig>,
+pub struct Tls {
+    /// For the end that dials.
+    pub client: Arc<ClientConfig>,
+    /// For the end that accepts.
+    pub server: Arc<ServerConfig>,
 }
 
 impl Tls {
-    pub(crate) fn new(secret: &Secret) -> io::Result<Self> {
+    /// Configurations that trust only holders of `secret`.
+    pub fn new(secret: &Secret) -> io::Result<Self> {
         let (key, public) = pinned::key_from(&secret.derive(KEY_LABEL)).map_err(io::Error::other)?;
         let (client, server) = pinned::configure(key, public).map_err(io::Error::other)?;
         Ok(Self { client: Arc::new(client), server: Arc::new(server) })

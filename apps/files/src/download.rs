@@ -8,23 +8,31 @@ use std::time::Duration;
 /// How long a server may stay silent.
 const PATIENCE: Duration = Duration::from_secs(30);
 
-pub(super) fn is_url(name: &str) -> bool {
+/// Whether `name` is for [`download`], and not a path.
+pub fn is_url(name: &str) -> bool {
     name.split_once("://").is_some_and(|(scheme, _)| ["http", "https"].contains(&&*scheme.to_lowercase()))
 }
 
 /// Copies what `url` serves to `out`.
 ///
-/// ureq can limit only a transfer's whole time, which for a large matrix has no fair bound. So it runs on
+/// ureq can limit only a transfer's whole time, which for a large file has no fair bound. So it runs on
 /// a thread, which is abandoned if it falls silent.
-pub(super) fn download(url: &str, out: &mut impl Write) -> io::Result<()> {
+///
+/// # Errors
+/// If the server refuses, is silent for 30 s or sends over `most_bytes`, or `out` fails.
+pub fn download(url: &str, most_bytes: u64, mut out: impl Write) -> io::Result<()> {
     let (sender, chunks) = mpsc::sync_channel(4);
     let url = url.to_owned();
     thread::Builder::new().spawn(move || fetch(&url, &sender).or_else(|error| sender.send(Err(error))))?;
+    let mut left = most_bytes;
     loop {
         let silent = |_| io::Error::other(format!("the server sent nothing for {} s", PATIENCE.as_secs()));
         match chunks.recv_timeout(PATIENCE).map_err(silent)?? {
             chunk if chunk.is_empty() => return Ok(()),
-            chunk => out.write_all(&chunk)?,
+            chunk => {
+                left = left.checked_sub(chunk.len() as u64).ok_or(io::ErrorKind::FileTooLarge)?;
+                out.write_all(&chunk)?;
+            }
         }
     }
 }
