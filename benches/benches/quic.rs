@@ -13,7 +13,7 @@ use quinn::{
 };
 use socket2::{Domain, Socket, Type};
 use tierlink::LinkKind;
-use tierlink::control::{Secret, Tls};
+use tierlink::internal::control::{Secret, Tls};
 use tierlink::testing::World;
 use tierlink_topology::{Placement, Topology};
 

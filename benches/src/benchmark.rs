@@ -3,7 +3,8 @@
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-use tierlink::{Comm, Level, Placement, hierarchy_of};
+use tierlink::internal::hierarchy_of;
+use tierlink::{Comm, Level, Placement};
 use tierlink_collectives::{Algorithm, Call, Operation};
 
 use crate::error::{Error, Result};

@@ -32,7 +32,7 @@ fn every_workload_passes_its_own_check() {
 
 #[test]
 fn the_watch_runs_until_the_last_rank_is_done() {
-    let times = World::sites(&[&[1], &[1]]).emulate().run(|world| {
+    let times = World::sites(&[&[1], &[1]]).emulate(true).run(|world| {
         let benchmark = quick("bcast", &[8]).iterations(None);
         let row = measure(&benchmark, world).remove(0);
         Ok((row.fastest_microseconds * f64::from(row.iterations), world.figures(0, 1).latency))

@@ -17,7 +17,7 @@ pub(crate) fn run_with(options: Options, program: impl FnOnce(&Comm) -> Result) 
     let job = options.join()?;
     let Err(failure) = program(job.world()) else { return Ok(job.finish()?) };
     if let Some(message) = failure.message().filter(|_| !failure.is_on_every_rank()) {
-        job.abort(failure.status(), &message);
+        job.abort(failure.status(), message);
     }
     let lost = job.world().lost_ranks();
     if (0..job.world().rank()).all(|rank| lost.contains(&rank)) {

@@ -61,8 +61,7 @@ impl Role {
     /// # Errors
     /// If the communication fails.
     pub fn group_comm(&self, world: &Comm) -> Result<Comm> {
-        let comm = world.split(Some(self.group.unwrap_or(0) as u64), 0)?;
-        comm.ok_or_else(|| Error::other("this rank was left out of its own group"))
+        world.split(self.group.unwrap_or(0), 0)
     }
 
     /// Its group's grid, else the whole job's, with the ranks where the plan put them. `periodic` joins the
@@ -72,7 +71,7 @@ impl Role {
     /// If the communication fails, or `world` is not the whole job.
     pub fn cartesian(&self, world: &Comm, periodic: bool) -> Result<Option<Cartesian>> {
         let arrange = |comm: &Comm, dims: &[usize]| {
-            (!dims.is_empty()).then(|| comm.cartesian(dims, &vec![periodic; dims.len()], false)).transpose()
+            (!dims.is_empty()).then(|| comm.cartesian(dims, &vec![periodic; dims.len()])).transpose()
         };
         let whole = arrange(world, &self.grid)?;
         let own = self.group.map(|_| arrange(&self.group_comm(world)?, &self.group_grid)).transpose()?;

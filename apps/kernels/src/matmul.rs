@@ -24,12 +24,7 @@ pub fn matmul(world: &Comm, order: usize) -> Result<Outcome> {
     }
     let [height, width] = squarest_grid(world.size());
     let (row, column) = (world.rank() / width, world.rank() % width);
-    let line = |colour: usize, key: usize| {
-        world
-            .split(Some(colour as u64), key as i64)?
-            .ok_or_else(|| Error::other("a split left this rank out"))
-    };
-    let (along_row, down_column) = (line(row, column)?, line(column, row)?);
+    let (along_row, down_column) = (world.split(row, column)?, world.split(column, row)?);
     let (rows, columns) = (share(order, height, row), share(order, width, column));
     let a = Block::generate(rows.clone(), columns.clone(), entry_of_a);
     let b = Block::generate(rows.clone(), columns.clone(), entry_of_b);

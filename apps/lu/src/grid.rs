@@ -4,7 +4,7 @@ use faer::{MatMut, MatRef};
 use tierlink::Comm;
 use tierlink_matrix::{Block, Dense, Layout, Shape};
 
-use crate::{Error, Result};
+use crate::Result;
 
 pub(crate) struct Grid {
     pub layout: Layout,
@@ -42,8 +42,8 @@ impl Grid {
             layout: layout.clone(),
             row,
             col,
-            across: split(comm, row, col)?,
-            down: split(comm, col, row)?,
+            across: comm.split(row, col)?,
+            down: comm.split(col, row)?,
         })
     }
 
@@ -77,11 +77,6 @@ impl Grid {
     pub fn global_row(&self, local: usize) -> usize {
         self.layout.rows().global(self.row, local)
     }
-}
-
-fn split(comm: &Comm, colour: usize, key: usize) -> Result<Comm> {
-    comm.split(Some(colour as u64), key as i64)?
-        .ok_or_else(|| Error::invalid("a rank is missing from the grid"))
 }
 
 pub(crate) fn view(matrix: &Dense) -> MatRef<'_, f64> {

@@ -6,7 +6,7 @@
 use std::error::Error;
 use std::time::Instant;
 
-use tierlink::trace::{Message, Recorder};
+use tierlink::internal::trace::{Message, Recorder};
 use tierlink_topology::{MapBy, Placement, Topology};
 
 const RANKS: usize = 16;

@@ -38,8 +38,7 @@
 
 mod api;
 mod codec;
-#[doc(hidden)]
-pub mod control;
+mod control;
 mod driver;
 mod element;
 mod engine;
@@ -50,25 +49,26 @@ mod frame;
 pub mod fuzzing;
 mod group;
 mod interfaces;
+#[doc(hidden)]
+pub mod internal;
 mod job;
 mod link;
 mod memory;
 mod net;
 mod op;
 pub mod testing;
-#[doc(hidden)]
-pub mod trace;
+mod trace;
 
+/// Topology files, and placing ranks on them: the crate `tierlink-topology`.
+pub use tierlink_topology as topology;
 pub use tierlink_topology::{Figures, Level, Location, Placement, Topology};
 
 pub use self::api::{
     Any, Cartesian, Comm, Probed, Region, Request, Scope, Source, Status, Tag, wait_all, wait_any,
 };
-pub use self::control::Transport;
+pub use self::control::{Transport, UnknownChoice};
 pub use self::element::Element;
 pub use self::error::{Error, ErrorKind, Result};
-#[doc(hidden)]
-pub use self::group::{Links, hierarchy_of};
 pub use self::job::{Job, Options, run};
 pub use self::net::LinkKind;
 pub use self::op::{

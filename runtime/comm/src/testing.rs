@@ -80,14 +80,14 @@ impl World {
     }
 
     /// Goes on when a rank fails or [`crash`]es; see [`Options::survive_losses`](crate::Options::survive_losses).
-    pub fn survive_losses(mut self) -> Self {
-        self.survive_losses = true;
+    pub fn survive_losses(mut self, survive: bool) -> Self {
+        self.survive_losses = survive;
         self
     }
 
     /// Delays and paces messages by the topology's latencies and bandwidths.
-    pub fn emulate(mut self) -> Self {
-        self.settings.emulate = true;
+    pub fn emulate(mut self, emulate: bool) -> Self {
+        self.settings.emulate = emulate;
         self
     }
 
@@ -98,8 +98,8 @@ impl World {
     }
 
     /// Makes every send wait for its receive, which exposes a program that relies on buffering.
-    pub fn synchronous_sends(mut self) -> Self {
-        self.settings.synchronous_sends = true;
+    pub fn synchronous_sends(mut self, synchronous: bool) -> Self {
+        self.settings.synchronous_sends = synchronous;
         self
     }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tierlink::control::Settings;
+use tierlink::internal::control::Settings;
 use tierlink::{Comm, LinkKind};
 use tierlink_topology::Topology;
 

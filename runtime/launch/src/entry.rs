@@ -3,7 +3,7 @@
 use std::env;
 use std::process::exit;
 
-use tierlink::control::Settings;
+use tierlink::internal::control::Settings;
 use tierlink_topology::Placement;
 
 use crate::protocol::AGENT_WORD;

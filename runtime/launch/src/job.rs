@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tierlink::control::Settings;
+use tierlink::internal::control::Settings;
 use tierlink_topology::Placement;
 
 use crate::{Login, Program};

@@ -44,6 +44,6 @@ pub use login::Login;
 pub use outcome::{Event, Outcome};
 pub use program::Program;
 pub use running::Running;
-pub use tierlink::control::{Encrypt, Settings, Transport};
+pub use tierlink::internal::control::{Encrypt, Settings, Transport};
 
 type Result<T, E = Error> = std::result::Result<T, E>;

@@ -9,6 +9,7 @@ use crate::units::{format_bandwidth, format_duration};
 
 /// The speed of a link.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Figures {
     /// One way.
     pub latency: Duration,
@@ -25,6 +26,11 @@ impl Figures {
     pub const CLUSTER: Self = Self { latency: Duration::from_micros(30), bandwidth: 10e9 / 8.0 };
     /// Assumed between the ranks of a node: 500 ns and 10 GB/s.
     pub const NODE: Self = Self { latency: Duration::from_nanos(500), bandwidth: 10e9 };
+
+    /// A link of this one-way latency and so many bytes per second.
+    pub const fn new(latency: Duration, bandwidth: f64) -> Self {
+        Self { latency, bandwidth }
+    }
 }
 
 impl fmt::Display for Figures {
@@ -35,6 +41,7 @@ impl fmt::Display for Figures {
 
 /// What a file said about a link, which may be nothing.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Stated {
     /// One way.
     pub latency: Option<Duration>,
@@ -43,6 +50,11 @@ pub struct Stated {
 }
 
 impl Stated {
+    /// A one-way latency and bytes per second, as far as they are known.
+    pub const fn new(latency: Option<Duration>, bandwidth: Option<f64>) -> Self {
+        Self { latency, bandwidth }
+    }
+
     /// Fills the gaps from `assumed`.
     pub fn or(self, assumed: Figures) -> Figures {
         Figures {

@@ -21,6 +21,9 @@
 //! assert_eq!(placement.shared_level(0, 5), Some(Level::Cluster));
 //! # Ok::<(), tierlink_topology::Error>(())
 //! ```
+//!
+//! Sites, clusters and nodes are named by their index in [`Topology::sites`], [`Topology::clusters`] and
+//! [`Topology::nodes`]. A method that takes an index panics if it is out of range.
 
 mod access;
 mod draw;
@@ -33,6 +36,7 @@ mod mapping;
 mod parts;
 mod placement;
 mod spec;
+// For tierlink's own crates; no part of the API, and any release may change it.
 #[doc(hidden)]
 pub mod text;
 mod topology;

@@ -9,6 +9,7 @@ use crate::{ClusterSpec, NodeSpec, SiteSpec};
 
 /// A level of the hierarchy, ordered from the smallest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Level {
     /// One host: its ranks share memory.
     Node,

@@ -154,7 +154,7 @@ type Cost = (f64, usize, usize, f64);
 
 fn cost(problem: &Problem<'_>, ties: &[Tie], seats: &[Seat]) -> Cost {
     let seconds = |tie: &Tie| {
-        let Figures { latency, bandwidth } =
+        let Figures { latency, bandwidth, .. } =
             problem.path(seats[tie.groups[0]].home, seats[tie.groups[1]].home);
         tie.bytes / bandwidth + tie.messages * latency.as_secs_f64()
     };

@@ -137,8 +137,8 @@ impl<'a, T: Tally> Service<'a, T> {
             |rank| [Level::Site, Level::Cluster, Level::Node].map(|level| comm.location(rank).index(level));
         let layout = Layout::new(ranks.clone().map(place).collect(), self.farm.group_size);
         if self.farm.group_size > 1 {
-            let group = comm.split(Some(layout.group(comm.rank()).0 as u64), comm.rank() as i64)?;
-            self.crew = Crew::new(group.filter(|group| group.size() > 1));
+            let group = comm.split(layout.group(comm.rank()).0, 0)?;
+            self.crew = Crew::new(Some(group).filter(|group| group.size() > 1));
         }
         let latency = ranks.map(|rank| comm.figures(ROOT, rank).latency).max().unwrap_or_default();
         Ok(Ok(Terms {

@@ -19,7 +19,7 @@ fn mark(index: usize) -> (f64, Vec<u64>) {
 /// gets that far however the threads are scheduled.
 fn lose(victims: &[(usize, usize)], balance: Balance, group_size: usize) {
     let crashed = AtomicUsize::new(0);
-    let results = World::sites(&[&[2], &[2], &[1, 1]]).survive_losses().try_run(|world| {
+    let results = World::sites(&[&[2], &[2], &[1, 1]]).survive_losses(true).try_run(|world| {
         let last = victims.iter().find(|(rank, _)| *rank == world.rank()).map(|&(_, last)| last);
         let mut begun = 0;
         let farm = Farm::new(Goal::Count(TASKS)).balance(balance).group_size(group_size);

@@ -23,7 +23,7 @@ impl Audiences {
         let audiences = memberships(grid.layout.cols()).into_iter().map(|(first_step, members)| {
             let comm = match members.len() == grid.across.size() {
                 true => Some(grid.across.clone()),
-                false => grid.across.split(members.contains(&grid.col).then_some(0), grid.col as i64)?,
+                false => grid.across.subset(members.contains(&grid.col))?,
             };
             Ok(Audience { first_step, members, comm })
         });

@@ -94,7 +94,7 @@ impl<'a> Pipeline<'a> {
             return Ok(Coming::NotNeeded);
         };
         while let Some(oldest) = self.sends.pop_front() {
-            if self.sends.len() + 1 < SENDS_IN_FLIGHT && !oldest.test() {
+            if self.sends.len() + 1 < SENDS_IN_FLIGHT && !oldest.is_finished() {
                 self.sends.push_front(oldest);
                 break;
             }

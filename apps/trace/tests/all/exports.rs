@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::process::Command;
 
 use serde_json::Value;
-use tierlink::trace::Event;
+use tierlink::internal::trace::Event;
 use tierlink_trace::{Format, Trace};
 
 use crate::script::{Script, file, ping_pong};

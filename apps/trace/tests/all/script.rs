@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
-use tierlink::trace::{Event, Message, Writer, file_name};
+use tierlink::internal::trace::{Event, Message, Writer, file_name};
 use tierlink_topology::{MapBy, Placement, Topology};
 use tierlink_trace::Trace;
 

@@ -1,4 +1,4 @@
-use tierlink::trace::Event;
+use tierlink::internal::trace::Event;
 
 use crate::script::{Script, micros, ping_pong};
 

@@ -6,15 +6,15 @@ use super::Comm;
 use crate::element::Element;
 use crate::error::{CallSite, Error, Result};
 
+/// # Grids
 impl Comm {
-    /// Lays the ranks on a grid in row-major order; a collective.
+    /// Lays the ranks on a grid in row-major order; a collective. Each rank keeps its number.
     ///
-    /// A dimension given as 0 is chosen, to make the grid as even as it can be. With `renumber`, ranks get new
-    /// numbers that keep neighbours within a site, then within a cluster and a node, as far as possible.
+    /// A dimension given as 0 is chosen, to make the grid as even as it can be. One that is `periodic` wraps around.
     ///
     /// ```
-    /// # tierlink::testing::World::sites(&[&[2], &[2]]).run(|world| {
-    /// let grid = world.cartesian(&[0, 0], &[false, true], true)?;
+    /// # tierlink::testing::World::flat(4).run(|world| {
+    /// let grid = world.cartesian(&[0, 0], &[false, true])?;
     /// assert_eq!(grid.dims(), [2, 2]);
     /// let (_above, below) = grid.shift(0, 1);
     /// assert_eq!(below.is_some(), grid.coords(grid.comm().rank())[0] == 0);
@@ -22,10 +22,25 @@ impl Comm {
     /// ```
     ///
     /// # Errors
-    /// If no grid with these dimensions has exactly this many ranks, or `periodic` has another length.
+    /// If no grid with these dimensions has exactly this many ranks, `periodic` has another length, or the ranks
+    /// ask for different grids; and those of [any collective](Comm#errors).
+    #[doc(alias("MPI_Cart_create", "MPI_Dims_create"))]
     #[track_caller]
-    pub fn cartesian(&self, dims: &[usize], periodic: &[bool], renumber: bool) -> Result<Cartesian> {
-        let call = CallSite::here("cartesian");
+    pub fn cartesian(&self, dims: &[usize], periodic: &[bool]) -> Result<Cartesian> {
+        self.grid(CallSite::here("cartesian"), dims, periodic, false)
+    }
+
+    /// As [`cartesian`](Self::cartesian), but in the grid's [communicator](Cartesian::comm) the ranks have new
+    /// numbers, which keep neighbours within a site, then within a cluster and a node, as far as possible.
+    ///
+    /// # Errors
+    /// As [`cartesian`](Self::cartesian).
+    #[track_caller]
+    pub fn cartesian_renumbered(&self, dims: &[usize], periodic: &[bool]) -> Result<Cartesian> {
+        self.grid(CallSite::here("cartesian_renumbered"), dims, periodic, true)
+    }
+
+    fn grid(&self, call: CallSite, dims: &[usize], periodic: &[bool], renumber: bool) -> Result<Cartesian> {
         let invalid = |cause: String| Error::invalid(cause).at(call);
         if dims.len() != periodic.len() {
             return Err(invalid(format!(
@@ -40,7 +55,8 @@ impl Comm {
             let places = self.inner.group.places(self.session().placement());
             rank = grid_order(&places, &dims, periodic).map_err(|error| invalid(error.to_string()))?[rank];
         }
-        Cartesian::new(call, self.split_among(call, 0, rank as i64)?, dims, periodic.to_vec())
+        let shared = format!(" with dimensions {dims:?} and periodic {periodic:?}");
+        Cartesian::new(call, self.split_among(call, &shared, 0, rank)?, dims, periodic.to_vec())
     }
 }
 
@@ -56,7 +72,7 @@ pub struct Cartesian {
 
 impl Cartesian {
     fn new(call: CallSite, comm: Comm, dims: Vec<usize>, periodic: Vec<bool>) -> Result<Self> {
-        Ok(Self { private: comm.split_among(call, 0, 0)?, comm, dims, periodic })
+        Ok(Self { private: comm.split_among(call, "", 0, 0)?, comm, dims, periodic })
     }
 
     /// The grid's communicator. All ranks that this type takes or returns are ranks of it.
@@ -97,6 +113,7 @@ impl Cartesian {
     /// If there is no such dimension.
     #[track_caller]
     pub fn shift(&self, dim: usize, by: isize) -> (Option<usize>, Option<usize>) {
+        assert!(dim < self.dims.len(), "there is no dimension {dim} in a grid of {}", self.dims.len());
         let (rank, len, stride) = (self.comm.rank(), self.dims[dim] as i128, self.stride(dim));
         let here = rank / stride % self.dims[dim];
         let neighbour = |by: i128| {
@@ -123,7 +140,12 @@ impl Cartesian {
         let coords = self.coords(self.comm.rank());
         let corner: usize = dropped.iter().map(|&dim| coords[dim] * self.stride(dim)).sum();
         let (dims, periodic) = kept.iter().map(|&dim| (self.dims[dim], self.periodic[dim])).unzip();
-        Self::new(call, self.comm.split_among(call, corner as u64, 0)?, dims, periodic)
+        Self::new(
+            call,
+            self.comm.split_among(call, &format!(" keeping {keep:?}"), corner, 0)?,
+            dims,
+            periodic,
+        )
     }
 
     /// Swaps a block with each neighbour; a collective. Both buffers have two blocks of one length for each

@@ -79,7 +79,7 @@ impl Comm {
     /// If the message is no object, or does not decode as a `V`. An object's type does not travel with it, so
     /// the bytes of another type are not noticed if they happen to decode.
     #[track_caller]
-    pub fn recv_object<V: DeserializeOwned>(
+    pub fn recv_object<V: Serialize + DeserializeOwned>(
         &self,
         from: impl Into<Source>,
         tag: impl Into<Tag>,
@@ -144,6 +144,7 @@ impl Comm {
     }
 
     /// Starts [`send`](Self::send) on a vector that the request owns.
+    #[must_use = "await the request or wait for it; to let it go on unwatched, drop it"]
     #[track_caller]
     pub fn send_async<T: Element>(&self, to: usize, tag: u32, data: Vec<T>) -> Request<'static, ()> {
         let send = self.sending(to, tag, ElementType::of::<T>(), Payload::of_vector(data));
@@ -151,6 +152,7 @@ impl Comm {
     }
 
     /// Starts [`send_object`](Self::send_object).
+    #[must_use = "await the request or wait for it; to let it go on unwatched, drop it"]
     #[track_caller]
     pub fn send_object_async<V: Serialize + ?Sized>(
         &self,
@@ -177,7 +179,7 @@ impl Comm {
     /// Starts [`recv_object`](Self::recv_object).
     #[track_caller]
     #[must_use = "dropping the request cancels the receive"]
-    pub fn recv_object_async<V: DeserializeOwned + 'static>(
+    pub fn recv_object_async<V: Serialize + DeserializeOwned + 'static>(
         &self,
         from: impl Into<Source>,
         tag: impl Into<Tag>,

@@ -16,7 +16,7 @@ use crate::error::{CallSite, Result};
 /// ```
 /// use tierlink::{ErrorKind, Sum, testing};
 ///
-/// let counts = testing::World::flat(4).survive_losses().try_run(|world| {
+/// let counts = testing::World::flat(4).survive_losses(true).try_run(|world| {
 ///     if world.rank() == 0 {
 ///         return Err(testing::crash(world));
 ///     }

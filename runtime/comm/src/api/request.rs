@@ -133,8 +133,10 @@ impl<'a, O> Request<'a, O> {
     }
 
     /// Whether [`wait`](Self::wait) would return at once.
+    #[doc(alias = "MPI_Test")]
+    #[must_use]
     #[track_caller]
-    pub fn test(&self) -> bool {
+    pub fn is_finished(&self) -> bool {
         let Ok(Some(id)) = self.id else { return true };
         let mut turn = self.comm.driver().enter(CallSite::here("test"));
         is_finished(&turn.core, id) || turn.progress() && is_finished(&turn.core, id)

@@ -56,10 +56,11 @@ impl Default for Settings {
 }
 
 /// Which links join the ranks.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Transport {
     /// Shared memory within a node, TCP within a site, QUIC between sites.
+    #[default]
     Auto,
     /// TCP for every pair.
     Tcp,
@@ -79,8 +80,8 @@ pub enum Encrypt {
     None,
 }
 
-/// A word that names none of a setting's values.
-#[derive(Debug, Clone, thiserror::Error)]
+/// A word that names none of a setting's values, from parsing a [`Transport`].
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("expected {expected}")]
 pub struct UnknownChoice {
     expected: &'static str,

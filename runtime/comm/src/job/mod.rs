@@ -147,7 +147,7 @@ impl Job {
     }
 
     /// Ends the whole job with this exit status, and this process with it. The launcher prints the message.
-    pub fn abort(self, status: u8, message: &dyn fmt::Display) -> ! {
+    pub fn abort(self, status: u8, message: impl fmt::Display) -> ! {
         if self.session().in_process() {
             eprintln!("error: {message}");
         }

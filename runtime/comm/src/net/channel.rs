@@ -205,8 +205,7 @@ mod tests {
     use super::*;
 
     fn outlet() -> Outlet {
-        let outlet =
-            Outlet(Arc::new(Channel::new(Figures { latency: Duration::ZERO, bandwidth: 1e6 }, None)));
+        let outlet = Outlet(Arc::new(Channel::new(Figures::new(Duration::ZERO, 1e6), None)));
         outlet.0.attach(1);
         outlet
     }

@@ -3,8 +3,9 @@
 use std::convert::identity;
 use std::ops::Range;
 
+use tierlink::internal::hierarchy_of;
 use tierlink::testing::World;
-use tierlink::{Comm, Custom, Op, Result, hierarchy_of};
+use tierlink::{Comm, Custom, Op, Result};
 use tierlink_collectives::{Algorithm, Call, Operation};
 use tierlink_topology::{MapBy, Placement, Topology};
 

@@ -248,7 +248,7 @@ fn the_exact_sum_has_the_same_bits_for_any_ranks_topology_and_algorithm() {
 
 #[test]
 fn a_broadcast_enters_each_site_cluster_and_node_once() {
-    let world = World::clusters(&[&[&[2, 1], &[1, 2], &[2]], &[&[1, 1]], &[&[2]]]).emulate();
+    let world = World::clusters(&[&[&[2, 1], &[1, 2], &[2]], &[&[1, 1]], &[&[2]]]).emulate(true);
     for (root, len) in [(0, 8), (4, 64 << 10), (9, 1 << 20)] {
         world.run(|world| {
             let mut data = if world.rank() == root { pattern(1, len) } else { vec![0; len] };

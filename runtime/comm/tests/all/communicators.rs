@@ -5,10 +5,11 @@ use tierlink::{Any, Level, LinkKind, Placement, Topology};
 fn split_orders_by_key_and_keeps_messages_apart() {
     World::flat(5).run(|world| {
         let rank = world.rank();
-        let Some(half) = world.split((rank != 2).then_some(rank as u64 % 2), -(rank as i64))? else {
+        let Some(four) = world.subset(rank != 2)? else {
             assert_eq!(rank, 2);
             return Ok(());
         };
+        let half = four.split(rank % 2, 9 - rank)?;
         assert_eq!(half.allgather(&[rank])?, [[4, 0], [3, 1]][rank % 2]);
         let (twin, peer) = (half.duplicate()?, 1 - half.rank());
         half.send(peer, 0, &[1])?;
@@ -41,7 +42,7 @@ fn ranks_know_their_places_and_links() {
 #[test]
 fn a_grid_shifts_exchanges_and_divides() {
     World::flat(6).run(|world| {
-        let grid = world.cartesian(&[0, 2], &[false, true], false)?;
+        let grid = world.cartesian(&[0, 2], &[false, true])?;
         let rank = grid.comm().rank();
         assert_eq!(
             (grid.dims(), grid.coords(rank), rank),
@@ -64,7 +65,7 @@ fn a_grid_shifts_exchanges_and_divides() {
             (column.dims(), column.comm().allgather(&[rank / 2, rank % 2])?[4..].to_vec()),
             (&[3][..], vec![2, rank % 2])
         );
-        assert!(world.cartesian(&[4, 0], &[false; 2], false).is_err());
+        assert!(world.cartesian(&[4, 0], &[false; 2]).is_err());
         Ok(())
     });
 }
@@ -73,7 +74,7 @@ fn a_grid_shifts_exchanges_and_divides() {
 fn renumbering_cuts_a_grid_between_nodes_where_it_is_narrowest() {
     let dealt = Placement::new(Topology::from_shape(&[vec![vec![4, 4]]]), [0, 1].repeat(4)).unwrap();
     let crossings = World::placed(dealt).run(|world| {
-        let grid = world.cartesian(&[2, 4], &[false, false], true)?;
+        let grid = world.cartesian_renumbered(&[2, 4], &[false, false])?;
         let node = |rank| grid.comm().location(rank).index(Level::Node);
         Ok((0..2)
             .filter_map(|dim| grid.shift(dim, 1).1)

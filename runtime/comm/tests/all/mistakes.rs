@@ -1,5 +1,5 @@
 use tierlink::testing::World;
-use tierlink::{Comm, Custom, Error, ErrorKind, Max, Result, Sum};
+use tierlink::{Comm, Custom, Error, ErrorKind, Level, Max, Result, Sum};
 
 use crate::{assert_says, first_cause};
 
@@ -76,7 +76,7 @@ fn synchronous_sends_expose_a_program_that_relies_on_buffering() {
         world.recv::<u8>(1 - world.rank(), 3).map(drop)
     };
     World::flat(2).run(swap);
-    let error = first_cause(World::flat(2).synchronous_sends().try_run(swap));
+    let error = first_cause(World::flat(2).synchronous_sends(true).try_run(swap));
     assert_says(&error, &["deadlock", "send to rank 1 with tag 3", "send to rank 0 with tag 3"]);
 }
 
@@ -124,4 +124,18 @@ fn a_large_send_that_nobody_receives_ends_the_job_though_another_thread_lives() 
         Ok(())
     });
     assert_says(&error, &["send_async to rank 1 with tag 6"]);
+}
+
+#[test]
+fn ranks_that_ask_for_different_communicators_all_hear_of_it() {
+    World::flat(2).run(|world| {
+        let rank = world.rank();
+        let error = world.cartesian(&[[1, 2], [2, 1]][rank], &[false; 2]).unwrap_err();
+        assert_says(&error, &["called cartesian with dimensions [", "another kind of communicator"]);
+        let error = world.split_by([Level::Node, Level::Site][rank]).unwrap_err();
+        assert_says(&error, &[["called split_by node", "called split_by site"][rank]]);
+        let made = if rank == 0 { world.duplicate() } else { world.split(0, 0) };
+        assert_eq!(made.unwrap_err().kind(), ErrorKind::Mismatch);
+        Ok(())
+    });
 }

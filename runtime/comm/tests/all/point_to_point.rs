@@ -119,7 +119,7 @@ fn a_posted_receive_matches_a_send_that_is_behind_a_full_budget() {
             if world.rank() == 0 {
                 let flood: Vec<_> = (0..100).map(|n| world.send_async(1, 0, pattern(n, 1000))).collect();
                 world.send(1, 1, &[42])?;
-                assert!(!flood[99].test(), "past the budget, a send waits");
+                assert!(!flood[99].is_finished(), "past the budget, a send waits");
                 world.barrier()?;
                 return wait_all(flood).map(drop);
             }

@@ -6,7 +6,7 @@ use crate::on_each_link;
 #[test]
 fn only_calls_that_need_the_lost_rank_fail() {
     for world in on_each_link(3) {
-        let results = world.survive_losses().try_run(|world| {
+        let results = world.survive_losses(true).try_run(|world| {
             if world.rank() == 2 {
                 (0..2).try_for_each(|from| world.recv::<u8>(from, 0).map(drop))?;
                 return Err(crash(world));
@@ -29,7 +29,7 @@ fn only_calls_that_need_the_lost_rank_fail() {
 
 #[test]
 fn revoking_frees_a_waiting_rank_and_shrinking_keeps_the_hierarchy() {
-    let results = World::sites(&[&[2, 1, 2]]).survive_losses().try_run(|world| {
+    let results = World::sites(&[&[2, 1, 2]]).survive_losses(true).try_run(|world| {
         match world.rank() {
             0 => return Err(crash(world)),
             1 => world.recv::<u8>(0, 0).map(drop).unwrap_or_else(|_| world.revoke()),

@@ -13,7 +13,7 @@ fn on_a_slow_link() -> World {
     let slow = "[[site]]\nname = 's'\n[[site.cluster]]\nname = 'c'\nnodes = 'n[1-2]'\nslots = 1\n\
                 network = { latency = '1ms', bandwidth = '100Mbit/s' }";
     let placement = tierlink::Placement::new(tierlink::Topology::parse(slow).unwrap(), vec![0, 1]).unwrap();
-    World::placed(placement).emulate()
+    World::placed(placement).emulate(true)
 }
 
 #[test]
@@ -26,7 +26,7 @@ fn wait_hands_the_buffer_back_and_wait_any_finds_the_finished() {
         let (mut first, mut second) = ([0usize], [0usize]);
         world.scope(|s| {
             let mut requests = vec![s.recv_into(1, 1, &mut first)?, s.recv_into(2, 1, &mut second)?];
-            assert!(!requests[0].test() && !requests[1].wait_timeout(Duration::from_millis(5)));
+            assert!(!requests[0].is_finished() && !requests[1].wait_timeout(Duration::from_millis(5)));
             for (index, sender) in [(1, 2), (0, 1)] {
                 world.send::<u8>(sender, 0, &[])?;
                 let (finished, result) = wait_any(&mut requests).unwrap();

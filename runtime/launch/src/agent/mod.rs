@@ -14,7 +14,7 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 
 use bytes::Bytes;
-use tierlink::control::framing;
+use tierlink::internal::control::framing;
 use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::net::unix::pipe;
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::process::Signal;
-use tierlink::control::Relay;
+use tierlink::internal::control::Relay;
 use tokio::net::unix::pipe;
 use tokio::signal::unix::{self as signals, SignalKind};
 use tokio::sync::mpsc;

@@ -5,7 +5,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use tierlink::control::Secret;
+use tierlink::internal::control::Secret;
 use tierlink_topology::Placement;
 use tokio::task::JoinSet;
 

@@ -98,7 +98,7 @@ fn unwritable(path: &Path, error: &io::Error) -> String {
 }
 
 fn is_trace(name: &Path) -> bool {
-    name.to_str().and_then(tierlink::trace::rank_of_file).is_some()
+    name.to_str().and_then(tierlink::internal::trace::rank_of_file).is_some()
 }
 
 /// Left beside the new ones, they would pass for ranks of this job.

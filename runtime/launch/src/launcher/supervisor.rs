@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tierlink::control::{self, Coordinator};
+use tierlink::internal::control::{self, Coordinator};
 use tierlink_topology::Placement;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, interval, sleep};

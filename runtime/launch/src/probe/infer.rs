@@ -172,10 +172,10 @@ fn stated(latency: Option<f64>, bandwidth: Option<f64>) -> Stated {
         let unit = 10f64.powf(value.max(100.0).log10().floor() - 2.0);
         (value / unit).round().max(1.0) * unit
     };
-    Stated {
-        latency: latency.map(|seconds| Duration::from_nanos(round(seconds * 1e9) as u64)),
-        bandwidth: bandwidth.map(|bytes| round(bytes * 8.0) / 8.0),
-    }
+    Stated::new(
+        latency.map(|seconds| Duration::from_nanos(round(seconds * 1e9) as u64)),
+        bandwidth.map(|bytes| round(bytes * 8.0) / 8.0),
+    )
 }
 
 #[cfg(test)]

@@ -12,7 +12,7 @@ use std::process::Command;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use tierlink::control::{Encrypt, Settings};
+use tierlink::internal::control::{Encrypt, Settings};
 use tierlink_topology::{LaunchMethod, Topology};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 

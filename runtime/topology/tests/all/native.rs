@@ -61,7 +61,7 @@ fn nodes_come_in_file_order() {
 #[test]
 fn sites_are_their_uplinks_apart_unless_linked() {
     let topology = Topology::parse(FULL).unwrap();
-    let figures = |ms, mbit: f64| Figures { latency: Duration::from_millis(ms), bandwidth: mbit * 125e3 };
+    let figures = |ms, mbit: f64| Figures::new(Duration::from_millis(ms), mbit * 125e3);
     assert_eq!(topology.between_sites(0, 1), figures(6, 100.0));
     assert_eq!(topology.between_sites(1, 2), figures(7, 400.0));
     assert_eq!(topology.between_sites(2, 1), figures(7, 400.0));

@@ -121,7 +121,7 @@ fn skipped_barrier(world: &Comm, _: usize) -> Result<()> {
 
 /// Ranks 0 and 1 wait for each other, and the rest never stop working.
 fn cycle_beside_work(world: &Comm, _: usize) -> Result<()> {
-    let half = world.split(Some(u64::from(world.rank() < 2)), 0)?.expect("it gave a colour");
+    let half = world.split(usize::from(world.rank() < 2), 0)?;
     if world.rank() < 2 {
         return receive_first(&half, 0);
     }

@@ -6,7 +6,7 @@ mod table;
 use std::path::PathBuf;
 
 use serde_json::json;
-use tierlink::{Links, hierarchy_of};
+use tierlink::internal::{Links, hierarchy_of};
 use tierlink_collectives::{Algorithm, Call, Hierarchy, Operation, Outline, choose, simulate};
 use tierlink_topology::text::{counted, quoted, suggestion};
 use tierlink_topology::units::format_bytes;

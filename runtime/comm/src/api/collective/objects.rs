@@ -61,6 +61,7 @@ impl Comm {
     }
 
     /// Starts [`broadcast_object`](Self::broadcast_object).
+    #[must_use = "await the request or wait for it; to let it go on unwatched, drop it"]
     #[track_caller]
     pub fn broadcast_object_async<V: Serialize + DeserializeOwned + 'static>(
         &self,
@@ -72,6 +73,7 @@ impl Comm {
     }
 
     /// Starts [`gather_object`](Self::gather_object).
+    #[must_use = "await the request or wait for it; to let it go on unwatched, drop it"]
     #[track_caller]
     pub fn gather_object_async<V: Serialize + DeserializeOwned + 'static>(
         &self,
@@ -83,6 +85,7 @@ impl Comm {
     }
 
     /// Starts [`scatter_object`](Self::scatter_object).
+    #[must_use = "await the request or wait for it; to let it go on unwatched, drop it"]
     #[track_caller]
     pub fn scatter_object_async<V: Serialize + DeserializeOwned + 'static>(
         &self,
@@ -94,6 +97,7 @@ impl Comm {
     }
 
     /// Starts [`allgather_object`](Self::allgather_object).
+    #[must_use = "await the request or wait for it; to let it go on unwatched, drop it"]
     #[track_caller]
     pub fn allgather_object_async<V: Serialize + DeserializeOwned + 'static>(
         &self,
@@ -104,6 +108,7 @@ impl Comm {
     }
 
     /// Starts [`alltoall_object`](Self::alltoall_object).
+    #[must_use = "await the request or wait for it; to let it go on unwatched, drop it"]
     #[track_caller]
     pub fn alltoall_object_async<V: Serialize + DeserializeOwned + 'static>(
         &self,

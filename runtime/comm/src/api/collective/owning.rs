@@ -21,12 +21,14 @@ use crate::op::Op;
 /// then. Several can be in flight at once.
 impl Comm {
     /// Starts [`barrier`](Self::barrier).
+    #[must_use = "await the request or wait for it; to let it go on unwatched, drop it"]
     #[track_caller]
     pub fn barrier_async(&self) -> Request<'static, ()> {
         self.launch(CallSite::here("barrier_async"), Even::barrier(self), |_, _| Ok(()))
     }
 
     /// Starts [`broadcast`](Self::broadcast). The buffer has the same length on every rank.
+    #[must_use = "await the request or wait for it; to let it go on unwatched, drop it"]
     #[track_caller]
     pub fn broadcast_async<T: Element>(&self, root: usize, buffer: Vec<T>) -> Request<'static, Vec<T>> {
         self.own(
@@ -39,6 +41,7 @@ impl Comm {
     }
 
     /// Starts [`reduce`](Self::reduce), and gives the result at the root.
+    #[must_use = "await the request or wait for it; to let it go on unwatched, drop it"]
     #[track_caller]
     pub fn reduce_async<T: Element>(
         &self,
@@ -61,6 +64,7 @@ impl Comm {
     ///     Ok(sum.into_iter().map(|sum| sum / world.size() as f32).collect())
     /// }
     /// ```
+    #[must_use = "await the request or wait for it; to let it go on unwatched, drop it"]
     #[track_caller]
     pub fn allreduce_async<T: Element>(
         &self,
@@ -72,6 +76,7 @@ impl Comm {
     }
 
     /// Starts [`scan`](Self::scan).
+    #[must_use = "await the request or wait for it; to let it go on unwatched, drop it"]
     #[track_caller]
     pub fn scan_async<T: Element>(
         &self,
@@ -83,6 +88,7 @@ impl Comm {
     }
 
     /// Starts [`exclusive_scan`](Self::exclusive_scan), and gives a result on every rank but 0.
+    #[must_use = "await the request or wait for it; to let it go on unwatched, drop it"]
     #[track_caller]
     pub fn exclusive_scan_async<T: Element>(
         &self,
@@ -96,6 +102,7 @@ impl Comm {
     }
 
     /// Starts [`reduce_scatter_into`](Self::reduce_scatter_into), and gives this rank's block.
+    #[must_use = "await the request or wait for it; to let it go on unwatched, drop it"]
     #[track_caller]
     pub fn reduce_scatter_async<T: Element>(
         &self,
@@ -108,6 +115,7 @@ impl Comm {
     }
 
     /// Starts [`gather`](Self::gather).
+    #[must_use = "await the request or wait for it; to let it go on unwatched, drop it"]
     #[track_caller]
     pub fn gather_async<T: Element>(&self, root: usize, input: Vec<T>) -> Request<'static, Option<Vec<T>>> {
         let (gather, is_root) = (Even::of::<T>(Gather).root(root), self.rank() == root);
@@ -118,6 +126,7 @@ impl Comm {
     }
 
     /// Starts [`scatter_into`](Self::scatter_into), and gives this rank's block of `block_len` elements.
+    #[must_use = "await the request or wait for it; to let it go on unwatched, drop it"]
     #[track_caller]
     pub fn scatter_async<T: Element>(
         &self,
@@ -130,6 +139,7 @@ impl Comm {
     }
 
     /// Starts [`allgather`](Self::allgather).
+    #[must_use = "await the request or wait for it; to let it go on unwatched, drop it"]
     #[track_caller]
     pub fn allgather_async<T: Element>(&self, input: Vec<T>) -> Request<'static, Vec<T>> {
         let output = bytemuck::zeroed_vec(input.len() * self.size());
@@ -137,6 +147,7 @@ impl Comm {
     }
 
     /// Starts [`alltoall_into`](Self::alltoall_into), and gives the output.
+    #[must_use = "await the request or wait for it; to let it go on unwatched, drop it"]
     #[track_caller]
     pub fn alltoall_async<T: Element>(&self, input: Vec<T>) -> Request<'static, Vec<T>> {
         let output = bytemuck::zeroed_vec(input.len());

@@ -40,6 +40,7 @@ impl Comm {
     }
 
     /// Starts [`gather_varied`](Self::gather_varied).
+    #[must_use = "await the request or wait for it; to let it go on unwatched, drop it"]
     #[track_caller]
     pub fn gather_varied_async<T: Element>(
         &self,
@@ -51,6 +52,7 @@ impl Comm {
     }
 
     /// Starts [`scatter_varied`](Self::scatter_varied).
+    #[must_use = "await the request or wait for it; to let it go on unwatched, drop it"]
     #[track_caller]
     pub fn scatter_varied_async<T: Element>(
         &self,
@@ -62,6 +64,7 @@ impl Comm {
     }
 
     /// Starts [`allgather_varied`](Self::allgather_varied).
+    #[must_use = "await the request or wait for it; to let it go on unwatched, drop it"]
     #[track_caller]
     pub fn allgather_varied_async<T: Element>(&self, block: Vec<T>) -> Request<'static, Vec<Vec<T>>> {
         let task = Uneven::vectors([block]).task(self, Allgather, 0);
@@ -69,6 +72,7 @@ impl Comm {
     }
 
     /// Starts [`alltoall_varied`](Self::alltoall_varied).
+    #[must_use = "await the request or wait for it; to let it go on unwatched, drop it"]
     #[track_caller]
     pub fn alltoall_varied_async<T: Element>(&self, blocks: Vec<Vec<T>>) -> Request<'static, Vec<Vec<T>>> {
         let task = Uneven::vectors(blocks).task(self, Alltoall, 0);
