@@ -9,6 +9,12 @@ use serde::de::DeserializeOwned;
 #[error("{0}")]
 pub(crate) struct CodecError(String);
 
+impl serde::ser::Error for CodecError {
+    fn custom<T: std::fmt::Display>(message: T) -> Self {
+        Self(message.to_string())
+    }
+}
+
 pub(crate) fn encode<V: Serialize + ?Sized>(value: &V) -> Result<Vec<u8>, CodecError> {
     bincode::serde::encode_to_vec(value, standard()).map_err(|error| CodecError(error.to_string()))
 }

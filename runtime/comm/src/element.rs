@@ -55,6 +55,13 @@ fn without_paths(name: &str) -> impl Iterator<Item = u8> {
     })
 }
 
+/// A type's name without module paths.
+pub(crate) fn short_name(name: &str) -> String {
+    let mut bytes: Vec<u8> = without_paths(name).collect();
+    bytes.reverse();
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
 /// An amount of data in words: "8 f64".
 pub(crate) struct Amount {
     pub bytes: u64,

@@ -55,6 +55,7 @@ mod job;
 mod link;
 mod memory;
 mod net;
+mod object;
 mod op;
 pub mod testing;
 mod trace;

@@ -186,8 +186,12 @@ pub(crate) type Allocate = fn(usize) -> Option<(Owned, SpanMut<'static>)>;
 
 /// An [`Allocate`] for a `Vec<T>`. Whoever holds the view keeps the vector for as long, and leaves it alone.
 pub(crate) fn allocate<T: Element>(bytes: usize) -> Option<(Owned, SpanMut<'static>)> {
-    let mut items: Vec<T> = bytemuck::try_zeroed_vec(bytes.checked_div(size_of::<T>()).unwrap_or(0)).ok()?;
+    bytemuck::try_zeroed_vec(bytes.checked_div(size_of::<T>()).unwrap_or(0)).ok().map(view_of::<T>)
+}
+
+/// A vector and a view of it, on the terms of [`allocate`].
+pub(crate) fn view_of<T: Element>(mut items: Vec<T>) -> (Owned, SpanMut<'static>) {
     let len = size_of_val(items.as_slice());
     let span = SpanMut(Span { start: items.as_mut_ptr().cast_const().cast(), len, borrow: PhantomData });
-    Some((Box::new(items), span))
+    (Box::new(items), span)
 }

@@ -333,8 +333,8 @@ impl Comm {
         Ok((owned(outcome)?, status))
     }
 
-    fn received_object<V: DeserializeOwned>(&self, outcome: Outcome) -> Result<(V, Status)> {
+    fn received_object<V: Serialize + DeserializeOwned>(&self, outcome: Outcome) -> Result<(V, Status)> {
         let (bytes, status) = self.received_vector::<u8>(outcome)?;
-        Ok((decode(&bytes, || format!("the object from {}", self.who(status.source())))?, status))
+        Ok((decode(self, status.source(), &bytes)?, status))
     }
 }

@@ -5,21 +5,22 @@ use std::any::type_name;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::codec;
+use super::Comm;
 use crate::engine::task::Outcome;
 use crate::error::{Error, Result};
 use crate::memory::Payload;
+use crate::object;
 
 pub(super) fn encode<V: Serialize + ?Sized>(value: &V) -> Result<Payload<'static>> {
-    let bytes = codec::encode(value)
+    let bytes = object::encode(value)
         .map_err(|error| Error::invalid(format!("cannot serialise {}: {error}", type_name::<V>())));
     bytes.map(Payload::owned)
 }
 
-/// `what` names the bytes in an error.
-pub(super) fn decode<V: DeserializeOwned>(bytes: &[u8], what: impl FnOnce() -> String) -> Result<V> {
-    codec::decode(bytes)
-        .map_err(|error| Error::mismatch(format!("{} is no {}: {error}", what(), type_name::<V>())))
+/// The object that rank `from` sent.
+pub(super) fn decode<V: Serialize + DeserializeOwned>(comm: &Comm, from: usize, message: &[u8]) -> Result<V> {
+    object::decode(message)
+        .map_err(|refusal| Error::mismatch(refusal.describe(&comm.who(from), &comm.who(comm.rank()))))
 }
 
 /// What the engine made or kept for a task, as the type that the task asked for.

@@ -11,6 +11,7 @@ use super::receive::Target;
 use super::requests::{Owner, Purpose, RequestId};
 use super::run::Run;
 use super::signature::signature_of;
+use super::store::VariedStore;
 use super::task::{Collective, Outcome, Sink};
 use crate::error::{CallSite, Error, ErrorKind, Result};
 use crate::memory::{Owned, allocate};
@@ -145,8 +146,22 @@ impl Core {
     #[inline(always)]
     fn end_if_done(&mut self, index: usize, request: usize) {
         if self.runs[index].is_done() {
+            if self.runs[index].varied.as_ref().is_some_and(|varied| varied.body.is_some()) {
+                return self.end_head(index, request);
+            }
             let owned = self.end_run(index);
             self.finish(request, Ok(Outcome { owned, ..Outcome::default() }));
+        }
+    }
+
+    #[inline(never)]
+    fn end_head(&mut self, index: usize, request: usize) {
+        let Some(VariedStore { output, body: Some(body), .. }) = self.runs[index].varied.take() else {
+            return;
+        };
+        match self.follow_head(index, request, output[0].bytes(), body) {
+            Ok(()) => self.end_if_done(index, request),
+            Err(error) => self.fail(&[request], &error),
         }
     }
 

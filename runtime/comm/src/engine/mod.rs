@@ -12,6 +12,7 @@ mod faults;
 mod inbound;
 mod mailbox;
 mod matching;
+mod object_broadcast;
 mod peer;
 mod pool;
 mod receive;

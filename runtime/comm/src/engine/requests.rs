@@ -111,7 +111,11 @@ impl Requests {
 
     /// Gives a request the buffers that its task uses, to hold until it has finished and return in its outcome.
     pub fn keep(&mut self, id: RequestId, buffers: Owned) {
-        self.pool[id.index].outcome.owned = Some(buffers);
+        self.keep_at(id.index, buffers);
+    }
+
+    pub(super) fn keep_at(&mut self, index: usize, buffers: Owned) {
+        self.pool[index].outcome.owned = Some(buffers);
     }
 
     #[inline(always)]

@@ -9,8 +9,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use bytes::Bytes;
+use tierlink_collectives::Operation;
 
 use super::context::{Schedule, Started};
+use super::object_broadcast::Body;
 use super::requests::Owner;
 use super::store::{EvenStore, Segment, VariedStore};
 use super::task::{Blocks, Collective, KernelRef};
@@ -18,8 +20,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::frame::Header;
 use crate::memory::{Owned, Payload, Span, SpanMut, allocate};
 
-/// A frame has 16 bits for the segment and 16 for the message within it.
-const MOST_SEGMENTS: usize = 1 << 16;
+/// A frame has 16 bits for the segment and 16 for the message within it. An object's head counts as a segment.
+const MOST_SEGMENTS: usize = (1 << 16) - 1;
 /// More scratch memory than this is not kept for the next collective.
 const KEPT_SCRATCH_BYTES: usize = 32 << 20;
 
@@ -36,6 +38,8 @@ pub(super) struct Run {
     pub even: EvenStore,
     /// Takes the place of `even` where each block has a length of its own.
     pub varied: Option<VariedStore>,
+    /// The number that frames give the first segment: 1 behind an object's head, else 0.
+    pub first_segment: u32,
     context: u64,
     kernel: Option<KernelRef<'static>>,
     elements: usize,
@@ -59,6 +63,7 @@ impl Run {
             schedule,
             even,
             varied,
+            first_segment: 0,
             context,
             kernel,
             elements,
@@ -97,13 +102,16 @@ impl Run {
             }
             Blocks::Varied { input, output } => {
                 let scratch = vec![Payload::empty(); plan.scratch_blocks() as usize];
-                self.varied = Some(VariedStore { input: take(input), output: take(output), scratch });
+                let is_broadcast = collective.operation == Operation::Broadcast;
+                let body = is_broadcast.then(|| Body::split_off(&mut output[0], collective.algorithm));
+                self.varied = Some(VariedStore { input: take(input), output: take(output), scratch, body });
             }
         }
         (self.even.element_size, self.even.segment_elements, self.even.parts) =
             (size, segment_elements, plan.parts());
         (self.context, self.elements, self.segments, self.segments_started) =
             (context, elements, segments, 0);
+        self.first_segment = 0;
         self.kernel = collective.operator.as_mut().and_then(|operator| operator.kernel.take());
         self.lanes_busy = if plan.steps().is_empty() { 0 } else { segments.min(self.schedule.window) };
         if self.lanes.len() < self.lanes_busy || self.waits.len() < self.lanes_busy * plan.steps().len() {
@@ -171,7 +179,7 @@ impl Run {
     #[inline(always)]
     pub fn envelope(&self, segment: &Segment, message: u32) -> Header {
         let mut header = Header::envelope(self.context, self.started.sequence, self.started.signature);
-        header.step = (segment.index as u32) << 16 | message;
+        header.step = (self.first_segment + segment.index as u32) << 16 | message;
         header
     }
 

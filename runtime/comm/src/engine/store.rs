@@ -3,6 +3,7 @@
 use bytes::{Buf, Bytes};
 use tierlink_collectives::{Buffer, Slot};
 
+use super::object_broadcast::Body;
 use crate::memory::{Payload, Span, SpanMut};
 
 /// The piece of every block that one pass through a plan works on.
@@ -119,6 +120,8 @@ pub(super) struct VariedStore {
     pub input: Vec<Payload<'static>>,
     pub output: Vec<Payload<'static>>,
     pub scratch: Vec<Payload<'static>>,
+    /// In a broadcast, whose one block is then the head.
+    pub body: Option<Body>,
 }
 
 impl VariedStore {

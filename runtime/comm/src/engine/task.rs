@@ -79,7 +79,8 @@ pub(crate) struct Collective<'a> {
 pub(crate) enum Blocks<'a> {
     /// All blocks have one length, which every rank knows. In place, input and output are the same memory.
     Even { block_bytes: usize, input: Span<'a>, output: SpanMut<'a>, in_place: bool },
-    /// Each block has a length of its own. The outcome owns the output as a `Vec<Bytes>`.
+    /// Each block has a length of its own. The outcome owns the output as a `Vec<Bytes>`, or a broadcast's
+    /// as a `Vec<u8>`.
     Varied { input: Vec<Payload<'a>>, output: Vec<Payload<'a>> },
 }
 

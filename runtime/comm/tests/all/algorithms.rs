@@ -164,7 +164,8 @@ fn with_blocks_of_varied_lengths() {
             let comm = world.with_algorithm(algorithm.name())?;
             match algorithm.operation() {
                 Operation::Broadcast => {
-                    assert_eq!(comm.broadcast_object(root, Some(&outgoing[0]))?, block(root, 0))
+                    assert_eq!(comm.broadcast_object(root, Some(&outgoing[0]))?, block(root, 0));
+                    assert!(comm.broadcast_object(root, Some(&vec![rank; 30_000]))? == [root; 30_000]);
                 }
                 Operation::Gather => {
                     assert_eq!(comm.gather_varied(root, &outgoing[0])?, (rank == root).then(|| incoming(0)))

@@ -4,6 +4,7 @@ mod algorithms;
 mod collectives;
 mod communicators;
 mod mistakes;
+mod objects;
 mod point_to_point;
 mod recovery;
 mod requests;

@@ -4,9 +4,11 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tierlink_collectives::Operation::*;
 
-use super::uneven::{Uneven, at_root, from_each, from_root, object};
+use super::uneven::{Uneven, at_root, from_each, from_root};
+use crate::api::values::{decode, owned};
 use crate::api::{Comm, Request, Scope};
-use crate::error::{CallSite, Result};
+use crate::engine::task::{Outcome, Task};
+use crate::error::{CallSite, Error, Result};
 
 /// # Collectives on objects
 ///
@@ -24,8 +26,8 @@ impl Comm {
         root: usize,
         value: Option<&V>,
     ) -> Result<V> {
-        let task = Uneven::objects(value).task(self, Broadcast, root);
-        self.perform(CallSite::here("broadcast_object"), task, from_root(root, object))
+        let task = broadcast(self, root, value);
+        self.perform(CallSite::here("broadcast_object"), task, broadcast_from(root))
     }
 
     /// Returns each rank's value, in rank order, at the root.
@@ -36,28 +38,28 @@ impl Comm {
         value: &V,
     ) -> Result<Option<Vec<V>>> {
         let task = Uneven::objects([value]).task(self, Gather, root);
-        self.perform(CallSite::here("gather_object"), task, at_root(object))
+        self.perform(CallSite::here("gather_object"), task, at_root(decode))
     }
 
     /// Returns this rank's one of the root's values. The other ranks need pass none.
     #[track_caller]
     pub fn scatter_object<V: Serialize + DeserializeOwned>(&self, root: usize, values: &[V]) -> Result<V> {
         let task = Uneven::objects(values).task(self, Scatter, root);
-        self.perform(CallSite::here("scatter_object"), task, from_root(root, object))
+        self.perform(CallSite::here("scatter_object"), task, from_root(root, decode))
     }
 
     /// Returns each rank's value, in rank order.
     #[track_caller]
     pub fn allgather_object<V: Serialize + DeserializeOwned>(&self, value: &V) -> Result<Vec<V>> {
         let task = Uneven::objects([value]).task(self, Allgather, 0);
-        self.perform(CallSite::here("allgather_object"), task, from_each(object))
+        self.perform(CallSite::here("allgather_object"), task, from_each(decode))
     }
 
     /// Sends value `i` to rank `i`, and returns what each rank sent to this one.
     #[track_caller]
     pub fn alltoall_object<V: Serialize + DeserializeOwned>(&self, values: &[V]) -> Result<Vec<V>> {
         let task = Uneven::objects(values).task(self, Alltoall, 0);
-        self.perform(CallSite::here("alltoall_object"), task, from_each(object))
+        self.perform(CallSite::here("alltoall_object"), task, from_each(decode))
     }
 
     /// Starts [`broadcast_object`](Self::broadcast_object).
@@ -68,8 +70,8 @@ impl Comm {
         root: usize,
         value: Option<&V>,
     ) -> Request<'static, V> {
-        let task = Uneven::objects(value).task(self, Broadcast, root);
-        self.launch(CallSite::here("broadcast_object_async"), task, from_root(root, object))
+        let task = broadcast(self, root, value);
+        self.launch(CallSite::here("broadcast_object_async"), task, broadcast_from(root))
     }
 
     /// Starts [`gather_object`](Self::gather_object).
@@ -81,7 +83,7 @@ impl Comm {
         value: &V,
     ) -> Request<'static, Option<Vec<V>>> {
         let task = Uneven::objects([value]).task(self, Gather, root);
-        self.launch(CallSite::here("gather_object_async"), task, at_root(object))
+        self.launch(CallSite::here("gather_object_async"), task, at_root(decode))
     }
 
     /// Starts [`scatter_object`](Self::scatter_object).
@@ -93,7 +95,7 @@ impl Comm {
         values: &[V],
     ) -> Request<'static, V> {
         let task = Uneven::objects(values).task(self, Scatter, root);
-        self.launch(CallSite::here("scatter_object_async"), task, from_root(root, object))
+        self.launch(CallSite::here("scatter_object_async"), task, from_root(root, decode))
     }
 
     /// Starts [`allgather_object`](Self::allgather_object).
@@ -104,7 +106,7 @@ impl Comm {
         value: &V,
     ) -> Request<'static, Vec<V>> {
         let task = Uneven::objects([value]).task(self, Allgather, 0);
-        self.launch(CallSite::here("allgather_object_async"), task, from_each(object))
+        self.launch(CallSite::here("allgather_object_async"), task, from_each(decode))
     }
 
     /// Starts [`alltoall_object`](Self::alltoall_object).
@@ -115,7 +117,7 @@ impl Comm {
         values: &[V],
     ) -> Request<'static, Vec<V>> {
         let task = Uneven::objects(values).task(self, Alltoall, 0);
-        self.launch(CallSite::here("alltoall_object_async"), task, from_each(object))
+        self.launch(CallSite::here("alltoall_object_async"), task, from_each(decode))
     }
 }
 
@@ -127,8 +129,8 @@ impl<'scope> Scope<'scope, '_> {
         root: usize,
         value: Option<&V>,
     ) -> Result<Request<'scope, V>> {
-        let task = Uneven::objects(value).task(self.comm, Broadcast, root);
-        self.start(CallSite::here("start_broadcast_object"), task, from_root(root, object))
+        let task = broadcast(self.comm, root, value);
+        self.start(CallSite::here("start_broadcast_object"), task, broadcast_from(root))
     }
 
     /// Starts [`Comm::gather_object`].
@@ -139,7 +141,7 @@ impl<'scope> Scope<'scope, '_> {
         value: &V,
     ) -> Result<Request<'scope, Option<Vec<V>>>> {
         let task = Uneven::objects([value]).task(self.comm, Gather, root);
-        self.start(CallSite::here("start_gather_object"), task, at_root(object))
+        self.start(CallSite::here("start_gather_object"), task, at_root(decode))
     }
 
     /// Starts [`Comm::scatter_object`].
@@ -150,7 +152,7 @@ impl<'scope> Scope<'scope, '_> {
         values: &[V],
     ) -> Result<Request<'scope, V>> {
         let task = Uneven::objects(values).task(self.comm, Scatter, root);
-        self.start(CallSite::here("start_scatter_object"), task, from_root(root, object))
+        self.start(CallSite::here("start_scatter_object"), task, from_root(root, decode))
     }
 
     /// Starts [`Comm::allgather_object`].
@@ -160,7 +162,7 @@ impl<'scope> Scope<'scope, '_> {
         value: &V,
     ) -> Result<Request<'scope, Vec<V>>> {
         let task = Uneven::objects([value]).task(self.comm, Allgather, 0);
-        self.start(CallSite::here("start_allgather_object"), task, from_each(object))
+        self.start(CallSite::here("start_allgather_object"), task, from_each(decode))
     }
 
     /// Starts [`Comm::alltoall_object`].
@@ -170,6 +172,20 @@ impl<'scope> Scope<'scope, '_> {
         values: &[V],
     ) -> Result<Request<'scope, Vec<V>>> {
         let task = Uneven::objects(values).task(self.comm, Alltoall, 0);
-        self.start(CallSite::here("start_alltoall_object"), task, from_each(object))
+        self.start(CallSite::here("start_alltoall_object"), task, from_each(decode))
     }
+}
+
+fn broadcast<V: Serialize>(comm: &Comm, root: usize, value: Option<&V>) -> Result<Task<'static>> {
+    let is_root = comm.rank() == root;
+    if is_root && value.is_none() {
+        return Err(Error::invalid("this rank is the root, but gave no value"));
+    }
+    Uneven::objects(value.filter(|_| is_root)).task(comm, Broadcast, root)
+}
+
+fn broadcast_from<V: Serialize + DeserializeOwned>(
+    root: usize,
+) -> impl FnOnce(&Comm, Outcome) -> Result<V> + Send {
+    move |comm, outcome| decode(comm, root, &owned::<Vec<u8>>(outcome)?)
 }

@@ -2,11 +2,10 @@
 
 use bytes::Bytes;
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 use tierlink_collectives::Operation;
 
 use crate::api::Comm;
-use crate::api::values::{decode, encode, owned};
+use crate::api::values::{encode, owned};
 use crate::element::{Element, ElementType};
 use crate::engine::task::{Blocks, Collective, Outcome, Task};
 use crate::error::{Error, Result};
@@ -72,10 +71,6 @@ pub(super) type Reader<V> = fn(&Comm, usize, &[u8]) -> Result<V>;
 
 pub(super) fn vector<T: Element>(_: &Comm, _: usize, block: &[u8]) -> Result<Vec<T>> {
     Ok(if size_of::<T>() == 0 { Vec::new() } else { bytemuck::pod_collect_to_vec(block) })
-}
-
-pub(super) fn object<V: DeserializeOwned>(comm: &Comm, from: usize, block: &[u8]) -> Result<V> {
-    decode(block, || format!("the object from {}", comm.who(from)))
 }
 
 /// The result of a call that gives a block from each rank.
