@@ -14,7 +14,7 @@ use crate::driver::{Driver, ProgramThreads, THREAD_PREFIX, Turn};
 use crate::engine::{Engine, Host, Mail, Mailbox};
 use crate::error::{Error, ErrorKind, Result};
 use crate::link::{Poller, SHARED_BYTES};
-use crate::net::Net;
+use crate::net::{Net, lull};
 use crate::trace::Recorder;
 
 /// Dropping it ends the rank's threads and closes its links.
@@ -35,6 +35,7 @@ impl Runtime {
         let (report, started) = mpsc::channel();
         let thread = std::thread::Builder::new().name(format!("{THREAD_PREFIX}io")).spawn(move || {
             let mut builder = tokio::runtime::Builder::new_current_thread();
+            builder.on_thread_park(lull::sit_out);
             match builder.enable_all().thread_name(format!("{THREAD_PREFIX}pool")).build() {
                 Err(error) => drop(report.send(Err(error.into()))),
                 Ok(tokio) => {

@@ -88,12 +88,11 @@ impl Outlet {
     /// Takes a whole frame and keeps no reference to it, or returns false if there is no room now.
     #[inline(always)]
     pub fn write(&mut self, header: &Header, payload: &[u8]) -> bool {
-        let joined = || Bytes::from([header.bytes(), payload].concat());
         match self {
             Self::Shared(outlet) => return outlet.write(header, payload),
             Self::Tcp(outlet) => return outlet.write(header, payload),
-            Self::Carried { outlet, .. } if outlet.has_room() => outlet.send(joined()),
-            Self::Own(frame @ None) => *frame = Some(joined()),
+            Self::Carried { outlet, .. } if outlet.has_room() => outlet.send_joined(header.bytes(), payload),
+            Self::Own(frame @ None) => *frame = Some([header.bytes(), payload].concat().into()),
             Self::Absent | Self::Carried { .. } | Self::Own(_) => return false,
         }
         true

@@ -15,7 +15,7 @@ use super::emulate::{Passage, Uplink};
 use super::greeting::Io;
 use super::hub::Hub;
 use super::pair::Pair;
-use super::{Event, dial};
+use super::{Event, dial, lull};
 
 /// The engine's largest payload, with room for its own header.
 const MAX_FRAME_BYTES: usize = (1 << 20) + 4096;
@@ -150,6 +150,7 @@ impl Shift {
 
     async fn read(&self, source: impl AsyncRead + Unpin) -> io::Result<Infallible> {
         let mut source = BufReader::with_capacity(4096, source);
+        let link = self.hub.policy.figures(self.peer);
         loop {
             let mut envelope = [0; Envelope::BYTES];
             source.read_exact(&mut envelope).await?;
@@ -158,14 +159,17 @@ impl Shift {
             self.channel.acknowledge(acknowledged)?;
             self.announce_room();
 
-            let mut frame = Vec::with_capacity(length as usize).limit(length as usize);
+            let mut frame = self.hub.spares.take(length as usize).limit(length as usize);
             while frame.has_remaining_mut() {
                 if source.read_buf(&mut frame).await? == 0 {
                     return Err(io::ErrorKind::UnexpectedEof.into());
                 }
                 self.heard(true);
+                if self.channel.delay.is_none() {
+                    lull::expect(frame.remaining_mut(), link);
+                }
             }
-            let frame = Bytes::from(frame.into_inner());
+            let frame = self.hub.spares.lend(frame.into_inner());
             if self.channel.receive(number, &frame)? {
                 match &self.channel.delay {
                     Some(delay) => delay.arrive(frame, passage),

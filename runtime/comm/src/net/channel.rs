@@ -13,6 +13,7 @@ use tierlink_topology::Figures;
 use tokio::sync::Notify;
 
 use super::emulate::Delay;
+use super::spares::Spares;
 
 /// Received bytes that are acknowledged at once; fewer wait for a frame going back, or for a tick.
 const ACKNOWLEDGE_BYTES: usize = 512 << 10;
@@ -23,8 +24,16 @@ const FRAME_OVERHEAD: usize = 64;
 pub(crate) struct Outlet(pub(super) Arc<Channel>);
 
 impl Outlet {
+    /// Queues a copy of a frame's two parts.
+    pub(crate) fn send_joined(&self, header: &[u8], payload: &[u8]) {
+        let mut frame = self.0.spares.take(header.len() + payload.len());
+        frame.extend_from_slice(header);
+        frame.extend_from_slice(payload);
+        self.send(self.0.spares.lend(frame));
+    }
+
     /// Queues a frame of at most 1 MiB. Never blocks or fails, even without room.
-    pub(crate) fn send(&self, frame: Bytes) {
+    pub(super) fn send(&self, frame: Bytes) {
         let queued_at = self.0.delay.as_ref().map_or(0, |delay| delay.now());
         let mut state = self.0.state.lock();
         if state.closed {
@@ -55,6 +64,7 @@ pub(super) struct Channel {
     unsent_limit: usize,
     kept_limit: usize,
     pub(super) delay: Option<Delay>,
+    spares: Spares,
 }
 
 #[derive(Default)]
@@ -88,7 +98,7 @@ fn cost(frame: &Bytes) -> usize {
 }
 
 impl Channel {
-    pub(super) fn new(figures: Figures, delay: Option<Delay>) -> Self {
+    pub(super) fn new(figures: Figures, delay: Option<Delay>, spares: Spares) -> Self {
         let bytes_in = |seconds: f64| (figures.bandwidth * seconds) as usize;
         Self {
             state: Mutex::default(),
@@ -96,6 +106,7 @@ impl Channel {
             // Generous, since the topology's figures may be too modest.
             kept_limit: bytes_in(8.0 * figures.latency.as_secs_f64()).clamp(32 << 20, 1 << 30),
             delay,
+            spares,
         }
     }
 
@@ -205,7 +216,7 @@ mod tests {
     use super::*;
 
     fn outlet() -> Outlet {
-        let outlet = Outlet(Arc::new(Channel::new(Figures::new(Duration::ZERO, 1e6), None)));
+        let outlet = Outlet(Arc::new(Channel::new(Figures::new(Duration::ZERO, 1e6), None, Spares::default())));
         outlet.0.attach(1);
         outlet
     }

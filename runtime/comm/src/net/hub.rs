@@ -18,6 +18,7 @@ use super::pair::Pair;
 use super::policy::{Policy, Route};
 use super::relay::Relay;
 use super::sockets::{self, Bound};
+use super::spares::Spares;
 use super::{Event, NetError, unix};
 use crate::codec;
 use crate::control::Session;
@@ -33,6 +34,7 @@ pub(super) struct Hub {
     pub(super) card: Card,
     pub(super) relay: Relay,
     pub(super) emulator: Emulator,
+    pub(super) spares: Spares,
     #[cfg(feature = "quic")]
     pub(super) quic: super::quic::Quic,
     /// For each other site, the route on which the last pair ended up: the next need not wait to try it.
@@ -66,6 +68,7 @@ impl Hub {
         let hub = Self {
             relay: Relay::new(session.clone()),
             emulator: Emulator::default(),
+            spares: Spares::default(),
             #[cfg(feature = "quic")]
             quic: super::quic::Quic::new(bound.udp),
             #[cfg(feature = "quic")]

@@ -15,6 +15,7 @@ mod gateway;
 mod greeting;
 mod hub;
 mod lobby;
+pub(crate) mod lull;
 mod pair;
 mod policy;
 #[cfg(feature = "quic")]
@@ -24,6 +25,7 @@ mod reach;
 mod relay;
 mod settle;
 mod sockets;
+mod spares;
 #[cfg(test)]
 mod tests;
 mod unix;

@@ -143,7 +143,7 @@ async fn choose(hub: Arc<Hub>, hello: &Hello, route: Route, mut carrier: Carrier
     let epoch =
         if decides { pair.judge(route, hello.needs_link) } else { Some(carrier.source.read_u64_le().await?) };
     let Some(epoch) = epoch else { return Ok(()) };
-    let open = || Channel::new(hub.policy.figures(peer), Delay::start(&hub, peer));
+    let open = || Channel::new(hub.policy.figures(peer), Delay::start(&hub, peer), hub.spares.clone());
     let Some((channel, is_new)) = pair.adopt(route, epoch, open) else { return Ok(()) };
 
     #[cfg(feature = "quic")]
