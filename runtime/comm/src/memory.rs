@@ -116,13 +116,29 @@ impl<'a> SpanMut<'a> {
         fill(unsafe { std::slice::from_raw_parts_mut(self.start(), self.len()) })
     }
 
-    /// Gives back the `count` elements that this view was made of.
-    ///
+    /// Notes that this is a view of `count` elements, so that they can be given back.
+    #[inline]
+    pub fn lent(self, count: usize) -> Lent {
+        Lent { start: self.start(), count }
+    }
+}
+
+/// Where the elements behind a [`SpanMut`] are, whatever their type.
+#[derive(Debug, Default)]
+pub(crate) struct Lent {
+    start: *mut u8,
+    count: usize,
+}
+
+// SAFETY: it stands for a mutable borrow of plain data.
+unsafe impl Send for Lent {}
+
+impl Lent {
     /// # Safety
-    /// The view is `SpanMut::of` a `[T]` of that length, and no copy of it is used again.
-    pub unsafe fn reclaim<T: Element>(self, count: usize) -> &'a mut [T] {
+    /// The view was `SpanMut::of` a `&'a mut [T]` of that length, and no copy of it is used again.
+    pub unsafe fn reclaim<'a, T: Element>(self) -> &'a mut [T] {
         // SAFETY: the caller's promise.
-        unsafe { std::slice::from_raw_parts_mut(self.start().cast(), count) }
+        unsafe { std::slice::from_raw_parts_mut(self.start.cast(), self.count) }
     }
 }
 

@@ -13,9 +13,35 @@ use crate::driver::Turn;
 use crate::engine::task::{Outcome, Task};
 use crate::engine::{Awaited, Core, RequestId};
 use crate::error::{CallSite, Error, Result};
+use crate::memory::Lent;
+
+/// How long after its first poll a future asks to be polled again at once, rather than to be woken by the
+/// background thread. It must outlast a peer's two wake-ups, or a pair that has once slept keeps sleeping.
+const EAGER_POLLING: Duration = Duration::from_micros(200);
 
 /// Turns what the engine leaves into what the program gets.
-type Finish<'a, O> = Box<dyn FnOnce(&Comm, Outcome) -> Result<O> + Send + 'a>;
+pub(super) struct Finish<'a, O> {
+    /// Kept out of the closure, which for a send or a receive is then empty and needs no allocation.
+    lent: Lent,
+    convert: Box<Convert<'a, O>>,
+}
+
+type Convert<'a, O> = dyn FnOnce(&Comm, Lent, Outcome) -> Result<O> + Send + 'a;
+
+impl<'a, O> Finish<'a, O> {
+    #[inline(always)]
+    pub fn new(convert: impl FnOnce(&Comm, Outcome) -> Result<O> + Send + 'a) -> Self {
+        Self::returning(Lent::default(), |comm, _, outcome| convert(comm, outcome))
+    }
+
+    #[inline(always)]
+    pub fn returning(
+        lent: Lent,
+        convert: impl FnOnce(&Comm, Lent, Outcome) -> Result<O> + Send + 'a,
+    ) -> Self {
+        Self { lent, convert: Box::new(convert) }
+    }
+}
 
 impl Comm {
     /// A blocking call: runs the task to its end.
@@ -56,7 +82,7 @@ impl Comm {
     ) -> Request<'static, O> {
         let id =
             task.and_then(|mut task| self.driver().enter(call).start(call, self.inner.context, &mut task));
-        Request::new(Cow::Owned(self.clone()), call, id.map(Some), Box::new(finish))
+        Request::new(Cow::Owned(self.clone()), call, id.map(Some), Finish::new(finish))
     }
 }
 
@@ -119,6 +145,7 @@ pub struct Request<'a, O> {
     id: Result<Option<RequestId>>,
     /// `None` once the result has been given.
     finish: Option<Finish<'a, O>>,
+    first_polled: Option<Instant>,
 }
 
 impl<'a, O> Request<'a, O> {
@@ -129,7 +156,7 @@ impl<'a, O> Request<'a, O> {
         id: Result<Option<RequestId>>,
         finish: Finish<'a, O>,
     ) -> Self {
-        Self { comm, call, id, finish: Some(finish) }
+        Self { comm, call, id, finish: Some(finish), first_polled: None }
     }
 
     /// Whether [`wait`](Self::wait) would return at once.
@@ -173,9 +200,9 @@ impl<'a, O> Request<'a, O> {
     }
 
     fn conclude(&mut self, outcome_of: impl FnOnce(&Comm, RequestId) -> Result<Outcome>) -> Result<O> {
-        let result = self.finish.take().ok_or_else(spent).and_then(|finish| {
+        let result = self.finish.take().ok_or_else(spent).and_then(|Finish { lent, convert }| {
             let outcome = self.id.clone()?.map(|id| outcome_of(&self.comm, id)).transpose()?;
-            finish(&self.comm, outcome.unwrap_or_default())
+            convert(&self.comm, lent, outcome.unwrap_or_default())
         });
         result.map_err(|error| error.at(self.call))
     }
@@ -187,9 +214,16 @@ impl<O> Future for Request<'_, O> {
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<O>> {
         let mut outcome = None;
         if let Ok(Some(id)) = self.id {
-            let mut turn = self.comm.driver().enter(self.call.named("wait"));
-            turn.wait_briefly(|core| is_finished(core, id));
-            if turn.core.requests.wake_when_finished(id, context.waker()) {
+            let Self { comm, call, first_polled, .. } = &mut *self;
+            let mut turn = comm.driver().enter(call.named("wait"));
+            if !turn.wait_briefly(|core| is_finished(core, id)) {
+                if turn.may_spin() && first_polled.get_or_insert_with(Instant::now).elapsed() < EAGER_POLLING
+                {
+                    drop(turn);
+                    context.waker().wake_by_ref();
+                } else {
+                    turn.core.requests.wake_when_finished(id, context.waker());
+                }
                 return Poll::Pending;
             }
             outcome = turn.core.requests.collect(id);

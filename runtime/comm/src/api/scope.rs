@@ -8,15 +8,14 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use super::Comm;
-use super::request::{Request, wait_for_all};
+use super::request::{Finish, Request, wait_for_all};
 use crate::element::Element;
-use crate::engine::RequestId;
 use crate::engine::task::{Outcome, Task};
+use crate::engine::{Core, RequestId};
 use crate::error::{CallSite, Error, Result};
 use crate::memory::SpanMut;
 
-/// A list of requests is pruned of those already collected when it is full and at least this long.
-const PRUNED_FROM: usize = 1024;
+const LEAST_ROOM: usize = 32;
 
 impl Comm {
     /// Runs `body` with a [`Scope`], whose calls start at once and finish in the background. Then waits for all
@@ -141,20 +140,14 @@ impl<'scope, 'env> Scope<'scope, 'env> {
     pub(super) fn start<O>(
         &self,
         call: CallSite,
-        mut task: Result<Task<'scope>>,
+        task: Result<Task<'scope>>,
         finish: impl FnOnce(&Comm, Outcome) -> Result<O> + Send + 'scope,
     ) -> Result<Request<'scope, O>> {
-        let id = task.as_mut().map_err(|error| error.clone()).and_then(|task| self.lend(call, task));
-        Ok(Request::new(
-            Cow::Borrowed(self.comm),
-            call,
-            Ok(id.map_err(|error| error.at(call))?),
-            Box::new(finish),
-        ))
+        self.start_with(call, task, Finish::new(finish))
     }
 
     /// As `start`, for a task that writes to `buffer`, which its request hands back.
-    #[inline]
+    #[inline(always)]
     pub(super) fn start_on<T: Element, O>(
         &self,
         call: CallSite,
@@ -163,13 +156,29 @@ impl<'scope, 'env> Scope<'scope, 'env> {
         finish: impl FnOnce(&Comm, &'scope mut [T], Outcome) -> O + Send + 'scope,
     ) -> Result<Request<'scope, O>> {
         let (count, span) = (buffer.len(), SpanMut::of(buffer));
-        self.start(call, describe(span), move |comm, outcome| {
-            // SAFETY: this runs once, when the task has finished and the engine has let go of the view.
-            Ok(finish(comm, unsafe { span.reclaim(count) }, outcome))
-        })
+        let finish = Finish::returning(span.lent(count), move |comm, lent, outcome| {
+            // SAFETY: it is `buffer`. This runs once, when the task has finished and the engine has let go.
+            Ok(finish(comm, unsafe { lent.reclaim::<T>() }, outcome))
+        });
+        self.start_with(call, describe(span), finish)
+    }
+
+    #[inline(always)]
+    fn start_with<O>(
+        &self,
+        call: CallSite,
+        task: Result<Task<'scope>>,
+        finish: Finish<'scope, O>,
+    ) -> Result<Request<'scope, O>> {
+        let id = match task {
+            Ok(mut task) => self.lend(call, &mut task),
+            Err(error) => Err(error),
+        };
+        Ok(Request::new(Cow::Borrowed(self.comm), call, Ok(id.map_err(|error| error.at(call))?), finish))
     }
 
     /// Starts a task, and returns its request unless it is done already.
+    #[inline(always)]
     fn lend(&self, call: CallSite, task: &mut Task<'scope>) -> Result<Option<RequestId>> {
         let (mut turn, context) = (self.comm.driver().enter(call), self.comm.inner.context);
         if matches!(task, Task::Send(send) if turn.send_at_once(context, send)) {
@@ -178,14 +187,19 @@ impl<'scope, 'env> Scope<'scope, 'env> {
         // SAFETY: the buffers are borrowed for 'scope, and before that ends the request is finished or cancelled.
         let id = turn.start(call, context, unsafe { task.lend() })?;
         let mut ids = self.ids.borrow_mut();
-        if ids.len() == ids.capacity() && ids.len() >= PRUNED_FROM {
-            ids.retain(|&id| turn.core.requests.exists(id));
-            let kept = ids.len();
-            ids.reserve(kept);
+        if ids.len() == ids.capacity() {
+            make_room(&mut ids, &turn.core);
         }
         ids.push(id);
         Ok(Some(id))
     }
+}
+
+/// Forgets the requests that were collected, so that a long-lived scope's list does not grow for ever.
+#[cold]
+fn make_room(ids: &mut Vec<RequestId>, core: &Core) {
+    ids.retain(|&id| core.requests.exists(id));
+    ids.reserve(ids.len().max(LEAST_ROOM));
 }
 
 impl fmt::Debug for Scope<'_, '_> {

@@ -9,8 +9,6 @@ use crate::engine::{Awaited, Core};
 
 /// Polls between two looks at the clock, and between two looks at sockets while there are rings to poll.
 const POLLS_PER_ROUND: u32 = 32;
-/// How long a future polls before it leaves the work to the background thread, which costs two wake-ups.
-const BRIEFLY: Duration = Duration::from_micros(20);
 
 impl Turn<'_> {
     /// Waits until `is_done`, or until the deadline, and returns which.
@@ -31,17 +29,16 @@ impl Turn<'_> {
         waiting.wait(deadline, &awaited, &mut is_done)
     }
 
-    /// Drives the engine for a moment, and returns whether that was enough.
+    /// Drives the engine for about a microsecond, and returns whether that was enough.
     pub fn wait_briefly(&mut self, mut is_done: impl FnMut(&mut Core) -> bool) -> bool {
-        self.progress();
-        let started = Instant::now();
-        while !is_done(&mut self.core) {
-            if !self.shared.patience.may_spin() || started.elapsed() > BRIEFLY {
-                return false;
-            }
-            self.progress();
-        }
-        true
+        is_done(&mut self.core)
+            || self.progress() && is_done(&mut self.core)
+            || self.may_spin() && self.spin(&mut is_done).is_none()
+    }
+
+    /// Whether this thread's core is its own to waste.
+    pub fn may_spin(&self) -> bool {
+        self.shared.patience.may_spin()
     }
 
     /// One round of polls. `None` if done; else whether anything happened.

@@ -156,7 +156,18 @@ impl<T> Posted<T> {
 
     #[inline(always)]
     pub fn push(&mut self, key: Key, item: T) {
-        if self.waiting.is_empty() { self.in_order.push_back((key, item)) } else { self.index(key, item) }
+        if self.is_in_order() { self.push_in_order(key, item) } else { self.index(key, item) }
+    }
+
+    #[inline(always)]
+    pub fn is_in_order(&self) -> bool {
+        self.waiting.is_empty()
+    }
+
+    /// As `push`, for a caller that has asked `is_in_order`.
+    #[inline(always)]
+    pub fn push_in_order(&mut self, key: Key, item: T) {
+        self.in_order.push_back((key, item));
     }
 
     fn index(&mut self, key: Key, item: T) {
@@ -229,6 +240,11 @@ impl<T> Unexpected<T> {
         let index = self.waiting.insert(Waiting { key, order: self.count, item });
         self.each_index(key, |queues, key| queues.push(key, index));
         index
+    }
+
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.waiting.is_empty()
     }
 
     /// The earliest message that the receive accepts.

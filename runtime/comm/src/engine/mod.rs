@@ -219,7 +219,8 @@ impl Engine {
         for &peer in &self.core.backlog {
             self.core.peers.get(peer).outlet.watch(Interest::Room);
         }
-        !self.progress()
+        // A socket that is ready ends the sleep by itself.
+        !self.progress_on(false)
     }
 
     pub fn stay_awake(&mut self) {

@@ -100,6 +100,17 @@ impl Core {
     /// Matches a receive with the earliest message that it accepts, now or when that arrives.
     #[inline(always)]
     pub(super) fn post(&mut self, key: Key, target: Target) {
+        if self.unexpected.is_empty() && self.posted.is_in_order() {
+            self.posted.push_in_order(key, target);
+        } else {
+            self.post_among_others(key, target.owner, target.sink);
+        }
+    }
+
+    /// Out of line, so that in the usual case a target is written straight to its place in the queue.
+    #[inline(never)]
+    fn post_among_others(&mut self, key: Key, owner: Owner, sink: Sink<'static>) {
+        let target = Target { owner, sink };
         match self.unexpected.find(key) {
             None => self.posted.push(key, target),
             Some(index) => self.take_held(index, target),

@@ -178,11 +178,11 @@ impl Requests {
         request.error.take().map_or(Ok(outcome), Err)
     }
 
-    /// Returns false if the request has finished already.
-    pub fn wake_when_finished(&mut self, id: RequestId, waker: &Waker) -> bool {
-        let Some(index) = self.pending(id) else { return false };
-        self.awaited += usize::from(self.pool[index].waker.replace(waker.clone()).is_none());
-        true
+    /// Does nothing if the request has finished already.
+    pub fn wake_when_finished(&mut self, id: RequestId, waker: &Waker) {
+        if let Some(index) = self.pending(id) {
+            self.awaited += usize::from(self.pool[index].waker.replace(waker.clone()).is_none());
+        }
     }
 
     #[inline(always)]

@@ -12,6 +12,7 @@ use crate::memory::Payload;
 
 impl Engine {
     /// Sends a small message if that needs no waiting and no request.
+    #[inline]
     pub fn send_at_once(&mut self, context: u64, send: &Send<'_>) -> bool {
         let core = &mut self.core;
         !(send.synchronous || core.synchronous_sends || core.is_troubled || self.mailbox.has_mail())
@@ -48,7 +49,7 @@ impl Engine {
         Ok(request)
     }
 
-    #[inline]
+    #[inline(always)]
     fn start_receive(
         &mut self,
         call: CallSite,

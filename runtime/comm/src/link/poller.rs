@@ -6,12 +6,14 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::time::Duration;
 
 use rustix::event::epoll::{self, EventData, EventFlags};
-use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
+use rustix::event::{EventfdFlags, Timespec, eventfd};
+
+const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
 
 /// Wakes whoever sleeps on `bell`.
 #[cold]
 pub(super) fn ring_bell(bell: &OwnedFd) {
-    // It fails only when the count is full, and then the sleeper is awake already.
+    // It could fail only after 2^64 rings.
     let _ = rustix::io::write(bell, &1u64.to_ne_bytes());
 }
 
@@ -19,12 +21,19 @@ pub(super) fn ring_bell(bell: &OwnedFd) {
 pub(crate) struct Poller {
     bell: OwnedFd,
     sockets: OwnedFd,
+    /// The two above. The bell is watched for edges, so it need never be read; and apart from the sockets, so
+    /// that a thread which asks for those cannot take a ring from the sleeper.
+    both: OwnedFd,
 }
 
 impl Poller {
     pub fn new() -> io::Result<Self> {
         let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
-        Ok(Self { bell, sockets: epoll::create(epoll::CreateFlags::CLOEXEC)? })
+        let [sockets, both] = [(); 2].map(|()| epoll::create(epoll::CreateFlags::CLOEXEC));
+        let (sockets, both) = (sockets?, both?);
+        epoll::add(&both, &bell, EventData::new_u64(0), EventFlags::IN | EventFlags::ET)?;
+        epoll::add(&both, &sockets, EventData::new_u64(1), EventFlags::IN)?;
+        Ok(Self { bell, sockets, both })
     }
 
     /// The bell, for the ranks of this node to ring.
@@ -36,15 +45,12 @@ impl Poller {
         ring_bell(&self.bell);
     }
 
-    /// Sleeps until the bell rings, a watched socket is ready, or the time is up.
+    /// Sleeps until the bell rings, a watched socket is ready, or the time is up, to the next millisecond.
     pub fn sleep(&self, timeout: Option<Duration>) {
-        let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
-        let mut sources = [PollFd::new(&self.bell, PollFlags::IN), PollFd::new(&self.sockets, PollFlags::IN)];
+        // Longer times would need `epoll_pwait2`, and the caller sleeps again if it must.
+        let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout.min(LONGEST_SLEEP)).ok());
         // An interrupted sleep is only a short one.
-        let _ = poll(&mut sources, timeout.as_ref());
-        if !sources[0].revents().is_empty() {
-            let _ = rustix::io::read(&self.bell, &mut [0; 8]);
-        }
+        let _ = epoll::wait(&self.both, &mut [MaybeUninit::uninit(); 2], timeout.as_ref());
     }
 
     /// Starts to watch a socket, which `ready` will name by `index`.

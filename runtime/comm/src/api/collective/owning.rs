@@ -178,6 +178,6 @@ impl Comm {
         });
         let finish =
             |_: &Self, outcome| owned::<(Option<Vec<T>>, Vec<T>)>(outcome).map(|(_, output)| finish(output));
-        Request::new(Cow::Owned(self.clone()), call, id, Box::new(finish))
+        Request::new(Cow::Owned(self.clone()), call, id, crate::api::request::Finish::new(finish))
     }
 }
