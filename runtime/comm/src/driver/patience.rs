@@ -9,6 +9,13 @@ use std::time::Duration;
 const SHARED_CORE: Duration = Duration::from_micros(4);
 /// One that takes longer than this met a thread that computes. A sleeper would be woken sooner.
 const BUSY_CORE: Duration = Duration::from_millis(1);
+/// So many long yields show such a thread; one alone may only have met many that woke together.
+const LONG_YIELDS: u32 = 3;
+/// So many short ones in a row show that it has gone.
+const SHORT_YIELDS: u32 = 32;
+/// A small collective across sites is awaited awake for so many latencies, and at most for so long. Ranks that
+/// sleep through the crossing take half a millisecond longer to pass its result down.
+const AWAKE_FOR: (u32, Duration) = (2, Duration::from_millis(40));
 /// How many waits go straight to sleep after meeting such a thread.
 const WAITS_WITHOUT_YIELD: u32 = 64;
 
@@ -23,12 +30,14 @@ pub(super) struct Limits {
 pub(super) struct Patience {
     is_crowded: bool,
     core_is_shared: bool,
+    long_yields: u32,
+    short_yields: u32,
     sleep_at_once: u32,
 }
 
 impl Patience {
     pub fn new(is_crowded: bool) -> Self {
-        Self { is_crowded, core_is_shared: false, sleep_at_once: 0 }
+        Self { is_crowded, core_is_shared: false, long_yields: 0, short_yields: 0, sleep_at_once: 0 }
     }
 
     #[inline(always)]
@@ -45,14 +54,58 @@ impl Patience {
         Limits { spin: Duration::from_micros(spin), yielding: Duration::from_micros(yielding) }
     }
 
+    /// Whether to go on yielding past the limits, because an answer from `reach` away is due.
+    pub fn awaits_answer(&self, idle: Duration, reach: impl FnOnce() -> Duration) -> bool {
+        self.sleep_at_once == 0 && idle < AWAKE_FOR.1 && idle < reach().saturating_mul(AWAKE_FOR.0)
+    }
+
     pub fn note_yield(&mut self, took: Duration) {
         self.core_is_shared = took > SHARED_CORE;
         if took > BUSY_CORE {
-            self.sleep_at_once = WAITS_WITHOUT_YIELD;
+            (self.long_yields, self.short_yields) = (self.long_yields.saturating_add(1), 0);
+            if self.long_yields >= LONG_YIELDS {
+                self.sleep_at_once = WAITS_WITHOUT_YIELD;
+            }
+        } else {
+            self.short_yields = self.short_yields.saturating_add(1);
+            if self.short_yields >= SHORT_YIELDS {
+                self.long_yields = 0;
+            }
         }
     }
 
     pub fn note_sleep(&mut self) {
         self.sleep_at_once = self.sleep_at_once.saturating_sub(1);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MILLISECOND: Duration = Duration::from_millis(1);
+
+    fn stays_awake(patience: &Patience, idle: u32, reach: u32) -> bool {
+        patience.awaits_answer(idle * MILLISECOND, || reach * MILLISECOND)
+    }
+
+    #[test]
+    fn an_answer_is_awaited_awake_only_while_it_is_due() {
+        let patience = Patience::new(false);
+        assert!(stays_awake(&patience, 15, 10));
+        assert!(!stays_awake(&patience, 25, 10));
+        assert!(!stays_awake(&patience, 50, 1000));
+    }
+
+    #[test]
+    fn only_repeated_long_yields_end_the_yielding() {
+        let mut patience = Patience::new(true);
+        for _ in 0..10 {
+            patience.note_yield(4 * MILLISECOND);
+            (0..SHORT_YIELDS).for_each(|_| patience.note_yield(Duration::ZERO));
+        }
+        assert!(stays_awake(&patience, 1, 10));
+        (0..LONG_YIELDS).for_each(|_| patience.note_yield(4 * MILLISECOND));
+        assert!(!stays_awake(&patience, 1, 10) && patience.limits().yielding.is_zero());
     }
 }

@@ -13,7 +13,7 @@ const POLLS_PER_ROUND: u32 = 32;
 impl Turn<'_> {
     /// Waits until `is_done`, or until the deadline, and returns which.
     ///
-    /// `is_done` is asked again only after a change. `awaited` is asked once if the thread goes to sleep.
+    /// `is_done` is asked again only after a change. `awaited` is asked only when the wait is a long one.
     #[inline(always)]
     pub fn wait(
         &mut self,
@@ -98,7 +98,7 @@ impl Waiting<'_, '_> {
         is_done: &mut dyn FnMut(&mut Core) -> bool,
     ) -> bool {
         let turn = &mut *self.turn;
-        let (mut seen, mut idle_since) = (turn.core.changes, None);
+        let (mut seen, mut idle_since, mut reach) = (turn.core.changes, None, None);
         loop {
             // Other threads must hear of what this one found, and get their turn.
             turn.publish();
@@ -125,7 +125,12 @@ impl Waiting<'_, '_> {
                     Some(true) => idle_since = None,
                     Some(false) => {}
                 }
-            } else if idle < limits.yielding {
+            } else if idle < limits.yielding
+                || turn
+                    .shared
+                    .patience
+                    .awaits_answer(idle, || *reach.get_or_insert_with(|| turn.core.reach_of(&awaited())))
+            {
                 MutexGuard::unlocked(&mut turn.shared, std::thread::yield_now);
                 turn.shared.patience.note_yield(now.elapsed());
             } else {

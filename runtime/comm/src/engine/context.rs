@@ -2,6 +2,7 @@
 
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
+use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 use tierlink_collectives::{Algorithm, Call, Operation, Plan, choose, plan};
@@ -16,6 +17,8 @@ use crate::group::Group;
 
 /// How many past collectives a late frame can be compared with. Older ones are left to the closing check.
 const REMEMBERED: usize = 8;
+/// Up to this block size, a collective's time is all latency.
+const SMALL_BYTES: usize = 1 << 10;
 
 /// A collective as this rank called it.
 #[derive(Debug, Clone, Copy)]
@@ -36,6 +39,8 @@ pub(super) struct Schedule {
     pub algorithm: u8,
     pub segment_bytes: usize,
     pub window: usize,
+    /// For a small collective, the latency to the farthest member. Zero for others.
+    pub reach: Duration,
     /// The steps that wait for nothing.
     pub first_steps: Vec<u32>,
     /// How many others each step waits for.
@@ -149,7 +154,10 @@ impl Context {
         };
         let waits: Vec<u32> = plan.steps().iter().map(|step| step.waits_for).collect();
         let algorithm = Algorithm::all(operation).position(|other| other == choice.algorithm);
+        let (members, is_small) = (self.group.members(), bytes.is_some_and(|bytes| bytes <= SMALL_BYTES));
+        let latency_to = |&member| placement.figures(members[self.group.own_rank()], member).latency;
         Ok(Schedule {
+            reach: members.iter().take_while(|_| is_small).map(latency_to).max().unwrap_or_default(),
             plan,
             group: self.group.clone(),
             algorithm: algorithm.unwrap_or(0) as u8,

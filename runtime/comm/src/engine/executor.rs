@@ -1,10 +1,10 @@
 //! Runs plans: turns each step whose turn has come into a message, a copy or a reduction.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tierlink_collectives::Action;
 
-use super::Core;
 use super::context::Started;
 use super::matching::Key;
 use super::receive::Target;
@@ -13,6 +13,7 @@ use super::run::Run;
 use super::signature::signature_of;
 use super::store::VariedStore;
 use super::task::{Collective, Outcome, Sink};
+use super::{Awaited, Core};
 use crate::error::{CallSite, Error, ErrorKind, Result};
 use crate::memory::{Owned, allocate};
 
@@ -58,6 +59,13 @@ impl Core {
             Purpose::Collective { run } => Some(&self.runs[run]),
             _ => None,
         }
+    }
+
+    /// The longest latency that an awaited small collective has to cross.
+    pub fn reach_of(&self, awaited: &Awaited) -> Duration {
+        let Awaited::Requests(ids) = awaited else { return Duration::ZERO };
+        let runs = ids.iter().filter_map(|&id| self.run_of(Owner::whole(self.requests.pending(id)?)));
+        runs.map(|run| run.schedule.reach).max().unwrap_or_default()
     }
 
     #[inline(always)]

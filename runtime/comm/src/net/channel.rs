@@ -216,7 +216,8 @@ mod tests {
     use super::*;
 
     fn outlet() -> Outlet {
-        let outlet = Outlet(Arc::new(Channel::new(Figures::new(Duration::ZERO, 1e6), None, Spares::default())));
+        let outlet =
+            Outlet(Arc::new(Channel::new(Figures::new(Duration::ZERO, 1e6), None, Spares::default())));
         outlet.0.attach(1);
         outlet
     }

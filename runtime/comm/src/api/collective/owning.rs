@@ -7,6 +7,7 @@ use std::borrow::Cow;
 use tierlink_collectives::Operation::*;
 
 use super::even::Even;
+use crate::api::request::Finish;
 use crate::api::values::owned;
 use crate::api::{Comm, Request};
 use crate::element::Element;
@@ -178,6 +179,6 @@ impl Comm {
         });
         let finish =
             |_: &Self, outcome| owned::<(Option<Vec<T>>, Vec<T>)>(outcome).map(|(_, output)| finish(output));
-        Request::new(Cow::Owned(self.clone()), call, id, crate::api::request::Finish::new(finish))
+        Request::new(Cow::Owned(self.clone()), call, id, Finish::new(finish))
     }
 }
