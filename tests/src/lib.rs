@@ -23,6 +23,11 @@ pub fn scenario_path() -> PathBuf {
     built("scenario")
 }
 
+/// A program of `runtime/comm/examples`.
+pub fn example_path(name: &str) -> PathBuf {
+    built(&format!("example-{name}"))
+}
+
 /// `tierlink` with `words`, split at blanks, as its first arguments.
 pub fn tierlink(words: &str) -> Command {
     let mut command = Command::new(tierlink_path());

@@ -8,8 +8,29 @@ use std::fmt;
 ///
 /// Sender and receiver must use the same type. Types are compared by size and by name without module
 /// paths, so different programs of one job can each define their own `Particle`.
+///
+/// Every such type has this trait, and no other can. A `bool` is none; send a `u8`, or an [object](crate#objects).
+/// For a struct, depend on version 1 of bytemuck with its feature `derive`:
+///
+/// ```
+/// #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+/// #[repr(C)]
+/// struct Particle {
+///     position: [f64; 3],
+///     id: u64,
+/// }
+/// # tierlink::testing::World::flat(2).run(|world| {
+/// let all = world.allgather(&[Particle { position: [0.0; 3], id: world.rank() as u64 }])?;
+/// assert_eq!(all[1].id, 1);
+/// # Ok(()) });
+/// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be sent as it lies in memory",
+    note = "derive `bytemuck::Pod` for it, or use the `_object` form of the call, which takes any serde type"
+)]
 pub trait Element: bytemuck::Pod + Send + Sync {}
 
+#[diagnostic::do_not_recommend]
 impl<T: bytemuck::Pod + Send + Sync> Element for T {}
 
 /// A 16-bit FNV-1a hash of a name, small enough for every frame to carry.

@@ -42,8 +42,21 @@ struct Details {
 
 impl Error {
     /// Wraps the program's own error, so that it can end the job through [`run`](crate::run).
+    ///
+    /// It keeps the text, in the alternate form (`{:#}`), which for some errors includes their causes. `?` converts
+    /// I/O, topology and boxed errors without this, so the program can have an error type of its own:
+    ///
+    /// ```
+    /// fn simulate(world: &tierlink::Comm) -> Result<(), Box<dyn std::error::Error>> {
+    ///     let steps: u32 = "many".parse()?;
+    ///     world.broadcast(0, &mut [steps])?;
+    ///     Ok(())
+    /// }
+    /// let error = tierlink::run(|world| Ok(simulate(world)?)).unwrap_err();
+    /// assert_eq!(error.to_string(), "invalid digit found in string");
+    /// ```
     pub fn other(cause: impl fmt::Display) -> Self {
-        Self::new(ErrorKind::Other, cause)
+        Self::new(ErrorKind::Other, format_args!("{cause:#}"))
     }
 
     /// The class of this error.
@@ -95,6 +108,29 @@ impl std::error::Error for Error {}
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
         Self::new(ErrorKind::Io, error)
+    }
+}
+
+impl From<tierlink_topology::Error> for Error {
+    fn from(error: tierlink_topology::Error) -> Self {
+        match error.kind() {
+            tierlink_topology::ErrorKind::Io => Self::new(ErrorKind::Io, error),
+            _ => Self::invalid(error),
+        }
+    }
+}
+
+/// An [`Error`] that was boxed comes back as it was. Any other becomes an [`Other`](ErrorKind::Other).
+impl From<Box<dyn std::error::Error>> for Error {
+    fn from(error: Box<dyn std::error::Error>) -> Self {
+        error.downcast().map_or_else(Self::other, |ours| *ours)
+    }
+}
+
+/// As for a box that is not `Send`.
+impl From<Box<dyn std::error::Error + Send + Sync>> for Error {
+    fn from(error: Box<dyn std::error::Error + Send + Sync>) -> Self {
+        Self::from(error as Box<dyn std::error::Error>)
     }
 }
 

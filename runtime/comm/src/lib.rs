@@ -30,7 +30,33 @@
 //! | in a [scope](Comm::scope) | borrowed until the scope ends | [`Scope::allreduce`] |
 //! | async, on any executor | owned by the [`Request`] | [`Comm::allreduce_async`] |
 //!
+//! Its name says what it moves:
+//!
+//! | name | data |
+//! | --- | --- |
+//! | `gather`, `gather_into` | slices of an [`Element`], as they lie in memory; `_into` writes to the caller's buffer |
+//! | `gather_varied` | the same, with a length that differs from rank to rank |
+//! | `gather_object` | any serde type |
+//!
+//! Arguments come in one order: the other rank or the root, the tag, the input, the output, the operator.
+//!
 //! [`testing`] runs ranks as threads on any hierarchy.
+//!
+//! # Objects
+//! An object is received only as a type that looks the same to serde: the same primitive types, and the same names
+//! and order of structs, variants and fields. So `&str` arrives as `String`, `&[T]` as `Vec<T>` and `Box<T>` as `T`,
+//! and two programs can each define the same struct. Anything else is a [`Mismatch`](ErrorKind::Mismatch) that
+//! names both types. An array is a tuple to serde, not a `Vec`. The check looks at the value, so `None` fits any
+//! `Option` and an empty sequence any other; and the receiver makes it through `Serialize`, so its type needs both
+//! of serde's traits.
+//!
+//! The encoding does not describe itself. Types that need that do not work: `serde_json::Value`, and those with
+//! `#[serde(untagged)]`, `tag`, `flatten` or `skip_serializing_if`. Each gives an error.
+//!
+//! # Stability
+//! The API is what this documentation shows. The hidden module `internal` serves tierlink's own tools, and any
+//! release may change it. So may the words of an error; match on its [`kind`](Error::kind). The only foreign
+//! crates in signatures are serde 1 and bytemuck 1.
 //!
 //! # Features
 //! `quic`, on by default, adds QUIC and TLS, whose cryptography compiles some C and assembly. Without it there

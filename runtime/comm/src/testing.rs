@@ -184,7 +184,8 @@ fn thread_name(rank: usize) -> String {
 }
 
 /// Stops this rank where it is: it sends and answers nothing more. Return the error, and the others find the
-/// rank lost, as if it had been killed.
+/// rank lost, as if it had been killed. See [surviving losses](Comm#surviving-losses).
+#[must_use = "return this from the rank's program"]
 pub fn crash(world: &Comm) -> Error {
     let error = Error::new(ErrorKind::RankLost, "it was made to crash");
     world.shared_rank().driver.lock().core.stop(error.clone());

@@ -5,6 +5,7 @@ mod collectives;
 mod command_line;
 mod deploy;
 mod dsmc;
+mod examples;
 mod faults;
 mod launch;
 mod lu;

@@ -111,6 +111,7 @@ impl Cartesian {
     ///
     /// # Panics
     /// If there is no such dimension.
+    #[doc(alias = "MPI_Cart_shift")]
     #[track_caller]
     pub fn shift(&self, dim: usize, by: isize) -> (Option<usize>, Option<usize>) {
         assert!(dim < self.dims.len(), "there is no dimension {dim} in a grid of {}", self.dims.len());
@@ -127,7 +128,8 @@ impl Cartesian {
     /// The grid of the ranks that differ from this one only along the dimensions to `keep`; a collective.
     ///
     /// # Errors
-    /// If `keep` has not one flag for each dimension.
+    /// If `keep` has not one flag for each dimension; and those of [any collective](Comm#errors).
+    #[doc(alias = "MPI_Cart_sub")]
     #[track_caller]
     pub fn sub_grid(&self, keep: &[bool]) -> Result<Self> {
         let call = CallSite::here("sub_grid");
@@ -151,8 +153,18 @@ impl Cartesian {
     /// Swaps a block with each neighbour; a collective. Both buffers have two blocks of one length for each
     /// dimension: that of the lower neighbour, then that of the upper. Beyond an edge, the output stays as it was.
     ///
+    /// ```
+    /// # tierlink::testing::World::flat(3).run(|world| {
+    /// let line = world.cartesian(&[3], &[false])?;
+    /// let mut ghosts = [-1; 2];
+    /// line.exchange_with_neighbours(&[world.rank() as i32; 2], &mut ghosts)?;
+    /// assert_eq!(ghosts, [[-1, 1], [0, 2], [1, -1]][world.rank()]);
+    /// # Ok(()) });
+    /// ```
+    ///
     /// # Errors
-    /// If the buffers do not divide into such blocks.
+    /// If the buffers do not divide into such blocks; and those of [any collective](Comm#errors).
+    #[doc(alias = "MPI_Neighbor_alltoall")]
     #[track_caller]
     pub fn exchange_with_neighbours<T: Element>(&self, input: &[T], output: &mut [T]) -> Result<()> {
         let (call, blocks) = (CallSite::here("exchange_with_neighbours"), 2 * self.dims.len());

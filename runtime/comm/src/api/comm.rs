@@ -35,9 +35,12 @@ pub(crate) struct Rank {
 /// | [`ErrorKind`](crate::ErrorKind) | when |
 /// | --- | --- |
 /// | `InvalidArgument` | a rank is out of range, or a buffer has the wrong length |
-/// | `Mismatch` | ranks disagree on a type, a length or a collective; after the last, every call fails |
+/// | `Mismatch` | ranks disagree on a message's type or length; or on a collective, and then every later call fails |
 /// | `RankLost`, `Revoked` | see [`shrink`](Self::shrink) |
 /// | `JobEnded` | another rank has failed, or the job is deadlocked |
+/// | `Cancelled` | the sender's [scope](Self::scope) failed while its message was arriving |
+/// | `Io` | there is no memory for a message |
+/// | `Other` | the program's [operator](crate::Op) panicked |
 ///
 /// After an error, what a call's output buffer holds is unspecified.
 #[derive(Clone)]
@@ -72,12 +75,14 @@ impl Comm {
     }
 
     /// This rank's number, from 0.
+    #[doc(alias = "MPI_Comm_rank")]
     #[inline]
     pub fn rank(&self) -> usize {
         self.inner.group.own_rank()
     }
 
     /// The number of ranks.
+    #[doc(alias = "MPI_Comm_size")]
     #[inline]
     pub fn size(&self) -> usize {
         self.inner.group.members().len()
@@ -86,20 +91,27 @@ impl Comm {
     /// A rank's number in the whole job, which is the one that error messages give.
     ///
     /// # Panics
-    /// If there is no such rank. So do the other methods that ask about a rank.
+    /// If there is no such rank.
     #[inline]
     #[track_caller]
     pub fn world_rank(&self, rank: usize) -> usize {
+        assert!(rank < self.size(), "there is no rank {rank} in a communicator of {}", self.size());
         self.inner.group.members()[rank]
     }
 
     /// A rank's site, cluster and node.
+    ///
+    /// # Panics
+    /// If there is no such rank.
     #[track_caller]
     pub fn location(&self, rank: usize) -> Location<'_> {
         self.session().placement().location(self.world_rank(rank))
     }
 
     /// The latency and bandwidth between two ranks, by the topology.
+    ///
+    /// # Panics
+    /// If there is no such rank.
     #[track_caller]
     pub fn figures(&self, a: usize, b: usize) -> Figures {
         self.session().placement().figures(self.world_rank(a), self.world_rank(b))
@@ -111,18 +123,25 @@ impl Comm {
     }
 
     /// The kind of link that carries messages to a rank, or would be tried first.
+    ///
+    /// # Panics
+    /// If there is no such rank.
     #[track_caller]
     pub fn link_to(&self, rank: usize) -> LinkKind {
         self.inner.rank.net.link_kind(self.world_rank(rank))
     }
 
     /// The bytes of data, without headers, that this rank has sent to that one on any communicator.
+    ///
+    /// # Panics
+    /// If there is no such rank.
     #[track_caller]
     pub fn bytes_sent_to(&self, rank: usize) -> u64 {
         self.driver().lock().core.bytes_sent_to(self.world_rank(rank))
     }
 
     /// The time on a clock that the ranks of the job share, as well as their offsets are known.
+    #[doc(alias = "MPI_Wtime")]
     pub fn clock(&self) -> Duration {
         let now = clock_gettime(ClockId::Monotonic);
         let nanoseconds = now.tv_sec * 1_000_000_000 + now.tv_nsec + self.session().clock_offset();
@@ -133,7 +152,7 @@ impl Comm {
     /// ranks must ask for the same. `tierlink explain` lists the names.
     ///
     /// # Errors
-    /// If no collective has such an algorithm.
+    /// If no collective has such an algorithm. A later call fails if the algorithm cannot run it.
     pub fn with_algorithm(&self, name: &str) -> Result<Self> {
         if let Some(algorithm) =
             Operation::ALL.into_iter().find_map(|operation| Algorithm::named(operation, name))
@@ -150,6 +169,12 @@ impl Comm {
     }
 
     /// Names the time until the result is dropped, in the job's trace. It costs nothing without a trace.
+    ///
+    /// ```
+    /// # tierlink::testing::World::flat(1).run(|world| {
+    /// let _assembly = world.region("assembly");
+    /// # Ok(()) });
+    /// ```
     pub fn region(&self, name: &str) -> Region<'_> {
         let is_traced = self.session().settings().trace_dir.is_some();
         if is_traced && let Some(recorder) = &mut self.driver().lock().core.recorder {
@@ -159,6 +184,7 @@ impl Comm {
     }
 
     /// Tells whoever launched the job how far it has come, by a measure of the program's choice.
+    /// `tierlink status` shows the last value of each name.
     pub fn report_progress(&self, name: &str, value: f64) {
         self.session().sense(name.to_owned(), value);
     }

@@ -29,6 +29,10 @@ impl Comm {
     /// }
     /// # Ok(()) });
     /// ```
+    ///
+    /// # Errors
+    /// Those of [any call](Comm#errors).
+    #[doc(alias = "MPI_Send")]
     #[track_caller]
     #[inline]
     pub fn send<T: Element>(&self, to: usize, tag: u32, data: &[T]) -> Result<()> {
@@ -36,12 +40,31 @@ impl Comm {
     }
 
     /// Sends `data`, and returns only once a receive has matched it.
+    ///
+    /// # Errors
+    /// Those of [any call](Comm#errors).
+    #[doc(alias = "MPI_Ssend")]
     #[track_caller]
     pub fn send_sync<T: Element>(&self, to: usize, tag: u32, data: &[T]) -> Result<()> {
         self.send_now(CallSite::here("send_sync"), self.sending_sync(to, tag, data))
     }
 
-    /// Sends any value that serde can serialise.
+    /// Sends any value that serde can serialise, as an [object](crate#objects).
+    ///
+    /// ```
+    /// # tierlink::testing::World::flat(2).run(|world| {
+    /// if world.rank() == 0 {
+    ///     world.send_object(1, 7, &("mesh", Some(3)))?;
+    /// } else {
+    ///     let (task, _) = world.recv_object::<(String, Option<i32>)>(0, 7)?;
+    ///     assert_eq!(task, ("mesh".to_owned(), Some(3)));
+    /// }
+    /// # Ok(()) });
+    /// ```
+    ///
+    /// # Errors
+    /// If the value cannot be serialised.
+    /// Also those of [any call](Comm#errors).
     #[track_caller]
     pub fn send_object<V: Serialize + ?Sized>(&self, to: usize, tag: u32, value: &V) -> Result<()> {
         self.send_now(CallSite::here("send_object"), self.sending_object(to, tag, value))
@@ -51,6 +74,8 @@ impl Comm {
     ///
     /// # Errors
     /// If the message is longer than the buffer or has another element type. It is then used up.
+    /// Also those of [any call](Comm#errors).
+    #[doc(alias = "MPI_Recv")]
     #[track_caller]
     #[inline]
     pub fn recv_into<T: Element>(
@@ -67,17 +92,18 @@ impl Comm {
     ///
     /// # Errors
     /// If the message has another element type. It is then used up.
+    /// Also those of [any call](Comm#errors).
     #[track_caller]
     pub fn recv<T: Element>(&self, from: impl Into<Source>, tag: impl Into<Tag>) -> Result<(Vec<T>, Status)> {
-        let task = self.receiving::<T>(from.into(), tag.into(), Sink::Fresh(allocate::<T>));
-        self.perform(CallSite::here("recv"), task.map(Task::Receive), Self::received_vector)
+        let task = self.receiving_vector::<T>(from.into(), tag.into());
+        self.perform(CallSite::here("recv"), task, Self::received_vector)
     }
 
     /// Receives what [`send_object`](Self::send_object) sent.
     ///
     /// # Errors
-    /// If the message is no object, or does not decode as a `V`. An object's type does not travel with it, so
-    /// the bytes of another type are not noticed if they happen to decode.
+    /// If the message is no object, or one of [another type](crate#objects). It is then used up.
+    /// Also those of [any call](Comm#errors).
     #[track_caller]
     pub fn recv_object<V: Serialize + DeserializeOwned>(
         &self,
@@ -93,8 +119,18 @@ impl Comm {
 
     /// Sends and receives at once, so that ranks which all do so cannot block each other.
     ///
+    /// ```
+    /// # tierlink::testing::World::flat(3).run(|world| {
+    /// let (left, right) = ((world.rank() + 2) % 3, (world.rank() + 1) % 3);
+    /// let mut from_left = [0];
+    /// world.send_recv(right, 7, &[world.rank()], left, 7, &mut from_left)?;
+    /// assert_eq!(from_left, [left]);
+    /// # Ok(()) });
+    /// ```
+    ///
     /// # Errors
     /// As [`recv_into`](Self::recv_into).
+    #[doc(alias = "MPI_Sendrecv")]
     #[track_caller]
     pub fn send_recv<T: Element>(
         &self,
@@ -112,7 +148,12 @@ impl Comm {
         })
     }
 
-    /// Waits for a message that fits, and describes it without receiving it.
+    /// Waits for a message that fits, and describes it without receiving it. Another thread's receive may take it
+    /// before this one's does; [`recv`](Self::recv) needs no probe to learn a length.
+    ///
+    /// # Errors
+    /// Those of [any call](Comm#errors).
+    #[doc(alias = "MPI_Probe")]
     #[track_caller]
     pub fn probe(&self, from: impl Into<Source>, tag: impl Into<Tag>) -> Result<Probed> {
         let (call, context) = (CallSite::here("probe"), self.inner.context);
@@ -132,6 +173,10 @@ impl Comm {
     }
 
     /// Describes the message that a receive would get now, if there is one.
+    ///
+    /// # Errors
+    /// Those of [any call](Comm#errors).
+    #[doc(alias = "MPI_Iprobe")]
     #[track_caller]
     pub fn try_probe(&self, from: impl Into<Source>, tag: impl Into<Tag>) -> Result<Option<Probed>> {
         let call = CallSite::here("try_probe");
@@ -144,6 +189,12 @@ impl Comm {
     }
 
     /// Starts [`send`](Self::send) on a vector that the request owns.
+    ///
+    /// # Errors
+    /// The request gives those of the blocking call.
+    ///
+    /// # Cancel safety
+    /// The send goes on if the request is dropped.
     #[must_use = "await the request or wait for it; to let it go on unwatched, drop it"]
     #[track_caller]
     pub fn send_async<T: Element>(&self, to: usize, tag: u32, data: Vec<T>) -> Request<'static, ()> {
@@ -151,7 +202,28 @@ impl Comm {
         self.launch(CallSite::here("send_async"), send.map(Task::Send), |_, _| Ok(()))
     }
 
+    /// Starts [`send_sync`](Self::send_sync) on a vector that the request owns.
+    ///
+    /// # Errors
+    /// The request gives those of the blocking call.
+    ///
+    /// # Cancel safety
+    /// The send goes on if the request is dropped.
+    #[must_use = "await the request or wait for it; to let it go on unwatched, drop it"]
+    #[track_caller]
+    pub fn send_sync_async<T: Element>(&self, to: usize, tag: u32, data: Vec<T>) -> Request<'static, ()> {
+        let send = self.sending(to, tag, ElementType::of::<T>(), Payload::of_vector(data));
+        let task = send.map(|send| Task::Send(task::Send { synchronous: true, ..send }));
+        self.launch(CallSite::here("send_sync_async"), task, |_, _| Ok(()))
+    }
+
     /// Starts [`send_object`](Self::send_object).
+    ///
+    /// # Errors
+    /// The request gives those of the blocking call.
+    ///
+    /// # Cancel safety
+    /// The send goes on if the request is dropped.
     #[must_use = "await the request or wait for it; to let it go on unwatched, drop it"]
     #[track_caller]
     pub fn send_object_async<V: Serialize + ?Sized>(
@@ -165,6 +237,23 @@ impl Comm {
     }
 
     /// Starts [`recv`](Self::recv).
+    ///
+    /// ```
+    /// # tierlink::testing::World::flat(3).run(|world| {
+    /// let receives: Vec<_> = (0..3).map(|from| world.recv_async::<usize>(from, 7)).collect();
+    /// tierlink::wait_all((0..3).map(|to| world.send_async(to, 7, vec![world.rank()])))?;
+    /// for (data, status) in tierlink::wait_all(receives)? {
+    ///     assert_eq!(data, [status.source()]);
+    /// }
+    /// # Ok(()) });
+    /// ```
+    ///
+    /// # Errors
+    /// The request gives those of the blocking call.
+    ///
+    /// # Cancel safety
+    /// Dropping the request cancels the receive, and loses a message that it has matched. In `select!`, use
+    /// `&mut request`.
     #[track_caller]
     #[must_use = "dropping the request cancels the receive"]
     pub fn recv_async<T: Element>(
@@ -172,11 +261,18 @@ impl Comm {
         from: impl Into<Source>,
         tag: impl Into<Tag>,
     ) -> Request<'static, (Vec<T>, Status)> {
-        let task = self.receiving::<T>(from.into(), tag.into(), Sink::Fresh(allocate::<T>));
-        self.launch(CallSite::here("recv_async"), task.map(Task::Receive), Self::received_vector)
+        let task = self.receiving_vector::<T>(from.into(), tag.into());
+        self.launch(CallSite::here("recv_async"), task, Self::received_vector)
     }
 
     /// Starts [`recv_object`](Self::recv_object).
+    ///
+    /// # Errors
+    /// The request gives those of the blocking call.
+    ///
+    /// # Cancel safety
+    /// Dropping the request cancels the receive, and loses a message that it has matched. In `select!`, use
+    /// `&mut request`.
     #[track_caller]
     #[must_use = "dropping the request cancels the receive"]
     pub fn recv_object_async<V: Serialize + DeserializeOwned + 'static>(
@@ -191,6 +287,9 @@ impl Comm {
 
 impl<'scope> Scope<'scope, '_> {
     /// Starts [`Comm::send`].
+    ///
+    /// # Errors
+    /// A wrong argument at once; any other through the request or the [scope](Comm::scope).
     #[track_caller]
     #[inline]
     pub fn send<T: Element>(&self, to: usize, tag: u32, data: &'scope [T]) -> Result<Request<'scope, ()>> {
@@ -201,6 +300,9 @@ impl<'scope> Scope<'scope, '_> {
     }
 
     /// Starts [`Comm::send_sync`].
+    ///
+    /// # Errors
+    /// A wrong argument at once; any other through the request or the [scope](Comm::scope).
     #[track_caller]
     pub fn send_sync<T: Element>(
         &self,
@@ -212,6 +314,9 @@ impl<'scope> Scope<'scope, '_> {
     }
 
     /// Starts [`Comm::recv_into`].
+    ///
+    /// # Errors
+    /// A wrong argument at once; any other through the request or the [scope](Comm::scope).
     #[track_caller]
     #[inline]
     pub fn recv_into<T: Element>(
@@ -221,6 +326,48 @@ impl<'scope> Scope<'scope, '_> {
         buffer: &'scope mut [T],
     ) -> Result<Request<'scope, (&'scope mut [T], Status)>> {
         self.start_receive(CallSite::here("start_recv_into"), from.into(), tag.into(), buffer)
+    }
+
+    /// Starts [`Comm::send_object`].
+    ///
+    /// # Errors
+    /// A wrong argument at once; any other through the request or the [scope](Comm::scope).
+    #[track_caller]
+    pub fn send_object<V: Serialize + ?Sized>(
+        &self,
+        to: usize,
+        tag: u32,
+        value: &V,
+    ) -> Result<Request<'scope, ()>> {
+        self.start_send(CallSite::here("start_send_object"), self.comm.sending_object(to, tag, value))
+    }
+
+    /// Starts [`Comm::recv`]. The data is lost unless the request is waited for.
+    ///
+    /// # Errors
+    /// A wrong argument at once; any other through the request or the [scope](Comm::scope).
+    #[track_caller]
+    pub fn recv<T: Element>(
+        &self,
+        from: impl Into<Source>,
+        tag: impl Into<Tag>,
+    ) -> Result<Request<'scope, (Vec<T>, Status)>> {
+        let task = self.comm.receiving_vector::<T>(from.into(), tag.into());
+        self.start(CallSite::here("start_recv"), task, Comm::received_vector)
+    }
+
+    /// Starts [`Comm::recv_object`]. The object is lost unless the request is waited for.
+    ///
+    /// # Errors
+    /// A wrong argument at once; any other through the request or the [scope](Comm::scope).
+    #[track_caller]
+    pub fn recv_object<V: Serialize + DeserializeOwned + 'scope>(
+        &self,
+        from: impl Into<Source>,
+        tag: impl Into<Tag>,
+    ) -> Result<Request<'scope, (V, Status)>> {
+        let task = self.comm.receiving_object(from.into(), tag.into());
+        self.start(CallSite::here("start_recv_object"), task, Comm::received_object)
     }
 
     /// Starts a send and a receive, and returns the receive.
@@ -309,6 +456,10 @@ impl Comm {
     #[inline(always)]
     fn receiving<'a, T: Element>(&self, from: Source, tag: Tag, sink: Sink<'a>) -> Result<Receive<'a>> {
         Ok(Receive { filter: self.filter(from, tag)?, element: ElementType::of::<T>(), sink })
+    }
+
+    fn receiving_vector<T: Element>(&self, from: Source, tag: Tag) -> Result<Task<'static>> {
+        self.receiving::<T>(from, tag, Sink::Fresh(allocate::<T>)).map(Task::Receive)
     }
 
     fn receiving_object(&self, from: Source, tag: Tag) -> Result<Task<'static>> {

@@ -50,6 +50,7 @@ impl Comm {
 
     /// Makes every call on this communicator fail, on every rank and from now on, but for
     /// [`agree`](Self::agree) and [`shrink`](Self::shrink). Any one rank can do this.
+    #[doc(alias = "MPIX_Comm_revoke")]
     #[track_caller]
     pub fn revoke(&self) {
         self.driver().enter(CallSite::here("revoke")).core.revoke(self.inner.context);
@@ -58,12 +59,21 @@ impl Comm {
 
     /// Whether every rank that is still there says yes. All of them get the same answer, whatever is lost
     /// meanwhile, and afterwards know of the losses before it. It takes a round trip to the launcher.
+    ///
+    /// # Errors
+    /// If the job has ended. A loss or a revocation is no error here.
+    #[doc(alias = "MPIX_Comm_agree")]
     #[track_caller]
     pub fn agree(&self, yes: bool) -> Result<bool> {
         Ok(self.agreement(CallSite::here("agree"), yes.into())?.all == 1)
     }
 
     /// A communicator of the ranks that are still there, in the same order and the same on all of them.
+    /// Every one of them must call this.
+    ///
+    /// # Errors
+    /// As [`agree`](Self::agree).
+    #[doc(alias = "MPIX_Comm_shrink")]
     #[track_caller]
     pub fn shrink(&self) -> Result<Self> {
         let Agreed { max: context, lost, .. } =

@@ -268,6 +268,17 @@ impl<O> Request<'_, O> {
 
 /// Waits until one of the requests is done, removes it, and returns its former index and its result. The
 /// others keep their order. `None` if there are none.
+///
+/// ```
+/// # tierlink::testing::World::flat(1).run(|world| {
+/// let mut receives = vec![world.recv_async::<u8>(0, 7), world.recv_async(0, 8)];
+/// world.send(0, 8, &[1u8])?;
+/// let (index, received) = tierlink::wait_any(&mut receives).expect("there are two");
+/// assert_eq!((index, received?.0, receives.len()), (1, vec![1], 1));
+/// # Ok(()) });
+/// ```
+#[doc(alias = "MPI_Waitany")]
+#[must_use = "this holds the request's result"]
 #[track_caller]
 pub fn wait_any<O>(requests: &mut Vec<Request<'_, O>>) -> Option<(usize, Result<O>)> {
     let first = requests.first()?;
@@ -289,6 +300,7 @@ pub fn wait_any<O>(requests: &mut Vec<Request<'_, O>>) -> Option<(usize, Result<
 ///
 /// # Errors
 /// As soon as one fails, with its error. The others are then dropped.
+#[doc(alias = "MPI_Waitall")]
 #[track_caller]
 pub fn wait_all<'a, O>(requests: impl IntoIterator<Item = Request<'a, O>>) -> Result<Vec<O>> {
     let mut requests: Vec<_> = requests.into_iter().collect();

@@ -3,15 +3,16 @@
 use crate::element::Element;
 
 /// In place of a source or a tag: accept any.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[doc(alias("MPI_ANY_SOURCE", "MPI_ANY_TAG"))]
 pub struct Any;
 
 /// Whom to receive from: a rank, or [`Any`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Source(pub(super) Option<usize>);
 
 /// Which tag to receive: a `u32`, or [`Any`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Tag(pub(super) Option<u32>);
 
 impl From<usize> for Source {
@@ -41,7 +42,7 @@ impl From<Any> for Tag {
 }
 
 /// A message that has arrived and not been received, as a probe finds it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Probed {
     pub(super) source: usize,
     pub(super) tag: u32,
@@ -59,7 +60,7 @@ impl Probed {
         self.tag
     }
 
-    /// The message's length in bytes.
+    /// The message's length in bytes. An object's includes the name of its type.
     pub fn bytes(&self) -> usize {
         self.bytes
     }
@@ -71,7 +72,7 @@ impl Probed {
 }
 
 /// A message that has been received.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Status {
     pub(super) message: Probed,
     pub(super) len: usize,
@@ -88,7 +89,7 @@ impl Status {
         self.message.tag
     }
 
-    /// The message's length in bytes.
+    /// The message's length in bytes. An object's includes the name of its type.
     pub fn bytes(&self) -> usize {
         self.message.bytes
     }

@@ -38,12 +38,18 @@ const PANIC_STATUS: u8 = 101;
 /// When the job cannot be joined. If `program` fails or panics, or a message to this rank was never received,
 /// the job ends: the launcher prints the cause with the rank's name, and this process exits without a word of
 /// its own. With no job around it, `run` returns the error or passes the panic on.
+#[doc(alias("MPI_Init", "MPI_Finalize"))]
 #[track_caller]
 pub fn run<R>(program: impl FnOnce(&Comm) -> Result<R>) -> Result<R> {
     Options::new().run(program)
 }
 
 /// How to take part in a job.
+///
+/// ```
+/// let lost = tierlink::Options::new().survive_losses(true).run(|world| Ok(world.lost_ranks()));
+/// assert!(lost.unwrap().is_empty());
+/// ```
 #[derive(Debug, Clone, Default)]
 pub struct Options {
     survive_losses: bool,
@@ -99,7 +105,20 @@ fn alone() -> Result<Placement> {
 
 /// This process's part in a job, for programs that cannot be one closure under [`run`], such as async ones.
 ///
-/// End it with [`finish`](Self::finish). A rank that drops it instead has left early, which fails the job.
+/// End it with [`finish`](Self::finish). A rank that drops it instead has left early, which fails the job; to
+/// give a cause, use [`abort`](Self::abort). Joining and finishing may be called in any executor, but block their
+/// thread, so do them before the other tasks start and after they have ended.
+///
+/// ```
+/// #[tokio::main(flavor = "current_thread")]
+/// async fn main() -> tierlink::Result<()> {
+///     let job = tierlink::Job::join()?;
+///     let ranks = job.world().allreduce_async(vec![1], tierlink::Sum).await?;
+///     assert_eq!(ranks, [job.world().size()]);
+///     job.finish()
+/// }
+/// ```
+#[must_use = "a rank that drops its job has left early; end it with `finish`"]
 pub struct Job {
     world: Comm,
     runtime: Runtime,
@@ -147,6 +166,7 @@ impl Job {
     }
 
     /// Ends the whole job with this exit status, and this process with it. The launcher prints the message.
+    #[doc(alias = "MPI_Abort")]
     pub fn abort(self, status: u8, message: impl fmt::Display) -> ! {
         if self.session().in_process() {
             eprintln!("error: {message}");

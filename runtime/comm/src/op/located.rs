@@ -9,6 +9,15 @@ use super::Op;
 use crate::element::Element;
 
 /// A value and its position, such as a rank or a row, for [`MinAt`] and [`MaxAt`].
+///
+/// ```
+/// use tierlink::{Located, MaxAt};
+/// # tierlink::testing::World::flat(3).run(|world| {
+/// let load = [0.2, 0.9, 0.4][world.rank()];
+/// let busiest = world.allreduce_value(Located::new(load, world.rank()), MaxAt)?;
+/// assert_eq!((busiest.value(), busiest.index()), (0.9, 1));
+/// # Ok(()) });
+/// ```
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, packed)]
 pub struct Located<T> {
@@ -54,6 +63,8 @@ impl<T: Element + PartialEq> PartialEq for Located<T> {
     }
 }
 
+impl<T: Element + Eq> Eq for Located<T> {}
+
 impl<T: Element + fmt::Debug> fmt::Debug for Located<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:?} at {}", self.value(), self.index())
@@ -63,7 +74,7 @@ impl<T: Element + fmt::Debug> fmt::Debug for Located<T> {
 macro_rules! extreme {
     ($(#[$doc:meta])* $name:ident, $wanted:expr) => {
         $(#[$doc])*
-        #[derive(Debug, Clone, Copy, Default)]
+        #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
         pub struct $name;
 
         impl<T: Element + PartialOrd> Op<Located<T>> for $name {

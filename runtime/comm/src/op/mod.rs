@@ -5,6 +5,8 @@ mod exact;
 mod kernel;
 mod located;
 
+use std::fmt;
+
 pub use builtin::{And, BitAnd, BitOr, BitXor, Max, Min, Or, Product, Sum, Xor};
 pub use exact::ExactSum;
 pub(crate) use kernel::{Kernel, Typed};
@@ -16,6 +18,11 @@ use crate::element::fingerprint;
 ///
 /// An operator may run on tierlink's progress thread, and must not call tierlink itself. If it panics, the
 /// collective fails. [`Custom`] makes one from a closure.
+#[doc(alias = "MPI_Op")]
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is no operator on `{T}`",
+    note = "`tierlink::Custom` makes an operator from a closure"
+)]
 pub trait Op<T>: Send + Sync {
     /// Combines two values. Unless the operator is commutative, `left` comes from lower ranks than `right`.
     fn combine(&self, left: T, right: T) -> T;
@@ -25,6 +32,22 @@ pub trait Op<T>: Send + Sync {
 
     /// Whether the operands may be swapped, which allows faster algorithms.
     fn is_commutative(&self) -> bool;
+}
+
+/// So that one operator can serve many calls.
+impl<T, O: Op<T> + ?Sized> Op<T> for &O {
+    #[inline]
+    fn combine(&self, left: T, right: T) -> T {
+        (**self).combine(left, right)
+    }
+
+    fn name(&self) -> &'static str {
+        (**self).name()
+    }
+
+    fn is_commutative(&self) -> bool {
+        (**self).is_commutative()
+    }
 }
 
 /// An operator made from a closure.
@@ -41,7 +64,7 @@ pub trait Op<T>: Send + Sync {
 /// });
 /// assert_eq!(maps, [[8, 4]; 3]);
 /// ```
-#[derive(Debug, Clone, Copy)]
+#[derive(Clone, Copy)]
 pub struct Custom<F> {
     name: &'static str,
     commutative: bool,
@@ -49,7 +72,7 @@ pub struct Custom<F> {
 }
 
 impl<F> Custom<F> {
-    /// An operator whose operands may be swapped.
+    /// An operator whose operands may be swapped. Ranks compare its `name`, and errors give it.
     pub fn commutative<T>(name: &'static str, combine: F) -> Self
     where
         F: Fn(T, T) -> T,
@@ -63,6 +86,15 @@ impl<F> Custom<F> {
         F: Fn(T, T) -> T,
     {
         Self { name, commutative: false, combine }
+    }
+}
+
+impl<F> fmt::Debug for Custom<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Custom")
+            .field("name", &self.name)
+            .field("commutative", &self.commutative)
+            .finish_non_exhaustive()
     }
 }
 

@@ -8,6 +8,7 @@ mod objects;
 mod point_to_point;
 mod recovery;
 mod requests;
+mod surface;
 
 use tierlink::testing::World;
 use tierlink::{Error, ErrorKind, Result};

@@ -103,3 +103,9 @@ impl<'a> Even<'a> {
         }))
     }
 }
+
+/// Room for a block whose length the program gave as a number, which may be anything.
+pub(super) fn new_block<T: Element>(len: usize) -> Result<Vec<T>> {
+    bytemuck::try_zeroed_vec(len)
+        .map_err(|()| Error::invalid(format!("no memory for a block of {len} elements")))
+}

@@ -12,14 +12,22 @@ use crate::error::{CallSite, Error, Result};
 
 /// # Collectives on objects
 ///
+/// These take any value that serde can serialise, and [check its type](crate#objects) on each rank that gets it.
+///
 /// ```
 /// # tierlink::testing::World::flat(2).run(|world| {
+/// let input = (world.rank() == 0).then(|| vec![("steps".to_owned(), 100)]);
+/// assert_eq!(world.broadcast_object(0, input.as_ref())?[0].1, 100);
+///
 /// let names = world.allgather_object(&format!("rank {}", world.rank()))?;
 /// assert_eq!(names, ["rank 0", "rank 1"]);
 /// # Ok(()) });
 /// ```
 impl Comm {
-    /// Returns the root's value. The other ranks pass `None`.
+    /// Returns the root's value. The other ranks may pass `None`.
+    ///
+    /// # Errors
+    /// If the root gives no value, or one of another type; and those of [any collective](Comm#errors).
     #[track_caller]
     pub fn broadcast_object<V: Serialize + DeserializeOwned>(
         &self,
@@ -31,6 +39,9 @@ impl Comm {
     }
 
     /// Returns each rank's value, in rank order, at the root.
+    ///
+    /// # Errors
+    /// If a value is of another type; and those of [any collective](Comm#errors).
     #[track_caller]
     pub fn gather_object<V: Serialize + DeserializeOwned>(
         &self,
@@ -42,6 +53,10 @@ impl Comm {
     }
 
     /// Returns this rank's one of the root's values. The other ranks need pass none.
+    ///
+    /// # Errors
+    /// If the root has not one value for each rank, or they are of another type; and those of
+    /// [any collective](Comm#errors).
     #[track_caller]
     pub fn scatter_object<V: Serialize + DeserializeOwned>(&self, root: usize, values: &[V]) -> Result<V> {
         let task = Uneven::objects(values).task(self, Scatter, root);
@@ -49,6 +64,9 @@ impl Comm {
     }
 
     /// Returns each rank's value, in rank order.
+    ///
+    /// # Errors
+    /// If a value is of another type; and those of [any collective](Comm#errors).
     #[track_caller]
     pub fn allgather_object<V: Serialize + DeserializeOwned>(&self, value: &V) -> Result<Vec<V>> {
         let task = Uneven::objects([value]).task(self, Allgather, 0);
@@ -56,6 +74,10 @@ impl Comm {
     }
 
     /// Sends value `i` to rank `i`, and returns what each rank sent to this one.
+    ///
+    /// # Errors
+    /// If there is not one value for each rank, or one is of another type; and those of
+    /// [any collective](Comm#errors).
     #[track_caller]
     pub fn alltoall_object<V: Serialize + DeserializeOwned>(&self, values: &[V]) -> Result<Vec<V>> {
         let task = Uneven::objects(values).task(self, Alltoall, 0);
@@ -63,6 +85,12 @@ impl Comm {
     }
 
     /// Starts [`broadcast_object`](Self::broadcast_object).
+    ///
+    /// # Errors
+    /// The request gives those of the blocking call.
+    ///
+    /// # Cancel safety
+    /// The collective goes on if the request is dropped.
     #[must_use = "await the request or wait for it; to let it go on unwatched, drop it"]
     #[track_caller]
     pub fn broadcast_object_async<V: Serialize + DeserializeOwned + 'static>(
@@ -75,6 +103,12 @@ impl Comm {
     }
 
     /// Starts [`gather_object`](Self::gather_object).
+    ///
+    /// # Errors
+    /// The request gives those of the blocking call.
+    ///
+    /// # Cancel safety
+    /// The collective goes on if the request is dropped.
     #[must_use = "await the request or wait for it; to let it go on unwatched, drop it"]
     #[track_caller]
     pub fn gather_object_async<V: Serialize + DeserializeOwned + 'static>(
@@ -87,6 +121,12 @@ impl Comm {
     }
 
     /// Starts [`scatter_object`](Self::scatter_object).
+    ///
+    /// # Errors
+    /// The request gives those of the blocking call.
+    ///
+    /// # Cancel safety
+    /// The collective goes on if the request is dropped.
     #[must_use = "await the request or wait for it; to let it go on unwatched, drop it"]
     #[track_caller]
     pub fn scatter_object_async<V: Serialize + DeserializeOwned + 'static>(
@@ -99,6 +139,12 @@ impl Comm {
     }
 
     /// Starts [`allgather_object`](Self::allgather_object).
+    ///
+    /// # Errors
+    /// The request gives those of the blocking call.
+    ///
+    /// # Cancel safety
+    /// The collective goes on if the request is dropped.
     #[must_use = "await the request or wait for it; to let it go on unwatched, drop it"]
     #[track_caller]
     pub fn allgather_object_async<V: Serialize + DeserializeOwned + 'static>(
@@ -110,6 +156,12 @@ impl Comm {
     }
 
     /// Starts [`alltoall_object`](Self::alltoall_object).
+    ///
+    /// # Errors
+    /// The request gives those of the blocking call.
+    ///
+    /// # Cancel safety
+    /// The collective goes on if the request is dropped.
     #[must_use = "await the request or wait for it; to let it go on unwatched, drop it"]
     #[track_caller]
     pub fn alltoall_object_async<V: Serialize + DeserializeOwned + 'static>(
@@ -123,6 +175,9 @@ impl Comm {
 
 impl<'scope> Scope<'scope, '_> {
     /// Starts [`Comm::broadcast_object`].
+    ///
+    /// # Errors
+    /// A wrong argument at once; any other through the request or the [scope](Comm::scope).
     #[track_caller]
     pub fn broadcast_object<V: Serialize + DeserializeOwned + 'scope>(
         &self,
@@ -134,6 +189,9 @@ impl<'scope> Scope<'scope, '_> {
     }
 
     /// Starts [`Comm::gather_object`].
+    ///
+    /// # Errors
+    /// A wrong argument at once; any other through the request or the [scope](Comm::scope).
     #[track_caller]
     pub fn gather_object<V: Serialize + DeserializeOwned + 'scope>(
         &self,
@@ -145,6 +203,9 @@ impl<'scope> Scope<'scope, '_> {
     }
 
     /// Starts [`Comm::scatter_object`].
+    ///
+    /// # Errors
+    /// A wrong argument at once; any other through the request or the [scope](Comm::scope).
     #[track_caller]
     pub fn scatter_object<V: Serialize + DeserializeOwned + 'scope>(
         &self,
@@ -156,6 +217,9 @@ impl<'scope> Scope<'scope, '_> {
     }
 
     /// Starts [`Comm::allgather_object`].
+    ///
+    /// # Errors
+    /// A wrong argument at once; any other through the request or the [scope](Comm::scope).
     #[track_caller]
     pub fn allgather_object<V: Serialize + DeserializeOwned + 'scope>(
         &self,
@@ -166,6 +230,9 @@ impl<'scope> Scope<'scope, '_> {
     }
 
     /// Starts [`Comm::alltoall_object`].
+    ///
+    /// # Errors
+    /// A wrong argument at once; any other through the request or the [scope](Comm::scope).
     #[track_caller]
     pub fn alltoall_object<V: Serialize + DeserializeOwned + 'scope>(
         &self,

@@ -6,7 +6,7 @@ use std::borrow::Cow;
 
 use tierlink_collectives::Operation::*;
 
-use super::even::Even;
+use super::even::{Even, new_block};
 use crate::api::request::Finish;
 use crate::api::values::owned;
 use crate::api::{Comm, Request};
@@ -22,6 +22,12 @@ use crate::op::Op;
 /// then. Several can be in flight at once.
 impl Comm {
     /// Starts [`barrier`](Self::barrier).
+    ///
+    /// # Errors
+    /// The request gives those of the blocking call.
+    ///
+    /// # Cancel safety
+    /// The collective goes on if the request is dropped.
     #[must_use = "await the request or wait for it; to let it go on unwatched, drop it"]
     #[track_caller]
     pub fn barrier_async(&self) -> Request<'static, ()> {
@@ -29,6 +35,12 @@ impl Comm {
     }
 
     /// Starts [`broadcast`](Self::broadcast). The buffer has the same length on every rank.
+    ///
+    /// # Errors
+    /// The request gives those of the blocking call.
+    ///
+    /// # Cancel safety
+    /// The collective goes on if the request is dropped.
     #[must_use = "await the request or wait for it; to let it go on unwatched, drop it"]
     #[track_caller]
     pub fn broadcast_async<T: Element>(&self, root: usize, buffer: Vec<T>) -> Request<'static, Vec<T>> {
@@ -42,6 +54,12 @@ impl Comm {
     }
 
     /// Starts [`reduce`](Self::reduce), and gives the result at the root.
+    ///
+    /// # Errors
+    /// The request gives those of the blocking call.
+    ///
+    /// # Cancel safety
+    /// The collective goes on if the request is dropped.
     #[must_use = "await the request or wait for it; to let it go on unwatched, drop it"]
     #[track_caller]
     pub fn reduce_async<T: Element>(
@@ -64,7 +82,17 @@ impl Comm {
     ///     let sum = world.allreduce_async(gradient, tierlink::Sum).await?;
     ///     Ok(sum.into_iter().map(|sum| sum / world.size() as f32).collect())
     /// }
+    /// # tierlink::testing::World::flat(2).run(|world| {
+    /// let executor = tokio::runtime::Builder::new_current_thread().build()?;
+    /// assert_eq!(executor.block_on(average(world, vec![world.rank() as f32]))?, [0.5]);
+    /// # Ok(()) });
     /// ```
+    ///
+    /// # Errors
+    /// The request gives those of the blocking call.
+    ///
+    /// # Cancel safety
+    /// The collective goes on if the request is dropped.
     #[must_use = "await the request or wait for it; to let it go on unwatched, drop it"]
     #[track_caller]
     pub fn allreduce_async<T: Element>(
@@ -77,6 +105,12 @@ impl Comm {
     }
 
     /// Starts [`scan`](Self::scan).
+    ///
+    /// # Errors
+    /// The request gives those of the blocking call.
+    ///
+    /// # Cancel safety
+    /// The collective goes on if the request is dropped.
     #[must_use = "await the request or wait for it; to let it go on unwatched, drop it"]
     #[track_caller]
     pub fn scan_async<T: Element>(
@@ -89,6 +123,12 @@ impl Comm {
     }
 
     /// Starts [`exclusive_scan`](Self::exclusive_scan), and gives a result on every rank but 0.
+    ///
+    /// # Errors
+    /// The request gives those of the blocking call.
+    ///
+    /// # Cancel safety
+    /// The collective goes on if the request is dropped.
     #[must_use = "await the request or wait for it; to let it go on unwatched, drop it"]
     #[track_caller]
     pub fn exclusive_scan_async<T: Element>(
@@ -102,7 +142,13 @@ impl Comm {
         })
     }
 
-    /// Starts [`reduce_scatter_into`](Self::reduce_scatter_into), and gives this rank's block.
+    /// Starts [`reduce_scatter`](Self::reduce_scatter).
+    ///
+    /// # Errors
+    /// The request gives those of the blocking call.
+    ///
+    /// # Cancel safety
+    /// The collective goes on if the request is dropped.
     #[must_use = "await the request or wait for it; to let it go on unwatched, drop it"]
     #[track_caller]
     pub fn reduce_scatter_async<T: Element>(
@@ -116,6 +162,12 @@ impl Comm {
     }
 
     /// Starts [`gather`](Self::gather).
+    ///
+    /// # Errors
+    /// The request gives those of the blocking call.
+    ///
+    /// # Cancel safety
+    /// The collective goes on if the request is dropped.
     #[must_use = "await the request or wait for it; to let it go on unwatched, drop it"]
     #[track_caller]
     pub fn gather_async<T: Element>(&self, root: usize, input: Vec<T>) -> Request<'static, Option<Vec<T>>> {
@@ -126,7 +178,13 @@ impl Comm {
         })
     }
 
-    /// Starts [`scatter_into`](Self::scatter_into), and gives this rank's block of `block_len` elements.
+    /// Starts [`scatter`](Self::scatter).
+    ///
+    /// # Errors
+    /// The request gives those of the blocking call.
+    ///
+    /// # Cancel safety
+    /// The collective goes on if the request is dropped.
     #[must_use = "await the request or wait for it; to let it go on unwatched, drop it"]
     #[track_caller]
     pub fn scatter_async<T: Element>(
@@ -135,11 +193,20 @@ impl Comm {
         input: Vec<T>,
         block_len: usize,
     ) -> Request<'static, Vec<T>> {
-        let (scatter, output) = (Even::of::<T>(Scatter).root(root), bytemuck::zeroed_vec(block_len));
-        self.own(CallSite::here("scatter_async"), scatter, Some(input), output, |block| block)
+        let (call, scatter) = (CallSite::here("scatter_async"), Even::of::<T>(Scatter).root(root));
+        match new_block(block_len) {
+            Ok(output) => self.own(call, scatter, Some(input), output, |block| block),
+            Err(error) => self.launch(call, Err(error), |_, _| Ok(Vec::new())),
+        }
     }
 
     /// Starts [`allgather`](Self::allgather).
+    ///
+    /// # Errors
+    /// The request gives those of the blocking call.
+    ///
+    /// # Cancel safety
+    /// The collective goes on if the request is dropped.
     #[must_use = "await the request or wait for it; to let it go on unwatched, drop it"]
     #[track_caller]
     pub fn allgather_async<T: Element>(&self, input: Vec<T>) -> Request<'static, Vec<T>> {
@@ -147,7 +214,13 @@ impl Comm {
         self.own(CallSite::here("allgather_async"), Even::of::<T>(Allgather), Some(input), output, |all| all)
     }
 
-    /// Starts [`alltoall_into`](Self::alltoall_into), and gives the output.
+    /// Starts [`alltoall`](Self::alltoall).
+    ///
+    /// # Errors
+    /// The request gives those of the blocking call.
+    ///
+    /// # Cancel safety
+    /// The collective goes on if the request is dropped.
     #[must_use = "await the request or wait for it; to let it go on unwatched, drop it"]
     #[track_caller]
     pub fn alltoall_async<T: Element>(&self, input: Vec<T>) -> Request<'static, Vec<T>> {

@@ -15,12 +15,18 @@ type Started<'scope, T> = Result<Request<'scope, &'scope mut [T]>>;
 
 impl<'scope> Scope<'scope, '_> {
     /// Starts [`Comm::barrier`](crate::Comm::barrier).
+    ///
+    /// # Errors
+    /// A wrong argument at once; any other through the request or the [scope](crate::Comm::scope).
     #[track_caller]
     pub fn barrier(&self) -> Result<Request<'scope, ()>> {
         self.start(CallSite::here("start_barrier"), Even::barrier(self.comm), |_, _| Ok(()))
     }
 
     /// Starts [`Comm::broadcast`](crate::Comm::broadcast).
+    ///
+    /// # Errors
+    /// A wrong argument at once; any other through the request or the [scope](crate::Comm::scope).
     #[track_caller]
     pub fn broadcast<T: Element>(&self, root: usize, buffer: &'scope mut [T]) -> Started<'scope, T> {
         let broadcast = Even::of::<T>(Broadcast).root(root);
@@ -28,6 +34,9 @@ impl<'scope> Scope<'scope, '_> {
     }
 
     /// Starts [`Comm::reduce`](crate::Comm::reduce).
+    ///
+    /// # Errors
+    /// A wrong argument at once; any other through the request or the [scope](crate::Comm::scope).
     #[track_caller]
     pub fn reduce<T: Element>(
         &self,
@@ -40,6 +49,9 @@ impl<'scope> Scope<'scope, '_> {
     }
 
     /// Starts [`Comm::reduce_into`](crate::Comm::reduce_into).
+    ///
+    /// # Errors
+    /// A wrong argument at once; any other through the request or the [scope](crate::Comm::scope).
     #[track_caller]
     pub fn reduce_into<T: Element>(
         &self,
@@ -53,6 +65,9 @@ impl<'scope> Scope<'scope, '_> {
     }
 
     /// Starts [`Comm::allreduce`](crate::Comm::allreduce).
+    ///
+    /// # Errors
+    /// A wrong argument at once; any other through the request or the [scope](crate::Comm::scope).
     #[track_caller]
     pub fn allreduce<T: Element>(
         &self,
@@ -64,6 +79,9 @@ impl<'scope> Scope<'scope, '_> {
     }
 
     /// Starts [`Comm::allreduce_into`](crate::Comm::allreduce_into).
+    ///
+    /// # Errors
+    /// A wrong argument at once; any other through the request or the [scope](crate::Comm::scope).
     #[track_caller]
     pub fn allreduce_into<T: Element>(
         &self,
@@ -76,6 +94,9 @@ impl<'scope> Scope<'scope, '_> {
     }
 
     /// Starts [`Comm::scan`](crate::Comm::scan).
+    ///
+    /// # Errors
+    /// A wrong argument at once; any other through the request or the [scope](crate::Comm::scope).
     #[track_caller]
     pub fn scan<T: Element>(&self, buffer: &'scope mut [T], op: impl Op<T> + 'scope) -> Started<'scope, T> {
         let scan = Even::of::<T>(Scan).with(Operator::owned(op));
@@ -83,6 +104,9 @@ impl<'scope> Scope<'scope, '_> {
     }
 
     /// Starts [`Comm::scan_into`](crate::Comm::scan_into).
+    ///
+    /// # Errors
+    /// A wrong argument at once; any other through the request or the [scope](crate::Comm::scope).
     #[track_caller]
     pub fn scan_into<T: Element>(
         &self,
@@ -95,6 +119,9 @@ impl<'scope> Scope<'scope, '_> {
     }
 
     /// Starts [`Comm::exclusive_scan`](crate::Comm::exclusive_scan).
+    ///
+    /// # Errors
+    /// A wrong argument at once; any other through the request or the [scope](crate::Comm::scope).
     #[track_caller]
     pub fn exclusive_scan<T: Element>(
         &self,
@@ -106,6 +133,9 @@ impl<'scope> Scope<'scope, '_> {
     }
 
     /// Starts [`Comm::exclusive_scan_into`](crate::Comm::exclusive_scan_into).
+    ///
+    /// # Errors
+    /// A wrong argument at once; any other through the request or the [scope](crate::Comm::scope).
     #[track_caller]
     pub fn exclusive_scan_into<T: Element>(
         &self,
@@ -118,6 +148,9 @@ impl<'scope> Scope<'scope, '_> {
     }
 
     /// Starts [`Comm::reduce_scatter_into`](crate::Comm::reduce_scatter_into).
+    ///
+    /// # Errors
+    /// A wrong argument at once; any other through the request or the [scope](crate::Comm::scope).
     #[track_caller]
     pub fn reduce_scatter_into<T: Element>(
         &self,
@@ -130,6 +163,9 @@ impl<'scope> Scope<'scope, '_> {
     }
 
     /// Starts [`Comm::gather_into`](crate::Comm::gather_into).
+    ///
+    /// # Errors
+    /// A wrong argument at once; any other through the request or the [scope](crate::Comm::scope).
     #[track_caller]
     pub fn gather_into<T: Element>(
         &self,
@@ -142,6 +178,9 @@ impl<'scope> Scope<'scope, '_> {
     }
 
     /// Starts [`Comm::scatter_into`](crate::Comm::scatter_into).
+    ///
+    /// # Errors
+    /// A wrong argument at once; any other through the request or the [scope](crate::Comm::scope).
     #[track_caller]
     pub fn scatter_into<T: Element>(
         &self,
@@ -154,6 +193,9 @@ impl<'scope> Scope<'scope, '_> {
     }
 
     /// Starts [`Comm::allgather_into`](crate::Comm::allgather_into).
+    ///
+    /// # Errors
+    /// A wrong argument at once; any other through the request or the [scope](crate::Comm::scope).
     #[track_caller]
     pub fn allgather_into<T: Element>(
         &self,
@@ -165,6 +207,9 @@ impl<'scope> Scope<'scope, '_> {
     }
 
     /// Starts [`Comm::alltoall_into`](crate::Comm::alltoall_into).
+    ///
+    /// # Errors
+    /// A wrong argument at once; any other through the request or the [scope](crate::Comm::scope).
     #[track_caller]
     pub fn alltoall_into<T: Element>(
         &self,

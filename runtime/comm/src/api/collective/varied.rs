@@ -10,8 +10,19 @@ use crate::error::{CallSite, Result};
 /// # Collectives with variable counts
 ///
 /// The lengths travel with the data, so no rank needs to know another's.
+///
+/// ```
+/// # tierlink::testing::World::flat(3).run(|world| {
+/// let blocks = world.allgather_varied(&vec![7u8; world.rank()])?;
+/// assert_eq!(blocks, [vec![], vec![7], vec![7, 7]]);
+/// # Ok(()) });
+/// ```
 impl Comm {
     /// Returns each rank's block, in rank order, at the root.
+    ///
+    /// # Errors
+    /// Those of [any collective](Comm#errors).
+    #[doc(alias = "MPI_Gatherv")]
     #[track_caller]
     pub fn gather_varied<T: Element>(&self, root: usize, block: &[T]) -> Result<Option<Vec<Vec<T>>>> {
         let task = Uneven::slices([block]).task(self, Gather, root);
@@ -19,6 +30,10 @@ impl Comm {
     }
 
     /// Returns this rank's one of the root's blocks. The other ranks need pass none.
+    ///
+    /// # Errors
+    /// If the root has not one block for each rank; and those of [any collective](Comm#errors).
+    #[doc(alias = "MPI_Scatterv")]
     #[track_caller]
     pub fn scatter_varied<T: Element>(&self, root: usize, blocks: &[impl AsRef<[T]>]) -> Result<Vec<T>> {
         let task = Uneven::slices(blocks.iter().map(AsRef::as_ref)).task(self, Scatter, root);
@@ -26,6 +41,10 @@ impl Comm {
     }
 
     /// Returns each rank's block, in rank order.
+    ///
+    /// # Errors
+    /// Those of [any collective](Comm#errors).
+    #[doc(alias = "MPI_Allgatherv")]
     #[track_caller]
     pub fn allgather_varied<T: Element>(&self, block: &[T]) -> Result<Vec<Vec<T>>> {
         let task = Uneven::slices([block]).task(self, Allgather, 0);
@@ -33,6 +52,10 @@ impl Comm {
     }
 
     /// Sends block `i` to rank `i`, and returns what each rank sent to this one.
+    ///
+    /// # Errors
+    /// If there is not one block for each rank; and those of [any collective](Comm#errors).
+    #[doc(alias = "MPI_Alltoallv")]
     #[track_caller]
     pub fn alltoall_varied<T: Element>(&self, blocks: &[impl AsRef<[T]>]) -> Result<Vec<Vec<T>>> {
         let task = Uneven::slices(blocks.iter().map(AsRef::as_ref)).task(self, Alltoall, 0);
@@ -40,6 +63,12 @@ impl Comm {
     }
 
     /// Starts [`gather_varied`](Self::gather_varied).
+    ///
+    /// # Errors
+    /// The request gives those of the blocking call.
+    ///
+    /// # Cancel safety
+    /// The collective goes on if the request is dropped.
     #[must_use = "await the request or wait for it; to let it go on unwatched, drop it"]
     #[track_caller]
     pub fn gather_varied_async<T: Element>(
@@ -52,6 +81,12 @@ impl Comm {
     }
 
     /// Starts [`scatter_varied`](Self::scatter_varied).
+    ///
+    /// # Errors
+    /// The request gives those of the blocking call.
+    ///
+    /// # Cancel safety
+    /// The collective goes on if the request is dropped.
     #[must_use = "await the request or wait for it; to let it go on unwatched, drop it"]
     #[track_caller]
     pub fn scatter_varied_async<T: Element>(
@@ -64,6 +99,12 @@ impl Comm {
     }
 
     /// Starts [`allgather_varied`](Self::allgather_varied).
+    ///
+    /// # Errors
+    /// The request gives those of the blocking call.
+    ///
+    /// # Cancel safety
+    /// The collective goes on if the request is dropped.
     #[must_use = "await the request or wait for it; to let it go on unwatched, drop it"]
     #[track_caller]
     pub fn allgather_varied_async<T: Element>(&self, block: Vec<T>) -> Request<'static, Vec<Vec<T>>> {
@@ -72,6 +113,12 @@ impl Comm {
     }
 
     /// Starts [`alltoall_varied`](Self::alltoall_varied).
+    ///
+    /// # Errors
+    /// The request gives those of the blocking call.
+    ///
+    /// # Cancel safety
+    /// The collective goes on if the request is dropped.
     #[must_use = "await the request or wait for it; to let it go on unwatched, drop it"]
     #[track_caller]
     pub fn alltoall_varied_async<T: Element>(&self, blocks: Vec<Vec<T>>) -> Request<'static, Vec<Vec<T>>> {
@@ -82,6 +129,9 @@ impl Comm {
 
 impl<'scope> Scope<'scope, '_> {
     /// Starts [`Comm::gather_varied`].
+    ///
+    /// # Errors
+    /// A wrong argument at once; any other through the request or the [scope](Comm::scope).
     #[track_caller]
     pub fn gather_varied<T: Element>(
         &self,
@@ -93,6 +143,9 @@ impl<'scope> Scope<'scope, '_> {
     }
 
     /// Starts [`Comm::scatter_varied`].
+    ///
+    /// # Errors
+    /// A wrong argument at once; any other through the request or the [scope](Comm::scope).
     #[track_caller]
     pub fn scatter_varied<T: Element>(
         &self,
@@ -104,6 +157,9 @@ impl<'scope> Scope<'scope, '_> {
     }
 
     /// Starts [`Comm::allgather_varied`].
+    ///
+    /// # Errors
+    /// A wrong argument at once; any other through the request or the [scope](Comm::scope).
     #[track_caller]
     pub fn allgather_varied<T: Element>(&self, block: &'scope [T]) -> Result<Request<'scope, Vec<Vec<T>>>> {
         let task = Uneven::slices([block]).task(self.comm, Allgather, 0);
@@ -111,6 +167,9 @@ impl<'scope> Scope<'scope, '_> {
     }
 
     /// Starts [`Comm::alltoall_varied`].
+    ///
+    /// # Errors
+    /// A wrong argument at once; any other through the request or the [scope](Comm::scope).
     #[track_caller]
     pub fn alltoall_varied<T: Element>(
         &self,
