@@ -56,6 +56,7 @@ impl Stated {
     }
 
     /// Fills the gaps from `assumed`.
+    #[must_use]
     pub fn or(self, assumed: Figures) -> Figures {
         Figures {
             latency: self.latency.unwrap_or(assumed.latency),

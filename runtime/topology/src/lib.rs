@@ -24,6 +24,10 @@
 //!
 //! Sites, clusters and nodes are named by their index in [`Topology::sites`], [`Topology::clusters`] and
 //! [`Topology::nodes`]. A method that takes an index panics if it is out of range.
+//!
+//! # Stability
+//! The API is what this documentation shows. Serde's form of these types is for messages between programs of one
+//! release; to store a topology, write its file with [`Topology::to_toml`].
 
 mod access;
 mod draw;

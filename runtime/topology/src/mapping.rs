@@ -12,7 +12,7 @@ use crate::text::{quoted, suggestion};
 use crate::{Error, ErrorKind, Node, Placement, Result, Topology};
 
 /// The order in which ranks take slots.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum MapBy {
     /// Fill each node in turn.
@@ -52,7 +52,18 @@ impl fmt::Display for MapBy {
 }
 
 /// All that mpirun's options say about placing ranks. The default is one rank per slot.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+///
+/// ```
+/// use tierlink_topology::{MapBy, Mapping, Placement, Topology};
+///
+/// let mut mapping = Mapping::default();
+/// mapping.by = MapBy::Node;
+/// mapping.per_node = Some(2);
+/// let placement = Placement::map_with(Topology::parse("a slots=4\nb slots=4")?, mapping)?;
+/// assert_eq!(placement.nodes(), [0, 1, 0, 1]);
+/// # Ok::<(), tierlink_topology::Error>(())
+/// ```
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Mapping {
     /// `-n`; otherwise every node is filled.

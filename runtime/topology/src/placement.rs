@@ -1,6 +1,7 @@
 //! Which node each rank of a job is on.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 
 use serde::{Deserialize, Serialize};
 
@@ -20,7 +21,7 @@ impl Placement {
     /// Puts rank `r` on node `nodes[r]`, whatever that node's slots.
     ///
     /// # Errors
-    /// If there is no rank, or a node is not in the topology.
+    /// If there is no rank or more than [`MAX_RANKS`], or a node is not in the topology.
     pub fn new(topology: Topology, nodes: Vec<usize>) -> Result<Self> {
         check_rank_count(nodes.len())?;
         let count = topology.nodes().len();
@@ -137,6 +138,12 @@ impl PartialEq for Location<'_> {
 }
 
 impl Eq for Location<'_> {}
+
+impl Hash for Location<'_> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.node().hash(state);
+    }
+}
 
 impl fmt::Display for Location<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -15,6 +15,16 @@ impl PartialEq for Origin {
 }
 
 /// An unchecked description, which [`Topology::new`](crate::Topology::new) turns into a topology.
+///
+/// ```
+/// use tierlink_topology::{ClusterSpec, NodeSpec, SiteSpec, Spec, Topology};
+///
+/// let mut nova = ClusterSpec::new("nova", vec![NodeSpec::new("nova-1", 8), NodeSpec::new("nova-2", 8)]);
+/// nova.memory = Some(64 << 30);
+/// let topology = Topology::new(Spec::new(vec![SiteSpec::new("lyon", vec![nova])]))?;
+/// assert_eq!(topology.slots(), 16);
+/// # Ok::<(), tierlink_topology::Error>(())
+/// ```
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Spec {

@@ -19,7 +19,7 @@ use crate::{Result, Spec, Topology, text};
 pub const EXAMPLE: &str = include_str!("../../three-sites.toml");
 
 /// A kind of file that describes machines.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Format {
     /// tierlink's own file.
