@@ -1,6 +1,10 @@
 //! The one place that knows how serde values become bytes, so that the encoding can be swapped.
 
-use bincode::config::{Config, standard};
+use bincode::config::standard;
+use bincode::de::read::{Reader, SliceReader};
+use bincode::de::{Decode, Decoder, DecoderImpl};
+use bincode::error::DecodeError;
+use bincode::serde::Compat;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -19,22 +23,20 @@ pub(crate) fn encode<V: Serialize + ?Sized>(value: &V) -> Result<Vec<u8>, CodecE
     bincode::serde::encode_to_vec(value, standard()).map_err(|error| CodecError(error.to_string()))
 }
 
-/// Decodes all of `bytes`. Lengths inside them can claim 64 MiB in all, or 64 GiB in 4 MiB of bytes or more.
+/// Decodes all of `bytes`. The lengths inside them can claim at most 16 times their size.
 pub(crate) fn decode<V: DeserializeOwned>(bytes: &[u8]) -> Result<V, CodecError> {
-    // The limit is a compile-time constant, and each one is another copy of the decoder. An honest value fits
-    // either way: one encoded byte decodes to at most a 16-byte integer.
-    match bytes.len() {
-        ..0x40_0000 => decode_with(bytes, standard().with_limit::<0x400_0000>()),
-        _ => decode_with(bytes, standard().with_limit::<0x10_0000_0000>()),
-    }
-}
-
-fn decode_with<V: DeserializeOwned>(bytes: &[u8], config: impl Config) -> Result<V, CodecError> {
-    let (value, used) =
-        bincode::serde::decode_from_slice(bytes, config).map_err(|error| CodecError(error.to_string()))?;
-    match bytes.len() - used {
-        0 => Ok(value),
-        left => Err(CodecError(format!("{left} bytes are left over"))),
+    // An honest value fits, since one byte decodes to at most a 16-byte integer. bincode's limit is a constant, so
+    // all of it but our allowance is used up first.
+    let allowance = bytes.len().saturating_mul(size_of::<u128>());
+    let mut decoder =
+        DecoderImpl::new(SliceReader::new(bytes), standard().with_limit::<{ usize::MAX }>(), ());
+    let decoded =
+        decoder.claim_bytes_read(usize::MAX - allowance).and_then(|()| Compat::decode(&mut decoder));
+    match decoded {
+        Ok(_) if decoder.reader().peek_read(1).is_some() => Err(CodecError("bytes are left over".into())),
+        Ok(Compat(value)) => Ok(value),
+        Err(DecodeError::LimitExceeded) => Err(CodecError("it needs more bytes than there are".into())),
+        Err(error) => Err(CodecError(error.to_string())),
     }
 }
 
@@ -46,11 +48,16 @@ mod tests {
     fn a_value_survives_the_round_trip() {
         let value = (vec![1u128; 100_000], "text".to_owned());
         assert_eq!(decode::<(Vec<u128>, String)>(&encode(&value).unwrap()).unwrap(), value);
+        assert_eq!(decode::<u128>(&[7]).unwrap(), 7);
+        decode::<()>(&[]).unwrap();
     }
 
     #[test]
     fn a_huge_claimed_length_is_refused() {
-        assert!(decode::<String>(&encode(&(1u64 << 40)).unwrap()).is_err());
+        for (claimed, present) in [(1u64 << 40, 0), (60 << 30, 4 << 20), (1 << 20, 100)] {
+            let bytes = [encode(&claimed).unwrap(), vec![b'a'; present]].concat();
+            assert_eq!(decode::<String>(&bytes).unwrap_err().0, "it needs more bytes than there are");
+        }
     }
 
     #[test]
