@@ -19,7 +19,7 @@ fn main() {
 
         let mut group = criterion.benchmark_group("allreduce");
         let hierarchy = hierarchy_of(&placement);
-        let call = Call { operation: Operation::Allreduce, root: 0, bytes: Some(4 << 20), commutative: true };
+        let call = Call::new(Operation::Allreduce, Some(4 << 20));
         let algorithm = choose(&hierarchy, &call, None).algorithm;
         group.bench_function(id("hierarchy"), |b| b.iter(|| hierarchy_of(black_box(&placement))));
         group.bench_function(id("choose"), |b| b.iter(|| choose(&hierarchy, black_box(&call), None)));

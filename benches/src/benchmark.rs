@@ -125,7 +125,7 @@ impl Benchmark {
         let nodes = (0..comm.size()).map(|rank| comm.location(rank).index(Level::Node)).collect();
         let placement = Placement::new(comm.topology().clone(), nodes).map_err(tierlink::Error::other)?;
         let hierarchy = hierarchy_of(&placement);
-        let call = Call { operation, root: self.template.root, bytes: Some(0), commutative: true };
+        let call = Call::new(operation, Some(0)).with_root(self.template.root);
         Ok(Algorithm::all(operation).filter(|algorithm| algorithm.supports(&hierarchy, &call)).collect())
     }
 

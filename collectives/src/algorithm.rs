@@ -18,6 +18,8 @@ pub(crate) enum Pattern {
     Chain,
     /// Each owns a part of the block, and exchanges it directly with the others: two hops.
     Split,
+    /// A split in which the root too sends its operand to the owners, so that they reduce in order.
+    OrderedSplit,
     /// Pieces travel round a ring.
     Ring,
     /// The distance between partners doubles in each round.
@@ -45,6 +47,7 @@ const TREE: Entry = ("tree", Pattern::Tree, Descent::Shallow);
 const BINARY_TREE: Entry = ("binary-tree", Pattern::BinaryTree, Descent::Narrow);
 const CHAIN: Entry = ("chain", Pattern::Chain, Descent::Narrow);
 const SPLIT: Entry = ("split", Pattern::Split, Descent::Narrow);
+const SPLIT_ORDERED: Entry = ("split-ordered", Pattern::OrderedSplit, Descent::Narrow);
 const RING: Entry = ("ring", Pattern::Ring, Descent::Narrow);
 const DOUBLING: Entry = ("doubling", Pattern::Doubling, Descent::Shallow);
 const GATHERED: Entry = ("gathered", Pattern::Gathered, Descent::Shallow);
@@ -63,7 +66,7 @@ fn catalogue(operation: Operation) -> (&'static [Entry], &'static [Entry]) {
         Operation::Barrier => (&[DIRECT, TREE, DOUBLING], &[FLAT_DOUBLING]),
         Operation::Broadcast => (&[DIRECT, TREE, CHAIN, SPLIT, BINARY_TREE], &[FLAT_BINOMIAL, FLAT_CHAIN]),
         Operation::Reduce => (
-            &[DIRECT, TREE, CHAIN, SPLIT, BINARY_TREE, GATHERED],
+            &[DIRECT, TREE, CHAIN, SPLIT, SPLIT_ORDERED, BINARY_TREE, GATHERED],
             &[FLAT_BINOMIAL, FLAT_CHAIN, FLAT_BINARY_TREE],
         ),
         Operation::Allreduce => (
@@ -72,10 +75,12 @@ fn catalogue(operation: Operation) -> (&'static [Entry], &'static [Entry]) {
         ),
         Operation::Gather | Operation::Scatter => (&[DIRECT, TREE], &[FLAT_BINOMIAL, FLAT_DIRECT]),
         Operation::Allgather => {
-            (&[DIRECT, DIRECT_PIPELINED, TREE, DOUBLING, RING], &[FLAT_DOUBLING, FLAT_RING])
+            (&[DIRECT, DIRECT_PIPELINED, TREE, DOUBLING, RING, SPLIT], &[FLAT_DOUBLING, FLAT_RING])
         }
         Operation::Alltoall => (&[DIRECT, TREE], &[FLAT_DIRECT]),
-        Operation::ReduceScatter => (&[DIRECT, DIRECT_PIPELINED, TREE, RING], &[FLAT_DIRECT, FLAT_RING]),
+        Operation::ReduceScatter => {
+            (&[DIRECT, DIRECT_PIPELINED, TREE, RING, SPLIT], &[FLAT_DIRECT, FLAT_RING])
+        }
         Operation::Scan | Operation::ExclusiveScan => {
             (&[DIRECT, TREE, CHAIN, DOUBLING, GATHERED], &[FLAT_DOUBLING, FLAT_CHAIN])
         }
@@ -84,8 +89,15 @@ fn catalogue(operation: Operation) -> (&'static [Entry], &'static [Entry]) {
 
 /// A ring sends two messages per member to one neighbour, and messages are numbered in 16 bits.
 const MAX_RING: usize = 1 << 15;
-/// The most blocks that a leader may hold for an alltoall.
-const MAX_RELAYED_BLOCKS: usize = 1 << 24;
+/// Where every rank's block is split, a leader's plan names each part of each, so both counts are limited.
+const MAX_SPLIT_LEADERS: usize = 64;
+const MAX_SPLIT_PARTS: usize = 1 << 20;
+/// The most bytes that the segments in flight may put through a link or a rank. It bounds the scratch memory.
+pub(crate) const MAX_WINDOW_LOAD: usize = 1 << 27;
+/// Blocks are never cut finer than a cache line, however many of them a leader holds.
+pub(crate) const FINEST_SEGMENT: usize = 64;
+/// A block that is passed on takes room in the plan even if it is empty, so it counts as at least this size.
+const LEAST_RELAYED_BYTES: usize = 8;
 
 impl Algorithm {
     /// Every algorithm for an operation, the hierarchical ones first.
@@ -128,7 +140,7 @@ impl Algorithm {
         self.flat
     }
 
-    /// Whether it gives the right result for this call on these ranks.
+    /// Whether it gives the right result for this call on these ranks, in bounded memory.
     pub fn supports(self, hierarchy: &Hierarchy, call: &Call) -> bool {
         let grouping = self.grouping(hierarchy);
         let is_scan = matches!(self.operation, Operation::Scan | Operation::ExclusiveScan);
@@ -136,24 +148,32 @@ impl Algorithm {
         call.operation == self.operation
             && (!needs_order || self.keeps_order(grouping))
             && (call.bytes.is_some() || self.parts(grouping) == 1)
-            && self.fits(grouping)
+            && self.fits(grouping, call)
     }
 
     /// Whether it only ever combines runs of consecutive ranks, the lower on the left.
     fn keeps_order(self, grouping: &Grouping) -> bool {
         match (self.operation, self.pattern) {
             (_, Pattern::Gathered) => true,
-            (_, Pattern::Ring) | (Operation::Reduce, Pattern::Chain | Pattern::Split) => false,
+            (_, Pattern::Ring)
+            | (Operation::Reduce | Operation::ReduceScatter, Pattern::Chain | Pattern::Split) => false,
             _ => grouping.is_in_rank_order(),
         }
     }
 
-    fn fits(self, grouping: &Grouping) -> bool {
-        let ranks = grouping.size();
+    fn fits(self, grouping: &Grouping, call: &Call) -> bool {
+        let (ranks, top) = (grouping.size(), grouping.top());
+        let can_relay = |sources: usize| {
+            let in_flight = call.bytes.unwrap_or(usize::MAX).clamp(LEAST_RELAYED_BYTES, 2 * FINEST_SEGMENT);
+            sources.saturating_mul(ranks) <= MAX_WINDOW_LOAD / in_flight
+        };
         match (self.operation, self.pattern) {
-            (_, Pattern::Ring) => grouping.top().width <= MAX_RING,
-            (Operation::Alltoall, Pattern::Tree) => ranks * ranks <= MAX_RELAYED_BLOCKS,
-            (Operation::Alltoall, _) => grouping.top().largest * ranks <= MAX_RELAYED_BLOCKS || self.flat,
+            (_, Pattern::Ring) => top.width <= MAX_RING,
+            (Operation::Allgather | Operation::ReduceScatter, Pattern::Split) => {
+                top.width <= MAX_SPLIT_LEADERS && top.width * ranks <= MAX_SPLIT_PARTS
+            }
+            (Operation::Alltoall, Pattern::Tree) => can_relay(ranks),
+            (Operation::Alltoall, _) => self.flat || can_relay(top.largest),
             _ => true,
         }
     }
@@ -167,7 +187,7 @@ impl Algorithm {
         let leaders = grouping.top().width;
         match (self.operation, self.pattern) {
             (Operation::Allreduce, Pattern::Split | Pattern::Ring) => leaders,
-            (_, Pattern::Split) => (leaders - 1).max(1),
+            (_, Pattern::Split | Pattern::OrderedSplit) => (leaders - 1).max(1),
             _ => 1,
         }
     }

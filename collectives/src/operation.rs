@@ -105,13 +105,38 @@ impl fmt::Display for Operation {
 
 /// What all ranks know about one call, and so all that the choice of an algorithm may depend on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct Call {
     /// The operation.
     pub operation: Operation,
     /// The root, ignored by operations without one.
     pub root: usize,
-    /// The size of one block, or `None` if the ranks do not all know it.
+    /// The size of one block, or `None` if the ranks do not all know it. A barrier ignores it.
     pub bytes: Option<usize>,
     /// Whether operands may be reordered, ignored by operations without an operator.
     pub commutative: bool,
+}
+
+impl Call {
+    /// A call on blocks of `bytes`, with rank 0 as its root and a commutative operator.
+    pub fn new(operation: Operation, bytes: Option<usize>) -> Self {
+        Self { operation, root: 0, bytes, commutative: true }
+    }
+
+    /// The same call with another root.
+    #[must_use]
+    pub fn with_root(self, root: usize) -> Self {
+        Self { root, ..self }
+    }
+
+    /// The same call with an operator that is commutative or not.
+    #[must_use]
+    pub fn with_commutative(self, commutative: bool) -> Self {
+        Self { commutative, ..self }
+    }
+
+    /// The size of the blocks that really move.
+    pub(crate) fn block_bytes(&self) -> Option<usize> {
+        if self.operation == Operation::Barrier { Some(0) } else { self.bytes }
+    }
 }

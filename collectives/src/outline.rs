@@ -17,6 +17,9 @@ pub struct Outline<'a> {
 
 impl<'a> Outline<'a> {
     /// The forest of an algorithm with this root.
+    ///
+    /// # Panics
+    /// If the operation has a root, and that is not in the hierarchy.
     pub fn new(hierarchy: &'a Hierarchy, algorithm: Algorithm, root: usize) -> Self {
         let (mut tops, mut children) = (Vec::new(), vec![Vec::new(); hierarchy.size()]);
         for rank in 0..hierarchy.size() {
@@ -33,11 +36,17 @@ impl<'a> Outline<'a> {
     }
 
     /// The ranks directly below one, in ascending order.
+    ///
+    /// # Panics
+    /// If `rank` is not in the hierarchy.
     pub fn children(&self, rank: usize) -> &[usize] {
         &self.children[rank]
     }
 
     /// The tops that one of them sends to, in ascending order.
+    ///
+    /// # Panics
+    /// If `top` is not in the hierarchy.
     pub fn partners(&self, top: usize) -> Vec<usize> {
         let grouping = self.algorithm.grouping(self.hierarchy);
         let script = script(self.hierarchy, self.algorithm, top, self.root, false);

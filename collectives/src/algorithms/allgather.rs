@@ -2,7 +2,9 @@
 //!
 //! With n ranks, of which the largest group has g and the smallest s:
 //! - `direct`: every leader sends its blocks to every other. Cost: L + (p - 1) g b.
-//! - `ring`: no link carries more than the smallest group must receive. Cost: L + (n - s) b, or (p - 1) L if more.
+//! - `ring`: no link carries more than the smallest group must receive. Cost: L + (n - s) b, or (p - 1) L + g b if more.
+//! - `split`: each leader deals its blocks in parts to the others, who pass their parts on. No link carries
+//!   more than in `ring`. Cost: L + (n - s) b, or 2 L + (n - s) b (p - 2) / (p - 1) if more.
 //! - `doubling`: Bruck's algorithm. Cost: L log2 p + n b.
 //! - `tree`: a gather to rank 0 and a broadcast.
 
@@ -26,6 +28,7 @@ pub(super) fn allgather(script: &mut Script, role: &Role) {
     tree::gather(script, branch, &holding);
     match role.crossing() {
         Some(Pattern::Ring) => exchange::allgather_ring(script, team, piece),
+        Some(Pattern::Split) => split(script, team, &holding),
         Some(Pattern::Doubling) => bruck(script, team, &holding),
         Some(_) => exchange::allgather_direct(script, team, piece),
         None => {}
@@ -37,6 +40,24 @@ pub(super) fn allgather(script: &mut Script, role: &Role) {
         script.send(child.position, outside(&child.subtree));
     }
     script.copy(own, all.block(branch.position));
+}
+
+fn split(script: &mut Script, team: &Team, holding: &Holding) {
+    let share = |owner: usize, relay: usize| {
+        let part = Team::index_without(owner, relay);
+        holding.spans(&team.group(owner)).into_iter().map(move |span| span.part(part))
+    };
+    for peer in team.others() {
+        script.send(team.leader(peer), share(team.me, peer));
+        script.receive(team.leader(peer), share(peer, team.me));
+    }
+    if team.len() == 2 {
+        return;
+    }
+    for peer in team.others() {
+        script.send(team.leader(peer), team.third_parties(peer).flat_map(|owner| share(owner, team.me)));
+        script.receive(team.leader(peer), team.third_parties(peer).flat_map(|owner| share(owner, peer)));
+    }
 }
 
 /// Each member holds the pieces of a run of members that starts with itself, and doubles it in each round.

@@ -24,7 +24,8 @@ use crate::plan::{Plan, Script};
 
 /// One rank's steps, built without building those of any other rank.
 ///
-/// The algorithm must [support](Algorithm::supports) the call. `in_place` does not change the messages.
+/// The plans are only right for calls that the algorithm [supports](Algorithm::supports). `in_place` does not
+/// change the messages, so ranks may differ in it.
 ///
 /// # Panics
 /// If `rank`, or the root of an operation that has one, is not in the hierarchy.
@@ -116,6 +117,6 @@ impl<'a> Role<'a> {
 }
 
 /// 1, 2, 4, ... below `limit`.
-fn doubling_distances(limit: usize) -> impl Iterator<Item = usize> {
+pub(crate) fn doubling_distances(limit: usize) -> impl Iterator<Item = usize> {
     (0..).map(|round| 1 << round).take_while(move |&distance| distance < limit)
 }

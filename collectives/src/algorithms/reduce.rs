@@ -1,8 +1,9 @@
 //! Reduce: the [broadcast](super::broadcast) algorithms run backwards, at the same costs.
 //!
-//! `chain` and `split` add the root's operand last, so they need a commutative operator.
+//! `chain` and `split` add the root's operand last, so they need a commutative operator. In `split-ordered`
+//! the root deals its operand out as well, over a link that is otherwise idle in that direction.
 
-use super::exchange::{Operand, fold};
+use super::exchange::{Operand, fold, operands};
 use super::{Role, tree};
 use crate::algorithm::Pattern;
 use crate::hierarchy::Team;
@@ -14,6 +15,7 @@ pub(super) fn reduce(script: &mut Script, role: &Role) {
     let partial = tree::reduce(script, branch, output);
     match (role.crossing(), output) {
         (Some(Pattern::Split), _) => split(script, team, partial, output),
+        (Some(Pattern::OrderedSplit), _) => ordered_split(script, team, partial, output),
         (Some(_), _) => chain(script, team, partial, output),
         (None, Some(output)) => script.copy(partial, output),
         (None, None) => {}
@@ -49,5 +51,22 @@ fn split(script: &mut Script, team: &Team, partial: Span, output: Option<Span>) 
         result = script.scratch_like(result);
         fold(script, &operands, result);
     }
+    script.send(team.leader(team.head()), [result]);
+}
+
+fn ordered_split(script: &mut Script, team: &Team, partial: Span, output: Option<Span>) {
+    let part = |span: Span, member| span.part(team.index_without_head(member));
+    for owner in team.others().filter(|&member| member != team.head()) {
+        script.send(team.leader(owner), [part(partial, owner)]);
+    }
+    if let Some(output) = output {
+        for owner in team.others() {
+            script.receive(team.leader(owner), [part(output, owner)]);
+        }
+        return;
+    }
+    let own = part(partial, team.me);
+    let result = script.scratch_like(own);
+    fold(script, &operands(team, Operand::Local(own)), result);
     script.send(team.leader(team.head()), [result]);
 }

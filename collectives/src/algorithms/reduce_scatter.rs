@@ -1,12 +1,13 @@
 //! Reduce-scatter: reduce whole vectors to the leaders, leave each with the sums of its own ranks, and scatter.
 //!
-//! `direct`, `ring` and `tree` are those of [allgather](super::allgather) run backwards, at the same costs.
-//! `ring` needs a commutative operator.
+//! `direct`, `ring`, `split` and `tree` are those of [allgather](super::allgather) run backwards, at the same
+//! costs. `ring` and `split` need a commutative operator.
 
 use super::tree::{self, Holding};
 use super::{Role, exchange};
 use crate::algorithm::Pattern;
-use crate::plan::{Buffer, Script};
+use crate::hierarchy::Team;
+use crate::plan::{Buffer, Script, Span};
 
 pub(super) fn reduce_scatter(script: &mut Script, role: &Role) {
     let Role { team, branch, .. } = role;
@@ -29,9 +30,34 @@ pub(super) fn reduce_scatter(script: &mut Script, role: &Role) {
             let partial = |member| if member == team.me { sums } else { passing.slice(team.group(member)) };
             exchange::reduce_scatter_ring(script, team, operand, partial);
         }
+        Some(Pattern::Split) => split(script, team, vector, sums),
         Some(_) => exchange::reduce_scatter_direct(script, team, operand, sums),
         None => {}
     }
     tree::scatter(script, branch, &Holding::new(branch, output, branch.subtree.start, sums));
     script.copy(sums.block(branch.position - branch.subtree.start), output);
+}
+
+/// For each other member, every member reduces one part of that member's blocks. The owner adds its own last.
+fn split(script: &mut Script, team: &Team, vector: Span, sums: Span) {
+    let share = |vector: Span, owner: usize, relay: usize| {
+        vector.slice(team.group(owner)).part(Team::index_without(owner, relay))
+    };
+    let mut partials: Vec<Span> = (0..team.len()).map(|owner| share(vector, owner, team.me)).collect();
+    for peer in team.others().filter(|_| team.len() > 2) {
+        let owners = || team.third_parties(peer);
+        let received = script.scratch_like(vector);
+        script.send(team.leader(peer), owners().map(|owner| share(vector, owner, peer)));
+        script.receive(team.leader(peer), owners().map(|owner| share(received, owner, team.me)));
+        for owner in owners() {
+            let operand = share(received, owner, team.me);
+            script.reduce(partials[owner], operand, operand);
+            partials[owner] = operand;
+        }
+    }
+    for peer in team.others() {
+        let into = sums.part(Team::index_without(team.me, peer));
+        script.send(team.leader(peer), [partials[peer]]);
+        script.receive_reduce(team.leader(peer), share(vector, team.me, peer), into, true);
+    }
 }

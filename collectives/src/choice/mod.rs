@@ -13,8 +13,20 @@ use pipeline::Pipeline;
 /// The block size assumed when the ranks do not share it.
 const UNKNOWN_BYTES: usize = 4096;
 
+/// A stated bandwidth between sites may be wrong by these factors.
+const BANDWIDTH_ERRORS: [f64; 3] = [0.25, 1.0, 4.0];
+/// The stated bandwidth is the likeliest, so time lost there counts this many times.
+const STATED_WEIGHT: f64 = 2.5;
+/// A call that puts this many bytes through a link between sites has much to lose from such an error.
+const HEDGED_BYTES: f64 = (1 << 20) as f64;
+/// An algorithm that an error could make this many times as slow as the best is a risk.
+const RISKY: f64 = 1.3;
+/// To avoid a risk, an algorithm may be taken that is up to this many times as slow at the stated bandwidth.
+const NEAR_TIE: f64 = 1.2;
+
 /// How to carry out a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Choice {
     /// The algorithm.
     pub algorithm: Algorithm,
@@ -24,36 +36,74 @@ pub struct Choice {
     pub window: usize,
 }
 
-/// The fastest way to carry out a call, the same on every rank.
+/// The fastest way to carry out a call, the same on every rank. For a large call, one that is nearly as fast is
+/// preferred if it suffers much less when the bandwidth between sites is not as stated.
 ///
 /// A `forced` algorithm is used if it [supports](Algorithm::supports) the call, and ignored if not.
+///
+/// # Panics
+/// May panic if the operation has a root, and that is not in the hierarchy.
 pub fn choose(hierarchy: &Hierarchy, call: &Call, forced: Option<Algorithm>) -> Choice {
     let supports = |algorithm: &Algorithm| algorithm.supports(hierarchy, call);
+    let tune = |algorithm| Candidate::new(hierarchy, call, algorithm);
     if let Some(algorithm) = forced.filter(supports) {
-        return tune(hierarchy, call, algorithm).0;
+        return tune(algorithm).choice;
     }
-    let candidates = Algorithm::all(call.operation).filter(supports);
-    let best =
-        candidates.map(|algorithm| tune(hierarchy, call, algorithm)).min_by(|a, b| a.1.total_cmp(&b.1));
-    best.unwrap_or_else(|| tune(hierarchy, call, Algorithm::textbook(call.operation))).0
+    let candidates: Vec<Candidate> = Algorithm::all(call.operation).filter(supports).map(tune).collect();
+    match candidates.iter().min_by(|a, b| a.seconds.total_cmp(&b.seconds)) {
+        Some(fastest) if fastest.is_large() => hedge(fastest, &candidates).choice,
+        Some(fastest) => fastest.choice,
+        None => tune(Algorithm::textbook(call.operation)).choice,
+    }
 }
 
-/// The cost model's time for a call, in seconds.
-pub(crate) fn estimate(hierarchy: &Hierarchy, call: &Call, choice: &Choice) -> f64 {
-    let pipeline = Pipeline::new(traffic::stages(hierarchy, choice.algorithm, call.root));
-    pipeline.seconds(call.bytes.unwrap_or(UNKNOWN_BYTES), choice.segment_bytes)
-}
-
-/// An algorithm's best segment size and window, and its time with them.
-fn tune(hierarchy: &Hierarchy, call: &Call, algorithm: Algorithm) -> (Choice, f64) {
-    let pipeline = Pipeline::new(traffic::stages(hierarchy, algorithm, call.root));
-    let uncut = Choice { algorithm, segment_bytes: usize::MAX, window: 1 };
-    let Some(bytes) = call.bytes else {
-        return (uncut, pipeline.seconds(UNKNOWN_BYTES, UNKNOWN_BYTES));
+/// The fastest candidate unless it is a risk, and else the near tie that can lose the least time to the best.
+///
+/// Ratios cannot rank these: a hop too many on a faster link and twice the bytes on a slower one can give the
+/// same ratio, though the second costs many times as long.
+fn hedge<'a>(fastest: &'a Candidate, candidates: &'a [Candidate]) -> &'a Candidate {
+    let best = BANDWIDTH_ERRORS
+        .map(|error| (error, candidates.iter().map(|it| it.seconds_if(error)).fold(f64::INFINITY, f64::min)));
+    if best.iter().all(|&(error, best)| fastest.seconds_if(error) < RISKY * best) {
+        return fastest;
+    }
+    let regret = |it: &Candidate| {
+        let losses = best.iter().map(|&(error, best)| it.seconds_if(error) - best);
+        losses.fold(STATED_WEIGHT * (it.seconds - fastest.seconds), f64::max)
     };
-    let (segment_bytes, seconds) = pipeline.best_segment(bytes);
-    if segment_bytes >= bytes {
-        return (uncut, seconds);
+    let near_ties = candidates.iter().filter(|it| it.seconds <= NEAR_TIE * fastest.seconds);
+    near_ties.min_by(|a, b| regret(a).total_cmp(&regret(b))).unwrap_or(fastest)
+}
+
+/// The cost model's time for a call with blocks of `bytes`, in seconds.
+pub(crate) fn estimate(hierarchy: &Hierarchy, root: usize, bytes: usize, choice: &Choice) -> f64 {
+    Pipeline::new(traffic::stages(hierarchy, choice.algorithm, root)).seconds(bytes, choice.segment_bytes)
+}
+
+/// An algorithm with its best segment size and window, and its time with them.
+struct Candidate {
+    choice: Choice,
+    pipeline: Pipeline,
+    bytes: usize,
+    seconds: f64,
+}
+
+impl Candidate {
+    fn new(hierarchy: &Hierarchy, call: &Call, algorithm: Algorithm) -> Self {
+        let pipeline = Pipeline::new(traffic::stages(hierarchy, algorithm, call.root));
+        let bytes = call.block_bytes().unwrap_or(UNKNOWN_BYTES);
+        let cut = call.block_bytes().map(|bytes| pipeline.best_segment(bytes)).filter(|&size| size < bytes);
+        let (segment_bytes, window) = cut.map_or((usize::MAX, 1), |size| (size, pipeline.window(size)));
+        let seconds = pipeline.seconds(bytes, segment_bytes);
+        Self { choice: Choice { algorithm, segment_bytes, window }, pipeline, bytes, seconds }
     }
-    (Choice { algorithm, segment_bytes, window: pipeline.window(segment_bytes) }, seconds)
+
+    fn is_large(&self) -> bool {
+        self.pipeline.wide_area_load() * self.bytes as f64 >= HEDGED_BYTES
+    }
+
+    /// Its time if the links between sites have `factor` times their stated bandwidth.
+    fn seconds_if(&self, factor: f64) -> f64 {
+        self.pipeline.clone().with_wide_area_bandwidth(factor).seconds(self.bytes, self.choice.segment_bytes)
+    }
 }

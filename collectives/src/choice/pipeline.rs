@@ -2,14 +2,14 @@
 
 use std::iter::Sum;
 
+use crate::algorithm::{FINEST_SEGMENT, MAX_WINDOW_LOAD};
 use crate::hierarchy::{Medium, Tier};
 
-/// Below this, a segment's messages are mostly headers.
+/// Below this, a segment's messages are mostly headers. Only a lack of memory makes segments smaller.
 const MIN_SEGMENT: usize = 1 << 10;
 /// The most bytes that one segment may put through a link or a rank, so that they stay in the cache.
 const MAX_SEGMENT_LOAD: f64 = (1 << 20) as f64;
-/// The most bytes that all the segments in flight may put through one, which bounds the scratch memory.
-const MAX_WINDOW_LOAD: f64 = (1 << 27) as f64;
+const MIN_WINDOW: f64 = 2.0;
 const MAX_WINDOW: f64 = 512.0;
 /// Nothing overlaps the first segment's way to a wide-area link, nor the last one's way from it, and hosts may
 /// be far slower than their stated networks. So a segment holds that link for at most half of its latency, or
@@ -23,7 +23,7 @@ const WIDE_AREA_LATENCIES: f64 = 5.0;
 /// loses this share of its time, and these latencies for each further hop. So a direct exchange wins over a
 /// ring that carries the same bytes.
 const STALLED_SHARE: f64 = 0.03;
-const STALLED_LATENCIES: f64 = 0.25;
+const STALLED_LATENCIES: f64 = 0.35;
 /// How many messages the ranks of a node are assumed to handle at once. They may be sharing a few cores.
 const NODE_CONCURRENCY: f64 = 2.0;
 
@@ -38,6 +38,10 @@ pub(super) struct Traffic {
     pub load: f64,
     /// The share of `load` that the next segment must wait for before it starts out.
     pub lead: f64,
+    /// Data that is left over for the busiest link, from each segment of the last window, when the rest is done.
+    pub backlog: f64,
+    /// Data that one member must have room for.
+    pub held: f64,
     /// Messages of the busiest member.
     pub messages: f64,
     /// Messages of the whole team.
@@ -61,6 +65,8 @@ impl Sum for Traffic {
             path: a.path + b.path,
             load: a.load.max(b.load),
             lead: a.lead.max(b.lead),
+            backlog: a.backlog + b.backlog,
+            held: a.held.max(b.held),
             messages: a.messages + b.messages,
             all_messages: a.all_messages + b.all_messages,
             reduced: a.reduced + b.reduced,
@@ -78,6 +84,8 @@ pub(super) struct Stage {
     byte_time: f64,
     /// Seconds that a segment's messages cost, whatever their size.
     overhead: f64,
+    /// The seconds' worth of data that is kept under way between sites.
+    under_way: f64,
 }
 
 impl Stage {
@@ -86,10 +94,14 @@ impl Stage {
             Medium::SharedMemory => traffic.messages.max(traffic.all_messages / NODE_CONCURRENCY),
             _ => traffic.messages,
         };
+        let latency = tier.link.latency + tier.medium.handover() + tier.medium.overhead();
+        let latencies =
+            if tier.medium == Medium::WideArea { WIDE_AREA_LATENCIES * traffic.hops } else { 0.0 };
         Self {
             traffic,
             medium: tier.medium,
-            latency: tier.link.latency + tier.medium.handover() + tier.medium.overhead(),
+            latency,
+            under_way: latencies * latency,
             byte_time: 1.0 / (tier.link.bandwidth * tier.medium.efficiency()),
             overhead: messages * tier.medium.overhead(),
         }
@@ -125,13 +137,16 @@ impl Stage {
     fn seconds(&self, segment: f64, count: f64) -> f64 {
         let last = (count - 1.0) * self.busy(self.traffic.lead, segment) + self.trip(segment);
         let mut flowing = count * self.period(segment);
+        let last_window = count.min(self.under_way / self.period(segment));
+        let drained = flowing + last_window * segment * self.traffic.backlog * self.byte_time;
         if self.medium == Medium::WideArea && self.traffic.hops > 1.0 {
             flowing += STALLED_SHARE * flowing + STALLED_LATENCIES * (self.traffic.hops - 1.0) * self.latency;
         }
-        last.max(flowing + self.latency)
+        last.max(flowing.max(drained) + self.latency)
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Pipeline {
     stages: Vec<Stage>,
 }
@@ -141,6 +156,20 @@ impl Pipeline {
         Self { stages }
     }
 
+    /// The same, if the links between sites had `factor` times their stated bandwidth.
+    pub fn with_wide_area_bandwidth(mut self, factor: f64) -> Self {
+        for stage in self.stages.iter_mut().filter(|stage| stage.medium == Medium::WideArea) {
+            stage.byte_time /= factor;
+            stage.under_way /= factor;
+        }
+        self
+    }
+
+    /// The blocks that pass through the busiest link between sites.
+    pub fn wide_area_load(&self) -> f64 {
+        self.most(|stage| if stage.medium == Medium::WideArea { stage.traffic.load } else { 0.0 })
+    }
+
     /// One segment's trip through all stages, plus what the other segments add in the slowest.
     pub fn seconds(&self, bytes: usize, segment: usize) -> f64 {
         let count = bytes.div_ceil(segment.max(1)).max(1) as f64;
@@ -148,11 +177,16 @@ impl Pipeline {
         self.trip(segment) + self.most(|stage| stage.seconds(segment, count) - stage.trip(segment))
     }
 
-    /// The power of two with the least time, and that time. If it is `bytes` or more, blocks stay whole.
-    pub fn best_segment(&self, bytes: usize) -> (usize, f64) {
-        let limit = self.stages.iter().map(Stage::segment_limit).fold(MAX_SEGMENT_LOAD, f64::min);
-        let mut best = (MIN_SEGMENT, self.seconds(bytes, MIN_SEGMENT));
+    /// The power of two with the least time. If it is `bytes` or more, blocks stay whole.
+    pub fn best_segment(&self, bytes: usize) -> usize {
+        let affordable = self.affordable_bytes() / MIN_WINDOW;
+        let limit =
+            self.stages.iter().map(Stage::segment_limit).fold(MAX_SEGMENT_LOAD.min(affordable), f64::min);
         let mut segment = MIN_SEGMENT;
+        while segment > FINEST_SEGMENT && segment as f64 > affordable {
+            segment /= 2;
+        }
+        let mut best = (segment, self.seconds(bytes, segment));
         while segment < bytes && (2 * segment) as f64 <= limit {
             segment *= 2;
             let seconds = self.seconds(bytes, segment);
@@ -160,19 +194,21 @@ impl Pipeline {
                 best = (segment, seconds);
             }
         }
-        best
+        best.0
     }
 
     /// Enough segments to keep the slowest stage busy, with a margin for jitter.
     pub fn window(&self, segment: usize) -> usize {
         let segment = segment as f64;
-        let wide_area = self.most(|stage| match stage.medium {
-            Medium::WideArea => WIDE_AREA_LATENCIES * stage.traffic.hops * stage.latency,
-            _ => 0.0,
-        });
+        let wide_area = self.most(|stage| stage.under_way);
         let to_fill = (2.0 * self.trip(segment)).max(wide_area) / self.most(|stage| stage.period(segment));
-        let affordable = MAX_WINDOW_LOAD / (segment * self.most(|stage| stage.traffic.load));
-        to_fill.min(affordable).min(MAX_WINDOW).ceil().max(2.0) as usize
+        let affordable = (self.affordable_bytes() / segment).floor();
+        to_fill.ceil().min(affordable).clamp(MIN_WINDOW, MAX_WINDOW) as usize
+    }
+
+    /// The most bytes of each block that may be in flight.
+    fn affordable_bytes(&self) -> f64 {
+        MAX_WINDOW_LOAD as f64 / self.most(|stage| stage.traffic.held)
     }
 
     fn trip(&self, segment: f64) -> f64 {

@@ -2,8 +2,8 @@
 
 use super::pipeline::{Stage, Traffic};
 use crate::algorithm::{Algorithm, Pattern};
-use crate::algorithms::top_shape;
-use crate::hierarchy::{Hierarchy, Shape, Tier};
+use crate::algorithms::{doubling_distances, top_shape};
+use crate::hierarchy::{Hierarchy, Medium, Shape, Tier};
 use crate::operation::Operation;
 
 /// What travels along the edges of a tree, in one direction.
@@ -83,7 +83,8 @@ fn tree(tier: &Tier, shape: Shape, cargo: Cargo, ranks: f64) -> Traffic {
         }
     };
     let reduced = if matches!(cargo, Cargo::Operands(_)) { load } else { 0.0 };
-    Traffic { hops, path, load, lead: load, messages, all_messages: (tier.width - 1) as f64, reduced }
+    let all_messages = (tier.width - 1) as f64;
+    Traffic { hops, path, load, lead: load, backlog: 0.0, held: load, messages, all_messages, reduced }
 }
 
 /// The traffic among the leaders, where it is not a tree.
@@ -104,28 +105,54 @@ fn crossing(algorithm: Algorithm, top: &Tier, ranks: f64) -> Traffic {
         path: load,
         load,
         lead: load / hops,
+        backlog: 0.0,
+        held: load,
         messages,
         all_messages: messages * members,
         reduced: if operation.reduces() { load } else { 0.0 },
     };
+    // Between sites, a part of a block that waits to be reduced takes up a whole block of scratch memory.
+    let held_parts = if operation.reduces() && top.medium == Medium::WideArea { members } else { 1.0 };
 
     match (algorithm.pattern, operation) {
         (Pattern::Chain, _) => {
             Traffic { hops: others, path: others, all_messages: others, ..in_rounds(1.0, 1.0, 1.0) }
         }
-        (Pattern::Split, Operation::Allreduce) => {
-            Traffic { reduced: others / members, ..in_rounds(2.0, 2.0 * others, 2.0 * others / members) }
-        }
+        (Pattern::Split, Operation::Allreduce) => Traffic {
+            reduced: others / members,
+            held: held_parts,
+            ..in_rounds(2.0, 2.0 * others, 2.0 * others / members)
+        },
         (Pattern::Ring, Operation::Allreduce) => Traffic {
             reduced: others / members,
+            held: held_parts,
             ..in_rounds(2.0 * others, 2.0 * others, 2.0 * others / members)
         },
-        (Pattern::Split, _) => Traffic { hops: 2.0, path: 2.0 - 1.0 / others, ..in_rounds(1.0, others, 1.0) },
+        (Pattern::Split, _) if per_rank => {
+            let (hops, relayed) = (others.min(2.0), all_but_smallest * (others - 1.0) / others);
+            let (path, lead) = (relayed + largest, relayed.max(largest));
+            let (backlog, held) = match operation {
+                Operation::Allgather => (0.0, ranks),
+                // The sums for the largest group queue behind the operands that their senders still have to deal.
+                _ => ((path - all_but_smallest).max(0.0), 2.0 * members * ranks),
+            };
+            Traffic { path, lead, backlog, held, ..in_rounds(hops, hops * others, all_but_smallest) }
+        }
+        (Pattern::Split, _) => {
+            Traffic { hops: 2.0, path: 2.0 - 1.0 / others, held: held_parts, ..in_rounds(1.0, others, 1.0) }
+        }
+        (Pattern::OrderedSplit, _) => {
+            Traffic { hops: 2.0, path: 2.0, held: held_parts, ..in_rounds(1.0, members, 1.0) }
+        }
         (Pattern::Ring, _) => {
-            Traffic { path: others * largest, ..in_rounds(others, others, all_but_smallest) }
+            // The largest piece goes all the way round, and on average waits for half of another.
+            let lead = (largest + top.smallest as f64 / 2.0).min(all_but_smallest);
+            Traffic { path: others * largest, lead, ..in_rounds(others, others, all_but_smallest) }
         }
         (Pattern::Doubling, Operation::Allgather) => {
-            in_rounds(rounds, rounds, (others * largest).min(all_but_smallest * rounds))
+            let (messages, sent) = bruck_blocks(top);
+            let (path, lead) = (messages.iter().sum(), messages.iter().copied().fold(0.0, f64::max));
+            Traffic { path, lead, ..in_rounds(rounds, rounds, sent.max(all_but_smallest)) }
         }
         (Pattern::Doubling, Operation::Allreduce) if !top.width.is_power_of_two() => {
             in_rounds(rounds + 1.0, rounds, rounds + 1.0)
@@ -134,4 +161,17 @@ fn crossing(algorithm: Algorithm, top: &Tier, ranks: f64) -> Traffic {
         (_, Operation::Alltoall) => in_rounds(1.0, others, largest * (ranks - largest)),
         _ => in_rounds(1.0, others, others * piece),
     }
+}
+
+/// The blocks in the largest message of each round of Bruck's allgather, and the most that one member sends.
+fn bruck_blocks(top: &Tier) -> (Vec<f64>, f64) {
+    let (width, ranks) = (top.width, top.bounds[top.width]);
+    let start = |member: usize| top.bounds[member % width] + member / width * ranks;
+    let message =
+        |member: usize, distance: usize| start(member + distance.min(width - distance)) - start(member);
+    let most = |blocks: &dyn Fn(usize) -> usize| (0..width).map(blocks).max().unwrap_or(0) as f64;
+    (
+        doubling_distances(width).map(|distance| most(&|member| message(member, distance))).collect(),
+        most(&|member| doubling_distances(width).map(|distance| message(member, distance)).sum()),
+    )
 }

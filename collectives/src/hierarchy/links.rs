@@ -14,9 +14,9 @@ pub struct Place {
 /// The figures of a link.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Link {
-    /// One way, in seconds.
+    /// One way, in seconds: finite, and not negative.
     pub latency: f64,
-    /// The raw line rate, in bytes per second.
+    /// The raw line rate, in bytes per second: above zero.
     pub bandwidth: f64,
 }
 
@@ -69,11 +69,12 @@ impl Medium {
     }
 
     /// Seconds that a message spends in the hosts, on top of the link's latency. Between sites it passes through
-    /// a second thread at each end, and both have usually gone to sleep.
+    /// a second thread at each end. These and the receiving rank have usually gone to sleep, and each takes a few
+    /// tenths of a millisecond to wake.
     pub fn handover(self) -> f64 {
         match self {
             Self::SharedMemory | Self::LocalNetwork => 0.0,
-            Self::WideArea => 0.8e-3,
+            Self::WideArea => 1.2e-3,
         }
     }
 

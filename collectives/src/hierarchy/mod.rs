@@ -36,7 +36,7 @@ impl Hierarchy {
     }
 
     /// Every rank's place.
-    pub fn places(&self) -> &[Place] {
+    pub(crate) fn places(&self) -> &[Place] {
         &self.places
     }
 

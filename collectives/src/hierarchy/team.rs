@@ -44,7 +44,17 @@ impl<'a> Team<'a> {
 
     /// Numbers the members other than the head, from 0.
     pub fn index_without_head(&self, member: usize) -> usize {
-        member - usize::from(member > self.head())
+        Self::index_without(self.head(), member)
+    }
+
+    /// Numbers the members other than `absent`, from 0.
+    pub fn index_without(absent: usize, member: usize) -> usize {
+        member - usize::from(member > absent)
+    }
+
+    /// The members other than this one and `peer`, in an order that the two agree on.
+    pub fn third_parties(&self, peer: usize) -> impl Iterator<Item = usize> {
+        (0..self.len()).filter(move |&member| member != self.me && member != peer)
     }
 
     /// The member `distance` places on round the ring.

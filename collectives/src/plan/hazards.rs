@@ -12,19 +12,14 @@ pub(crate) fn for_each_with_hazards(
     parts: usize,
     mut visit: impl FnMut(&Instruction, &[u32]),
 ) {
-    let mut tracker = Tracker { parts, ..Tracker::default() };
+    let mut tracker = Tracker::new(Numbering::suiting(instructions, parts));
     let mut signals = Vec::new();
     for (index, instruction) in (0..).zip(instructions) {
         tracker.current = index;
         match instruction {
             Instruction::Send { spans, .. } if spans.is_empty() => tracker.earlier.extend(&signals),
             Instruction::Receive { spans, .. } if spans.is_empty() => signals.push(index),
-            Instruction::Send { spans, .. } => tracker.access(spans, &[]),
-            Instruction::Receive { spans, .. } => tracker.access(&[], spans),
-            &Instruction::ReceiveReduce { local: from, into, .. } | &Instruction::Copy { from, into } => {
-                tracker.access(&[from], &[into]);
-            }
-            &Instruction::Reduce { left, right, into } => tracker.access(&[left, right], &[into]),
+            _ => for_each_access(instruction, |span, is_write| tracker.access(span, is_write)),
         }
         tracker.earlier.retain(|&other| other != index);
         tracker.earlier.sort_unstable();
@@ -34,9 +29,56 @@ pub(crate) fn for_each_with_hazards(
     }
 }
 
-#[derive(Default)]
+/// Calls `visit` with each span that is read, then with each that is written, and says which.
+fn for_each_access(instruction: &Instruction, mut visit: impl FnMut(Span, bool)) {
+    let (reads, writes): (&[Span], &[Span]) = match *instruction {
+        Instruction::Send { ref spans, .. } => (spans, &[]),
+        Instruction::Receive { ref spans, .. } => (&[], spans),
+        Instruction::ReceiveReduce { local: from, into, .. } | Instruction::Copy { from, into } => {
+            (&[from], &[into])
+        }
+        Instruction::Reduce { left, right, into } => (&[left, right], &[into]),
+    };
+    reads.iter().for_each(|&span| visit(span, false));
+    writes.iter().for_each(|&span| visit(span, true));
+}
+
+/// An order of all the parts of a buffer, in which a script's spans are few ranges.
+#[derive(Clone, Copy)]
+enum Numbering {
+    /// Block after block, each of this many parts.
+    ByBlock(usize),
+    /// The first part of this many blocks, then the second: for scripts that move one part of many blocks.
+    ByPart(usize),
+}
+
+impl Numbering {
+    fn suiting(instructions: &[Instruction], parts: usize) -> Self {
+        let (mut blocks, mut has_stripes) = (0, false);
+        for instruction in instructions {
+            for_each_access(instruction, |span, _| {
+                blocks = blocks.max(span.block_range().end);
+                has_stripes |= span.blocks() > 1 && span.part_range().len() < parts;
+            });
+        }
+        if has_stripes { Self::ByPart(blocks) } else { Self::ByBlock(parts) }
+    }
+
+    fn for_each_extent(self, span: Span, mut visit: impl FnMut(Range<usize>)) {
+        let (blocks, parts) = (span.block_range(), span.part_range());
+        match self {
+            Self::ByBlock(size) => {
+                visit(blocks.start * size + parts.start..(blocks.end - 1) * size + parts.end)
+            }
+            Self::ByPart(size) => {
+                parts.for_each(|part| visit(part * size + blocks.start..part * size + blocks.end))
+            }
+        }
+    }
+}
+
 struct Tracker {
-    parts: usize,
+    numbering: Numbering,
     output: History,
     scratch: History,
     current: u32,
@@ -45,15 +87,24 @@ struct Tracker {
 }
 
 impl Tracker {
-    fn access(&mut self, reads: &[Span], writes: &[Span]) {
-        let accesses = reads.iter().map(|span| (span, false)).chain(writes.iter().map(|span| (span, true)));
-        for (span, is_write) in accesses {
-            let history = match span.buffer {
-                Buffer::Input => continue,
-                Buffer::Output => &mut self.output,
-                Buffer::Scratch => &mut self.scratch,
-            };
-            for uses in history.over(span.extent(self.parts)) {
+    fn new(numbering: Numbering) -> Self {
+        Self {
+            numbering,
+            output: History::default(),
+            scratch: History::default(),
+            current: 0,
+            earlier: Vec::new(),
+        }
+    }
+
+    fn access(&mut self, span: Span, is_write: bool) {
+        let history = match span.buffer {
+            Buffer::Input => return,
+            Buffer::Output => &mut self.output,
+            Buffer::Scratch => &mut self.scratch,
+        };
+        self.numbering.for_each_extent(span, |extent| {
+            for uses in history.over(extent) {
                 self.earlier.extend(uses.writer);
                 if is_write {
                     self.earlier.append(&mut uses.readers);
@@ -62,7 +113,7 @@ impl Tracker {
                     uses.readers.push(self.current);
                 }
             }
-        }
+        });
     }
 }
 

@@ -64,10 +64,13 @@ impl Span {
         blocks.map(move |first| Self { first, columns: 1, rows: 1, stride: 0, ..self })
     }
 
-    /// From its first part to its last, numbering the parts of all the buffer's blocks in order.
-    pub(super) fn extent(self, parts_per_block: usize) -> Range<usize> {
-        let last = self.first + (self.rows - 1) * self.stride + self.columns - 1;
-        self.first * parts_per_block + self.first_part..last * parts_per_block + self.first_part + self.parts
+    /// From its first block to its last.
+    pub(super) fn block_range(self) -> Range<usize> {
+        self.first..self.first + self.rows.saturating_sub(1) * self.stride + self.columns
+    }
+
+    pub(super) fn part_range(self) -> Range<usize> {
+        self.first_part..self.first_part + self.parts
     }
 
     pub(super) fn slot(self, block: u32) -> Slot {

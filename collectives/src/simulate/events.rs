@@ -1,9 +1,9 @@
 //! The executor in virtual time: each rank runs a window of segments, one step at a time on its core.
 
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::links::{Links, Passage};
 use super::program::{Program, Step, Work};
@@ -65,7 +65,8 @@ struct Simulation<'a, N> {
     unfinished: Vec<usize>,
     /// The sends of each pair of ranks in different sites, with their receives. Flows take turns at an uplink.
     flows: FxHashMap<(u32, u32), VecDeque<(Task, u32)>>,
-    agenda: BinaryHeap<Reverse<(Instant, Task, Event)>>,
+    /// Ranks in like places do the same at the same time, so there are far fewer instants than events.
+    agenda: BTreeMap<Instant, SmallVec<[(Task, Event); 1]>>,
     now: f64,
 }
 
@@ -87,7 +88,7 @@ pub(super) fn run<'a>(
         waits: sizes.iter().flat_map(|_| program.steps.iter().map(waits)).collect(),
         unfinished: sizes.iter().flat_map(|_| program.ranks.iter().map(ExactSizeIterator::len)).collect(),
         flows: FxHashMap::default(),
-        agenda: BinaryHeap::new(),
+        agenda: BTreeMap::new(),
         now: 0.0,
     };
     for rank in 0..program.ranks.len() {
@@ -95,9 +96,12 @@ pub(super) fn run<'a>(
             simulation.start_next_segment(rank);
         }
     }
-    while let Some(Reverse((time, task, event))) = simulation.agenda.pop() {
+    while let Some((time, mut events)) = simulation.agenda.pop_first() {
         simulation.now = time.seconds();
-        simulation.handle(task, event);
+        events.sort_unstable();
+        for (task, event) in events {
+            simulation.handle(task, event);
+        }
     }
     debug_assert!(simulation.unfinished.iter().all(|&steps| steps == 0), "the plans deadlock");
     simulation.now
@@ -212,6 +216,6 @@ impl<N: Network> Simulation<'_, N> {
     }
 
     fn schedule(&mut self, time: f64, task: Task, event: Event) {
-        self.agenda.push(Reverse((Instant::at(time), task, event)));
+        self.agenda.entry(Instant::at(time)).or_default().push((task, event));
     }
 }

@@ -6,6 +6,9 @@ use rustc_hash::FxHashMap;
 use super::Reach;
 use crate::hierarchy::{Link, Medium, Network, Place};
 
+/// Between sites, data travels in frames of up to this size, each stored whole before it is passed on.
+const FRAME_BYTES: f64 = (16 << 10) as f64;
+
 pub(super) fn reach(a: Place, b: Place) -> Reach {
     if a.site != b.site {
         Reach::BetweenSites
@@ -72,12 +75,9 @@ impl<'a, N: Network> Links<'a, N> {
         let target = self.places[to as usize];
         let reach = reach(self.places[from as usize], target);
         let (port, link) = self.port(reach, target);
-        self.pass(
-            Queue::In(reach, port),
-            passage,
-            bytes / self.medium(from, to).efficiency() / link.bandwidth,
-        )
-        .tail
+        let byte_time = 1.0 / (self.medium(from, to).efficiency() * link.bandwidth);
+        let stored = if reach == Reach::BetweenSites { bytes.min(FRAME_BYTES) } else { 0.0 };
+        self.pass(Queue::In(reach, port), passage, bytes * byte_time).tail + stored * byte_time
     }
 
     fn port(&self, reach: Reach, place: Place) -> (u32, Link) {

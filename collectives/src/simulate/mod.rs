@@ -10,11 +10,16 @@ use crate::operation::Call;
 use links::Links;
 use program::Program;
 
-/// The most steps that are simulated, over all ranks and segments. It keeps a prediction to a few seconds.
-const STEP_BUDGET: usize = 6_000_000;
+/// The most steps, over all ranks, of a segment that is simulated. It keeps a prediction to a few seconds.
+const MAX_SEGMENT_STEPS: usize = 6_000_000;
+/// The most steps of a call of several segments that is simulated whole.
+const MAX_CALL_STEPS: usize = 2_000_000;
+/// Of a longer call, the first segments show how the pipeline fills, and the rest add little to the cost model.
+const SAMPLED_STEPS: usize = 500_000;
 
 /// What a message crosses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Reach {
     /// From one site to another.
     BetweenSites,
@@ -26,14 +31,9 @@ pub enum Reach {
     WithinNodes,
 }
 
-impl Reach {
-    /// From the farthest to the nearest.
-    pub const ALL: [Self; 4] =
-        [Self::BetweenSites, Self::BetweenClusters, Self::BetweenNodes, Self::WithinNodes];
-}
-
 /// The messages of all ranks on one level.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Volume {
     /// How many there are.
     pub messages: u64,
@@ -81,16 +81,21 @@ impl Prediction {
 /// Predicts a call, with every rank on a core of its own. Blocks of unknown size count as empty.
 ///
 /// The choice's algorithm must [support](crate::Algorithm::supports) the call.
+///
+/// # Panics
+/// If the operation has a root, and that is not in the hierarchy.
 pub fn simulate(hierarchy: &Hierarchy, network: &impl Network, call: &Call, choice: &Choice) -> Prediction {
-    let bytes = call.bytes.unwrap_or(0);
-    let modelled = |bytes| estimate(hierarchy, &Call { bytes: Some(bytes), ..*call }, choice);
-    let Some(program) = Program::compile(hierarchy, choice.algorithm, call.root, STEP_BUDGET) else {
+    let bytes = call.block_bytes().unwrap_or(0);
+    let modelled = |bytes| estimate(hierarchy, call.root, bytes, choice);
+    let Some(program) = Program::compile(hierarchy, choice.algorithm, call.root, MAX_SEGMENT_STEPS) else {
         return Prediction { seconds: modelled(bytes), method: Method::Estimated, volumes: None };
     };
 
     let segment_bytes = choice.segment_bytes.max(1);
     let segments = bytes.div_ceil(segment_bytes).max(1);
-    let affordable = segments.min(STEP_BUDGET / program.steps.len().max(1));
+    let steps = program.steps.len().max(1);
+    let affordable =
+        if segments <= MAX_CALL_STEPS / steps { segments } else { (SAMPLED_STEPS / steps).max(1) };
     let simulated_bytes = bytes.min(affordable.saturating_mul(segment_bytes));
     let sizes: Vec<usize> =
         (0..affordable).map(|index| segment_bytes.min(bytes - index * segment_bytes)).collect();

@@ -40,14 +40,20 @@ pub(super) struct Program {
 }
 
 impl Program {
-    /// `None` if there are more steps than `budget`.
+    /// `None` if there are more steps than `budget`, or a sample of the ranks suggests so.
     pub fn compile(hierarchy: &Hierarchy, algorithm: Algorithm, root: usize, budget: usize) -> Option<Self> {
-        let grouping = algorithm.grouping(hierarchy);
+        let (grouping, ranks) = (algorithm.grouping(hierarchy), hierarchy.size());
+        // Leaders have far more steps than the rest, so one rank alone could mislead.
+        let steps_of = |rank| script(hierarchy, algorithm, rank, root, false).instructions().len();
+        if [ranks / 2, (ranks / 2 + 1) % ranks, ranks - 1].iter().all(|&rank| steps_of(rank) > budget / ranks)
+        {
+            return None;
+        }
         let mut program = Self { parts_per_block: algorithm.parts(grouping), ..Self::default() };
         // The end of each message that was seen first, until the other turns up.
         let mut unpaired: FxHashMap<(u32, u32, u32), u32> = FxHashMap::default();
         let mut edges = Vec::new();
-        for rank in 0..hierarchy.size() as u32 {
+        for rank in 0..ranks as u32 {
             let script = script(hierarchy, algorithm, rank as usize, root, false);
             let first = program.steps.len();
             if first + script.instructions().len() > budget {

@@ -61,6 +61,11 @@ impl Flaw {
         Self { rank, kind, detail: detail.into() }
     }
 
+    /// The rank at which it showed.
+    pub fn rank(&self) -> usize {
+        self.rank
+    }
+
     /// What is wrong.
     pub fn kind(&self) -> FlawKind {
         self.kind
@@ -74,6 +79,9 @@ impl Flaw {
 ///
 /// # Errors
 /// The first flaw found.
+///
+/// # Panics
+/// If the operation has a root, and that is not in the hierarchy.
 pub fn verify(
     hierarchy: &Hierarchy,
     algorithm: Algorithm,

@@ -87,12 +87,8 @@ fn the_choice_always_supports_the_call() {
         let hierarchy = Hierarchy::new(&layouts::random(&mut rng), &WAN);
         for operation in Operation::ALL {
             let bytes = [None, Some(0), Some(8), Some(MIB), Some(usize::MAX)][rng.random_range(0..5)];
-            let call = Call {
-                operation,
-                root: rng.random_range(0..hierarchy.size()),
-                bytes,
-                commutative: rng.random(),
-            };
+            let root = rng.random_range(0..hierarchy.size());
+            let call = Call::new(operation, bytes).with_root(root).with_commutative(rng.random());
             let forced = Algorithm::all(operation).nth(rng.random_range(0..12));
             let choice = choose(&hierarchy, &call, forced);
             assert!(
@@ -113,7 +109,7 @@ fn the_choice_always_supports_the_call() {
 fn a_small_ordered_reduction_crosses_once_in_any_rank_order() {
     let hierarchy = Hierarchy::new(&dealt(&sites(&[2, 2, 2, 2], 2), 2), &WAN);
     for operation in [Operation::Reduce, Operation::Allreduce, Operation::Scan, Operation::ReduceScatter] {
-        let call = Call { commutative: false, ..call(operation, 3, 8) };
+        let call = call(operation, 3, 8).with_commutative(false);
         let seconds = simulate(&hierarchy, &WAN, &call, &choose(&hierarchy, &call, None)).seconds();
         assert!(seconds < 1.3 * WAN.latency, "{operation} takes {seconds}");
     }
@@ -136,5 +132,110 @@ fn equal_sites_exchange_directly_and_uneven_ones_round_a_ring() {
     assert_eq!(pattern(&equal, Operation::Allreduce), "split");
     for operation in [Operation::Allgather, Operation::ReduceScatter] {
         assert_eq!([pattern(&equal, operation), pattern(&uneven, operation)], ["direct", "ring"]);
+    }
+}
+
+fn wan(milliseconds: u32, mbit: u32) -> Wan {
+    Wan { latency: f64::from(milliseconds) / 1e3, bandwidth: f64::from(mbit) * 125e3 }
+}
+
+/// The operation's largest call.
+fn large(operation: Operation) -> Call {
+    call(operation, 0, targets(operation).last().unwrap().0)
+}
+
+/// A call's time over the wire's limit, if the topology states `error` times the real bandwidth.
+fn ratio(places: &[Place], wan: Wan, call: &Call, error: f64) -> f64 {
+    let stated = Hierarchy::new(places, &Wan { bandwidth: wan.bandwidth * error, ..wan });
+    let choice = choose(&stated, call, None);
+    simulate(&Hierarchy::new(places, &wan), &wan, call, &choice).seconds() / wire_limit(places, wan, call)
+}
+
+#[test]
+fn a_large_call_meets_its_target_or_is_one_latency_over_on_any_grid() {
+    use Operation::{Allgather, Allreduce, Broadcast, Reduce, ReduceScatter};
+    let layouts: [(&[u32], usize); 6] = [
+        (&[2; 4], 1),
+        (&[3, 1, 2], 2),
+        (&[1, 4], 1),
+        (&[4, 1, 1, 1, 1], 2),
+        (&[2, 1, 1, 1, 1, 1], 1),
+        (&[3, 2, 2, 2], 1),
+    ];
+    for (nodes, slots) in layouts {
+        let places = sites(nodes, slots);
+        for wan in [wan(10, 100), wan(10, 500), wan(25, 50), wan(30, 200), wan(50, 100), wan(50, 500)] {
+            for call in [Broadcast, Reduce, Allreduce, Allgather, ReduceScatter].map(large) {
+                let two_hops = 1.15 + wan.latency / wire_limit(&places, wan, &call);
+                let target = if call.operation == ReduceScatter { 1.3 } else { 1.2 };
+                let ratio = ratio(&places, wan, &call, 1.0);
+                assert!(
+                    (1.0..two_hops.max(target)).contains(&ratio),
+                    "{ratio:.2} for {call:?} on {nodes:?}, {wan:?}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn uneven_sites_far_apart_split_their_blocks() {
+    let grids = [
+        (sites(&[4, 1, 1, 1, 1], 2), wan(50, 200)),
+        (sites(&[3, 1, 1, 1], 2), wan(40, 200)),
+        (sites(&[2, 1, 1, 1, 1, 1], 1), wan(40, 100)),
+        (sites(&[4, 1, 1, 1, 1, 1, 1, 1], 2), wan(30, 200)),
+    ];
+    for (places, wan) in grids {
+        for (operation, most) in [(Operation::Allgather, 1.2), (Operation::ReduceScatter, 1.32)] {
+            let ratio = ratio(&places, wan, &large(operation), 1.0);
+            assert!(ratio < most, "{ratio:.2} for {operation} on {} ranks, {wan:?}", places.len());
+        }
+    }
+}
+
+#[test]
+fn a_wrong_bandwidth_costs_a_large_call_little() {
+    let grids = [
+        (sites(&[2; 4], 2), WAN),
+        (sites(&[3, 1, 2], 3), wan(50, 200)),
+        (sites(&[2, 1, 1, 1, 1, 1], 1), wan(40, 100)),
+    ];
+    for (places, wan) in grids {
+        for call in
+            [Operation::Broadcast, Operation::Reduce, Operation::Allreduce, Operation::Allgather].map(large)
+        {
+            for error in [0.25, 4.0] {
+                let ratio = ratio(&places, wan, &call, error);
+                assert!(ratio < 1.5, "{ratio:.2} for {call:?} on {wan:?}, stated {error} times as fast");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_large_ordered_reduce_in_rank_order_comes_close_to_the_wires_limit() {
+    for root in [0, 5, 15] {
+        let call = large(Operation::Reduce).with_root(root).with_commutative(false);
+        let ratio = ratio(&sites(&[2; 4], 2), WAN, &call, 1.0);
+        assert!(ratio < 1.2, "{ratio:.2} with root {root}");
+    }
+}
+
+#[test]
+fn a_leaders_memory_for_an_alltoall_is_bounded() {
+    for (nodes, bytes, is_relayed) in
+        [(10, 64 * KIB, true), (40, 64 * KIB, true), (40, KIB, true), (100, 64 * KIB, false)]
+    {
+        let hierarchy = Hierarchy::new(&sites(&[nodes; 4], 10), &WAN);
+        let choice = choose(
+            &hierarchy,
+            &call(Operation::Alltoall, 0, bytes),
+            Algorithm::named(Operation::Alltoall, "direct"),
+        );
+        assert_eq!(choice.algorithm.is_flat(), !is_relayed, "{choice:?}");
+        let blocks = plan(&hierarchy, choice.algorithm, 0, 0, false).scratch_blocks() as usize;
+        let scratch = blocks * bytes.min(choice.segment_bytes * choice.window);
+        assert!(scratch <= 256 * MIB, "{scratch} bytes for {choice:?} on {nodes} nodes a site");
     }
 }

@@ -73,5 +73,5 @@ pub fn random(rng: &mut impl Rng) -> Vec<Place> {
 }
 
 pub fn call(operation: Operation, root: usize, bytes: usize) -> Call {
-    Call { operation, root, bytes: Some(bytes), commutative: true }
+    Call::new(operation, Some(bytes)).with_root(root)
 }

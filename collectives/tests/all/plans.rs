@@ -3,7 +3,7 @@
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use tierlink_collectives::{
-    Action, Algorithm, Call, FlawKind, Hierarchy, Operation, Outline, Place, choose, plan, verify,
+    Action, Algorithm, FlawKind, Hierarchy, Operation, Outline, Place, choose, plan, verify,
 };
 
 use crate::layouts::{self, MIB, WAN, call, dealt, sites};
@@ -12,8 +12,8 @@ use crate::layouts::{self, MIB, WAN, call, dealt, sites};
 fn verify_all(places: &[Place], root: usize, in_place: impl Fn(usize) -> bool) {
     let hierarchy = Hierarchy::new(places, &WAN);
     for algorithm in Operation::ALL.into_iter().flat_map(Algorithm::all) {
-        let calls =
-            [false, true].map(|commutative| Call { commutative, ..call(algorithm.operation(), root, 8) });
+        let calls = [false, true]
+            .map(|commutative| call(algorithm.operation(), root, 8).with_commutative(commutative));
         if let Some(call) = calls.iter().find(|call| algorithm.supports(&hierarchy, call))
             && let Err(flaw) = verify(&hierarchy, algorithm, call, &in_place)
         {
@@ -48,7 +48,7 @@ fn every_algorithm_is_correct_for_every_root_of_small_teams() {
 #[test]
 fn algorithms_that_refuse_an_ordered_operator_would_get_it_wrong() {
     let hierarchy = Hierarchy::new(&dealt(&sites(&[1, 1, 1, 1], 2), 2), &WAN);
-    let call = Call { commutative: false, ..call(Operation::Allreduce, 0, 8) };
+    let call = call(Operation::Allreduce, 0, 8).with_commutative(false);
     let refusing: Vec<_> =
         Algorithm::all(call.operation).filter(|it| !it.supports(&hierarchy, &call)).collect();
     assert!(!refusing.is_empty());

@@ -134,8 +134,10 @@ impl Context {
     #[cold]
     fn make_schedule(&mut self, case: Case, placement: &Placement) -> Result<Schedule> {
         let Case { operation, root, size_class: bytes, commutative, in_place, .. } = case;
-        let (hierarchy, call) =
-            (self.group.hierarchy(placement, self.transport), Call { operation, root, bytes, commutative });
+        let (hierarchy, call) = (
+            self.group.hierarchy(placement, self.transport),
+            Call::new(operation, bytes).with_root(root).with_commutative(commutative),
+        );
         let forced = case.algorithm.and_then(|name| Algorithm::named(operation, name));
         if let Some(forced) = forced.filter(|forced| !forced.supports(hierarchy, &call)) {
             let usable = Algorithm::all(operation).filter(|other| other.supports(hierarchy, &call));

@@ -105,7 +105,8 @@ fn check_every_algorithm(placement: Placement, configure: fn(World) -> World, co
                 let (root, in_place) = (turn % comm.size(), (turn + comm.rank()) % 2 == 0);
                 let case = Case { algorithm, count, root, ordered: false, in_place };
                 let supports = |commutative| {
-                    algorithm.supports(&hierarchy, &Call { operation, root, bytes: Some(count), commutative })
+                    let call = Call::new(operation, Some(count)).with_root(root);
+                    algorithm.supports(&hierarchy, &call.with_commutative(commutative))
                 };
                 if supports(true) {
                     case.check(&comm, Custom::commutative("add", add))?;
@@ -158,7 +159,7 @@ fn with_blocks_of_varied_lengths() {
         let (rank, ranks, root) = (world.rank(), 0..world.size(), 6);
         let outgoing: Vec<_> = ranks.clone().map(|to| block(rank, to)).collect();
         let incoming = |to| ranks.clone().map(|from| block(from, to)).collect::<Vec<_>>();
-        let call = |operation| Call { operation, root, bytes: None, commutative: true };
+        let call = |operation| Call::new(operation, None).with_root(root);
         let algorithms = Operation::ALL.into_iter().flat_map(Algorithm::all);
         for algorithm in algorithms.filter(|it| it.supports(&hierarchy, &call(it.operation()))) {
             let comm = world.with_algorithm(algorithm.name())?;

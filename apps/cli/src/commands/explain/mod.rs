@@ -75,12 +75,8 @@ pub(crate) fn run(args: Args, output: Output) -> Result {
     }
     let network = Links(placement.topology(), tierlink::Transport::Auto);
     let hierarchy = hierarchy_of(&placement);
-    let call = Call {
-        operation: args.operation,
-        root: args.root,
-        bytes: Some(args.bytes),
-        commutative: !args.ordered,
-    };
+    let call =
+        Call::new(args.operation, Some(args.bytes)).with_root(args.root).with_commutative(!args.ordered);
     let forced = args.algorithm.as_deref().map(|name| find_algorithm(name, &hierarchy, &call)).transpose()?;
 
     let chosen = choose(&hierarchy, &call, forced).algorithm;
