@@ -7,6 +7,9 @@ use std::time::Duration;
 
 use tokio::time::{Instant, Interval, MissedTickBehavior};
 
+/// What it takes to end a job once it has failed: ranks save their traces, and the launcher stops the rest.
+const ENDING_TIME: Duration = Duration::from_millis(500);
+
 /// The rhythm of heartbeats, and of checking for them.
 ///
 /// Silence is counted in the watcher's own beats, never read from a clock. So time in which the
@@ -19,7 +22,7 @@ pub(super) struct Pulse {
 
 impl Pulse {
     pub fn new(timeout: Duration) -> Self {
-        Self { period: (timeout / 20).clamp(Duration::from_millis(10), Duration::from_millis(500)), timeout }
+        Self { period: (timeout / 40).clamp(Duration::from_millis(10), Duration::from_millis(200)), timeout }
     }
 
     /// How many beats make up `time`; at least two, since the first may come at once.
@@ -27,9 +30,9 @@ impl Pulse {
         u64::try_from(time.as_nanos() / self.period.as_nanos()).unwrap_or(u64::MAX).max(2)
     }
 
-    /// The beats of silence after which a peer is lost. One short, to leave time to end the job.
+    /// The beats of silence after which a peer is lost. They leave time to end the job within the timeout.
     pub fn patience(self) -> u64 {
-        (self.beats_in(self.timeout) - 1).max(2)
+        (self.beats_in(self.timeout - ENDING_TIME.min(self.timeout / 4)) - 1).max(2)
     }
 
     pub fn interval(self) -> Interval {
@@ -114,4 +117,19 @@ fn thread_state(thread: &Path) -> Option<char> {
     let stat = fs::read(thread.join("stat")).ok()?;
     let name_end = stat.iter().rposition(|&byte| byte == b')')?;
     stat.get(name_end + 2).map(|&state| char::from(state))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_loss_is_found_in_time_to_end_the_job_and_not_much_sooner() {
+        for timeout in [2.0, 2.5, 3.0, 5.0, 7.7, 20.0, 600.0].map(Duration::from_secs_f64) {
+            let pulse = Pulse::new(timeout);
+            let beats = (1..).find(|&beats| Silence { beats, outage: None }.exceeds(pulse.patience()));
+            let left = timeout - pulse.period * beats.unwrap() as u32;
+            assert!((ENDING_TIME..ENDING_TIME + pulse.period).contains(&left), "{left:?} of {timeout:?}");
+        }
+    }
 }

@@ -148,6 +148,8 @@ impl<'a> Session<'a> {
     fn send_next_signal(&mut self) {
         if let Some((_, signal)) = self.stopping.as_mut().and_then(VecDeque::pop_front) {
             self.ranks.signal(signal, |_| true);
+            // A stopped process takes no signal but SIGKILL until it runs again.
+            self.ranks.signal(Signal::CONT, |_| true);
         }
     }
 

@@ -211,7 +211,8 @@ impl<'a> Supervisor<'a> {
         let timeout = self.job.settings.failure_timeout;
         let is_overdue = |&(node, last_heard): &(usize, Instant)| {
             let silence = last_heard.max(over_since).elapsed();
-            let was_dead_already = over_since.saturating_duration_since(last_heard) >= timeout.mul_f64(0.9);
+            let long = timeout.mul_f64(if self.counts(node) { 0.9 } else { 0.5 });
+            let was_dead_already = over_since.saturating_duration_since(last_heard) >= long;
             was_dead_already
                 || silence >= if self.counts(node) { timeout.max(LAST_CHANCE) } else { LAST_CHANCE }
         };

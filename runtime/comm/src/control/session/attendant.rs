@@ -55,14 +55,14 @@ impl Attendant {
         loop {
             let open = !self.is_over();
             tokio::select! {
-                           Some(errand) = errands.recv() => self.do_errand(errand),
-                           Some(message) = inbox.recv(), if open => self.receive(message),
-                           _ = beats.tick(), if open => {
-            self.beat();
-            self.watch_hub(pulse);
+                Some(errand) = errands.recv() => self.do_errand(errand),
+                Some(message) = inbox.recv(), if open => self.receive(message),
+                _ = beats.tick(), if open => {
+                    self.beat();
+                    self.watch_hub(pulse);
+                }
+                else => return,
             }
-                           else => return,
-                       }
         }
     }
 

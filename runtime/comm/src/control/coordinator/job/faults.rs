@@ -147,8 +147,8 @@ impl Job {
         }
         let patience = self.pulse.patience();
         if silences.iter().any(|(_, silence)| silence.exceeds(patience)) {
-            // The nodes behind one cut fall silent within a beat or two. Report them as one loss.
-            silences.retain(|(_, silence)| silence.exceeds((patience - 2).max(patience / 2)));
+            // The nodes behind one cut fall silent within a few beats. Report them as one loss.
+            silences.retain(|(_, silence)| silence.exceeds(patience - (patience / 2).min(4)));
             let links: Vec<usize> = silences.into_iter().map(|(link, _)| link).collect();
             self.lose_links(&links, &format!("has not answered {}", self.pulse.silent_for()));
         }

@@ -16,7 +16,7 @@ use crate::control::protocol::{Down, FromRank, ToRank};
 use crate::control::settings::Settings;
 
 const RANKS: usize = 6;
-const BEATS_PER_SECOND: usize = 2;
+const BEATS_PER_SECOND: usize = 5;
 
 /// A job on three nodes of two ranks: one node in the first site, two in the second.
 struct Rig {
