@@ -49,9 +49,9 @@ pub(crate) struct WaitReport {
     pub calls: Vec<BlockedCall>,
     /// Whether every thread of the program is in one of `calls`.
     pub all_threads_blocked: bool,
-    /// Whether no frame is queued to go out or still to be handled.
+    /// Whether no frame is queued to go out or still to be handled, and no thread runs beside a pending future.
     pub quiet: bool,
-    /// Changes whenever the engine does anything.
+    /// Changes whenever the engine does anything, or a thread does beside a pending future.
     pub generation: u64,
     /// For each peer, the frames sent to it and received from it.
     pub frames: Vec<(usize, u64, u64)>,

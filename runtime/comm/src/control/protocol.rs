@@ -65,7 +65,7 @@ pub(super) enum FromRank {
         context: u64,
         round: u32,
         members: Vec<usize>,
-        value: u64,
+        ballot: Ballot,
     },
     /// The rank has been in this state for a whole heartbeat, or (`None`) has moved on from it.
     Stalled(Option<WaitReport>),
@@ -78,6 +78,15 @@ pub(super) enum FromRank {
         sent: Vec<(usize, u64)>,
     },
     Finish,
+}
+
+/// One rank's part in an agreement.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Ballot {
+    pub value: u64,
+    /// The call, which must be the same on all ranks, and its place in the source.
+    pub call: String,
+    pub location: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -1,6 +1,7 @@
 //! The end of a rank's part: every message sent to it must arrive, and must have been received.
 
 use super::Core;
+use super::receive::Envelope;
 use super::requests::Purpose;
 use super::signature::describe;
 use crate::element::{Amount, ElementType};
@@ -44,13 +45,16 @@ impl Core {
         self.closing.expected.as_ref().is_some_and(|expected| expected.iter().all(has_arrived))
     }
 
-    /// Fails if a message was never received. After a loss or a revocation that is to be expected.
+    /// Fails if a message was never received. After a loss that is to be expected, and after a revocation
+    /// on the communicators that the program has given up.
     pub fn check_nothing_is_left(&mut self) -> Result<()> {
         self.check_running()?;
-        let left = self.unexpected.iter().map(|(_, held)| held.envelope());
-        let first =
-            left.min_by_key(|envelope| (envelope.from, envelope.number)).filter(|_| !self.is_troubled);
-        let Some(envelope) = first else {
+        let counts = |envelope: &Envelope<'_>| {
+            self.lost.is_empty()
+                && (self.revoked.is_empty() || self.group_of(envelope.header.context()).is_some())
+        };
+        let left = || self.unexpected.iter().map(|(_, held)| held.envelope()).filter(counts);
+        let Some(envelope) = left().min_by_key(|envelope| (envelope.from, envelope.number)) else {
             self.closing.has_finished = true;
             return Ok(());
         };
@@ -63,7 +67,7 @@ impl Core {
         }
         let sent =
             Amount { bytes: header.length, element: ElementType::recognise(header.signature.element, None) };
-        let others = match self.unexpected.iter().count() - 1 {
+        let others = match left().count() - 1 {
             0 => String::new(),
             others => format!(", nor {others} other messages"),
         };

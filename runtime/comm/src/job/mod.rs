@@ -207,7 +207,7 @@ impl Job {
         turn.core.requests.unheard.take().map_or(Ok(()), Err)?;
         self.session().close(turn.core.close());
         turn.wait(None, || Awaited::Others, or_stopped(Core::is_drained));
-        turn.core.check_nothing_is_left()?;
+        turn.core.check_nothing_is_left().map_err(|error| error.at(call))?;
         self.session().finish();
         turn.wait(None, || Awaited::Others, or_stopped(Core::is_released));
         turn.core.check_running()

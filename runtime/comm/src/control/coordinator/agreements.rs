@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::roster::Roster;
 use crate::control::member::Notice;
+use crate::control::protocol::Ballot;
 
 /// The open agreements, by context and round.
 #[derive(Default)]
@@ -12,23 +13,46 @@ pub(super) struct Agreements(BTreeMap<(u64, u32), Agreement>);
 
 struct Agreement {
     members: Vec<usize>,
+    /// Who came first, and with what.
+    opener: (usize, Ballot),
     awaited: BTreeSet<usize>,
     all: u64,
     max: u64,
 }
 
 impl Agreements {
-    pub fn give(&mut self, key: (u64, u32), members: Vec<usize>, rank: usize, value: u64) {
+    /// Fails, with words for the user, if another member made another call.
+    pub fn give(
+        &mut self,
+        key: (u64, u32),
+        members: Vec<usize>,
+        rank: usize,
+        ballot: Ballot,
+        roster: &Roster,
+    ) -> Result<(), String> {
         let agreement = self.0.entry(key).or_insert_with(|| Agreement {
             awaited: members.iter().copied().collect(),
             members,
+            opener: (rank, ballot.clone()),
             all: u64::MAX,
             max: 0,
         });
-        if agreement.awaited.remove(&rank) {
-            agreement.all &= value;
-            agreement.max = agreement.max.max(value);
+        let (opener, first) = &agreement.opener;
+        if first.call != ballot.call {
+            let called = |rank, Ballot { call, location, .. }: &Ballot| {
+                format!("{} called {call} ({location})", roster.name(rank))
+            };
+            return Err(format!(
+                "mismatched collectives: {}, but {}",
+                called(rank, &ballot),
+                called(*opener, first)
+            ));
         }
+        if agreement.awaited.remove(&rank) {
+            agreement.all &= ballot.value;
+            agreement.max = agreement.max.max(ballot.value);
+        }
+        Ok(())
     }
 
     /// Closes the agreements that wait for nobody, and returns who is to be told what.

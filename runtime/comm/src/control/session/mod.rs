@@ -13,9 +13,10 @@ use tokio::sync::{Mutex, oneshot, watch};
 use self::attendant::Attendant;
 use super::error::ControlError;
 use super::member::Member;
-use super::protocol::{Charter, FromRank, ToRank};
+use super::protocol::{Ballot, Charter, FromRank, ToRank};
 use super::secret::Secret;
 use super::settings::Settings;
+use crate::error::CallSite;
 
 /// What a job's ranks are.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -151,8 +152,9 @@ impl Session {
     }
 
     /// Gives this rank's value to an agreement, which ends in `Notice::Agreed`.
-    pub fn agree(&self, context: u64, round: u32, members: &[usize], value: u64) {
-        self.send(FromRank::Agree { context, round, members: members.to_vec(), value });
+    pub fn agree(&self, call: CallSite, context: u64, round: u32, members: &[usize], value: u64) {
+        let ballot = Ballot { value, call: call.name.to_owned(), location: call.line() };
+        self.send(FromRank::Agree { context, round, members: members.to_vec(), ballot });
     }
 
     /// Reports a measure of the program's progress.

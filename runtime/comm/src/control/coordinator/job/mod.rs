@@ -25,7 +25,7 @@ use crate::control::protocol::{Down, FromRank, ToRank};
 use crate::control::settings::Settings;
 
 /// How long a knot that another thread could undo must last before it is shown.
-const DOUBT_TIME: Duration = Duration::from_millis(1500);
+const DOUBT_TIME: Duration = Duration::from_millis(2500);
 /// Past these, further distinct warnings and sensors of a rank are dropped.
 const MAX_WARNINGS: usize = 1000;
 const MAX_SENSORS: usize = 64;
@@ -150,9 +150,11 @@ impl Job {
                     self.announce(&Notice::Revoked { context });
                 }
             }
-            FromRank::Agree { context, round, members, value } => {
-                self.agreements.give((context, round), members, rank, value);
-                self.settle();
+            FromRank::Agree { context, round, members, ballot } => {
+                match self.agreements.give((context, round), members, rank, ballot, &self.roster) {
+                    Ok(()) => self.settle(),
+                    Err(mismatch) => self.end(1, mismatch),
+                }
             }
             FromRank::Stalled(report) => self.stalls.report(rank, report),
             FromRank::Report { query, report } => self.stalls.answer(rank, query, report),

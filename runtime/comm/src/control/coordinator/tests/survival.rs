@@ -1,9 +1,11 @@
 //! Jobs that go on after a loss.
 
 use super::*;
+use crate::control::protocol::Ballot;
 
 fn agree(value: u64) -> FromRank {
-    FromRank::Agree { context: 7, round: 0, members: vec![3, 0, 1, 2], value }
+    let ballot = Ballot { value, call: "agree".into(), location: "src/main.rs:41".into() };
+    FromRank::Agree { context: 7, round: 0, members: vec![3, 0, 1, 2], ballot }
 }
 
 #[test]
