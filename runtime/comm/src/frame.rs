@@ -24,6 +24,8 @@ pub(crate) enum Kind {
     Withdraw,
     /// The receiver has room again for `length` bytes of the [`Class`] in `tag`.
     Credit,
+    /// The data of an announced message of `length` bytes follows unasked after all, on credit.
+    Promote,
 }
 
 /// Messages of the two classes never match each other and have separate credit, so that a flood of one
@@ -87,6 +89,14 @@ impl Header {
         Self { tag: after_a_loss.into(), ..Self::about(Kind::Withdraw, number) }
     }
 
+    pub fn promotion(number: u64, bytes: usize) -> Self {
+        Self { length: bytes as u64, ..Self::about(Kind::Promote, number) }
+    }
+
+    pub fn promoted(self) -> Self {
+        Self { kind: Kind::Eager as u8, ..self }
+    }
+
     pub fn announced(self) -> Self {
         Self { kind: Kind::Announce as u8, ..self }
     }
@@ -125,7 +135,7 @@ impl Header {
     #[inline]
     pub fn kind(&self) -> Option<Kind> {
         use Kind::*;
-        [Eager, Announce, Grant, Taken, Data, Withdraw, Credit]
+        [Eager, Announce, Grant, Taken, Data, Withdraw, Credit, Promote]
             .get(usize::from(self.kind).wrapping_sub(1))
             .copied()
     }

@@ -67,7 +67,14 @@ fn ranks_must_agree_on_the_operator() {
 
 #[test]
 fn a_message_that_nobody_received_fails_the_job() {
-    caught("-n 2", "never-received").says("rank 0").says("tag 7");
+    for words in ["never-received", "never-received-after-revoking"] {
+        caught("-n 2", words).says("rank 0").says("tag 7").says(SOURCE);
+    }
+}
+
+#[test]
+fn agree_does_not_meet_shrink() {
+    caught("-n 2", "agree-against-shrink").says("called agree").says("called shrink").says(SOURCE);
 }
 
 #[test]
@@ -125,9 +132,32 @@ fn a_deadlock_that_a_thread_could_end_is_shown_and_the_job_goes_on() {
 }
 
 #[test]
+fn a_cycle_through_a_future_is_suspected_only_while_its_program_lies_still() {
+    let mut still = scenario("-n 2", "mistakes awaiting-first").stdin(Stdio::piped()).start();
+    assert_eq!(scenario("-n 2", "mistakes working-beside-a-future 5").finish().succeeds().stderr, "");
+    still.stderr_when(|text| text.contains("suspected deadlock: rank 0 waits for rank 1"));
+    drop(still.stdin());
+    still.finish().succeeds();
+}
+
+#[test]
 fn a_flood_of_a_million_messages_is_held_back_and_completes() {
-    let mut job =
-        scenario("-n 3 --stdin 2", "mistakes flood-then-other 1000000").stdin(Stdio::piped()).start();
+    is_held_back_and_completes("blocking");
+}
+
+#[test]
+fn a_flood_of_dropped_requests_is_held_back_and_completes() {
+    is_held_back_and_completes("async");
+}
+
+#[test]
+fn a_flood_in_a_scope_is_held_back_and_completes() {
+    is_held_back_and_completes("scoped");
+}
+
+fn is_held_back_and_completes(form: &str) {
+    let words = format!("mistakes flood-then-other 1000000 {form}");
+    let mut job = scenario("-n 3 --stdin 2", &words).stdin(Stdio::piped()).start();
     eventually("the sender was held back", || {
         let status = tierlink(&format!("status {}", job.pid())).finish();
         status.stdout.contains("budget")
@@ -140,7 +170,12 @@ fn a_flood_of_a_million_messages_is_held_back_and_completes() {
 
 #[test]
 fn a_message_behind_a_flood_is_a_deadlock_that_names_the_budget() {
-    caught("-n 2", "flood-then-same 1000000").says("deadlock").says("(128 MiB)").says("--unexpected-budget");
+    for form in ["blocking", "async", "scoped"] {
+        caught("-n 2", &format!("flood-then-same 1000000 {form}"))
+            .says("deadlock")
+            .says("(128 MiB)")
+            .says("--unexpected-budget");
+    }
 }
 
 #[test]

@@ -162,7 +162,6 @@ impl<'a, T: Tally> Service<'a, T> {
             let progress = node.progress();
             if let Some(progress) = progress.filter(|_| stopped || now() >= next_report) {
                 (self.farm.observer)(Event::Progress(progress));
-                drop(comm.send_object_async(ROOT, TAG, &Message::<T>::Pulse));
                 next_report = now() + PROGRESS_INTERVAL;
             }
             if stopped {

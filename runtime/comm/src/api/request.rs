@@ -80,8 +80,11 @@ impl Comm {
         task: Result<Task<'static>>,
         finish: impl FnOnce(&Self, Outcome) -> Result<O> + Send + 'static,
     ) -> Request<'static, O> {
-        let id =
-            task.and_then(|mut task| self.driver().enter(call).start(call, self.inner.context, &mut task));
+        let id = task.and_then(|mut task| {
+            let mut turn = self.driver().enter(call);
+            wait_for_room(&mut turn, call, self.inner.context, &task);
+            turn.start(call, self.inner.context, &mut task)
+        });
         Request::new(Cow::Owned(self.clone()), call, id.map(Some), Finish::new(finish))
     }
 }
@@ -111,7 +114,23 @@ fn spent() -> Error {
 #[inline(always)]
 pub(super) fn collect(turn: &mut Turn<'_>, id: RequestId) -> Result<Outcome> {
     turn.wait(None, || Awaited::Requests(vec![id]), |core| is_finished(core, id));
-    turn.core.requests.collect(id).unwrap_or_else(|| Err(spent()))
+    turn.core.requests.collect(id).unwrap_or_else(pruned)
+}
+
+/// The result of a request that the engine no longer knows: a send that its scope has seen succeed.
+fn pruned() -> Result<Outcome> {
+    Ok(Outcome::default())
+}
+
+/// Holds up a non-blocking send while too many others wait for the same rank, so that a flood takes bounded memory.
+#[inline(always)]
+pub(super) fn wait_for_room(turn: &mut Turn<'_>, call: CallSite, context: u64, task: &Task<'_>) {
+    if let Task::Send(send) = task
+        && turn.core.is_flooding(context, send.peer)
+    {
+        let (peer, tag) = (send.peer, send.tag);
+        turn.wait(None, || Awaited::Room { call, peer, tag }, |core| !core.is_flooding(context, peer));
+    }
 }
 
 /// Waits until all the requests have finished, or one has failed. Their results stay with the engine.
@@ -228,7 +247,7 @@ impl<O> Future for Request<'_, O> {
             }
             outcome = turn.core.requests.collect(id);
         }
-        Poll::Ready(self.conclude(|_, _| outcome.unwrap_or_else(|| Err(spent()))))
+        Poll::Ready(self.conclude(|_, _| outcome.unwrap_or_else(pruned)))
     }
 }
 

@@ -8,7 +8,7 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use super::Comm;
-use super::request::{Finish, Request, wait_for_all};
+use super::request::{Finish, Request, wait_for_all, wait_for_room};
 use crate::element::Element;
 use crate::engine::task::{Outcome, Task};
 use crate::engine::{Core, RequestId};
@@ -184,11 +184,12 @@ impl<'scope, 'env> Scope<'scope, 'env> {
         if matches!(task, Task::Send(send) if turn.send_at_once(context, send)) {
             return Ok(None);
         }
+        wait_for_room(&mut turn, call, context, task);
         // SAFETY: the buffers are borrowed for 'scope, and before that ends the request is finished or cancelled.
         let id = turn.start(call, context, unsafe { task.lend() })?;
         let mut ids = self.ids.borrow_mut();
         if ids.len() == ids.capacity() {
-            make_room(&mut ids, &turn.core);
+            make_room(&mut ids, &mut turn.core);
         }
         ids.push(id);
         Ok(Some(id))
@@ -197,8 +198,8 @@ impl<'scope, 'env> Scope<'scope, 'env> {
 
 /// Forgets the requests that were collected, so that a long-lived scope's list does not grow for ever.
 #[cold]
-fn make_room(ids: &mut Vec<RequestId>, core: &Core) {
-    ids.retain(|&id| core.requests.exists(id));
+fn make_room(ids: &mut Vec<RequestId>, core: &mut Core) {
+    ids.retain(|&id| core.requests.prune(id));
     ids.reserve(ids.len().max(LEAST_ROOM));
 }
 

@@ -111,7 +111,7 @@ impl Member for Driver {
         // Whoever holds the lock is busy, and heartbeats must not wait for it.
         let shared = self.shared.try_lock()?;
         let blocked = shared.blocked.iter().map(|(_, blocked)| blocked);
-        shared.engine.wait_report(blocked, || self.threads.count() == Some(shared.blocked.len()))
+        shared.engine.wait_report(blocked, || self.threads.census())
     }
 }
 

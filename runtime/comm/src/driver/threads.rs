@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use crate::engine::Census;
+
 /// Starts the name of every thread that tierlink makes for itself.
 pub(crate) const THREAD_PREFIX: &str = "tierlink:";
 
@@ -16,16 +18,32 @@ pub(crate) enum ProgramThreads {
 
 impl ProgramThreads {
     /// `None` where `/proc` does not tell.
-    pub(super) fn count(&self) -> Option<usize> {
-        let mut count = 0;
+    pub(super) fn census(&self) -> Option<Census> {
+        let mut census = Census::default();
         for task in fs::read_dir("/proc/self/task").ok()? {
-            // A thread that has just ended has no name to read.
-            let Ok(name) = fs::read(task.ok()?.path().join("comm")) else { continue };
-            count += usize::from(match self {
-                Self::All => !name.starts_with(THREAD_PREFIX.as_bytes()),
-                Self::Named(ours) => name.trim_ascii_end() == ours.as_bytes(),
-            });
+            let status = match fs::read(task.ok()?.path().join("status")) {
+                Ok(status) => status,
+                // The thread has just ended.
+                Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ESRCH)) => continue,
+                Err(_) => return None,
+            };
+            let status = String::from_utf8_lossy(&status);
+            let field = |key| status.lines().find_map(|line| line.strip_prefix(key)).map(str::trim);
+            if self.include(field("Name:")?) {
+                let switches = ["voluntary_ctxt_switches:", "nonvoluntary_ctxt_switches:"].map(field);
+                census.threads += 1;
+                census.any_running |= field("State:")?.starts_with('R');
+                census.switches +=
+                    switches.into_iter().filter_map(|count| count?.parse::<u64>().ok()).sum::<u64>();
+            }
         }
-        Some(count)
+        Some(census)
+    }
+
+    fn include(&self, name: &str) -> bool {
+        match self {
+            Self::All => !name.starts_with(THREAD_PREFIX),
+            Self::Named(ours) => name == ours,
+        }
     }
 }

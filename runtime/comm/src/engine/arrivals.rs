@@ -25,7 +25,9 @@ impl Arrivals for Core {
             Some(Kind::Credit) => {
                 let class = if header.tag == 0 { Class::PointToPoint } else { Class::Collective };
                 peer.credit.regain(class, header.length as usize);
+                self.promote(from);
             }
+            Some(Kind::Promote) => self.on_promote(from, header.number(), header.length as usize),
             None => self.on_malformed(from, "a frame of an unknown kind"),
         }
         // A collective's next receives should be posted before the next frame is read.

@@ -2,7 +2,7 @@
 //!
 //! A message within the eager limit and the sender's credit goes at once. Any other is only announced, and
 //! its data follows when a receive has matched it. So unexpected data is bounded, and a posted receive always
-//! finds a started send.
+//! finds a started send. [`overflow`](super::overflow) deals with a sender that has run out.
 
 use tierlink_topology::{Level, Placement};
 
@@ -18,12 +18,23 @@ const NETWORK_EAGER_BYTES: usize = 1 << 20;
 const EAGER_ROUND_TRIPS: f64 = 16.0;
 /// Collectives talk to few peers and must keep a link full, so their credit follows the link, not the budget.
 const COLLECTIVE_CREDIT: std::ops::RangeInclusive<usize> = 8 << 20..=64 << 20;
+/// A rank may hold one announcement for each so many bytes of its budget. Each takes about 200.
+const BUDGET_PER_ANNOUNCEMENT: usize = 1 << 10;
+/// So many for one pair at least, so that a large job or a small budget does not trip up an ordinary program.
+const LEAST_ANNOUNCEMENTS_PER_PAIR: usize = 1 << 12;
+const LEAST_ANNOUNCEMENTS: usize = 1 << 17;
+/// Credit goes back in this fraction of the allowance, so up to that much may be free and yet not returned.
+const RETURNS_PER_ALLOWANCE: usize = 8;
 
 /// The credit of one pair of ranks, in both directions. Both ranks work out the same allowances.
 #[derive(Debug)]
 pub(super) struct Credit {
     eager_bytes: usize,
     accounts: [Account; 2],
+    /// How many of our messages may wait for the peer's receives.
+    pub most_announced: usize,
+    /// None of our messages before this number waits for credit.
+    pub next_to_promote: u64,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -48,10 +59,19 @@ impl Credit {
             Transport::Auto if same_node => SHARED_EAGER_BYTES,
             _ => worth_asking.max(NETWORK_EAGER_BYTES),
         };
-        let share_of_budget = settings.unexpected_budget / (placement.size() - 1).max(1);
+        let senders = (placement.size() - 1).max(1);
+        let share_of_budget = settings.unexpected_budget / senders;
+        let announcements = (settings.unexpected_budget / BUDGET_PER_ANNOUNCEMENT).max(LEAST_ANNOUNCEMENTS);
+        // A rank cannot wait for itself to receive.
+        let most_announced = if rank == peer {
+            usize::MAX
+        } else {
+            (announcements / senders).max(LEAST_ANNOUNCEMENTS_PER_PAIR)
+        };
         let for_collectives = worth_asking.clamp(*COLLECTIVE_CREDIT.start(), *COLLECTIVE_CREDIT.end());
         let account = |allowance| Account { allowance, available: allowance, used: 0, freed: 0 };
-        Self { eager_bytes, accounts: [account(share_of_budget), account(for_collectives)] }
+        let accounts = [account(share_of_budget), account(for_collectives)];
+        Self { eager_bytes, accounts, most_announced, next_to_promote: 0 }
     }
 
     /// Whether only a lack of credit stops a message of this length from going at once.
@@ -63,6 +83,12 @@ impl Credit {
     #[inline(always)]
     pub fn allows(&self, class: Class, bytes: usize) -> bool {
         bytes <= self.eager_bytes && cost(bytes) <= self.accounts[class as usize].available
+    }
+
+    /// Whether there is credit for a point-to-point message of this length once all others have been received.
+    pub fn will_allow(&self, bytes: usize) -> bool {
+        let allowance = self.accounts[Class::PointToPoint as usize].allowance;
+        cost(bytes) <= allowance - allowance / RETURNS_PER_ALLOWANCE
     }
 
     /// We send a message that `allows` allowed.
@@ -90,7 +116,7 @@ impl Credit {
     pub fn free(&mut self, class: Class, bytes: usize) -> Option<usize> {
         let account = &mut self.accounts[class as usize];
         account.freed += cost(bytes);
-        (account.freed >= account.allowance / 8).then(|| {
+        (account.freed >= account.allowance / RETURNS_PER_ALLOWANCE).then(|| {
             account.used -= account.freed;
             std::mem::take(&mut account.freed)
         })

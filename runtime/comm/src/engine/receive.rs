@@ -77,6 +77,19 @@ impl Held {
     pub fn is_whole(&self) -> bool {
         self.envelope().is_eager() && self.data.len() == self.envelope().bytes()
     }
+
+    /// Makes it an eager message. Returns false unless it is an announced send of that length.
+    pub fn promote(&mut self, bytes: usize) -> bool {
+        let envelope = self.envelope();
+        let fits = !envelope.is_eager()
+            && envelope.bytes() == bytes
+            && envelope.header.class() == Class::PointToPoint;
+        if fits {
+            self.filed.header = self.filed.header.promoted();
+            self.data.reserve_exact(bytes);
+        }
+        fits
+    }
 }
 
 /// A message that its sender is not done with.

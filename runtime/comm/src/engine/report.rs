@@ -24,8 +24,23 @@ pub(crate) enum Awaited {
         context: u64,
         filter: Filter,
     },
+    /// Room to start a send.
+    Room {
+        call: CallSite,
+        peer: usize,
+        tag: u32,
+    },
     /// The other ranks, at the end of the job.
     Others,
+}
+
+/// What the kernel shows of the program's threads.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Census {
+    pub threads: usize,
+    pub any_running: bool,
+    /// How often they have left a core so far.
+    pub switches: u64,
 }
 
 impl Engine {
@@ -33,17 +48,22 @@ impl Engine {
     pub fn wait_report<'a>(
         &self,
         blocked: impl Iterator<Item = &'a Awaited>,
-        all_threads_blocked: impl FnOnce() -> bool,
+        census: impl FnOnce() -> Option<Census>,
     ) -> Option<WaitReport> {
         let core = &self.core;
         let mut requests: Vec<usize> = core.requests.all_awaited().collect();
-        let (mut calls, mut has_ended) = (Vec::new(), false);
+        let (mut calls, mut has_ended, mut sleepers) = (Vec::new(), false, 0);
         for awaited in blocked {
             // Once the program has ended, its idle threads will make no call.
             has_ended |= matches!(awaited, Awaited::Everything);
             match awaited {
                 Awaited::Requests(ids) => {
-                    requests.extend(ids.iter().filter_map(|&id| core.requests.pending(id)))
+                    let before = requests.len();
+                    requests.extend(ids.iter().filter_map(|&id| core.requests.pending(id)));
+                    if requests.len() == before {
+                        // It is done, and only waits for a core.
+                        continue;
+                    }
                 }
                 Awaited::Everything => requests.extend(core.requests.all_pending().map(|(index, _)| index)),
                 &Awaited::Probe { call, context, filter } => {
@@ -52,8 +72,16 @@ impl Engine {
                         ..receiving(call, filter)
                     });
                 }
+                &Awaited::Room { call, peer, tag } => {
+                    calls.push(BlockedCall {
+                        peers: vec![peer],
+                        over_budget: true,
+                        ..sending(call, peer, tag)
+                    });
+                }
                 Awaited::Others => {}
             }
+            sleepers += 1;
         }
         calls.extend(requests.iter().take(LISTED_CALLS).map(|&request| core.blocked_call(request)));
         if let Some(last) = calls.last_mut() {
@@ -70,11 +98,18 @@ impl Engine {
         }
         let frames: Vec<_> =
             core.peers.iter().map(|(rank, peer)| (rank, peer.frames.sent, peer.frames.received)).collect();
+        let census = census();
+        let all_threads_blocked = has_ended || census.is_some_and(|census| census.threads == sleepers);
+        // A pending future holds up no thread. It is a wait only while the whole program lies still.
+        let stirring =
+            census.filter(|_| core.requests.any_awaited() && !all_threads_blocked).unwrap_or_default();
+        let traffic: u64 = frames.iter().map(|(_, sent, received)| sent + received).sum();
         Some(WaitReport {
             calls,
-            all_threads_blocked: has_ended || all_threads_blocked(),
-            quiet: core.backlog.is_empty() && !self.mailbox.has_mail() && !self.inlets.have_unread(),
-            generation: frames.iter().map(|(_, sent, received)| sent + received).sum::<u64>() + core.changes,
+            all_threads_blocked,
+            quiet: core.backlog.is_empty()
+                && !(self.mailbox.has_mail() || self.inlets.have_unread() || stirring.any_running),
+            generation: traffic + core.changes + stirring.switches,
             frames,
         })
     }
@@ -88,6 +123,10 @@ fn blocked(call: CallSite, description: String) -> BlockedCall {
         collective: None,
         over_budget: false,
     }
+}
+
+fn sending(call: CallSite, peer: usize, tag: u32) -> BlockedCall {
+    blocked(call, format!("{} to rank {peer} with tag {tag}", call.name))
 }
 
 fn receiving(call: CallSite, filter: Filter) -> BlockedCall {
@@ -104,8 +143,7 @@ impl Core {
                 let announced = self.peers.peek(peer).into_iter().flat_map(|peer| peer.announced.values());
                 let over_budget =
                     announced.into_iter().any(|sent| sent.owner.request() == index && sent.over_budget);
-                let description = format!("{} to rank {peer} with tag {tag}", request.call.name);
-                BlockedCall { over_budget, ..blocked(request.call, description) }
+                BlockedCall { over_budget, ..sending(request.call, peer, tag) }
             }
             Purpose::Receive { filter, .. } => receiving(request.call, filter),
             Purpose::Collective { run } => {

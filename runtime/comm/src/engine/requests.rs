@@ -154,8 +154,13 @@ impl Requests {
         self.awaited > 0
     }
 
-    #[inline(always)]
-    pub fn exists(&self, id: RequestId) -> bool {
+    /// Forgets the request if it is a send that has succeeded, and returns whether it still exists.
+    pub fn prune(&mut self, id: RequestId) -> bool {
+        let is_sound_send =
+            |request: &Request| matches!(request.purpose, Purpose::Send { .. }) && request.error.is_none();
+        if self.get(id).is_some_and(is_sound_send) {
+            self.collect(id);
+        }
         self.get(id).is_some()
     }
 

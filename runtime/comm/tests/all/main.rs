@@ -1,6 +1,7 @@
 //! The runtime through its public API, with ranks as threads over real links.
 
 mod algorithms;
+mod budget;
 mod collectives;
 mod communicators;
 mod mistakes;

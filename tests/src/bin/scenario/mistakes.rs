@@ -2,10 +2,12 @@
 //!
 //! A rank prints `returned` after any call that must not have succeeded.
 
+use std::pin::Pin;
+use std::task::{Context, Waker};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use tierlink::{Any, Comm, Max, Result, Sum};
+use tierlink::{Any, Comm, Max, Request, Result, Sum};
 
 use crate::Outcome;
 
@@ -29,8 +31,12 @@ pub fn run(name: &str, args: &[String]) -> Outcome {
         "cycle-beside-work" => cycle_beside_work,
         "threads-all-blocked" => threads_all_blocked,
         "rescued-by-thread" => rescued_by_thread,
-        "flood-then-other" => |world, count| flood(world, count, 2),
-        "flood-then-same" => |world, count| flood(world, count, 1),
+        "awaiting-first" => awaiting_first,
+        "working-beside-a-future" => working_beside_a_future,
+        "agree-against-shrink" => agree_against_shrink,
+        "never-received-after-revoking" => never_received_after_revoking,
+        "flood-then-other" => return flood_with(count, 2, args),
+        "flood-then-same" => return flood_with(count, 1, args),
         _ => return Err(format!("no scenario {name}").into()),
     };
     Ok(tierlink::run(|world| program(world, count))?)
@@ -153,21 +159,83 @@ fn rescued_by_thread(world: &Comm, _: usize) -> Result<()> {
     })
 }
 
+/// Polls a request once, as an executor does before it turns to something else.
+fn poll_once<O>(request: &mut Request<'_, O>) {
+    assert!(Pin::new(request).poll(&mut Context::from_waker(Waker::noop())).is_pending());
+}
+
+/// Both ranks await a receive first, and their executors have nothing to do until standard input ends.
+fn awaiting_first(world: &Comm, _: usize) -> Result<()> {
+    let mut receiving = world.recv_async::<u8>(next(world), TAG);
+    poll_once(&mut receiving);
+    world.barrier()?;
+    if world.rank() == 0 {
+        std::io::stdin().lines().for_each(drop);
+        world.send(next(world), TAG, &[1u8])?;
+        return receiving.wait().map(drop);
+    }
+    receiving.wait()?;
+    world.send(next(world), TAG, &[1u8])
+}
+
+/// Both ranks have a receive pending for `seconds`, while rank 0 works in short steps and rank 1 in one long one.
+fn working_beside_a_future(world: &Comm, seconds: usize) -> Result<()> {
+    let mut receiving = world.recv_async::<u8>(next(world), TAG);
+    poll_once(&mut receiving);
+    world.barrier()?;
+    let step = Duration::from_millis(if world.rank() == 0 { 100 } else { 1000 * seconds as u64 });
+    let started = Instant::now();
+    while started.elapsed().as_secs() < seconds as u64 {
+        thread::sleep(step);
+    }
+    world.send(next(world), TAG, &[1u8])?;
+    receiving.wait().map(drop)
+}
+
+fn agree_against_shrink(world: &Comm, _: usize) -> Result<()> {
+    if world.rank() == 0 {
+        world.agree(true).map(drop)?
+    } else {
+        world.shrink().map(drop)?
+    }
+    returned()
+}
+
+fn never_received_after_revoking(world: &Comm, _: usize) -> Result<()> {
+    let other = world.duplicate()?;
+    world.barrier()?;
+    other.revoke();
+    never_received(world, 0)
+}
+
+/// The second argument says how to send: `blocking` if absent, `async` or `scoped`.
+fn flood_with(count: usize, awaited: usize, args: &[String]) -> Outcome {
+    let form = args.get(1).map_or("blocking", String::as_str);
+    Ok(tierlink::run(|world| flood(world, count, awaited, form))?)
+}
+
 /// Rank 1 floods rank 0 with `count` messages of 1 KiB, while that waits for one from `awaited`.
-fn flood(world: &Comm, count: usize, awaited: usize) -> Result<()> {
+fn flood(world: &Comm, count: usize, awaited: usize, form: &str) -> Result<()> {
+    /// A scope borrows what it sends, so the messages repeat. A prime makes a slip unlikely to go unseen.
+    const PERIOD: usize = 1009;
     let mut message = [0usize; 1024 / size_of::<usize>()];
     match world.rank() {
         0 => {
             world.recv::<u8>(awaited, AWAITED)?;
             for number in 0..count {
                 world.recv_into(1, TAG, &mut message)?;
-                assert_eq!(message[0], number);
+                assert_eq!(message[0], number % PERIOD);
             }
         }
         1 => {
-            for number in 0..count {
-                message[0] = number;
-                world.send(0, TAG, &message)?;
+            let distinct: Vec<_> = (0..PERIOD).map(|number| vec![number; message.len()]).collect();
+            let mut messages = distinct.iter().cycle().take(count);
+            match form {
+                "async" => messages.for_each(|message| drop(world.send_async(0, TAG, message.clone()))),
+                "scoped" => {
+                    world.scope(|s| messages.try_for_each(|message| s.send(0, TAG, message).map(drop)))?
+                }
+                _ => messages.try_for_each(|message| world.send(0, TAG, message))?,
             }
         }
         // Until standard input ends, so that the flood has time to fill the budget.

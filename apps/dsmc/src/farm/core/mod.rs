@@ -64,9 +64,6 @@ pub(super) enum Message<T> {
     Collected(Sample<T>),
     /// From the root to its backup: the total after a wave.
     Replica(Sample<T>),
-    /// From the root to itself. During long tasks every rank has a receive pending and nothing else moves,
-    /// which the runtime would report as a suspected deadlock.
-    Pulse,
     /// Down: the root has the whole sample.
     Stop,
 }

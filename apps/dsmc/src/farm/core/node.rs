@@ -147,7 +147,6 @@ impl<'a, T: Merge + Clone> Node<'a, T> {
                 }
             }
             Message::Replica(sample) => self.holdings.sample = sample,
-            Message::Pulse => {}
             Message::Stop => self.stop(),
         }
     }

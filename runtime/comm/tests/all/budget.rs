@@ -1,0 +1,68 @@
+//! Senders that have used up their share of the budget for unexpected messages.
+
+use rand::rngs::StdRng;
+use rand::seq::SliceRandom;
+use rand::{Rng, SeedableRng};
+use tierlink::testing::World;
+use tierlink::wait_all;
+
+use crate::{on_each_link, pattern};
+
+#[test]
+fn a_send_that_was_held_back_goes_on_once_there_is_room() {
+    for world in on_each_link(2) {
+        world.unexpected_budget(10_000).run(|world| {
+            if world.rank() == 0 {
+                (0..7).try_for_each(|n| world.send(1, 0, &pattern(n, 1100)))?;
+                let held_back = [1100, 0].map(|len| world.send_async(1, 1, pattern(7, len)));
+                assert!(!held_back[0].test());
+                world.barrier()?;
+                wait_all(held_back)?;
+                return world.send::<u8>(1, 2, &[]);
+            }
+            world.barrier()?;
+            // Tag 2 is sent only when those of tag 1 have gone, for which no receive is posted yet.
+            [0; 7].into_iter().chain([2]).try_for_each(|tag| world.recv::<u8>(0, tag).map(drop))?;
+            assert_eq!([world.recv::<u8>(0, 1)?.0, world.recv::<u8>(0, 1)?.0], [pattern(7, 1100), vec![]]);
+            Ok(())
+        });
+    }
+}
+
+/// Receives in a random order race with the credit that they return.
+#[test]
+fn whether_credit_or_a_receive_comes_first_data_is_intact_and_no_credit_is_lost() {
+    for (world, seed) in on_each_link(2).into_iter().chain([World::flat(2).delays(1)]).zip(0..) {
+        world.unexpected_budget(20_000).run(|world| {
+            let mut random = StdRng::seed_from_u64(seed);
+            let mut messages: Vec<_> =
+                (0..500).map(|tag| (tag, pattern(tag, random.random_range(0..4) * 900))).collect();
+            if world.rank() == 0 {
+                wait_all(messages.into_iter().map(|(tag, data)| world.send_async(1, tag as u32, data)))?;
+                world.send(1, 1000, &pattern(0, 17_000))?;
+                return world.send::<u8>(1, 1001, &[]);
+            }
+            messages.chunks_mut(20).for_each(|chunk| chunk.shuffle(&mut random));
+            for (tag, data) in messages {
+                assert_eq!(world.recv::<u8>(0, tag as u32)?.0, data);
+            }
+            // This order needs seven eighths of the budget.
+            [1001, 1000].into_iter().try_for_each(|tag| world.recv::<u8>(0, tag).map(drop))
+        });
+    }
+}
+
+#[test]
+fn a_scoped_send_can_be_waited_for_after_its_scope_has_forgotten_it() {
+    World::flat(1).run(|world| {
+        world.scope(|s| {
+            let exchange =
+                |_| s.send_sync(0, 0, &[1u8]).and_then(|send| world.recv::<u8>(0, 0).map(|_| send));
+            (0..3000)
+                .map(exchange)
+                .collect::<Result<Vec<_>, _>>()?
+                .into_iter()
+                .try_for_each(|send| send.wait())
+        })
+    });
+}
