@@ -1,8 +1,16 @@
 //! What the fuzz targets share.
 
 use std::io::Write;
+use std::sync::LazyLock;
 
 use tempfile::NamedTempFile;
+use tierlink::{Comm, Job};
+
+/// For readers that are collective: a job of one rank.
+pub fn world() -> &'static Comm {
+    static JOB: LazyLock<Job> = LazyLock::new(|| Job::join().expect("a process can be a job by itself"));
+    JOB.world()
+}
 
 /// For readers that take a path.
 pub fn file_of(bytes: &[u8]) -> NamedTempFile {

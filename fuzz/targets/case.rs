@@ -2,4 +2,8 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|text: &str| _ = tierlink_dsmc::Settings::parse(text));
+libfuzzer_sys::fuzz_target!(|text: &str| {
+    if let Ok(settings) = tierlink_dsmc::Settings::parse(text) {
+        let _ = tierlink_dsmc::Study::new(&settings);
+    }
+});

@@ -21,6 +21,7 @@ use crate::error::CallSite;
 use crate::group::Group;
 use crate::link::Poller;
 use crate::memory::{Payload, Span, SpanMut, allocate};
+pub use crate::net::envelopes;
 use crate::net::{Connection, Event};
 use crate::op::Sum;
 
@@ -163,5 +164,6 @@ mod tests {
         assert!(!messages(b"\x04\0\0\0\0\0\0\0"));
         assert!(messages(b"\x04\0\0\0\0\0\0\0\x06\0\0\0\0\0\x08\x01\0\0"));
         assert!(environment("HOME=/\nTIERLINK_SIZE=2\nTIERLINK_RANK=1\nTIERLINK_ADDRESS=a:1"));
+        assert_eq!(envelopes(&[&[0, 0, 0, 0, 1][..], &[0; 31]].concat()).unwrap(), 1);
     }
 }

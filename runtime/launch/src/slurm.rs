@@ -30,6 +30,12 @@ fn node_list() -> Option<String> {
     env::var("SLURM_JOB_ID").and(env::var("SLURM_JOB_NODELIST")).ok()
 }
 
+/// For the fuzz target: whether these describe an allocation.
+#[cfg(fuzzing)]
+pub fn describe_for_fuzzing(nodes: &str, tasks: &str, switches: &str) -> bool {
+    describe("site", nodes, Some(tasks), switches).is_ok()
+}
+
 fn describe(site: &str, nodes: &str, tasks: Option<&str>, switches: &str) -> Result<Topology> {
     let nodes = hostlist::expand(nodes)?;
     let slots = tasks.map_or(Ok(vec![1; nodes.len()]), hostlist::expand_counts)?;

@@ -262,6 +262,24 @@ impl Shift {
     }
 }
 
+/// For the fuzz target: reads `input` into a channel that has sent two frames. Returns how many frames arrived.
+#[cfg(any(test, fuzzing))]
+pub fn envelopes(mut input: &[u8]) -> io::Result<usize> {
+    let figures = tierlink_topology::Figures::new(Duration::ZERO, 1e6);
+    let (outlet, mut arrived) = (super::Outlet(Arc::new(Channel::new(figures, None))), 0);
+    outlet.0.attach(1);
+    (0..2).for_each(|_| outlet.send(Bytes::from_static(b"frame")));
+    while let Some((envelope, rest)) = input.split_first_chunk() {
+        let Envelope { length, number, acknowledged, .. } = Envelope::parse(envelope)?;
+        let frame;
+        (frame, input) = rest.split_at_checked(length as usize).ok_or(io::ErrorKind::UnexpectedEof)?;
+        outlet.0.acknowledge(acknowledged)?;
+        arrived += usize::from(outlet.0.receive(number, &Bytes::copy_from_slice(frame))?);
+        outlet.0.take(1);
+    }
+    Ok(arrived)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -36,6 +36,8 @@ use std::{fmt, io};
 
 use bytes::Bytes;
 
+#[cfg(any(test, fuzzing))]
+pub use self::carrier::envelopes;
 pub(crate) use self::channel::Outlet;
 use self::hub::Hub;
 use crate::control::Session;

@@ -15,7 +15,7 @@ fn a_send_that_was_held_back_goes_on_once_there_is_room() {
             if world.rank() == 0 {
                 (0..7).try_for_each(|n| world.send(1, 0, &pattern(n, 1100)))?;
                 let held_back = [1100, 0].map(|len| world.send_async(1, 1, pattern(7, len)));
-                assert!(!held_back[0].test());
+                assert!(!held_back[0].is_finished());
                 world.barrier()?;
                 wait_all(held_back)?;
                 return world.send::<u8>(1, 2, &[]);

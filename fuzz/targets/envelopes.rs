@@ -1,0 +1,5 @@
+//! The numbered frames of a link between sites.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| _ = tierlink::fuzzing::envelopes(input));
