@@ -2,10 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-/// A rank's engine. Both methods run on the background thread beside the heartbeats, so neither
+/// A rank's engine. Its methods run on the background thread beside the heartbeats, so none
 /// may block.
 pub(crate) trait Member: Send + Sync + 'static {
     fn notice(&self, notice: Notice);
+
+    /// Changes whenever the engine does anything; `None` while it is at work.
+    fn generation(&self) -> Option<u64>;
 
     /// What the rank waits for, or `None` if it is not blocked. A rank that has closed reports
     /// too, because its frame counts show whether its last messages have arrived.

@@ -107,6 +107,10 @@ impl Member for Driver {
         self.post(Mail::Control(notice));
     }
 
+    fn generation(&self) -> Option<u64> {
+        Some(self.shared.try_lock()?.engine.core.generation())
+    }
+
     fn wait_report(&self) -> Option<WaitReport> {
         // Whoever holds the lock is busy, and heartbeats must not wait for it.
         let shared = self.shared.try_lock()?;

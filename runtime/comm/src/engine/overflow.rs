@@ -5,6 +5,7 @@
 //! many of them waits before it starts another send.
 
 use super::Core;
+use super::peer::Peer;
 use super::receive::Arriving;
 use super::requests::Purpose;
 use crate::frame::{Class, Header};
@@ -13,8 +14,9 @@ impl Core {
     /// Whether a send that would not block must wait before it starts.
     #[inline(always)]
     pub fn is_flooding(&self, context: u64, to: usize) -> bool {
-        self.peers.peek(to).is_some_and(|peer| peer.announced.len() >= peer.credit.most_announced)
-            && self.check_context(context).is_ok()
+        // Promoted messages count until they have gone, since their sender still holds them.
+        let is_full = |peer: &Peer| peer.announced.len() + peer.streaming.len() >= peer.credit.most_announced;
+        self.peers.peek(to).is_some_and(is_full) && self.check_context(context).is_ok()
     }
 
     /// Spends fresh credit on the oldest messages that were held back for want of it.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::receive::Arriving;
-use super::requests::{Owner, Purpose, RequestId};
+use super::requests::{Owner, Purpose, Request, RequestId};
 use super::signature::describe;
 use super::task::Filter;
 use super::{Core, Engine};
@@ -41,6 +41,14 @@ pub(crate) struct Census {
     pub any_running: bool,
     /// How often they have left a core so far.
     pub switches: u64,
+}
+
+/// What requests wait for.
+#[derive(Clone, Default)]
+struct Needs {
+    peers: BTreeSet<usize>,
+    any_member_of: BTreeSet<u64>,
+    credit: bool,
 }
 
 impl Engine {
@@ -83,16 +91,13 @@ impl Engine {
             }
             sleepers += 1;
         }
-        calls.extend(requests.iter().take(LISTED_CALLS).map(|&request| core.blocked_call(request)));
+        let listed = &requests[..requests.len().min(LISTED_CALLS)];
+        let (needs, of_others) = core.needs_of(listed, requests.len() > listed.len());
+        calls.extend(listed.iter().zip(needs).map(|(&request, needs)| core.blocked_call(request, needs)));
         if let Some(last) = calls.last_mut() {
-            // What is not listed may still move and wake someone, as a collective in the background does.
-            let others = core.requests.all_pending().filter(|(_, request)| {
-                requests.len() > LISTED_CALLS || matches!(request.purpose, Purpose::Collective { .. })
-            });
-            let others: BTreeSet<usize> = others.map(|(index, _)| index).collect();
-            let mut peers = core.peers_of(|request| others.contains(&request));
-            peers.extend(&last.peers);
-            last.peers = peers.into_iter().collect();
+            let mut needs = of_others;
+            needs.peers.extend(&last.peers);
+            last.peers = core.peers_of(needs);
         } else if !core.closing.has_closed {
             return None;
         }
@@ -103,13 +108,12 @@ impl Engine {
         // A pending future holds up no thread. It is a wait only while the whole program lies still.
         let stirring =
             census.filter(|_| core.requests.any_awaited() && !all_threads_blocked).unwrap_or_default();
-        let traffic: u64 = frames.iter().map(|(_, sent, received)| sent + received).sum();
         Some(WaitReport {
             calls,
             all_threads_blocked,
             quiet: core.backlog.is_empty()
                 && !(self.mailbox.has_mail() || self.inlets.have_unread() || stirring.any_running),
-            generation: traffic + core.changes + stirring.switches,
+            generation: core.generation() + stirring.switches,
             frames,
         })
     }
@@ -136,14 +140,16 @@ fn receiving(call: CallSite, filter: Filter) -> BlockedCall {
 }
 
 impl Core {
-    fn blocked_call(&self, index: usize) -> BlockedCall {
+    /// Changes whenever the engine does anything. It is far cheaper than a report.
+    pub fn generation(&self) -> u64 {
+        self.peers.iter().map(|(_, peer)| peer.frames.sent + peer.frames.received).sum::<u64>() + self.changes
+    }
+
+    fn blocked_call(&self, index: usize, needs: Needs) -> BlockedCall {
         let request = self.requests.at(index);
         let call = match request.purpose {
             Purpose::Send { peer, tag } => {
-                let announced = self.peers.peek(peer).into_iter().flat_map(|peer| peer.announced.values());
-                let over_budget =
-                    announced.into_iter().any(|sent| sent.owner.request() == index && sent.over_budget);
-                BlockedCall { over_budget, ..sending(request.call, peer, tag) }
+                BlockedCall { over_budget: needs.credit, ..sending(request.call, peer, tag) }
             }
             Purpose::Receive { filter, .. } => receiving(request.call, filter),
             Purpose::Collective { run } => {
@@ -154,37 +160,49 @@ impl Core {
             }
             Purpose::Agreement { .. } => blocked(request.call, request.call.name.to_owned()),
         };
-        BlockedCall { peers: self.peers_of(|request| request == index).into_iter().collect(), ..call }
+        BlockedCall { peers: self.peers_of(needs), ..call }
     }
 
-    /// The ranks that the chosen requests wait for.
-    fn peers_of(&self, is_chosen: impl Fn(usize) -> bool) -> BTreeSet<usize> {
-        let owns = |owner: Owner| is_chosen(owner.request());
-        let mut peers = BTreeSet::new();
-        let mut with_any_member = BTreeSet::new();
-        for (key, target) in self.posted.iter().filter(|(_, target)| owns(target.owner)) {
-            match key.source() {
-                Some(source) => drop(peers.insert(source)),
-                None => drop(with_any_member.insert(self.requests.at(target.owner.request()).context)),
-            }
-        }
+    /// What each listed request waits for, and what all others do that could wake someone: every one if the
+    /// list `is_cut`, and else the collectives, which run on in the background.
+    ///
+    /// There may be a flood of requests, and the engine is locked meanwhile, so this takes one pass.
+    fn needs_of(&self, listed: &[usize], is_cut: bool) -> (Vec<Needs>, Needs) {
+        let (mut needs, mut of_others) = (vec![Needs::default(); listed.len()], Needs::default());
+        let mut note = |request: usize, peer: Option<usize>, credit: bool| {
+            let Request { purpose, context, .. } = *self.requests.at(request);
+            let needs = match listed.iter().position(|&listed| listed == request) {
+                Some(place) => &mut needs[place],
+                None if is_cut || matches!(purpose, Purpose::Collective { .. }) => &mut of_others,
+                None => return,
+            };
+            needs.credit |= credit;
+            match peer {
+                Some(peer) => needs.peers.insert(peer),
+                None => needs.any_member_of.insert(context),
+            };
+        };
+        self.posted.iter().for_each(|(key, target)| note(target.owner.request(), key.source(), false));
         for (index, request) in self.requests.all_pending() {
-            if is_chosen(index) && matches!(request.purpose, Purpose::Agreement { .. }) {
-                with_any_member.insert(request.context);
+            if matches!(request.purpose, Purpose::Agreement { .. }) {
+                note(index, None, false);
             }
-        }
-        for context in with_any_member {
-            peers.extend(self.senders(context, Filter { source: None, tag: None }));
         }
         for (rank, peer) in self.peers.iter() {
             let queued = peer.queued.iter().filter_map(|queued| queued.owner);
-            let outbound =
-                peer.streaming.iter().chain(peer.announced.values()).map(|outbound| outbound.owner);
-            if queued.chain(outbound).chain(peer.arriving.values().filter_map(Arriving::owner)).any(owns) {
-                peers.insert(rank);
-            }
+            let streaming = peer.streaming.iter().map(|outbound| outbound.owner);
+            let moving = queued.chain(streaming).chain(peer.arriving.values().filter_map(Arriving::owner));
+            moving.for_each(|owner| note(owner.request(), Some(rank), false));
+            peer.announced.values().for_each(|sent| note(sent.owner.request(), Some(rank), sent.over_budget));
         }
-        peers
+        (needs, of_others)
+    }
+
+    fn peers_of(&self, Needs { mut peers, any_member_of, .. }: Needs) -> Vec<usize> {
+        for context in any_member_of {
+            peers.extend(self.senders(context, Filter { source: None, tag: None }));
+        }
+        peers.into_iter().collect()
     }
 
     /// The live ranks whose messages a filter accepts, this one aside unless it is named.

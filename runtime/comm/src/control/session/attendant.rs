@@ -26,6 +26,7 @@ pub(super) struct Attendant {
     notices: u64,
     lookups: FxHashMap<usize, Vec<oneshot::Sender<Bytes>>>,
     posts: UnboundedSender<(usize, Bytes)>,
+    last_generation: Option<u64>,
     last_report: Option<WaitReport>,
     /// Whether the coordinator believes that this rank is stalled.
     stalled: bool,
@@ -43,6 +44,7 @@ impl Attendant {
             notices: 0,
             lookups,
             posts,
+            last_generation: None,
             last_report: None,
             stalled: false,
             silent_beats: 0,
@@ -140,7 +142,10 @@ impl Attendant {
     /// Sends the heartbeat, which also says when a stall begins and ends. A job that is moving, or
     /// has long been still, thus costs the coordinator nothing.
     fn beat(&mut self) {
-        let report = self.report();
+        // A report holds up the engine, so one that is moving is not asked for any.
+        let generation = self.member.as_ref().and_then(|member| member.generation());
+        let is_still = std::mem::replace(&mut self.last_generation, generation) == generation;
+        let report = if is_still { self.report() } else { None };
         let stalled = report.is_some() && report == self.last_report;
         self.session.send(match (self.stalled, stalled) {
             (false, true) => FromRank::Stalled(report.clone()),
