@@ -2,4 +2,6 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| _ = tierlink::fuzzing::messages(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    let _ = tierlink::fuzzing::messages(input);
+});

@@ -2,4 +2,6 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|text: &str| _ = tierlink::fuzzing::environment(text));
+libfuzzer_sys::fuzz_target!(|text: &str| {
+    let _ = tierlink::fuzzing::environment(text);
+});

@@ -2,4 +2,6 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|damage: &[u8]| _ = tierlink::fuzzing::frames(damage));
+libfuzzer_sys::fuzz_target!(|damage: &[u8]| {
+    let _ = tierlink::fuzzing::frames(damage);
+});

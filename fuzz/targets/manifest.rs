@@ -2,4 +2,6 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|text: &str| _ = tierlink_deploy::Manifest::parse(text, "app.toml".as_ref()));
+libfuzzer_sys::fuzz_target!(|text: &str| {
+    let _ = tierlink_deploy::Manifest::parse(text, "app.toml".as_ref());
+});

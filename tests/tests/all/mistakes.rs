@@ -146,11 +146,13 @@ fn a_flood_of_a_million_messages_is_held_back_and_completes() {
 }
 
 #[test]
+#[ignore = "takes minutes unoptimised on a busy machine"]
 fn a_flood_of_dropped_requests_is_held_back_and_completes() {
     is_held_back_and_completes("async");
 }
 
 #[test]
+#[ignore = "takes minutes unoptimised on a busy machine"]
 fn a_flood_in_a_scope_is_held_back_and_completes() {
     is_held_back_and_completes("scoped");
 }

@@ -59,7 +59,8 @@ impl Engine {
         census: impl FnOnce() -> Option<Census>,
     ) -> Option<WaitReport> {
         let core = &self.core;
-        let mut requests: Vec<usize> = core.requests.all_awaited().collect();
+        let mut requests: Vec<usize> =
+            if core.requests.any_awaited() { core.requests.all_awaited().collect() } else { Vec::new() };
         let (mut calls, mut has_ended, mut sleepers) = (Vec::new(), false, 0);
         for awaited in blocked {
             // Once the program has ended, its idle threads will make no call.
@@ -92,7 +93,7 @@ impl Engine {
             sleepers += 1;
         }
         let listed = &requests[..requests.len().min(LISTED_CALLS)];
-        let (needs, of_others) = core.needs_of(listed, requests.len() > listed.len());
+        let (needs, of_others) = core.needs_of(&requests, listed);
         calls.extend(listed.iter().zip(needs).map(|(&request, needs)| core.blocked_call(request, needs)));
         if let Some(last) = calls.last_mut() {
             let mut needs = of_others;
@@ -164,10 +165,11 @@ impl Core {
     }
 
     /// What each listed request waits for, and what all others do that could wake someone: every one if the
-    /// list `is_cut`, and else the collectives, which run on in the background.
+    /// list is cut short, and else the collectives, which run on in the background.
     ///
     /// There may be a flood of requests, and the engine is locked meanwhile, so this takes one pass.
-    fn needs_of(&self, listed: &[usize], is_cut: bool) -> (Vec<Needs>, Needs) {
+    fn needs_of(&self, awaited: &[usize], listed: &[usize]) -> (Vec<Needs>, Needs) {
+        let is_cut = awaited.len() > listed.len();
         let (mut needs, mut of_others) = (vec![Needs::default(); listed.len()], Needs::default());
         let mut note = |request: usize, peer: Option<usize>, credit: bool| {
             let Request { purpose, context, .. } = *self.requests.at(request);
@@ -183,9 +185,9 @@ impl Core {
             };
         };
         self.posted.iter().for_each(|(key, target)| note(target.owner.request(), key.source(), false));
-        for (index, request) in self.requests.all_pending() {
-            if matches!(request.purpose, Purpose::Agreement { .. }) {
-                note(index, None, false);
+        for &request in awaited {
+            if matches!(self.requests.at(request).purpose, Purpose::Agreement { .. }) {
+                note(request, None, false);
             }
         }
         for (rank, peer) in self.peers.iter() {
