@@ -61,6 +61,12 @@ pub fn frames(damage: &[u8]) -> Option<[[u32; 4]; 3]> {
     succeeded.then_some(buffers[0])
 }
 
+/// Reads `message` as an object of a nested type, and returns whether it is one.
+pub fn object(message: &[u8]) -> bool {
+    type Nested = (Vec<Option<String>>, std::collections::BTreeMap<u16, Result<f64, char>>);
+    crate::object::decode::<Nested>(message).map_err(|refusal| refusal.describe("rank 0", "rank 1")).is_ok()
+}
+
 /// Messages sent at once and on request, into each kind of sink.
 fn conversation(rank: usize, [first, second, sums]: &mut [[u32; 4]; 3]) -> impl Iterator<Item = Task<'_>> {
     let (peer, element) = (1 - rank, ElementType::of::<u32>());
@@ -164,6 +170,7 @@ mod tests {
         assert!(!messages(b"\x04\0\0\0\0\0\0\0"));
         assert!(messages(b"\x04\0\0\0\0\0\0\0\x06\0\0\0\0\0\x08\x01\0\0"));
         assert!(environment("HOME=/\nTIERLINK_SIZE=2\nTIERLINK_RANK=1\nTIERLINK_ADDRESS=a:1"));
+        assert!(!object(b"no label"));
         assert_eq!(envelopes(&[&[0, 0, 0, 0, 1][..], &[0; 31]].concat()).unwrap(), 1);
     }
 }

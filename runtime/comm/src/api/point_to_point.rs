@@ -190,6 +190,9 @@ impl Comm {
 
     /// Starts [`send`](Self::send) on a vector that the request owns.
     ///
+    /// So that a flood takes bounded memory, this blocks while too many of this rank's sends wait for the same
+    /// receiver: 131,072 divided among the other ranks, at least 4,096, and more under a raised budget.
+    ///
     /// # Errors
     /// The request gives those of the blocking call.
     ///
@@ -286,7 +289,7 @@ impl Comm {
 }
 
 impl<'scope> Scope<'scope, '_> {
-    /// Starts [`Comm::send`].
+    /// Starts [`Comm::send`]. In a flood it first waits, as [`Comm::send_async`] does.
     ///
     /// # Errors
     /// A wrong argument at once; any other through the request or the [scope](Comm::scope).

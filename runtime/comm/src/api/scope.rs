@@ -196,7 +196,7 @@ impl<'scope, 'env> Scope<'scope, 'env> {
     }
 }
 
-/// Forgets the requests that were collected, so that a long-lived scope's list does not grow for ever.
+/// Forgets the requests that were collected and the sends that succeeded, so that a long-lived scope stays small.
 #[cold]
 fn make_room(ids: &mut Vec<RequestId>, core: &mut Core) {
     ids.retain(|&id| core.requests.prune(id));

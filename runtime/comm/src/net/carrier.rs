@@ -266,7 +266,7 @@ impl Shift {
 #[cfg(any(test, fuzzing))]
 pub fn envelopes(mut input: &[u8]) -> io::Result<usize> {
     let figures = tierlink_topology::Figures::new(Duration::ZERO, 1e6);
-    let (outlet, mut arrived) = (super::Outlet(Arc::new(Channel::new(figures, None))), 0);
+    let (outlet, mut arrived) = (super::Outlet(Arc::new(Channel::new(figures, None, Default::default()))), 0);
     outlet.0.attach(1);
     (0..2).for_each(|_| outlet.send(Bytes::from_static(b"frame")));
     while let Some((envelope, rest)) = input.split_first_chunk() {
