@@ -25,6 +25,13 @@ fn doubles_are_not_received_as_integers() {
 }
 
 #[test]
+fn an_object_is_not_received_as_another_type() {
+    for count in [4, 200_000] {
+        caught("-n 4", &format!("wrong-object {count}")).says("Vec<u32>").says("Vec<i32>").says(SOURCE);
+    }
+}
+
+#[test]
 fn a_message_is_not_cut_to_fit() {
     for count in SMALL_AND_LARGE {
         caught("-n 2", &format!("short-buffer {count}")).says(&(count + 1).to_string()).says(SOURCE);

@@ -60,14 +60,23 @@ pub(crate) fn decode<V: Serialize + DeserializeOwned>(message: &[u8]) -> Result<
     let (encoding, sent, shape) = split(message).ok_or(Refusal::Unlabelled)?;
     let refuse = |undecodable| refusal(sent, type_name::<V>(), undecodable);
     let value: V = codec::decode(encoding).map_err(|cause| refuse(Some(cause)))?;
-    // A type may change a value as it decodes it, and with that the shape. It then encodes differently too.
-    let was_changed =
-        || sent == type_name::<V>() && codec::encode(&value).is_ok_and(|again| again != encoding);
-    if shape_of(&value).is_ok_and(|ours| ours == shape) || was_changed() {
+    let has_our_shape = shape_of(&value).is_ok_and(|ours| ours == shape);
+    if has_our_shape || sent == type_name::<V>() && was_changed(&value, encoding) {
         Ok(value)
     } else {
         Err(refuse(None))
     }
+}
+
+/// Whether decoding has changed the value, as a type may do, which explains another shape. The order of the bytes
+/// does not count, since a `HashMap` has a new one each time.
+fn was_changed<V: Serialize>(value: &V, encoding: &[u8]) -> bool {
+    let histogram = |bytes: &[u8]| {
+        let mut counts = [0usize; 256];
+        bytes.iter().for_each(|&byte| counts[usize::from(byte)] += 1);
+        counts
+    };
+    codec::encode(value).is_ok_and(|again| histogram(&again) != histogram(encoding))
 }
 
 /// The encoding, the type's name and the shape.

@@ -90,11 +90,11 @@ fn bytes_that_do_not_decode_name_both_types_too() {
 fn an_older_build_of_the_same_type_is_refused() {
     let older = {
         #[derive(Serialize)]
-        struct Step(u32);
-        Step(7)
+        struct Step(u32, HashMap<u8, u8>);
+        Step(7, (0..50).zip(1..).collect())
     };
     #[derive(Debug, Serialize, Deserialize)]
-    struct Step(i32);
+    struct Step(i32, HashMap<u8, u8>);
     assert_eq!(refused_as::<Step>(&older), "A sent an object of type Step, but B defines Step differently");
 }
 
@@ -120,6 +120,16 @@ fn a_field_that_is_left_out_is_refused_by_the_sender() {
         note: Option<u8>,
     }
     assert!(encode(&Sparse { note: None }).unwrap_err().to_string().contains("leaves out the field note"));
+}
+
+#[test]
+fn types_that_need_a_self_describing_encoding_give_an_error() {
+    program!(untagged: #[serde(untagged)] pub enum Number { Whole(u8) });
+    program!(tagged: #[serde(tag = "kind")] pub enum Number { Whole { value: u8 } });
+    program!(flat: pub struct Wrapper { #[serde(flatten)] pub inner: std::ops::Range<u8> });
+    assert!(refused_as::<untagged::Number>(&untagged::Number::Whole(1)).contains("cannot decode"));
+    assert!(refused_as::<tagged::Number>(&tagged::Number::Whole { value: 1 }).contains("cannot decode"));
+    assert!(encode(&flat::Wrapper { inner: 0..1 }).is_err());
 }
 
 #[test]

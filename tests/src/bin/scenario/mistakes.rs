@@ -19,6 +19,7 @@ pub fn run(name: &str, args: &[String]) -> Outcome {
     let count = number().unwrap_or(1);
     let program: fn(&Comm, usize) -> Result<()> = match name {
         "wrong-type" => wrong_type,
+        "wrong-object" => wrong_object,
         "short-buffer" => short_buffer,
         "other-kind" => other_kind,
         "other-root" => other_root,
@@ -47,6 +48,19 @@ fn wrong_type(world: &Comm, count: usize) -> Result<()> {
         return world.send(1, TAG, &vec![1.5f64; count]);
     }
     world.recv_into(0, TAG, &mut vec![0i64; count])?;
+    returned()
+}
+
+/// The first broadcast is right, and rank 1 takes the second for another type.
+fn wrong_object(world: &Comm, count: usize) -> Result<()> {
+    let numbers: Vec<u32> = (0..count as u32).collect();
+    let given = (world.rank() == 0).then_some(&numbers);
+    assert!(world.broadcast_object(0, given)? == numbers);
+    world.barrier()?;
+    if world.rank() != 1 {
+        return world.broadcast_object(0, given).map(drop);
+    }
+    world.broadcast_object::<Vec<i32>>(0, None)?;
     returned()
 }
 
