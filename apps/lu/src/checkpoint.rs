@@ -4,18 +4,23 @@
 //! checksum, the rank's blocks (each after its first row and column), and a checksum of everything.
 
 use std::io::{self, Read, Write};
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
-use tierlink::Comm;
-use tierlink_matrix::{Dense, Layout, Tile};
+use tierlink::{Comm, Max};
+use tierlink_matrix::{Dense, Layout, Shape};
 
 use crate::{Error, Factorization, Pivoting, Result};
 
 const MAGIC: u64 = u64::from_le_bytes(*b"TLLUSAVE");
 const VERSION: u64 = 1;
+/// The values that a rank reads between two exchanges, and that are written or checked at once.
+const BATCH: usize = 1 << 17;
 
 struct Header {
     state: State,
+    size: u64,
+    block: u64,
     shard: u64,
     tiles: u64,
 }
@@ -42,16 +47,21 @@ impl Factorization {
         shard.write(
             [self.grid.size(), block, done, comm.rank(), comm.size(), tiles].map(|word| word as u64),
         )?;
-        shard.write([shard.checksum()])?;
+        shard.write_checksum()?;
         shard.write(self.swaps[..done].iter().map(|&row| row as u64))?;
-        for Tile { rows, cols, values } in self.matrix.tiles() {
-            shard.write(
-                [rows.start as u64, cols.start as u64]
-                    .into_iter()
-                    .chain(values.into_iter().map(f64::to_bits)),
-            )?;
+        let layout = &self.grid.layout;
+        for cols in layout.cols().blocks_of(self.grid.col) {
+            for rows in layout.rows().blocks_of(self.grid.row) {
+                shard.write([rows.global.start as u64, cols.global.start as u64])?;
+                for j in cols.local.clone() {
+                    shard.write(
+                        self.matrix.column(j)[rows.local.clone()].iter().map(|value| value.to_bits()),
+                    )?;
+                }
+            }
         }
-        shard.write([shard.checksum()])?;
+        shard.write_checksum()?;
+        shard.pass_on()?;
         shard.stream.flush()
     }
 
@@ -69,17 +79,86 @@ impl Factorization {
         shards: impl IntoIterator<Item = impl Read>,
     ) -> Result<Self> {
         let mut shards: Vec<_> = shards.into_iter().map(Shard::new).collect();
-        let headers = shards.iter_mut().map(|shard| shard.read_header(&layout)).collect();
-        let headers: Vec<Header> = agree(comm, headers)?;
+        let fitting = |shard: &mut Shard<_>| shard.read_header().and_then(|header| header.fitting(&layout));
+        let headers: Vec<Header> = agree(comm, shards.iter_mut().map(fitting).collect())?;
         let state = common_state(comm, &headers)?;
 
-        let mut outcome = Ok(());
-        let tiles =
-            shards.iter_mut().zip(&headers).flat_map(|(shard, header)| shard.tiles(header.tiles, &layout));
-        let tiles = tiles.map_while(|tile| tile.map_err(|error| outcome = Err(error)).ok());
-        let matrix = Dense::from_tiles(comm, layout.clone(), tiles.fuse())?;
+        let mut matrix = Dense::zeros(comm, layout.clone())?;
+        let mut unread =
+            headers.iter().enumerate().flat_map(|(at, header)| (0..header.tiles).map(move |_| at));
+        let (mut parcels, mut outcome) = (vec![Vec::new(); comm.size()], Ok(()));
+        loop {
+            let mut read = 0;
+            while read < BATCH
+                && outcome.is_ok()
+                && let Some(at) = unread.next()
+            {
+                outcome = shards[at].read_tile(&layout, &mut parcels).map(|values| read += values);
+            }
+            place(&mut matrix, &parcels[comm.rank()]);
+            parcels[comm.rank()].clear();
+            comm.alltoall_varied(&parcels)?.iter().for_each(|parcel| place(&mut matrix, parcel));
+            parcels.iter_mut().for_each(Vec::clear);
+            let mut more = [u8::from(read >= BATCH)];
+            comm.allreduce(&mut more, Max)?;
+            if more == [0] {
+                break;
+            }
+        }
         agree(comm, outcome.and_then(|()| shards.iter_mut().try_for_each(Shard::verify)))?;
         Self::resume(matrix, pivoting, state.norms, &state.swaps)
+    }
+}
+
+/// Reads a shard that [`Factorization::save`] wrote, to find out whether it is whole. Not collective.
+///
+/// # Errors
+/// [`Error::Checkpoint`] if it is unreadable, damaged or from a newer version.
+pub fn verify_shard(shard: impl Read) -> Result<()> {
+    let mut shard = Shard::new(shard);
+    let mut read_all = || {
+        let Header { size, block, tiles, .. } = shard.read_header()?;
+        for _ in 0..tiles {
+            let (rows, cols) = shard.read_corner(size as usize, block as usize)?;
+            shard.read_in_batches(rows.len() * cols.len(), |_| {})?;
+        }
+        shard.verify()
+    };
+    read_all().map_err(|error| Error::Checkpoint(describe(&error)))
+}
+
+/// The rows or columns of the block that begins at `start`.
+fn span(start: usize, size: usize, block: usize) -> Range<usize> {
+    start..size.min(start.saturating_add(block))
+}
+
+/// Stores the blocks of a parcel, each of which follows its first row and column.
+fn place(matrix: &mut Dense, mut parcel: &[f64]) {
+    while let [row, col, rest @ ..] = parcel {
+        let (layout, row, col) = (matrix.layout(), *row as usize, *col as usize);
+        let [height, width] =
+            [row, col].map(|start| span(start, layout.cols().size(), layout.cols().block_size()).len());
+        let (top, left) = (layout.rows().locate(row).1, layout.cols().locate(col).1);
+        let (values, others) = rest.split_at(height * width);
+        for (j, values) in (left..).zip(values.chunks(height)) {
+            matrix.column_mut(j)[top..top + height].copy_from_slice(values);
+        }
+        parcel = others;
+    }
+}
+
+impl Header {
+    fn fitting(self, layout: &Layout) -> io::Result<Self> {
+        let (Self { size, block, .. }, cols) = (&self, layout.cols());
+        let axes = [layout.rows(), cols];
+        if axes.iter().all(|axis| (axis.size() as u64, axis.block_size() as u64) == (*size, *block)) {
+            return Ok(self);
+        }
+        Err(fault(format!(
+            "it has {size} columns in blocks of {block}, not {} in blocks of {}",
+            cols.size(),
+            cols.block_size()
+        )))
     }
 }
 
@@ -110,13 +189,16 @@ fn common_state(comm: &Comm, headers: &[Header]) -> Result<State> {
 }
 
 fn agree<T>(comm: &Comm, outcome: io::Result<T>) -> Result<T> {
-    let describe = |error: &io::Error| match error.kind() {
-        io::ErrorKind::UnexpectedEof => "a shard is cut short".to_owned(),
-        _ => error.to_string(),
-    };
     match comm.allgather_object(&outcome.as_ref().err().map(describe))?.into_iter().flatten().next() {
         Some(cause) => Err(Error::Checkpoint(cause)),
         None => outcome.map_err(|error| Error::Checkpoint(describe(&error))),
+    }
+}
+
+fn describe(error: &io::Error) -> String {
+    match error.kind() {
+        io::ErrorKind::UnexpectedEof => "a shard is cut short".to_owned(),
+        _ => error.to_string(),
     }
 }
 
@@ -132,11 +214,13 @@ fn damaged() -> io::Error {
 struct Shard<S> {
     stream: S,
     crc: crc32fast::Hasher,
+    /// The words that were last read, or are yet to be written.
+    buffer: Vec<[u8; 8]>,
 }
 
 impl<S> Shard<S> {
     fn new(stream: S) -> Self {
-        Self { stream, crc: crc32fast::Hasher::new() }
+        Self { stream, crc: crc32fast::Hasher::new(), buffer: Vec::new() }
     }
 
     fn checksum(&self) -> u64 {
@@ -146,30 +230,48 @@ impl<S> Shard<S> {
 
 impl<W: Write> Shard<W> {
     fn write(&mut self, words: impl IntoIterator<Item = u64>) -> io::Result<()> {
-        let bytes: Vec<[u8; 8]> = words.into_iter().map(u64::to_le_bytes).collect();
-        self.crc.update(bytes.as_flattened());
-        self.stream.write_all(bytes.as_flattened())
+        self.buffer.extend(words.into_iter().map(u64::to_le_bytes));
+        if self.buffer.len() >= BATCH { self.pass_on() } else { Ok(()) }
+    }
+
+    fn write_checksum(&mut self) -> io::Result<()> {
+        self.pass_on()?;
+        self.write([self.checksum()])
+    }
+
+    fn pass_on(&mut self) -> io::Result<()> {
+        self.crc.update(self.buffer.as_flattened());
+        self.stream.write_all(self.buffer.as_flattened())?;
+        self.buffer.clear();
+        Ok(())
     }
 }
 
 impl<R: Read> Shard<R> {
-    fn read(&mut self, count: usize) -> io::Result<impl Iterator<Item = u64> + use<R>> {
-        let mut bytes = vec![[0; 8]; count];
-        self.stream.read_exact(bytes.as_flattened_mut())?;
-        self.crc.update(bytes.as_flattened());
-        Ok(bytes.into_iter().map(u64::from_le_bytes))
+    /// Gives `take` the next `count` words. A damaged count thus costs no more memory than the stream has.
+    fn read_in_batches(&mut self, count: usize, mut take: impl FnMut(&[[u8; 8]])) -> io::Result<()> {
+        for start in (0..count).step_by(BATCH) {
+            let len = BATCH.min(count - start);
+            self.buffer.resize(len.max(self.buffer.len()), [0; 8]);
+            let words = &mut self.buffer[..len];
+            self.stream.read_exact(words.as_flattened_mut())?;
+            self.crc.update(words.as_flattened());
+            take(words);
+        }
+        Ok(())
     }
 
     fn read_array<const N: usize>(&mut self) -> io::Result<[u64; N]> {
-        let mut words = self.read(N)?;
-        Ok(std::array::from_fn(|_| words.next().unwrap_or(0)))
+        let mut array = [0; N];
+        self.read_in_batches(N, |words| array = std::array::from_fn(|at| u64::from_le_bytes(words[at])))?;
+        Ok(array)
     }
 
     fn verify(&mut self) -> io::Result<()> {
         if [self.checksum()] == self.read_array()? { Ok(()) } else { Err(damaged()) }
     }
 
-    fn read_header(&mut self, layout: &Layout) -> io::Result<Header> {
+    fn read_header(&mut self) -> io::Result<Header> {
         match self.read_array()? {
             [MAGIC, VERSION] => {}
             [MAGIC, version] => {
@@ -181,33 +283,45 @@ impl<R: Read> Shard<R> {
         }
         let [norm1, norm_inf, size, block, done, shard, shards, tiles] = self.read_array()?;
         self.verify()?;
-        let planned = (layout.cols().size() as u64, layout.cols().block_size() as u64);
-        if (size, block) != planned {
-            return Err(fault(format!(
-                "it has {size} columns in blocks of {block}, not {} in blocks of {}",
-                planned.0, planned.1
-            )));
+        if block == 0 || size > Shape::MAX_SIDE as u64 || done > size {
+            return Err(damaged());
         }
-        let swaps: Vec<usize> = self.read(done.min(size) as usize)?.map(|row| row as usize).collect();
+        let mut swaps = Vec::new();
+        self.read_in_batches(done as usize, |words| {
+            swaps.extend(words.iter().map(|&word| u64::from_le_bytes(word) as usize));
+        })?;
         if swaps.iter().enumerate().any(|(col, row)| !(col..size as usize).contains(row)) {
             return Err(damaged());
         }
         Ok(Header {
             state: State { shards, norms: (f64::from_bits(norm1), f64::from_bits(norm_inf)), swaps },
+            size,
+            block,
             shard,
             tiles,
         })
     }
 
-    fn tiles(&mut self, count: u64, layout: &Layout) -> impl Iterator<Item = io::Result<Tile>> {
-        let (size, block) = (layout.cols().size(), layout.cols().block_size());
-        let span =
-            move |start: u64| (start < size as u64).then(|| start as usize..size.min(start as usize + block));
-        (0..count).map(move |_| {
-            let [rows, cols] = self.read_array()?.map(span);
-            let (rows, cols) = rows.zip(cols).ok_or_else(damaged)?;
-            let values = self.read(rows.len() * cols.len())?.map(f64::from_bits).collect();
-            Ok(Tile { rows, cols, values })
-        })
+    /// The rows and columns of the next block.
+    fn read_corner(&mut self, size: usize, block: usize) -> io::Result<(Range<usize>, Range<usize>)> {
+        let is_corner = |start: u64| start < size as u64 && start.is_multiple_of(block as u64);
+        match self.read_array()? {
+            [row, col] if is_corner(row) && is_corner(col) => {
+                Ok((span(row as usize, size, block), span(col as usize, size, block)))
+            }
+            _ => Err(damaged()),
+        }
+    }
+
+    /// Adds the next block to the parcel of its owner, and returns its number of values.
+    fn read_tile(&mut self, layout: &Layout, parcels: &mut [Vec<f64>]) -> io::Result<usize> {
+        let (rows, cols) = self.read_corner(layout.cols().size(), layout.cols().block_size())?;
+        let owner = layout.rank_at(layout.rows().locate(rows.start).0, layout.cols().locate(cols.start).0);
+        let (parcel, count) = (&mut parcels[owner], rows.len() * cols.len());
+        let before = parcel.len();
+        parcel.extend([rows.start as f64, cols.start as f64]);
+        let read =
+            self.read_in_batches(count, |words| parcel.extend(words.iter().copied().map(f64::from_le_bytes)));
+        read.map(|()| count).inspect_err(|_| parcel.truncate(before))
     }
 }

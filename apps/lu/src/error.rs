@@ -2,11 +2,13 @@
 
 use std::fmt::Display;
 
+use serde::{Deserialize, Serialize};
+
 /// The result of this crate's calls.
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// Why a system was not solved. All ranks return the same error, unless it is [`Error::Comm`].
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Error {
     /// The arguments, a file or the memory at hand do not allow the work.
@@ -35,6 +37,7 @@ pub enum Error {
     Checkpoint(String),
     /// Communication failed.
     #[error(transparent)]
+    #[serde(skip)]
     Comm(#[from] tierlink::Error),
 }
 

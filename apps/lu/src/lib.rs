@@ -31,13 +31,15 @@ mod grid;
 mod kernel;
 mod plan;
 mod solve;
+mod speed;
 mod system;
 
+pub use checkpoint::verify_shard;
 pub use error::{Error, Result};
 pub use factor::{Factorization, Pivoting, Progress};
 #[doc(hidden)] // For the benchmark.
 pub use kernel::Kernels;
-pub use kernel::measure_gflops;
 pub use plan::{Machines, Options, Plan};
 pub use solve::Factors;
+pub use speed::{Reading, Speed, Speedometer};
 pub use system::{Solution, System};

@@ -23,6 +23,12 @@ pub struct Factors {
     pub(crate) norms: (f64, f64),
 }
 
+impl std::fmt::Debug for Factors {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Factors").field("size", &self.size()).finish_non_exhaustive()
+    }
+}
+
 impl Factors {
     /// The order of the matrix. Not collective.
     pub fn size(&self) -> usize {
@@ -32,7 +38,7 @@ impl Factors {
     /// Replaces each vector `b` in `vectors` by the solution of `A x = b`.
     ///
     /// # Errors
-    /// Unless `vectors` is a whole number of vectors.
+    /// If `vectors` is not a whole number of vectors, or communication fails.
     pub fn solve(&self, vectors: &mut [f64]) -> Result<()> {
         let mut kernels = Kernels::default();
         let mut visit = Visit::begin(self, vectors)?;
@@ -61,7 +67,7 @@ impl Factors {
     /// Replaces each vector `b` in `vectors` by the solution of `Aᵀ x = b`.
     ///
     /// # Errors
-    /// Unless `vectors` is a whole number of vectors.
+    /// If `vectors` is not a whole number of vectors, or communication fails.
     pub fn solve_transposed(&self, vectors: &mut [f64]) -> Result<()> {
         let rows = self.matrix.local_shape().rows;
         let mut visit = Visit::begin(self, vectors)?;

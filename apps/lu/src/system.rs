@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use serde::{Deserialize, Serialize};
 use tierlink::Comm;
 use tierlink_matrix::{Field, MatrixFile, Random, Shape, check_memory};
 
@@ -11,6 +12,18 @@ use crate::{Error, Factorization, Factors, Plan, Progress, Result};
 const VECTOR_COPIES: u64 = 5;
 
 /// `A X = B`, where A can be produced again whenever it is needed. So no copy of it is kept.
+///
+/// ```
+/// use tierlink_lu::{Machines, Options, Plan, Solution, System};
+///
+/// fn solve(world: &tierlink::Comm) -> tierlink_lu::Result<Solution> {
+///     let system = System::random(world, 200, 1)?;
+///     let plan = Plan::choose(&Machines::of(world)?, 200, &Options::new())?;
+///     system.solve(&plan, |progress| eprintln!("{:.0}%", 100.0 * progress.fraction()))
+/// }
+/// # let solutions = tierlink::testing::World::flat(2).run(|world| solve(world).map_err(tierlink::Error::other));
+/// # assert!(solutions.iter().all(Solution::passes));
+/// ```
 pub struct System {
     comm: Comm,
     source: Source,
@@ -25,7 +38,7 @@ enum Source {
 }
 
 /// The solution of a [`System`], and what is known of its quality.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Solution {
     /// One vector for each right-hand side.
@@ -52,7 +65,18 @@ impl Solution {
     }
 }
 
+impl std::fmt::Debug for System {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("System").field("shape", &self.shape()).finish_non_exhaustive()
+    }
+}
+
 impl System {
+    /// The bytes that each rank needs for right-hand sides of this shape, besides [`Plan::bytes`].
+    pub fn vector_bytes(shape: Shape) -> u64 {
+        shape.area().saturating_mul(8 * VECTOR_COPIES)
+    }
+
     /// `size` equations whose coefficients and right-hand side are uniform in ±0.5.
     ///
     /// # Errors
@@ -75,18 +99,8 @@ impl System {
     /// # Errors
     /// If the matrix is complex, not square, empty, or larger than all nodes' memory.
     pub fn from_file(file: MatrixFile) -> Result<Self> {
-        let (name, shape) = (file.name(), file.shape());
-        if file.field() == Field::Complex {
-            return Err(Error::invalid(format_args!(
-                "{name} holds a complex matrix; only real systems can be solved"
-            )));
-        }
-        if shape.rows != shape.cols {
-            return Err(Error::invalid(format_args!(
-                "{name} holds a rectangular {shape} matrix; a system needs a square one"
-            )));
-        }
-        let (comm, size) = (file.comm().clone(), shape.rows);
+        Self::check_matrix(&file)?;
+        let (comm, size) = (file.comm().clone(), file.shape().rows);
         check_size(&comm, size)?;
         Ok(Self {
             comm,
@@ -102,16 +116,20 @@ impl System {
     /// # Errors
     /// If the file is malformed or complex, or does not have a row for each equation.
     pub fn with_right_hand_sides(self, file: &MatrixFile) -> Result<Self> {
-        let (name, shape, size) = (file.name(), file.shape(), self.size);
-        if shape.rows != size || shape.cols == 0 {
-            return Err(Error::invalid(format_args!(
-                "{name} is {shape}, but right-hand sides must be columns of {size} rows"
-            )));
-        }
-        Ok(Self { right_hand_sides: file.read_columns()?, ..self })
+        Ok(Self { right_hand_sides: Self::read_vectors(self.size, file)?, ..self })
+    }
+
+    /// Takes these right-hand sides, which must be the same on all ranks. Not collective.
+    ///
+    /// # Errors
+    /// If they are not a whole number of vectors, or an entry is not finite.
+    pub fn with_vectors(self, right_hand_sides: Vec<f64>) -> Result<Self> {
+        Self::check_vectors(self.size, &right_hand_sides)?;
+        Ok(Self { right_hand_sides, ..self })
     }
 
     /// Whether to refine even a solution whose scaled residual is under 1. Others always are.
+    #[must_use]
     pub fn always_refine(self, always_refine: bool) -> Self {
         Self { always_refine, ..self }
     }
@@ -157,7 +175,7 @@ impl System {
         }
         check_memory(
             &self.comm,
-            plan.bytes(self.comm.rank()).saturating_add(8 * VECTOR_COPIES * self.shape().area()),
+            plan.bytes(self.comm.rank()).saturating_add(Self::vector_bytes(self.shape())),
         )?;
         let matrix = match &self.source {
             Source::Random(random) => random.dense(&self.comm, layout)?,
@@ -209,6 +227,48 @@ impl System {
         }
         self.comm.allreduce(&mut product, tierlink::Sum)?;
         Ok(product)
+    }
+}
+
+/// The checks on input, for `tierlink-solve`, which makes them before it has ranks.
+#[doc(hidden)]
+impl System {
+    pub fn check_matrix(file: &MatrixFile) -> Result<()> {
+        let (name, shape) = (file.name(), file.shape());
+        if file.field() == Field::Complex {
+            return Err(Error::invalid(format_args!(
+                "{name} holds a complex matrix; only real systems can be solved"
+            )));
+        }
+        if shape.rows != shape.cols {
+            return Err(Error::invalid(format_args!(
+                "{name} holds a rectangular {shape} matrix; a system needs a square one"
+            )));
+        }
+        Ok(())
+    }
+
+    pub fn read_vectors(size: usize, file: &MatrixFile) -> Result<Vec<f64>> {
+        let (name, shape) = (file.name(), file.shape());
+        if shape.rows != size || shape.cols == 0 {
+            return Err(Error::invalid(format_args!(
+                "{name} is {shape}, but right-hand sides must be columns of {size} rows"
+            )));
+        }
+        Ok(file.read_columns()?)
+    }
+
+    pub fn check_vectors(size: usize, vectors: &[f64]) -> Result<()> {
+        let len = vectors.len();
+        if len == 0 || !len.is_multiple_of(size) {
+            return Err(Error::invalid(format_args!(
+                "{len} values are no right-hand sides for {size} equations"
+            )));
+        }
+        if !vectors.iter().all(|value| value.is_finite()) {
+            return Err(Error::invalid("a right-hand side has an entry that is not finite"));
+        }
+        Ok(())
     }
 }
 

@@ -83,7 +83,7 @@ pub(super) fn swap_rows(mut work: MatMut<f64>, a: usize, b: usize) {
 }
 
 /// Eliminates with partial pivoting among this rank's rows, and returns the row swapped with each.
-pub(super) fn eliminate_locally(kernels: &mut Kernels, work: MatMut<f64>) -> Result<Vec<usize>> {
+pub(crate) fn eliminate_locally(kernels: &mut Kernels, work: MatMut<f64>) -> Result<Vec<usize>> {
     let mut swaps = Vec::with_capacity(work.ncols());
     eliminate(kernels, work, &mut |mut work, j| {
         swaps.push(best_row(work.rb_mut(), j));

@@ -4,6 +4,7 @@
 //! written, and a solve interleaves the swaps with the panels.
 
 mod audience;
+mod ballot;
 mod eliminate;
 mod panel;
 mod pipeline;
@@ -19,6 +20,8 @@ use tierlink::{Max, Min};
 use tierlink_matrix::Dense;
 
 use self::audience::Audiences;
+use self::ballot::Ballot;
+pub(crate) use self::eliminate::eliminate_locally;
 pub(crate) use self::pipeline::PANEL_BUFFERS;
 use self::pipeline::Pipeline;
 pub(crate) use self::update::EXCHANGED_COLS;
@@ -85,6 +88,23 @@ impl Progress {
 ///
 /// Its phases are the regions `lu panel`, `lu broadcast` and `lu update` of a trace, and after each
 /// panel it reports [`Progress::fraction`] as the sensor `lu`.
+///
+/// ```
+/// use tierlink_lu::{Factorization, Machines, Options, Plan, System};
+///
+/// fn interrupted(world: &tierlink::Comm) -> tierlink_lu::Result<bool> {
+///     let system = System::random(world, 100, 1)?;
+///     let plan = Plan::choose(&Machines::of(world)?, 100, &Options::new())?;
+///     let (mut first, mut shard) = (system.load(&plan)?, Vec::new());
+///     first.advance(2, |_| {})?;
+///     first.save(&mut shard).expect("a vector takes all bytes");
+///
+///     let second = Factorization::restore(world, plan.layout().clone(), plan.pivoting(), [&shard[..]])?;
+///     Ok(system.solve_with(&second.finish()?)?.passes())
+/// }
+/// # let passed = tierlink::testing::World::flat(2).run(|world| interrupted(world).map_err(tierlink::Error::other));
+/// # assert_eq!(passed, [true; 2]);
+/// ```
 pub struct Factorization {
     pub(crate) matrix: Dense,
     pub(crate) grid: Grid,
@@ -97,7 +117,16 @@ pub struct Factorization {
     pub(crate) norms: (f64, f64),
 }
 
+impl fmt::Debug for Factorization {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Factorization").field("progress", &self.progress()).finish_non_exhaustive()
+    }
+}
+
 impl Factorization {
+    /// The name of the sensor by which each rank reports [`Progress::fraction`].
+    pub const SENSOR: &str = "lu";
+
     /// Prepares to factor `matrix`, in panels as wide as its blocks.
     ///
     /// # Errors
@@ -147,12 +176,40 @@ impl Factorization {
     /// # Errors
     /// If communication fails. The state is then of no further use.
     pub fn advance(&mut self, panels: usize, mut observe: impl FnMut(Progress)) -> Result<Progress> {
+        let mut left = panels;
+        if left == 0 {
+            return Ok(self.progress());
+        }
+        let mut is_last = |_| {
+            left -= 1;
+            Ok(left == 0)
+        };
+        self.run(&mut is_last, &mut observe)
+    }
+
+    /// Eliminates panels until none is left, or some rank wants to pause. `pause` is asked before each.
+    ///
+    /// All ranks stop after the same panel, which is at most five after the one for which `pause` was first
+    /// true. That delay lets them agree without waiting for each other. Otherwise as [`advance`](Self::advance).
+    ///
+    /// # Errors
+    /// If communication fails. The state is then of no further use.
+    pub fn advance_until(&mut self, mut pause: impl FnMut(Progress) -> bool) -> Result<Progress> {
+        let mut ballot = Ballot::new(self.matrix.comm(), &self.grid);
+        let progress = self.run(&mut |progress| ballot.vote(pause(progress)), &mut |_| {})?;
+        ballot.close().map(|()| progress)
+    }
+
+    fn run(
+        &mut self,
+        is_last: &mut dyn FnMut(Progress) -> Result<bool>,
+        observe: &mut dyn FnMut(Progress),
+    ) -> Result<Progress> {
         let before = self.progress();
-        let steps = self.done..before.panels.min(self.done.saturating_add(panels));
-        if steps.is_empty() {
+        if before.is_complete() {
             return Ok(before);
         }
-        Pipeline::new(self).run(steps, &mut observe)?;
+        Pipeline::new(self).run(is_last, observe)?;
         // So far only each panel's owners have recorded its swaps.
         let after = self.progress();
         self.grid.across.allreduce(&mut self.swaps[before.columns_done..after.columns_done], Max)?;

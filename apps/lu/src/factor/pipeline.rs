@@ -55,14 +55,20 @@ impl<'a> Pipeline<'a> {
         Self { state, kernels: Kernels::default(), sends: VecDeque::new(), spare: Vec::new() }
     }
 
-    /// Carries out `steps`, of which there is at least one, and leaves nothing in flight.
-    pub fn run(mut self, steps: Range<usize>, observe: &mut dyn FnMut(Progress)) -> Result<()> {
-        let local_cols = self.state.matrix.local_shape().cols;
-        let mut coming = self.start(steps.start)?;
-        for number in steps.clone() {
+    /// Carries out the remaining steps, of which there is at least one, up to the one that `is_last`. It
+    /// leaves nothing in flight.
+    pub fn run(
+        mut self,
+        is_last: &mut dyn FnMut(Progress) -> Result<bool>,
+        observe: &mut dyn FnMut(Progress),
+    ) -> Result<()> {
+        let (local_cols, steps) = (self.state.matrix.local_shape().cols, self.state.grid.steps());
+        let mut coming = self.start(self.state.done)?;
+        for number in self.state.done..steps {
             let step = self.state.grid.step(number);
+            let goes_on = !is_last(self.state.progress())? && number + 1 < steps;
             let panel = self.wait(coming, &step)?;
-            let next = (number + 1 < steps.end).then(|| self.state.grid.step(number + 1));
+            let next = goes_on.then(|| self.state.grid.step(number + 1));
             let urgent_end = match &next {
                 // With one grid column nobody waits for the panel, and two updates cost more than one.
                 Some(_) if self.state.grid.across.size() == 1 => local_cols,
@@ -79,8 +85,11 @@ impl<'a> Pipeline<'a> {
             }
             self.state.done = number + 1;
             let progress = self.state.progress();
-            self.state.matrix.comm().report_progress("lu", progress.fraction());
+            self.state.matrix.comm().report_progress(Factorization::SENSOR, progress.fraction());
             observe(progress);
+            if !goes_on {
+                break;
+            }
         }
         self.sends.into_iter().try_for_each(|send| send.wait().map(drop))?;
         Ok(())

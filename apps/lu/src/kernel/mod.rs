@@ -4,14 +4,12 @@ mod packed;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
-use std::time::{Duration, Instant};
-
 use faer::linalg::{matmul::matmul, triangular_solve};
 use faer::reborrow::{Reborrow, ReborrowMut};
-use faer::{Accum, Mat, MatMut, MatRef, Par};
+use faer::{Accum, MatMut, MatRef, Par};
 
 use self::packed::PackedProduct;
-pub(crate) use self::packed::{TILE_COLS, WORKSPACE_BYTES};
+pub(crate) use self::packed::{TILE_COLS, packed_bytes};
 
 /// The largest triangle that is solved as one, and not as two halves and a product.
 const SMALL_TRIANGLE: usize = 32;
@@ -89,22 +87,4 @@ pub(crate) fn column_mut<'a>(matrix: MatMut<'a, f64>, j: usize) -> &'a mut [f64]
 /// `into = from`, for column-major matrices.
 pub(crate) fn copy(mut into: MatMut<f64>, from: MatRef<f64>) {
     (0..from.ncols()).for_each(|j| column_mut(into.rb_mut(), j).copy_from_slice(column(from, j)));
-}
-
-/// This thread's speed in the solver's update, in GFLOP/s. Not collective.
-///
-/// It is the best of the short products that fit in `duration`, so it shows the hardware and not its load.
-pub fn measure_gflops(duration: Duration) -> f64 {
-    const SIDE: usize = 192;
-    let (a, mut c) = (Mat::full(SIDE, SIDE, 0.5), Mat::zeros(SIDE, SIDE));
-    let (mut kernels, mut best, began) = (Kernels::default(), Duration::MAX, Instant::now());
-    for round in 1.. {
-        let started = Instant::now();
-        kernels.subtract_product(c.as_mut(), a.as_ref(), a.as_ref());
-        best = best.min(started.elapsed());
-        if round >= 4 && began.elapsed() >= duration {
-            break;
-        }
-    }
-    2.0 * SIDE.pow(3) as f64 / best.as_nanos().max(1) as f64
 }

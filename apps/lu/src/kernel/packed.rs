@@ -17,7 +17,11 @@ const DEPTH: usize = 256;
 const CACHED_ROWS: usize = 192;
 const PACKED_COLS: usize = 384;
 const PACKED_ROWS: usize = 16 * CACHED_ROWS;
-pub(crate) const WORKSPACE_BYTES: usize = 8 * DEPTH * (PACKED_ROWS + PACKED_COLS);
+
+/// The size of the packed copies for a product whose left factor is `rows` by `depth`.
+pub(crate) fn packed_bytes(rows: usize, depth: usize) -> u64 {
+    (8 * depth.min(DEPTH) * (rows.min(PACKED_ROWS) + MAX_TILE_ROWS + PACKED_COLS)) as u64
+}
 
 /// Subtracts from a tile of C the product of packed strips of A and B.
 #[derive(Clone, Copy)]

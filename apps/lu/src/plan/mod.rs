@@ -3,15 +3,17 @@
 mod deal;
 mod machines;
 mod model;
+mod transport;
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use tierlink_matrix::{Layout, Shape};
 
 pub use self::machines::Machines;
 use crate::factor::{EXCHANGED_COLS, PANEL_BUFFERS};
-use crate::kernel::WORKSPACE_BYTES;
-use crate::{Error, Pivoting, Result};
+use crate::kernel::packed_bytes;
+use crate::{Error, Pivoting, Progress, Result};
 
 const BLOCK_SIZES: [usize; 6] = [32, 64, 96, 128, 192, 256];
 /// Past this many panels, narrower ones gain nothing and make planning slow.
@@ -23,10 +25,12 @@ const WORKSPACE_ALLOWANCE: u64 = 64 << 20;
 
 /// What the user has decided. [`Plan::choose`] decides the rest.
 #[derive(Clone, Debug, Default)]
+#[must_use]
 pub struct Options {
     block: Option<usize>,
     grid: Option<Shape>,
     pivoting: Option<Pivoting>,
+    finished_columns: usize,
 }
 
 impl Options {
@@ -49,22 +53,45 @@ impl Options {
     pub fn pivoting(self, pivoting: impl Into<Option<Pivoting>>) -> Self {
         Self { pivoting: pivoting.into(), ..self }
     }
+
+    /// Plans the rest of a factorization that was saved with this block size and these columns done.
+    pub fn resuming(self, block: usize, columns_done: usize) -> Self {
+        Self { block: Some(block), finished_columns: columns_done, ..self }
+    }
 }
 
 /// How to factor a matrix of one size on some machines. Nothing here communicates.
-#[derive(Clone, Debug)]
+///
+/// ```
+/// use tierlink::Topology;
+/// use tierlink_lu::{Machines, Options, Plan, Speed};
+///
+/// let topology = Topology::from_hosts("slow,fast")?;
+/// let ranks = [(0, Speed::from_gflops(10.0)), (1, Speed::from_gflops(30.0))];
+/// let plan = Plan::choose(&Machines::new(&topology, ranks)?, 20_000, &Options::new())?;
+/// assert!((plan.share(1) - 0.75).abs() < 0.02);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// It can be serialized, to be sent to ranks of the same version.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Plan {
+    #[serde(with = "transport")]
     layout: Layout,
     pivoting: Pivoting,
     seconds: f64,
+    /// The seconds until each of the last panels is finished.
+    panel_seconds: Vec<f64>,
+    shortfall: u64,
 }
 
 impl Plan {
-    /// The plan that is predicted to be fastest, among those that fit the nodes' declared memory if any
-    /// does. The same arguments give the same plan on every rank.
+    /// The plan that is predicted to be fastest among those that fit the nodes' memory, or else the one that
+    /// comes nearest to fitting. The same arguments give the same plan on every rank.
     ///
     /// # Errors
-    /// If `size` or the block size is 0, or the grid does not have one place for each rank.
+    /// If `size` or the block size is 0, the grid does not have one place for each rank, or the columns
+    /// that are done do not end with a panel.
     pub fn choose(machines: &Machines, size: usize, options: &Options) -> Result<Self> {
         let ranks = machines.len();
         if size == 0 || options.block == Some(0) || size > Shape::MAX_SIDE {
@@ -73,7 +100,9 @@ impl Plan {
                 Shape::MAX_SIDE
             )));
         }
-        let mut best: Option<((bool, bool, f64), Self)> = None;
+        let finished = options.finished_columns;
+        check_finished(finished, size, options.block.unwrap_or(1))?;
+        let mut best: Option<((u64, bool, f64), Self)> = None;
         let grids =
             (1..=ranks).filter(|&rows| ranks.is_multiple_of(rows)).map(|rows| Shape::new(rows, ranks / rows));
         for grid in grids.filter(|&grid| options.grid.is_none_or(|chosen| chosen == grid)) {
@@ -81,19 +110,35 @@ impl Plan {
             {
                 for layout in deal::layouts(machines, size, block, grid)? {
                     let pivoting = options.pivoting.unwrap_or_else(|| pivoting_for(machines, &layout));
-                    let plan =
-                        Self { seconds: model::predict(machines, &layout, pivoting), layout, pivoting };
-                    let cost = (!machines.can_hold(|rank| plan.bytes(rank)), !plan.is_frugal(), plan.seconds);
+                    let plan = Self::assess(machines, layout, pivoting, finished);
+                    let cost = (plan.shortfall, !plan.is_frugal(), plan.seconds);
                     if best.as_ref().is_none_or(|(least, _)| cost < *least) {
                         best = Some((cost, plan));
                     }
                 }
             }
         }
-        best.map(|(_, plan)| plan).ok_or_else(|| {
-            let grid = options.grid.unwrap_or(Shape::new(1, ranks));
-            Error::invalid(format_args!("a {grid} grid needs {} ranks, but there are {ranks}", grid.area()))
-        })
+        best.map(|(_, plan)| plan)
+            .ok_or_else(|| wrong_rank_count(options.grid.unwrap_or(Shape::new(1, ranks)), ranks))
+    }
+
+    /// The same layout and pivoting, predicted anew for these machines and from `columns_done` on.
+    ///
+    /// # Errors
+    /// If the rank count is another, or no panel ends there.
+    pub fn reassess(&self, machines: &Machines, columns_done: usize) -> Result<Self> {
+        let (grid, ranks) = (self.layout.grid(), machines.len());
+        if grid.area() != ranks as u64 {
+            return Err(wrong_rank_count(grid, ranks));
+        }
+        check_finished(columns_done, self.layout.cols().size(), self.block_size())?;
+        Ok(Self::assess(machines, self.layout.clone(), self.pivoting, columns_done))
+    }
+
+    fn assess(machines: &Machines, layout: Layout, pivoting: Pivoting, finished: usize) -> Self {
+        let model::Prediction { panels, total } = model::predict(machines, &layout, pivoting, finished);
+        let plan = Self { layout, pivoting, seconds: total, panel_seconds: panels, shortfall: 0 };
+        Self { shortfall: machines.shortfall(|rank| plan.bytes(rank)), ..plan }
     }
 
     /// The owner of each block.
@@ -116,12 +161,34 @@ impl Plan {
         self.seconds
     }
 
+    /// The progress after each panel that is left, with the model's seconds from the start until all ranks
+    /// have come that far.
+    pub fn timeline(&self) -> impl Iterator<Item = (Progress, f64)> {
+        let (columns, panels) = (self.layout.cols().size(), self.layout.cols().block_count());
+        let first = (panels + 1).saturating_sub(self.panel_seconds.len());
+        (first..).zip(&self.panel_seconds).map(move |(panels_done, &seconds)| {
+            let columns_done = columns.min(panels_done * self.block_size());
+            (Progress { panels_done, panels, columns_done, columns }, seconds)
+        })
+    }
+
+    /// The bytes that the nodes lack for this plan, all together: 0 if it fits.
+    pub fn shortfall(&self) -> u64 {
+        self.shortfall
+    }
+
     /// The part of the matrix that `rank` holds, from 0 to 1.
+    ///
+    /// # Panics
+    /// If the plan has no such rank.
     pub fn share(&self, rank: usize) -> f64 {
         self.layout.local_shape(rank).area() as f64 / self.layout.shape().area() as f64
     }
 
     /// The most memory that `rank` needs, for its part of the matrix and its workspace.
+    ///
+    /// # Panics
+    /// If the plan has no such rank.
     pub fn bytes(&self, rank: usize) -> u64 {
         self.matrix_bytes(rank).saturating_add(self.workspace_bytes(rank))
     }
@@ -131,19 +198,34 @@ impl Plan {
     }
 
     fn workspace_bytes(&self, rank: usize) -> u64 {
-        let (local, block) = (self.layout.local_shape(rank), self.block_size());
-        let panels = PANEL_BUFFERS + usize::from(self.pivoting == Pivoting::Tournament);
-        // Exchanged rows are held as they are sent, as they arrive, and in order.
-        let exchanged = if self.layout.grid().rows > 1 { 3 * local.cols.min(EXCHANGED_COLS) } else { 0 };
-        let values = Shape::new(panels * (local.rows + block) + exchanged, block).area();
-        let packed = self.matrix_bytes(rank).min(WORKSPACE_BYTES as u64);
-        values.saturating_mul(8).saturating_add(packed)
+        let rows = self.layout.local_shape(rank).rows;
+        panel_bytes(rows, self.block_size(), self.layout.grid())
     }
 
     fn is_frugal(&self) -> bool {
         let mut ranks = 0..self.layout.grid().area() as usize;
         ranks.all(|rank| self.workspace_bytes(rank) <= self.matrix_bytes(rank) / 5 + WORKSPACE_ALLOWANCE)
     }
+}
+
+fn wrong_rank_count(grid: Shape, ranks: usize) -> Error {
+    Error::invalid(format_args!("a {grid} grid needs {} ranks, but there are {ranks}", grid.area()))
+}
+
+fn check_finished(columns: usize, size: usize, block: usize) -> Result<()> {
+    if columns == size || columns < size && columns.is_multiple_of(block) {
+        return Ok(());
+    }
+    Err(Error::invalid(format_args!("no panel ends after {columns} of {size} columns")))
+}
+
+/// The workspace of a rank with `rows` rows of the matrix: panels, their packed copies, and rows on their way.
+fn panel_bytes(rows: usize, block: usize, grid: Shape) -> u64 {
+    // A tournament copies the panel. Exchanged rows are held as they are sent, as they arrive, and in order.
+    let (copies, exchanged) =
+        if grid.rows > 1 { (1, 3 * EXCHANGED_COLS.min(rows * grid.rows)) } else { (0, 0) };
+    let values = Shape::new((PANEL_BUFFERS + copies) * (rows + block) + exchanged, block).area();
+    values.saturating_mul(8).saturating_add(packed_bytes(rows, block))
 }
 
 /// The block sizes worth trying. Each leaves every grid row and column a few blocks.
@@ -157,8 +239,8 @@ fn block_sizes(size: usize, grid: Shape) -> Vec<usize> {
 
 fn pivoting_for(machines: &Machines, layout: &Layout) -> Pivoting {
     let is_slow = |col| {
-        let (link, spans_sites) = model::column_link(machines, layout, col);
-        spans_sites || link.latency >= SLOW_LATENCY
+        let (link, shared) = model::column_link(machines, layout, col);
+        shared.is_none() || link.latency >= SLOW_LATENCY
     };
     if (0..layout.grid().cols).any(is_slow) { Pivoting::Tournament } else { Pivoting::Partial }
 }

@@ -1,7 +1,7 @@
 //! Saving between panels, and going on elsewhere.
 
 use tierlink::testing::World;
-use tierlink_lu::{Factorization, Pivoting};
+use tierlink_lu::{Factorization, Pivoting, verify_shard};
 
 use crate::{assert_solves, cyclic, hollow, on, start};
 
@@ -59,5 +59,42 @@ fn a_checkpoint_that_is_not_whole_is_refused_on_every_rank() {
         assert!(refusal(5, &Vec::clear).contains("no rank has a shard"));
         assert!(refusal(6, &|_| {}).contains("blocks of 5"));
         Ok(())
+    });
+}
+
+#[test]
+fn a_shard_is_verified_by_itself() {
+    let shard = shards(3).swap_remove(1);
+    assert!(verify_shard(&shard[..]).is_ok());
+    for at in 0..shard.len() {
+        let mut damaged = shard.clone();
+        damaged[at] ^= 0x40;
+        assert!(verify_shard(&damaged[..]).is_err() && verify_shard(&shard[..at]).is_err(), "byte {at}");
+    }
+}
+
+#[test]
+fn one_rank_pauses_all_after_the_same_panel() {
+    for (world, rows, cols, lag) in
+        [(World::flat(2), 2, 1, 0), (World::flat(3), 1, 3, 2), (World::sites(&[&[2], &[2]]), 2, 2, 3)]
+    {
+        on(world.delays(1), move |world| {
+            let mut factorization = start(world, cyclic(SIZE, 3, rows, cols), Pivoting::Partial, hollow)?;
+            let paused =
+                factorization.advance_until(|progress| world.rank() == 1 && progress.panels_done == 2)?;
+            assert_eq!(paused.panels_done, 3 + lag);
+            assert!(factorization.advance_until(|_| false)?.is_complete());
+            assert_solves(&factorization.finish()?, hollow, 1)
+        });
+    }
+}
+
+#[test]
+fn a_shard_of_version_1_is_still_restored() {
+    on(World::flat(2), |world| {
+        let shard = (world.rank() == 0).then_some(&include_bytes!("checkpoint-1.shard")[..]);
+        let factorization = Factorization::restore(world, cyclic(7, 2, 1, 2), Pivoting::Partial, shard)?;
+        assert_eq!(factorization.progress().columns_done, 4);
+        assert_solves(&factorization.finish()?, hollow, 1)
     });
 }

@@ -2,7 +2,7 @@
 
 use tierlink::testing::World;
 use tierlink::{Placement, Topology};
-use tierlink_lu::{Machines, Options, Pivoting, Plan, System};
+use tierlink_lu::{Machines, Options, Pivoting, Plan, Speed, System};
 use tierlink_matrix::Shape;
 
 use crate::on;
@@ -19,8 +19,12 @@ fn two_sites(first: &str, second: &str) -> Topology {
 }
 
 fn plan(topology: &Topology, nodes: &[usize], size: usize, options: Options) -> Plan {
-    Plan::choose(&Machines::new(topology, nodes.iter().map(|&node| (node, 50.0))).unwrap(), size, &options)
-        .unwrap()
+    Plan::choose(
+        &Machines::new(topology, nodes.iter().map(|&node| (node, Speed::from_gflops(50.0)))).unwrap(),
+        size,
+        &options,
+    )
+    .unwrap()
 }
 
 #[test]
@@ -63,7 +67,8 @@ fn shares_follow_stated_speed_unless_memory_forbids() {
         })
     };
     assert!((shares("gflops = 3")[1] - 0.75).abs() < 0.02);
-    assert!((shares("gflops = 3\nmemory = '2GiB'")[1] - 0.5).abs() < 0.02);
+    // That is 0.67 of the matrix, less the workspace.
+    assert!((0.6..0.67).contains(&shares("gflops = 3\nmemory = '2GiB'")[1]));
 }
 
 #[test]
@@ -77,10 +82,10 @@ fn memory_stays_within_a_fifth_over_the_share_plus_a_constant() {
 
 #[test]
 fn a_system_over_the_declared_memory_is_refused_with_the_amount() {
-    let placement = Placement::new(two_sites("", "memory = '16MiB'"), vec![0, 1]).unwrap();
+    let placement = Placement::new(two_sites("memory = '16MiB'", "memory = '16MiB'"), vec![0, 1]).unwrap();
     let messages = on(World::placed(placement), |world| {
         let plan = Plan::choose(&Machines::of(world)?, 4000, &Options::new())?;
         Ok(System::random(world, 4000, 1)?.load(&plan).err().unwrap().to_string())
     });
-    assert!(messages[0].ends_with("MiB of it on b1, which has 16.0 MiB available"), "{messages:?}");
+    assert!(messages[0].ends_with("MiB of it on a1, which has 16.0 MiB available"), "{messages:?}");
 }
