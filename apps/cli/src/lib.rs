@@ -29,7 +29,7 @@ struct Cli {
 
 /// Runs the command that this process's arguments name, and returns its exit status.
 pub fn main() -> ExitCode {
-    tierlink_launch::run_agent_if_asked();
+    tierlink_solve::serve_if_asked();
     let mut words: Vec<_> = std::env::args_os().collect();
     commands::run::respell(&mut words);
     let cli = Cli::parse_from(words);

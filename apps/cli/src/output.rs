@@ -67,9 +67,14 @@ impl Output {
     }
 
     pub(crate) fn warn(self, warning: impl Display) {
+        self.note(format_args!("warning: {warning}"));
+    }
+
+    /// A line of progress on standard error.
+    pub(crate) fn note(self, line: impl Display) {
         if !self.muted {
-            // A warning that cannot be shown is no reason to stop.
-            let _ = io::stderr().write_all(format!("warning: {warning}\n").as_bytes());
+            // A line that cannot be shown is no reason to stop.
+            let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
         }
     }
 

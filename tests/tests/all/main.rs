@@ -11,6 +11,7 @@ mod launch;
 mod lu;
 mod mistakes;
 mod network;
+mod solve;
 mod standalone;
 mod survival;
 mod topo;

@@ -5,51 +5,58 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 use tierlink::Comm;
-use tierlink_lu::{Error, Machines, Options, Pivoting, Plan, System};
+use tierlink_lu::{Error, Machines, Options, Pivoting, Plan, Solution, System};
 use tierlink_matrix::{Format, MatrixFile, Shape, check_writable, write_columns};
 
 use super::matrix::Pair;
 use crate::failure::{Failure, Result};
 use crate::output::Output;
 
-const PROGRESS_STEPS: u64 = 1000;
+pub(super) const PROGRESS_STEPS: u64 = 1000;
 
 /// Solve a dense linear system by LU factorization, on any number of ranks
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   tierlink run -n 4 tierlink lu --size 8000
   tierlink run -n 4 tierlink lu --matrix a.mtx --rhs b.mtx --output x.mtx")]
-#[command(group = clap::ArgGroup::new("system").required(true))]
 pub(crate) struct Args {
+    #[command(flatten)]
+    system: SystemArgs,
+}
+
+/// The options that `lu` and `solve` share.
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("system").required(true))]
+pub(super) struct SystemArgs {
     /// Generate N equations, with entries uniform in +-0.5
     #[arg(long, value_name = "N", group = "system", conflicts_with_all = ["values", "shape"])]
-    size: Option<usize>,
+    pub size: Option<usize>,
     /// Read the matrix from a path or http(s) URL: Matrix Market, .npy, or the index file of a pair
     #[arg(long, value_name = "FILE", group = "system")]
-    matrix: Option<PathBuf>,
+    pub matrix: Option<PathBuf>,
     /// Read right-hand sides, one a column [default: ones, or random with --size]
     #[arg(long, value_name = "FILE")]
-    rhs: Option<PathBuf>,
+    pub rhs: Option<PathBuf>,
     /// Write the solution as a Matrix Market array, or as .npy if the name ends so
     #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
+    pub output: Option<PathBuf>,
     /// The side of a block [default: the fastest predicted]
     #[arg(long, value_name = "B")]
-    block: Option<usize>,
+    pub block: Option<usize>,
     /// The rows and columns of the process grid [default: the fastest predicted]
     #[arg(long, value_name = "PxQ")]
-    grid: Option<Shape>,
+    pub grid: Option<Shape>,
     /// partial or tournament [default: tournament where a grid column crosses slow links]
     #[arg(long)]
-    pivoting: Option<Pivoting>,
+    pub pivoting: Option<Pivoting>,
     /// Refine the solution even if its scaled residual is under 1
     #[arg(long)]
-    refine: bool,
+    pub refine: bool,
     /// Which of the generated systems
     #[arg(long, default_value_t = 1, conflicts_with = "matrix")]
-    seed: u64,
+    pub seed: u64,
     #[command(flatten)]
-    pair: Pair,
+    pub pair: Pair,
 }
 
 #[derive(Serialize)]
@@ -64,16 +71,22 @@ struct Report {
     shares: Vec<f64>,
     seconds: f64,
     gflops: f64,
+    #[serde(flatten)]
+    quality: Quality,
+}
+
+#[derive(Serialize)]
+pub(super) struct Quality {
     residual: f64,
     condition: f64,
     refinements: usize,
 }
 
 pub(crate) fn run(args: Args, output: Output) -> Result {
-    crate::ranks::run(|world| solve(&args, world, output.for_rank(world.rank())))
+    crate::ranks::run(|world| solve(&args.system, world, output.for_rank(world.rank())))
 }
 
-fn solve(args: &Args, world: &Comm, output: Output) -> Result {
+fn solve(args: &SystemArgs, world: &Comm, output: Output) -> Result {
     let unless_overwritten = |file: MatrixFile| match &args.output {
         Some(path) => file.check_output(path, Format::for_path(path, true)).map(|()| file),
         None => Ok(file),
@@ -113,11 +126,14 @@ fn solve(args: &Args, world: &Comm, output: Output) -> Result {
         shares: (0..world.size()).map(|rank| plan.share(rank)).collect(),
         seconds: solution.seconds,
         gflops: system.flops() / solution.seconds / 1e9,
-        residual: solution.residual,
-        condition: solution.condition,
-        refinements: solution.refinements,
+        quality: Quality::of(&solution),
     };
     output.report(&report, &report)?;
+    judge(&solution, output)
+}
+
+/// Fails on a wrong solution, and warns of a doubtful one.
+pub(super) fn judge(solution: &Solution, output: Output) -> Result {
     if !solution.passes() {
         let cause = format!(
             "the scaled residual is {:.3e}, not under 16: elimination is unstable on this matrix",
@@ -136,11 +152,23 @@ fn solve(args: &Args, world: &Comm, output: Output) -> Result {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { size, right_hand_sides, grid, block, pivoting, seconds, gflops, residual, .. } = self;
+        let Self { size, right_hand_sides, grid, block, pivoting, seconds, gflops, quality, .. } = self;
         writeln!(f, "system     {size} x {size}, right-hand sides: {right_hand_sides}")?;
         writeln!(f, "layout     {grid} ranks, blocks of {block}, {pivoting} pivoting")?;
         writeln!(f, "time       {seconds:.3} s, {gflops:.2} GFLOP/s")?;
-        writeln!(f, "residual   {residual:.2e} (scaled as in HPL; under 16 passes)")?;
+        write!(f, "{quality}")
+    }
+}
+
+impl Quality {
+    pub(super) fn of(solution: &Solution) -> Self {
+        Self { residual: solution.residual, condition: solution.condition, refinements: solution.refinements }
+    }
+}
+
+impl fmt::Display for Quality {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "residual   {:.2e} (scaled as in HPL; under 16 passes)", self.residual)?;
         if self.refinements > 0 {
             writeln!(f, "refined    {} times", self.refinements)?;
         }

@@ -69,10 +69,10 @@ struct Input {
 pub(super) struct Pair {
     /// The values of a pair [default: the index file's name, ending in .val]
     #[arg(long, value_name = "FILE")]
-    values: Option<PathBuf>,
+    pub(super) values: Option<PathBuf>,
     /// The shape of a pair whose index file does not state it
     #[arg(long, value_name = "ROWSxCOLS")]
-    shape: Option<Shape>,
+    pub(super) shape: Option<Shape>,
 }
 
 impl Pair {

@@ -12,6 +12,7 @@ mod matrix;
 mod pack;
 mod probe;
 pub(crate) mod run;
+mod solve;
 mod status;
 mod topo;
 mod trace;
@@ -25,6 +26,7 @@ pub(crate) enum Command {
     Status(status::Args),
     Doctor(doctor::Args),
     Lu(lu::Args),
+    Solve(Box<solve::Args>),
     Dsmc(Box<dsmc::Args>),
     Matrix(matrix::Args),
     Topo(topo::Args),
@@ -44,6 +46,7 @@ impl Command {
             Self::Doctor(args) => doctor::run(args, output),
             Self::Status(args) => status::run(args, output),
             Self::Lu(args) => lu::run(args, output),
+            Self::Solve(args) => solve::run(&args, output),
             Self::Dsmc(args) => dsmc::run(*args, output),
             Self::Matrix(args) => matrix::run(args, output),
             Self::Bench(args) => bench::run(args, output),

@@ -1,0 +1,84 @@
+//! Why a system was not solved.
+
+use std::fmt::{self, Display};
+
+/// The result of this crate's calls.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Why a system was not solved.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The arguments or a file are at fault.
+    #[error("{0}")]
+    Input(String),
+    /// The system fits no set of the nodes.
+    #[error("not enough memory: {} is missing; the system needs at least {}, and the nodes have {} for it",
+        Bytes(*missing), Bytes(available.saturating_add(*missing)), Bytes(*available))]
+    #[non_exhaustive]
+    Memory {
+        /// The bytes that all nodes have together.
+        available: u64,
+        /// The bytes that they lack.
+        missing: u64,
+    },
+    /// The matrix is singular, or a number overflowed.
+    #[error(transparent)]
+    Numerical(tierlink_lu::Error),
+    /// No node is left, or jobs keep failing on those that are.
+    #[error("{0}")]
+    Grid(String),
+    /// A signal ended the work.
+    #[error("the work was interrupted")]
+    #[non_exhaustive]
+    Interrupted {
+        /// Its number.
+        signal: u8,
+    },
+}
+
+impl Error {
+    /// The exit status for this error: 2 if the input is at fault, 128 + the signal after one, else 1.
+    pub fn status(&self) -> u8 {
+        match self {
+            Self::Input(_) | Self::Memory { .. } => 2,
+            Self::Numerical(_) | Self::Grid(_) => 1,
+            Self::Interrupted { signal } => 128 + signal,
+        }
+    }
+
+    pub(crate) fn input(cause: impl Display) -> Self {
+        Self::Input(cause.to_string())
+    }
+
+    pub(crate) fn grid(cause: impl Display) -> Self {
+        Self::Grid(cause.to_string())
+    }
+
+    pub(crate) fn from_lu(error: tierlink_lu::Error) -> Self {
+        match error {
+            tierlink_lu::Error::Input(_) => Self::input(error),
+            tierlink_lu::Error::Comm(_) | tierlink_lu::Error::Checkpoint(_) => Self::grid(error),
+            error => Self::Numerical(error),
+        }
+    }
+
+    pub(crate) fn from_launch(error: tierlink_launch::Error) -> Self {
+        if error.status() == 2 { Self::input(error) } else { Self::grid(error) }
+    }
+}
+
+/// An amount of memory, rounded for people.
+pub(crate) struct Bytes(pub u64);
+
+impl Display for Bytes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (mut amount, mut unit) = (self.0 as f64 / 1024.0, "KiB");
+        for larger in ["MiB", "GiB", "TiB", "PiB", "EiB"] {
+            if amount >= 1024.0 {
+                (amount, unit) = (amount / 1024.0, larger);
+            }
+        }
+        f.pad(&format!("{amount:.1} {unit}"))
+    }
+}

@@ -1,0 +1,172 @@
+//! Reading and writing another node's store. The first rank of each node is its *keeper*, and serves it.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::unix::fs::FileExt;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tierlink::{Any, Comm, ErrorKind, Result};
+
+use super::store::{Shard, Store};
+
+const REQUEST: u32 = 0;
+const DATA: u32 = 1;
+const ANSWER: u32 = 2;
+/// The most bytes in one message.
+const CHUNK: usize = 2 << 20;
+
+#[derive(Serialize, Deserialize)]
+enum Request {
+    /// Answered by the shards of a checkpoint: all, or those that prove whole.
+    List {
+        checkpoint: u32,
+        verify: bool,
+    },
+    /// Answered by bytes, or by none at the end or after a failure.
+    Read {
+        shard: Shard,
+        offset: u64,
+    },
+    /// Followed by bytes for the shard's draft.
+    Append(Shard),
+    /// Answered by the first failure since the draft was begun, if any.
+    Commit(Shard),
+    KeepOnly(Vec<u32>),
+    Dismiss,
+}
+
+/// Serves requests until one dismisses it.
+pub(super) fn serve(world: &Comm, store: &Store) -> Result<()> {
+    let mut server = Server { world, store, drafts: BTreeMap::new(), buffer: Vec::new() };
+    loop {
+        let served = match world.recv_object(Any, REQUEST) {
+            Ok((Request::Dismiss, _)) => return Ok(()),
+            Ok((request, status)) => server.serve(request, status.source()),
+            Err(error) => Err(error),
+        };
+        // What a loss means is for the solver to say.
+        served.or_else(|error| if error.kind() == ErrorKind::RankLost { Ok(()) } else { Err(error) })?;
+    }
+}
+
+struct Server<'a> {
+    world: &'a Comm,
+    store: &'a Store,
+    drafts: BTreeMap<Shard, io::Result<File>>,
+    buffer: Vec<u8>,
+}
+
+impl Server<'_> {
+    fn serve(&mut self, request: Request, client: usize) -> Result<()> {
+        let Self { world, store, drafts, buffer } = self;
+        match request {
+            Request::List { checkpoint, verify } => {
+                let mut shards = store.shards();
+                shards.retain(|&shard| shard.checkpoint == checkpoint && (!verify || store.is_whole(shard)));
+                world.send_object(client, ANSWER, &shards)
+            }
+            Request::Read { shard, offset } => {
+                buffer.resize(CHUNK, 0);
+                let len = store.open(shard).and_then(|file| file.read_at(buffer, offset)).unwrap_or(0);
+                world.send(client, ANSWER, &buffer[..len])
+            }
+            Request::Append(shard) => {
+                buffer.resize(CHUNK, 0);
+                let len = world.recv_into(client, DATA, buffer)?.bytes();
+                let draft = drafts.remove(&shard).unwrap_or_else(|| store.create(shard));
+                drafts
+                    .insert(shard, draft.and_then(|mut file| file.write_all(&buffer[..len]).map(|()| file)));
+                Ok(())
+            }
+            Request::Commit(shard) => {
+                let draft = drafts.remove(&shard).unwrap_or_else(|| Err(io::ErrorKind::NotFound.into()));
+                let failure = store.commit(shard, draft.map(drop)).err().map(|error| error.to_string());
+                world.send_object(client, ANSWER, &failure)
+            }
+            Request::KeepOnly(checkpoints) => {
+                store.keep_only(&checkpoints);
+                Ok(())
+            }
+            Request::Dismiss => Ok(()),
+        }
+    }
+}
+
+/// A keeper, as its clients see it. One that is lost has no shards, and takes none.
+#[derive(Clone, Copy)]
+pub(super) struct Keeper<'a> {
+    pub world: &'a Comm,
+    pub rank: usize,
+}
+
+impl<'a> Keeper<'a> {
+    /// Asks all keepers at once for their shards of a checkpoint.
+    pub fn list(keepers: &[Self], checkpoint: u32, verify: bool) -> Vec<(Shard, usize)> {
+        let asked: Vec<_> = keepers
+            .iter()
+            .filter(|keeper| keeper.ask(&Request::List { checkpoint, verify }).is_ok())
+            .collect();
+        let shards = |keeper: &Self| keeper.answer::<Vec<Shard>>().unwrap_or_default();
+        asked
+            .into_iter()
+            .flat_map(|keeper| shards(keeper).into_iter().map(|shard| (shard, keeper.rank)))
+            .collect()
+    }
+
+    pub fn open(self, shard: Shard) -> impl Read + 'a {
+        Download { keeper: self, shard, offset: 0, chunk: io::Cursor::default() }
+    }
+
+    pub fn append(self, shard: Shard, bytes: &[u8]) -> io::Result<()> {
+        bytes.chunks(CHUNK).try_for_each(|chunk| {
+            self.ask(&Request::Append(shard))?;
+            self.world.send(self.rank, DATA, chunk).map_err(io::Error::other)
+        })
+    }
+
+    pub fn commit(self, shard: Shard) -> io::Result<()> {
+        self.ask(&Request::Commit(shard))?;
+        self.answer::<Option<String>>()?.map_or(Ok(()), |failure| Err(io::Error::other(failure)))
+    }
+
+    pub fn keep_only(self, checkpoints: Vec<u32>) {
+        let _ = self.ask(&Request::KeepOnly(checkpoints));
+    }
+
+    pub fn dismiss(self) {
+        let _ = self.ask(&Request::Dismiss);
+    }
+
+    fn ask(self, request: &Request) -> io::Result<()> {
+        self.world.send_object(self.rank, REQUEST, request).map_err(io::Error::other)
+    }
+
+    fn answer<T: Serialize + DeserializeOwned>(self) -> io::Result<T> {
+        self.world.recv_object(self.rank, ANSWER).map(|(answer, _)| answer).map_err(io::Error::other)
+    }
+}
+
+/// A shard that is fetched as it is read. Nothing is left unanswered, so it can be dropped at any point.
+struct Download<'a> {
+    keeper: Keeper<'a>,
+    shard: Shard,
+    offset: u64,
+    chunk: io::Cursor<Vec<u8>>,
+}
+
+impl Read for Download<'_> {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        if self.chunk.position() == self.chunk.get_ref().len() as u64 {
+            let (Keeper { world, rank }, buffer) = (self.keeper, self.chunk.get_mut());
+            self.keeper.ask(&Request::Read { shard: self.shard, offset: self.offset })?;
+            buffer.resize(CHUNK, 0);
+            let len = world.recv_into(rank, ANSWER, buffer).map_err(io::Error::other)?.bytes();
+            buffer.truncate(len);
+            self.chunk.set_position(0);
+            self.offset += len as u64;
+        }
+        self.chunk.read(into)
+    }
+}

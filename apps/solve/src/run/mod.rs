@@ -1,0 +1,298 @@
+//! One call from start to end: select, commit, watch, and begin again wherever the last job left off.
+
+mod attempt;
+mod costs;
+mod journal;
+mod reselect;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
+
+use tierlink_lu::Solution;
+
+use self::attempt::{Attempt, Ending};
+use self::journal::Journal;
+use crate::dispatch::Failure;
+use crate::problem::write_output;
+use crate::protocol::{Phase, StoreName, Task};
+use crate::select::{Choice, Demand, explain, search};
+use crate::survey::{Inventory, Surveyor, with_ideal_links};
+use crate::{Error, Event, Problem, Report, Result, Selection, Solver};
+
+/// Jobs that may fail in a row with no node at fault.
+const UNEXPLAINED_FAILURES: usize = 3;
+/// A node that was lost this often is not used again, even if it answers and the others are too few.
+const LOSSES_PER_NODE: usize = 2;
+const TIME_TO_TIDY: Duration = Duration::from_secs(30);
+/// For a node that was lost, and is likely not to answer.
+const TIME_TO_TIDY_LOST: Duration = Duration::from_secs(3);
+
+/// A complete checkpoint.
+#[derive(Clone, Debug)]
+struct Saved {
+    number: u32,
+    block: usize,
+    columns_done: usize,
+    /// For each node that wrote shards, the nodes that have them.
+    holders: Vec<Vec<usize>>,
+}
+
+/// Where the next job runs, and what it starts from.
+#[derive(Clone, Debug)]
+struct Next {
+    choice: Choice,
+    from_checkpoint: bool,
+}
+
+pub(crate) struct Run<'a> {
+    solver: &'a Solver,
+    problem: &'a Problem,
+    journal: Journal<'a>,
+    surveyor: Surveyor<'a>,
+    store: StoreName,
+    /// The checkpoints that can be used, the oldest first, and how many were ever ordered.
+    saved: Vec<Saved>,
+    ordered: u32,
+    /// The nodes that may have files of ours.
+    littered: BTreeSet<usize>,
+    losses: BTreeMap<usize, usize>,
+    /// What the latest job took to start, and to load the input.
+    launch_seconds: f64,
+    load_seconds: f64,
+}
+
+/// Measures everything and selects, but commits nothing.
+pub(crate) fn rehearse(
+    solver: &Solver,
+    problem: &Problem,
+    observe: &mut dyn FnMut(&Event),
+) -> Result<Selection> {
+    let mut run = Run::new(solver, problem, observe);
+    run.surveyor.measure_nodes(&problem.identities())?;
+    if run.inventory().nodes.is_empty() {
+        let cause = run.take_last_refusal();
+        let message = format!("no node answers, so the topology's figures stand in for measurements{cause}");
+        run.journal.tell(Event::Warning { message });
+        return rehearse_as_stated(solver, problem);
+    }
+    run.survey(Surveyor::measure_links)?;
+    Ok(explain(run.inventory(), &rank(solver, problem, run.inventory())?))
+}
+
+pub(crate) fn rehearse_as_stated(solver: &Solver, problem: &Problem) -> Result<Selection> {
+    let inventory = Inventory::as_stated(&solver.dispatch.topology);
+    Ok(explain(&inventory, &rank(solver, problem, &inventory)?))
+}
+
+/// The sets of nodes for a start from the input, the best first.
+fn rank(solver: &Solver, problem: &Problem, inventory: &Inventory) -> Result<Vec<Choice>> {
+    let delivery = delivery(problem);
+    search(inventory, &demand(solver, problem), &|ranks| delivery.loading(inventory, ranks))
+}
+
+fn delivery(problem: &Problem) -> costs::Delivery {
+    costs::Delivery {
+        file_bytes: problem.file_bytes() as f64,
+        matrix_bytes: 8.0 * (problem.shape().rows as f64).powi(2),
+    }
+}
+
+fn demand(solver: &Solver, problem: &Problem) -> Demand {
+    Demand {
+        shape: problem.shape(),
+        options: tierlink_lu::Options::new().block(solver.block).pivoting(solver.pivoting),
+        has_block: solver.block.is_some(),
+        grid: solver.grid,
+    }
+}
+
+impl<'a> Run<'a> {
+    fn new(solver: &'a Solver, problem: &'a Problem, observe: &'a mut dyn FnMut(&Event)) -> Self {
+        let parent = solver
+            .checkpoint_dir
+            .as_ref()
+            .map(|dir| std::path::absolute(dir).unwrap_or_else(|_| dir.clone()));
+        Self {
+            solver,
+            problem,
+            journal: Journal::new(observe),
+            surveyor: Surveyor::new(&solver.dispatch, solver.history.as_deref()),
+            store: StoreName {
+                parent: parent.map(Into::into),
+                run: format!("{:016x}", RandomState::new().hash_one(0)),
+            },
+            saved: Vec::new(),
+            ordered: 0,
+            littered: BTreeSet::new(),
+            losses: BTreeMap::new(),
+            launch_seconds: 0.0,
+            load_seconds: 0.0,
+        }
+    }
+
+    pub fn solve(
+        solver: &'a Solver,
+        problem: &'a Problem,
+        observe: &'a mut dyn FnMut(&Event),
+    ) -> Result<Report> {
+        solver.output.as_deref().map(|path| problem.check_output(path)).transpose()?;
+        let mut run = Self::new(solver, problem, observe);
+        let ended = run.until_solved();
+        run.tidy();
+        let (selection, last, mut solution) = ended?;
+
+        run.journal.begin(Phase::Data);
+        if let Some(path) = solver.output.as_deref().filter(|_| solution.passes()) {
+            write_output(path, problem.shape(), &solution.x)?;
+        }
+        let breakdown = run.journal.breakdown(solution.seconds);
+        solution.seconds = breakdown.solve;
+        let final_nodes = run.inventory().names(&last.ranks);
+        Ok(Report { solution, selection, final_nodes, breakdown, events: run.journal.events })
+    }
+
+    /// Returns the choice that was first committed, the last, and its result.
+    fn until_solved(&mut self) -> Result<(Selection, Choice, Solution)> {
+        self.measure_nodes()?;
+        let (mut selection, mut next) = self.select_afresh()?;
+        let (mut unexplained, mut has_begun) = (0, false);
+        loop {
+            let ending = Attempt::run(self, &next);
+            has_begun |= self.journal.spent(Phase::Solve) > Duration::ZERO;
+            self.journal.begin(Phase::Selection);
+            match ending {
+                Ending::Solved(solution) => return Ok((selection, next.choice, solution)),
+                Ending::Moved(to) => {
+                    next = *to;
+                    continue;
+                }
+                Ending::Lost(nodes, cause) => self.note_loss(&nodes, cause)?,
+                Ending::Failed(Failure::Fatal(error)) => return Err(error),
+                Ending::Failed(Failure::Node(node, cause)) => {
+                    self.surveyor.leave_out(node, cause);
+                    self.survey(|surveyor| surveyor.call_roll(&surveyor.nodes()))?;
+                }
+                Ending::Failed(Failure::Job(cause)) => {
+                    let alive = self.inventory().nodes.len();
+                    self.note_loss(&[], cause.clone())?;
+                    unexplained = if self.inventory().nodes.len() < alive { 0 } else { unexplained + 1 };
+                    if unexplained == UNEXPLAINED_FAILURES {
+                        return Err(Error::grid(format_args!(
+                            "{unexplained} jobs in a row have failed, the last because {cause}"
+                        )));
+                    }
+                }
+            }
+            next = self.or_with_second_chances(|run| {
+                if has_begun {
+                    return run.select_after_loss();
+                }
+                let (new_selection, next) = run.select_afresh()?;
+                selection = new_selection;
+                Ok(next)
+            })?;
+        }
+    }
+
+    fn measure_nodes(&mut self) -> Result<()> {
+        self.surveyor.measure_nodes(&self.problem.identities())?;
+        if self.inventory().nodes.is_empty() {
+            return Err(Error::grid(format_args!("no node answers{}", self.take_last_refusal())));
+        }
+        self.survey(|_| Ok(()))
+    }
+
+    /// Where all nodes have refused, one cause stands for all, as the end of a sentence.
+    fn take_last_refusal(&mut self) -> String {
+        let mut last = String::new();
+        for event in std::mem::take(&mut self.surveyor.events) {
+            match event {
+                Event::Unavailable { node, cause } => last = format!("; node {node}: {cause}"),
+                event => self.journal.tell(event),
+            }
+        }
+        last
+    }
+
+    fn select_afresh(&mut self) -> Result<(Selection, Next)> {
+        let at_best = rank(self.solver, self.problem, &with_ideal_links(self.inventory())?)?;
+        if at_best[0].nodes().len() > 1 {
+            self.survey(Surveyor::measure_links)?;
+        }
+        let ranking = rank(self.solver, self.problem, self.inventory())?;
+        Ok((explain(self.inventory(), &ranking), Next { choice: ranking[0].clone(), from_checkpoint: false }))
+    }
+
+    fn note_loss(&mut self, nodes: &[usize], cause: String) -> Result<()> {
+        for node in nodes {
+            self.surveyor.inventory.nodes.remove(node);
+            *self.losses.entry(*node).or_default() += 1;
+        }
+        self.journal.tell(Event::Lost { nodes: self.inventory().names(nodes), cause });
+        self.survey(|surveyor| surveyor.call_roll(&surveyor.nodes()))
+    }
+
+    /// Often only a process has died. If the other nodes cannot do the work, lost ones that answer may rejoin.
+    fn or_with_second_chances(&mut self, mut select: impl FnMut(&mut Self) -> Result<Next>) -> Result<Next> {
+        let refusal = match select(self) {
+            Err(refusal @ (Error::Memory { .. } | Error::Grid(_))) => refusal,
+            other => return other,
+        };
+        let mut stated = Inventory::as_stated(&self.solver.dispatch.topology).nodes;
+        stated.retain(|node, _| {
+            !self.inventory().nodes.contains_key(node)
+                && self.losses.get(node).is_some_and(|&losses| losses < LOSSES_PER_NODE)
+        });
+        if !stated.is_empty() {
+            self.surveyor.inventory.nodes.extend(stated);
+            self.measure_nodes()?;
+        }
+        let outcome = if self.losses.is_empty() { Err(refusal) } else { select(self) };
+        outcome.map_err(|error| match error {
+            Error::Memory { .. } | Error::Grid(_) => {
+                Error::grid(format_args!("the nodes that are left cannot go on: {error}"))
+            }
+            error => error,
+        })
+    }
+
+    /// Removes all checkpoints. Each node has a job of its own, so that one that is gone holds up no other.
+    fn tidy(&mut self) {
+        self.journal.begin(Phase::Checkpoint);
+        let (dispatch, task) = (&self.solver.dispatch, Task::Tidy(self.store.clone()));
+        let start = |&node: &usize| {
+            let time =
+                if self.inventory().nodes.contains_key(&node) { TIME_TO_TIDY } else { TIME_TO_TIDY_LOST };
+            (node, dispatch.start(&[node], &task, |job| job.timeout(time)))
+        };
+        let mut untidy = Vec::new();
+        for nodes in Vec::from_iter(self.littered.iter().copied()).chunks(8) {
+            let jobs: Vec<_> = nodes.iter().map(start).collect();
+            untidy.extend(
+                jobs.into_iter().filter_map(|(node, job)| {
+                    job.and_then(|job| job.finish::<()>()).is_err().then_some(node)
+                }),
+            );
+        }
+        if !untidy.is_empty() {
+            let nodes = tierlink_topology::hostlist::compress(self.inventory().names(&untidy));
+            let message = format!(
+                "checkpoints may be left on {nodes}, in folders named tierlink-solve-{}-*",
+                self.store.run
+            );
+            self.journal.tell(Event::Warning { message });
+        }
+    }
+
+    fn inventory(&self) -> &Inventory {
+        &self.surveyor.inventory
+    }
+
+    /// Lets the surveyor work, and passes on what it has to say.
+    fn survey(&mut self, work: impl FnOnce(&mut Surveyor<'a>) -> Result<()>) -> Result<()> {
+        let outcome = work(&mut self.surveyor);
+        self.surveyor.events.drain(..).for_each(|event| self.journal.tell(event));
+        outcome
+    }
+}

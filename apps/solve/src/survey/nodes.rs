@@ -1,0 +1,145 @@
+//! From what nodes say of themselves to a forecast for each.
+//!
+//! A short measurement is noisy, and the best of many would win by luck. So like nodes, those of one machine
+//! or else of one cluster, get one speed: the median over the nodes and then over the history. A node departs
+//! from that only by a clear difference.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+
+use tierlink_lu::Speed;
+
+use super::inventory::{Node, Pool};
+use super::{Surveyor, UNLOADED, median};
+use crate::Result;
+use crate::protocol::{FileIdentity, NodeFacts, NodeSurvey, Task};
+
+/// The part of its hardware's speed that a node gives, if one rank was measured at `gflops`.
+pub(crate) fn availability(hardware: Speed, gflops: f64) -> f64 {
+    match gflops / hardware.product() {
+        part if part < UNLOADED => part.max(0.01),
+        _ => 1.0,
+    }
+}
+
+impl Surveyor<'_> {
+    /// Measures every node that is not left out, and leaves out those that do not answer.
+    pub fn measure_nodes(&mut self, files: &[(OsString, FileIdentity)]) -> Result<()> {
+        let known_pools = self.history.keys().filter_map(pool_in_key).collect::<Vec<_>>();
+        self.facts = self.ask_nodes(&self.nodes(), &known_pools, files)?;
+        self.forecast_nodes();
+        self.save_history();
+        Ok(())
+    }
+
+    /// Measures the load on `nodes` again, and changes nothing else about them.
+    pub fn measure_load(&mut self, nodes: &[usize]) -> Result<()> {
+        let mut counts = BTreeMap::new();
+        nodes
+            .iter()
+            .filter_map(|node| self.facts.get(node))
+            .for_each(|facts| *counts.entry(facts.machine.clone()).or_insert(0) += 1);
+        for (node, facts) in self.ask_nodes(nodes, &Vec::from_iter(counts), &[])? {
+            self.inventory.nodes.entry(node).and_modify(|node| {
+                node.availability = availability(node.hardware, facts.speed.product() * facts.availability);
+            });
+        }
+        Ok(())
+    }
+
+    fn ask_nodes(
+        &mut self,
+        nodes: &[usize],
+        known_pools: &[(String, usize)],
+        files: &[(OsString, FileIdentity)],
+    ) -> Result<BTreeMap<usize, NodeFacts>> {
+        let answer = self.ask::<Vec<NodeFacts>>(|this| {
+            let alive: Vec<usize> =
+                nodes.iter().copied().filter(|node| this.inventory.nodes.contains_key(node)).collect();
+            let survey = NodeSurvey { known_pools: known_pools.to_vec(), files: files.to_vec() };
+            (!alive.is_empty()).then_some((alive, Task::Nodes(survey)))
+        })?;
+        Ok(answer.into_iter().flat_map(|(nodes, facts)| nodes.into_iter().zip(facts)).collect())
+    }
+
+    fn forecast_nodes(&mut self) {
+        let topology = &self.dispatch.topology;
+        let mut machines: BTreeMap<String, Vec<usize>> = BTreeMap::new();
+        self.facts
+            .iter()
+            .for_each(|(&node, facts)| machines.entry(facts.machine.clone()).or_default().push(node));
+        let mut clusters: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
+        self.inventory.pools.clear();
+        for (machine, nodes) in machines {
+            if let [node] = nodes[..] {
+                clusters.entry(topology.nodes()[node].cluster()).or_default().push(node);
+                continue;
+            }
+            self.forecast_alike(
+                &format!("speed of machine {machine}"),
+                &nodes,
+                Some(self.inventory.pools.len()),
+            );
+            let pool = self.forecast_pool(&machine, &nodes);
+            self.inventory.pools.push(pool);
+        }
+        for (cluster, nodes) in clusters {
+            let all: Vec<usize> = topology.clusters()[cluster].nodes().collect();
+            let place = if self.dispatch.settings.emulate { "emulated" } else { "hosts" };
+            self.forecast_alike(&format!("speed of {place} {}", self.hosts(&all)), &nodes, None);
+        }
+    }
+
+    fn forecast_alike(&mut self, key: &str, nodes: &[usize], pool: Option<usize>) {
+        let typical = |part: fn(Speed) -> f64| median(nodes.iter().map(|node| part(self.facts[node].speed)));
+        let now = [typical(Speed::product), typical(Speed::panel)];
+        let [product, panel] = self.history.record(key, now);
+        for &index in nodes {
+            let (facts, topology) = (&self.facts[&index], &self.dispatch.topology);
+            // Nodes of one machine have the same hardware, whatever a few milliseconds on each suggest.
+            let ratio = facts.speed.product() / now[0];
+            let differs = pool.is_none() && !(UNLOADED..1.0 / UNLOADED).contains(&ratio);
+            let hardware = Speed::new(product, panel).scaled(if differs { ratio } else { 1.0 });
+            let node = Node {
+                hardware,
+                availability: availability(facts.speed, facts.speed.product() * facts.availability),
+                ranks: facts.ranks,
+                slots: topology.nodes()[index].slots().max(facts.ranks),
+                memory: [topology.cluster_of(index).memory(), facts.free_memory].into_iter().flatten().min(),
+                pool,
+                sees_input: facts.sees_input,
+            };
+            self.inventory.nodes.insert(index, node);
+        }
+    }
+
+    /// A machine has as many cores as its nodes' work together is a multiple of one rank's.
+    fn forecast_pool(&mut self, machine: &str, nodes: &[usize]) -> Pool {
+        let facts = || nodes.iter().map(|node| &self.facts[node]);
+        let key = pool_key(machine, nodes.len());
+        let processors = facts().flat_map(|facts| &facts.processors).collect::<BTreeSet<_>>().len() as f64;
+        let most = processors.min(facts().map(|facts| facts.ranks as f64).sum());
+        let one_rank = median(facts().map(|facts| facts.speed.product() * facts.availability));
+        let [part] = match facts().map(|facts| facts.crowded_gflops).sum::<Option<f64>>() {
+            Some(together) => self.history.record(&key, [together / one_rank / most]),
+            None => self.history.forecast(&key).unwrap_or([1.0]),
+        };
+        // They have at least what one of them had in its turn.
+        let least = facts().map(|facts| facts.ranks as f64).fold(1.0, f64::max);
+        let cores = if part < UNLOADED { (part * most).max(least) } else { most };
+        Pool { cores, memory: facts().filter_map(|facts| facts.free_memory).max() }
+    }
+
+    pub(super) fn hosts(&self, nodes: &[usize]) -> String {
+        tierlink_topology::hostlist::compress(nodes.iter().map(|&node| self.dispatch.name(node)))
+    }
+}
+
+fn pool_key(machine: &str, nodes: usize) -> String {
+    format!("cores of {nodes} nodes on {machine}")
+}
+
+fn pool_in_key(key: &str) -> Option<(String, usize)> {
+    let (nodes, machine) = key.strip_prefix("cores of ")?.split_once(" nodes on ")?;
+    Some((machine.to_owned(), nodes.parse().ok()?))
+}
