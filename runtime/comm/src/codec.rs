@@ -25,18 +25,67 @@ pub(crate) fn encode<V: Serialize + ?Sized>(value: &V) -> Result<Vec<u8>, CodecE
 
 /// Decodes all of `bytes`. The lengths inside them can claim at most 16 times their size.
 pub(crate) fn decode<V: DeserializeOwned>(bytes: &[u8]) -> Result<V, CodecError> {
+    decode_within(bytes, usize::MAX)
+}
+
+/// As [`decode`], but fails once nesting has taken so many bytes of stack.
+pub(crate) fn decode_within<V: DeserializeOwned>(bytes: &[u8], stack_bytes: usize) -> Result<V, CodecError> {
     // An honest value fits, since one byte decodes to at most a 16-byte integer. bincode's limit is a constant, so
     // all of it but our allowance is used up first.
     let allowance = bytes.len().saturating_mul(size_of::<u128>());
-    let mut decoder =
-        DecoderImpl::new(SliceReader::new(bytes), standard().with_limit::<{ usize::MAX }>(), ());
+    let input = Input { bytes: SliceReader::new(bytes), stack_start: stack_position(), stack_bytes };
+    let mut decoder = DecoderImpl::new(input, standard().with_limit::<{ usize::MAX }>(), ());
     let decoded =
         decoder.claim_bytes_read(usize::MAX - allowance).and_then(|()| Compat::decode(&mut decoder));
     match decoded {
-        Ok(_) if decoder.reader().peek_read(1).is_some() => Err(CodecError("bytes are left over".into())),
+        Ok(_) if decoder.reader().bytes.peek_read(1).is_some() => {
+            Err(CodecError("bytes are left over".into()))
+        }
         Ok(Compat(value)) => Ok(value),
         Err(DecodeError::LimitExceeded) => Err(CodecError("it needs more bytes than there are".into())),
+        Err(DecodeError::Other(cause)) => Err(CodecError(cause.into())),
         Err(error) => Err(CodecError(error.to_string())),
+    }
+}
+
+/// bincode counts no levels of nesting. But each level reads something, and the stack shows how deep it is.
+struct Input<'b> {
+    bytes: SliceReader<'b>,
+    stack_start: usize,
+    stack_bytes: usize,
+}
+
+#[inline(always)]
+fn stack_position() -> usize {
+    let local = 0u8;
+    (&raw const local).addr()
+}
+
+impl Input<'_> {
+    #[inline]
+    fn is_too_deep(&self) -> bool {
+        self.stack_start.abs_diff(stack_position()) > self.stack_bytes
+    }
+}
+
+impl Reader for Input<'_> {
+    #[inline]
+    fn read(&mut self, into: &mut [u8]) -> Result<(), DecodeError> {
+        if self.is_too_deep() {
+            Err(DecodeError::Other("it is nested too deeply"))
+        } else {
+            self.bytes.read(into)
+        }
+    }
+
+    #[inline]
+    fn peek_read(&mut self, len: usize) -> Option<&[u8]> {
+        if self.is_too_deep() { None } else { self.bytes.peek_read(len) }
+    }
+
+    #[inline]
+    fn consume(&mut self, len: usize) {
+        self.bytes.consume(len);
     }
 }
 

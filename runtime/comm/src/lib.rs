@@ -48,7 +48,9 @@
 //! and two programs can each define the same struct. Anything else is a [`Mismatch`](ErrorKind::Mismatch) that
 //! names both types. An array is a tuple to serde, not a `Vec`. The check looks at the value, so `None` fits any
 //! `Option` and an empty sequence any other; and the receiver makes it through `Serialize`, so its type needs both
-//! of serde's traits.
+//! of serde's traits. The sender serialises a value twice, and it must look the same both times. A value that is
+//! received under another Rust name than it was sent, such as `T` for `Box<T>`, may nest as deeply as 1 MiB of
+//! stack allows.
 //!
 //! The encoding does not describe itself. Types that need that do not work: `serde_json::Value`, and those with
 //! `#[serde(untagged)]`, `tag`, `flatten` or `skip_serializing_if`. Each gives an error.

@@ -6,7 +6,8 @@
 
 use std::mem::replace;
 
-use tierlink_collectives::Operation;
+use bytemuck::{Pod, Zeroable};
+use tierlink_collectives::{Algorithm, Operation};
 
 use super::Core;
 use super::context::Context;
@@ -17,22 +18,30 @@ use crate::memory::{Payload, SpanMut, allocate, view_of};
 /// The most that rides in the head: the size that plans for unknown lengths are chosen for.
 const SMALL_BYTES: usize = 4096;
 
-/// What is left to do when the head has passed.
-pub(super) struct Body {
-    /// Empty but at the root.
-    data: Vec<u8>,
-    algorithm: Option<&'static str>,
+/// How a head starts; a small block follows.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, packed)]
+struct Head {
+    len: u64,
+    /// One if the root's program insists on the head's algorithm. The signature cannot tell, and all must use one
+    /// plan for the body, so they follow the root.
+    is_forced: u8,
 }
+
+/// The block, while its head passes. It is empty but at the root.
+pub(super) struct Body(Vec<u8>);
 
 impl Body {
     /// Takes the data out of `block`, and leaves the head there.
-    pub fn split_off(block: &mut Payload<'static>, algorithm: Option<&'static str>) -> Self {
+    pub fn split_off(block: &mut Payload<'static>, algorithm: Option<&str>) -> Self {
+        let is_forced = algorithm.and_then(|name| Algorithm::named(Operation::Broadcast, name)).is_some();
         // Apart from the next statement, so that the bytes have one owner by then and are not copied.
         let bytes = replace(block, Payload::empty()).to_bytes();
         let data = Vec::from(bytes);
+        let head = Head { len: data.len() as u64, is_forced: is_forced.into() };
         let riding = if data.len() <= SMALL_BYTES { &data[..] } else { &[] };
-        *block = Payload::owned([&(data.len() as u64).to_ne_bytes(), riding].concat());
-        Self { data, algorithm }
+        *block = Payload::owned([bytemuck::bytes_of(&head), riding].concat());
+        Self(data)
     }
 }
 
@@ -46,25 +55,27 @@ impl Core {
         body: Body,
     ) -> Result<()> {
         let run = &self.runs[index];
-        let (group, root) = (&run.schedule.group, run.started.signature.root as usize);
-        let (root_in_world, is_root) = (group.members()[root], group.own_rank() == root);
-        let block = match head
-            .split_first_chunk()
-            .map(|(len, riding)| (u64::from_ne_bytes(*len) as usize, riding))
-        {
-            Some((len, riding)) if len == riding.len() => {
-                self.requests.keep_at(request, Box::new(riding.to_vec()));
-                return Ok(());
-            }
-            Some((_, [])) if is_root => view_of(body.data),
-            Some((len, [])) => allocate::<u8>(len).ok_or_else(|| {
-                let sender = self.who(root_in_world);
-                Error::new(ErrorKind::Io, format!("no memory for the {len} bytes that {sender} broadcasts"))
-            })?,
-            _ => return Err(Error::mismatch(format!("{} broadcast no length", self.who(root_in_world)))),
+        let (group, signature) = (&run.schedule.group, run.started.signature);
+        let root = || self.who(group.members()[signature.root as usize]);
+        let no_length = || Error::mismatch(format!("{} broadcast no length", root()));
+        let (head, riding) = head.split_at_checked(size_of::<Head>()).ok_or_else(no_length)?;
+        let head: Head = bytemuck::pod_read_unaligned(head);
+        let len = head.len as usize;
+        if len == riding.len() {
+            self.requests.keep_at(request, Box::new(riding.to_vec()));
+            return Ok(());
+        }
+        let no_memory =
+            || Error::new(ErrorKind::Io, format!("no memory for the {len} bytes that {} broadcasts", root()));
+        let (vector, block) = match group.own_rank() == signature.root as usize {
+            true => view_of(body.0),
+            false => allocate::<u8>(len).ok_or_else(no_memory)?,
         };
-        self.requests.keep_at(request, block.0);
-        self.start_body(index, request, block.1, body.algorithm)
+        self.requests.keep_at(request, vector);
+        let forced = Algorithm::all(Operation::Broadcast)
+            .nth(signature.algorithm.into())
+            .filter(|_| head.is_forced == 1);
+        self.start_body(index, request, block, forced.map(Algorithm::name))
     }
 
     fn start_body(

@@ -14,6 +14,10 @@ use self::shape::shape_of;
 use crate::codec::{self, CodecError};
 use crate::element::short_name;
 
+/// What decoding may use of the stack while the type is in doubt: the bytes of a long vector can read as a tree
+/// as deep as they are many. It is half of what a new thread has.
+const DOUBTFUL_STACK_BYTES: usize = 1 << 20;
+
 /// Why a message is not the object that was asked for.
 #[derive(Debug)]
 pub(crate) enum Refusal {
@@ -59,13 +63,11 @@ pub(crate) fn encode<V: Serialize + ?Sized>(value: &V) -> Result<Vec<u8>, CodecE
 pub(crate) fn decode<V: Serialize + DeserializeOwned>(message: &[u8]) -> Result<V, Refusal> {
     let (encoding, sent, shape) = split(message).ok_or(Refusal::Unlabelled)?;
     let refuse = |undecodable| refusal(sent, type_name::<V>(), undecodable);
-    let value: V = codec::decode(encoding).map_err(|cause| refuse(Some(cause)))?;
+    let has_our_name = sent == type_name::<V>();
+    let stack_bytes = if has_our_name { usize::MAX } else { DOUBTFUL_STACK_BYTES };
+    let value: V = codec::decode_within(encoding, stack_bytes).map_err(|cause| refuse(Some(cause)))?;
     let has_our_shape = shape_of(&value).is_ok_and(|ours| ours == shape);
-    if has_our_shape || sent == type_name::<V>() && was_changed(&value, encoding) {
-        Ok(value)
-    } else {
-        Err(refuse(None))
-    }
+    if has_our_shape || has_our_name && was_changed(&value, encoding) { Ok(value) } else { Err(refuse(None)) }
 }
 
 /// Whether decoding has changed the value, as a type may do, which explains another shape. The order of the bytes

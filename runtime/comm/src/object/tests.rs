@@ -133,6 +133,18 @@ fn types_that_need_a_self_describing_encoding_give_an_error() {
 }
 
 #[test]
+fn a_long_vector_that_reads_as_a_deep_tree_does_not_overflow_the_stack() {
+    program!(tree: pub struct Node { pub children: Vec<Node> });
+    assert_eq!(
+        refused_as::<tree::Node>(&vec![1u8; 100_000]),
+        "A sent an object of type Vec<u8>, but B expected Node"
+    );
+    let deep =
+        || (0..100).fold(tree::Node { children: vec![] }, |child, _| tree::Node { children: vec![child] });
+    arrives_as(&Box::new(deep()), deep());
+}
+
+#[test]
 fn a_cut_or_damaged_message_never_panics() {
     let message = encode(&cell()).unwrap();
     for at in 0..message.len() {

@@ -109,6 +109,16 @@ fn a_large_object_leaves_the_roots_site_about_once() {
 }
 
 #[test]
+fn all_ranks_follow_the_root_if_only_it_forces_the_algorithm_that_they_chose_for_the_length() {
+    World::sites(&[&[1], &[1], &[1], &[1]]).emulate(true).run(|world| {
+        let comm = if world.rank() == 0 { world.with_algorithm("direct")? } else { world.clone() };
+        let value = text(0, 1 << 20);
+        assert!(comm.broadcast_object(0, Some(&value))? == value);
+        Ok(())
+    });
+}
+
+#[test]
 fn a_root_with_no_value_is_told_so() {
     World::flat(1).run(|world| {
         assert_says(&world.broadcast_object::<u8>(0, None).unwrap_err(), &["is the root, but gave no value"]);
