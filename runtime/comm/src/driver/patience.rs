@@ -13,11 +13,15 @@ const BUSY_CORE: Duration = Duration::from_millis(1);
 const LONG_YIELDS: u32 = 3;
 /// So many short ones in a row show that it has gone.
 const SHORT_YIELDS: u32 = 32;
-/// A small collective across sites is awaited awake for so many latencies, and at most for so long. Ranks that
-/// sleep through the crossing take half a millisecond longer to pass its result down.
-const AWAKE_FOR: (u32, Duration) = (2, Duration::from_millis(40));
 /// How many waits go straight to sleep after meeting such a thread.
 const WAITS_WITHOUT_YIELD: u32 = 64;
+const LONGEST_AWAKE: Duration = Duration::from_millis(40);
+
+/// For how long, once in a wait, a small collective that must cross a latency of `reach` is awaited awake. Ranks
+/// that sleep through the crossing take half a millisecond longer to pass its result down.
+pub(super) fn awake_for(reach: Duration) -> Duration {
+    reach.saturating_mul(2).min(LONGEST_AWAKE)
+}
 
 /// The times since anything last happened at which a wait moves on.
 #[derive(Debug, Clone, Copy)]
@@ -54,9 +58,8 @@ impl Patience {
         Limits { spin: Duration::from_micros(spin), yielding: Duration::from_micros(yielding) }
     }
 
-    /// Whether to go on yielding past the limits, because an answer from `reach` away is due.
-    pub fn awaits_answer(&self, idle: Duration, reach: impl FnOnce() -> Duration) -> bool {
-        self.sleep_at_once == 0 && idle < AWAKE_FOR.1 && idle < reach().saturating_mul(AWAKE_FOR.0)
+    pub fn may_yield(&self) -> bool {
+        self.sleep_at_once == 0
     }
 
     pub fn note_yield(&mut self, took: Duration) {
@@ -85,18 +88,6 @@ mod tests {
 
     const MILLISECOND: Duration = Duration::from_millis(1);
 
-    fn stays_awake(patience: &Patience, idle: u32, reach: u32) -> bool {
-        patience.awaits_answer(idle * MILLISECOND, || reach * MILLISECOND)
-    }
-
-    #[test]
-    fn an_answer_is_awaited_awake_only_while_it_is_due() {
-        let patience = Patience::new(false);
-        assert!(stays_awake(&patience, 15, 10));
-        assert!(!stays_awake(&patience, 25, 10));
-        assert!(!stays_awake(&patience, 50, 1000));
-    }
-
     #[test]
     fn only_repeated_long_yields_end_the_yielding() {
         let mut patience = Patience::new(true);
@@ -104,8 +95,8 @@ mod tests {
             patience.note_yield(4 * MILLISECOND);
             (0..SHORT_YIELDS).for_each(|_| patience.note_yield(Duration::ZERO));
         }
-        assert!(stays_awake(&patience, 1, 10));
+        assert!(patience.may_yield());
         (0..LONG_YIELDS).for_each(|_| patience.note_yield(4 * MILLISECOND));
-        assert!(!stays_awake(&patience, 1, 10) && patience.limits().yielding.is_zero());
+        assert!(!patience.may_yield() && patience.limits().yielding.is_zero());
     }
 }

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use parking_lot::MutexGuard;
 
 use super::Turn;
+use super::patience::awake_for;
 use crate::engine::{Awaited, Core};
 
 /// Polls between two looks at the clock, and between two looks at sockets while there are rings to poll.
@@ -98,7 +99,7 @@ impl Waiting<'_, '_> {
         is_done: &mut dyn FnMut(&mut Core) -> bool,
     ) -> bool {
         let turn = &mut *self.turn;
-        let (mut seen, mut idle_since, mut reach) = (turn.core.changes, None, None);
+        let (mut seen, mut idle_since, mut answer_due) = (turn.core.changes, None, None);
         loop {
             // Other threads must hear of what this one found, and get their turn.
             turn.publish();
@@ -119,6 +120,7 @@ impl Waiting<'_, '_> {
                 return false;
             }
             let (idle, limits) = (now - *idle_since.get_or_insert(now), turn.shared.patience.limits());
+            let due = || now + awake_for(turn.core.reach_of(&awaited()));
             if idle < limits.spin {
                 match turn.spin(is_done) {
                     None => return true,
@@ -126,10 +128,7 @@ impl Waiting<'_, '_> {
                     Some(false) => {}
                 }
             } else if idle < limits.yielding
-                || turn
-                    .shared
-                    .patience
-                    .awaits_answer(idle, || *reach.get_or_insert_with(|| turn.core.reach_of(&awaited())))
+                || turn.shared.patience.may_yield() && now < *answer_due.get_or_insert_with(due)
             {
                 MutexGuard::unlocked(&mut turn.shared, std::thread::yield_now);
                 turn.shared.patience.note_yield(now.elapsed());
