@@ -18,12 +18,15 @@ use crate::problem::write_output;
 use crate::protocol::{Phase, StoreName, Task};
 use crate::select::{Choice, Demand, explain, search};
 use crate::survey::{Inventory, Surveyor, with_ideal_links};
-use crate::{Error, Event, Problem, Report, Result, Selection, Solver};
+use crate::{Entry, Error, Event, Problem, Report, Result, Selection, Solver};
 
 /// Jobs that may fail in a row with no node at fault.
 const UNEXPLAINED_FAILURES: usize = 3;
 /// A node that was lost this often is not used again, even if it answers and the others are too few.
 const LOSSES_PER_NODE: usize = 2;
+/// If one node is best, links are probed only where ideal ones would gain this time, and this part of it.
+const PROBING_SECONDS: f64 = 0.3;
+const MODEL_ERROR: f64 = 0.08;
 const TIME_TO_TIDY: Duration = Duration::from_secs(30);
 /// For a node that was lost, and is likely not to answer.
 const TIME_TO_TIDY_LOST: Duration = Duration::from_secs(3);
@@ -146,6 +149,7 @@ impl<'a> Run<'a> {
         if let Some(path) = solver.output.as_deref().filter(|_| solution.passes()) {
             write_output(path, problem.shape(), &solution.x)?;
         }
+        run.learn_from(&last, solution.seconds);
         let breakdown = run.journal.breakdown(solution.seconds);
         solution.seconds = breakdown.solve;
         let final_nodes = run.inventory().names(&last.ranks);
@@ -216,11 +220,15 @@ impl<'a> Run<'a> {
     }
 
     fn select_afresh(&mut self) -> Result<(Selection, Next)> {
-        let at_best = rank(self.solver, self.problem, &with_ideal_links(self.inventory())?)?;
-        if at_best[0].nodes().len() > 1 {
+        let mut ranking = rank(self.solver, self.problem, self.inventory())?;
+        let may_gain = |single: &Choice| -> Result<bool> {
+            let at_best = rank(self.solver, self.problem, &with_ideal_links(self.inventory())?)?[0].seconds();
+            Ok(single.seconds() - at_best > PROBING_SECONDS.max(MODEL_ERROR * at_best))
+        };
+        if ranking[0].nodes().len() > 1 || may_gain(&ranking[0])? {
             self.survey(Surveyor::measure_links)?;
+            ranking = rank(self.solver, self.problem, self.inventory())?;
         }
-        let ranking = rank(self.solver, self.problem, self.inventory())?;
         Ok((explain(self.inventory(), &ranking), Next { choice: ranking[0].clone(), from_checkpoint: false }))
     }
 
@@ -255,6 +263,31 @@ impl<'a> Run<'a> {
             }
             error => error,
         })
+    }
+
+    /// An undisturbed job that was bound by arithmetic has measured its nodes for far longer than any survey.
+    fn learn_from(&mut self, choice: &Choice, substitution: f64) {
+        let seconds = self.journal.spent(Phase::Solve).as_secs_f64() + substitution;
+        let is_calm = |entry: &Entry| {
+            matches!(entry.event, Event::Committed { .. } | Event::Checkpoint { .. } | Event::Warning { .. })
+        };
+        let predicted = choice.plan.predicted_seconds();
+        let arithmetic = with_ideal_links(self.inventory()).ok().and_then(|inventory| {
+            Some(
+                choice
+                    .plan
+                    .reassess(&inventory.machines(&choice.ranks, 0).ok()?, 0)
+                    .ok()?
+                    .predicted_seconds(),
+            )
+        });
+        if seconds >= 1.0
+            && self.journal.events.iter().all(is_calm)
+            && arithmetic.is_some_and(|arithmetic| predicted <= (1.0 + MODEL_ERROR) * arithmetic)
+        {
+            self.surveyor.learn(&choice.nodes(), predicted / seconds);
+            self.surveyor.events.drain(..).for_each(|event| self.journal.tell(event));
+        }
     }
 
     /// Removes all checkpoints. Each node has a job of its own, so that one that is gone holds up no other.

@@ -25,6 +25,8 @@ const LARGEST_SIZE: usize = 4_000_000;
 const STARTS: usize = 8;
 /// Twice the nodes must be this much faster. Less is within the model's error, and each node may fail.
 const GAIN_PER_DOUBLING: f64 = 0.03;
+/// Several nodes must also gain the seconds that it takes to start and connect them.
+const CONNECTING: f64 = 0.05;
 /// The search compares sets at one block size. The best few then get a thorough plan, if they have few ranks.
 const FINALISTS: usize = 4;
 const MANY_RANKS: usize = 256;
@@ -60,9 +62,10 @@ impl Choice {
     }
 
     fn cost(&self) -> (u64, f64) {
+        let doublings = (self.nodes().len() as f64).log2();
         (
             self.plan.shortfall(),
-            self.seconds() * (1.0 + GAIN_PER_DOUBLING * (self.nodes().len() as f64).log2()),
+            self.seconds() * (1.0 + GAIN_PER_DOUBLING * doublings) + CONNECTING * doublings.min(1.0),
         )
     }
 }

@@ -13,7 +13,7 @@ use super::median;
 const FORMAT: &str = "tierlink-history";
 const VERSION: u64 = 1;
 const LARGEST_FILE: u64 = 16 << 20;
-const SAMPLES_KEPT: usize = 5;
+const SAMPLES_KEPT: usize = 9;
 const LIFETIME: Duration = Duration::from_secs(3600);
 
 #[derive(Serialize, Deserialize)]
@@ -133,11 +133,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_forecast_is_the_median_of_the_last_five_and_outlives_the_process() {
+    fn the_forecast_is_the_median_of_the_last_nine_and_outlives_the_process() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("new/history.json");
         let mut history = History::open(&path).unwrap();
-        for value in [90.0, 80.0, 70.0, 1.0, 2.0, 3.0, 60.0] {
+        for value in [90.0, 80.0, 70.0, 1.0, 1.0, 2.0, 2.0, 3.0, 60.0, 50.0, 40.0] {
             history.record("speed", [value, 0.5]);
         }
         history.save().unwrap();

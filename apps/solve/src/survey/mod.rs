@@ -30,6 +30,8 @@ pub(crate) struct Surveyor<'a> {
     pub inventory: Inventory,
     /// What each node last said of itself.
     facts: BTreeMap<usize, NodeFacts>,
+    /// The nodes that share a speed, by its key in the history.
+    alike: BTreeMap<String, Vec<usize>>,
     /// What the user has yet to hear.
     pub events: Vec<Event>,
 }
@@ -43,7 +45,14 @@ impl<'a> Surveyor<'a> {
             None
         });
         let inventory = Inventory::as_stated(&dispatch.topology);
-        Self { dispatch, history: history.unwrap_or_default(), inventory, facts: BTreeMap::new(), events }
+        Self {
+            dispatch,
+            history: history.unwrap_or_default(),
+            inventory,
+            facts: BTreeMap::new(),
+            alike: BTreeMap::new(),
+            events,
+        }
     }
 
     pub fn nodes(&self) -> Vec<usize> {

@@ -47,6 +47,21 @@ impl Surveyor<'_> {
         Ok(())
     }
 
+    /// Notes that `nodes` were together `ratio` times as fast as forecast, if they are alike and unloaded.
+    pub fn learn(&mut self, nodes: &[usize], ratio: f64) {
+        let is_unloaded = |node| self.inventory.nodes.get(node).is_some_and(|node| node.availability == 1.0);
+        let group = self
+            .alike
+            .iter()
+            .find(|(_, alike)| nodes.iter().all(|node| alike.contains(node) && is_unloaded(node)));
+        if let Some((key, _)) = group
+            && let Some(speeds) = self.history.forecast::<2>(key)
+        {
+            self.history.record(key, speeds.map(|gflops| gflops * ratio));
+            self.save_history();
+        }
+    }
+
     fn ask_nodes(
         &mut self,
         nodes: &[usize],
@@ -75,18 +90,17 @@ impl Surveyor<'_> {
                 clusters.entry(topology.nodes()[node].cluster()).or_default().push(node);
                 continue;
             }
-            self.forecast_alike(
-                &format!("speed of machine {machine}"),
-                &nodes,
-                Some(self.inventory.pools.len()),
-            );
+            self.forecast_alike(&machine_key(&machine), &nodes, Some(self.inventory.pools.len()));
             let pool = self.forecast_pool(&machine, &nodes);
             self.inventory.pools.push(pool);
         }
         for (cluster, nodes) in clusters {
             let all: Vec<usize> = topology.clusters()[cluster].nodes().collect();
-            let place = if self.dispatch.settings.emulate { "emulated" } else { "hosts" };
-            self.forecast_alike(&format!("speed of {place} {}", self.hosts(&all)), &nodes, None);
+            let key = match nodes[..] {
+                [node] => machine_key(&self.facts[&node].machine),
+                _ => format!("speed of hosts {}", self.hosts(&all)),
+            };
+            self.forecast_alike(&key, &nodes, None);
         }
     }
 
@@ -94,6 +108,7 @@ impl Surveyor<'_> {
         let typical = |part: fn(Speed) -> f64| median(nodes.iter().map(|node| part(self.facts[node].speed)));
         let now = [typical(Speed::product), typical(Speed::panel)];
         let [product, panel] = self.history.record(key, now);
+        self.alike.insert(key.to_owned(), nodes.to_vec());
         for &index in nodes {
             let (facts, topology) = (&self.facts[&index], &self.dispatch.topology);
             // Nodes of one machine have the same hardware, whatever a few milliseconds on each suggest.
@@ -133,6 +148,10 @@ impl Surveyor<'_> {
     pub(super) fn hosts(&self, nodes: &[usize]) -> String {
         tierlink_topology::hostlist::compress(nodes.iter().map(|&node| self.dispatch.name(node)))
     }
+}
+
+fn machine_key(machine: &str) -> String {
+    format!("speed of machine {machine}")
 }
 
 fn pool_key(machine: &str, nodes: usize) -> String {
