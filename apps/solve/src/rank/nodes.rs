@@ -3,10 +3,11 @@
 //! Nodes of different machines measure at once. Those of one machine take turns, by its clock, and then all
 //! compute together to show how many cores they have between them.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 use std::{fs, thread};
 
-use rustix::thread::{CpuSet, sched_getaffinity};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use tierlink::{Comm, Level, Result};
 use tierlink_lu::{Speed, Speedometer};
 
@@ -29,29 +30,37 @@ pub(super) fn survey(world: &Comm, survey: &NodeSurvey) -> Result<Option<Vec<Nod
     let free_memory = tierlink_matrix::available_memory();
     let cores = thread::available_parallelism().map_or(1, usize::from);
     let ranks = node.stated_slots().or(node.max_slots()).map_or(cores, |slots| slots.min(cores));
+    let processors = processors(cores);
     let mut meters = on_threads(0..ranks, |_| Speedometer::new());
+    // Threads that wake together may share a processor for most of a short turn.
+    let seats = if ranks == processors.len() { processors.as_slice() } else { &[] };
 
-    let first = world.allgather_object(&machine)?.iter().position(|other| *other == machine);
-    let pool = world.split(first.unwrap_or(0), 0)?;
+    let nodes = world.allgather_object(&(machine.clone(), processors.clone(), ranks))?;
+    let neighbours = || nodes.iter().filter(|(other, ..)| *other == machine);
+    let pool = world.split(nodes.iter().position(|(other, ..)| *other == machine).unwrap_or(0), 0)?;
     let turn = (ALL_TURNS / pool.size().max(2) as u32).max(SHORTEST_TURN);
-    let (start, _) = agree_on_start(&pool, true)?;
-    let (mut speed, mut availability) = burst(&mut meters, start + turn * pool.rank() as u32, turn);
+    let (start, _) = agree_on_start(&pool, 1.0)?;
+    let (mut speed, own) = burst(&mut meters, seats, start + turn * pool.rank() as u32, turn);
 
-    let (start, doubtful) = agree_on_start(&pool, availability < UNLOADED)?;
+    let (start, all) = agree_on_start(&pool, own)?;
+    let (mut availability, doubtful) = judge(&all);
     if let Some(place) = doubtful.iter().position(|&rank| rank == pool.rank()) {
         let turn = (ALL_LONG_TURNS / doubtful.len() as u32).clamp(turn.min(LONG_TURN), LONG_TURN);
-        (speed, availability) = burst(&mut meters, start + turn * place as u32, turn);
+        (speed, availability) = burst(&mut meters, seats, start + turn * place as u32, turn);
     }
 
+    // Where one node fills the machine, its turn has shown all that there is.
+    let all_processors: BTreeSet<_> = neighbours().flat_map(|(_, processors, _)| processors).collect();
+    let is_filled = neighbours().any(|&(_, _, ranks)| ranks >= all_processors.len());
     let mut crowded_gflops = None;
-    if pool.size() > 1 && !survey.known_pools.contains(&(machine.clone(), pool.size())) {
-        let (speed, availability) = burst(&mut meters, agree_on_start(&pool, true)?.0, CROWD_TIME);
+    if pool.size() > 1 && !is_filled && !survey.known_pools.contains(&(machine.clone(), pool.size())) {
+        let (speed, availability) = burst(&mut meters, seats, agree_on_start(&pool, 1.0)?.0, CROWD_TIME);
         crowded_gflops = Some(speed.product() * availability * ranks as f64);
     }
     let facts = NodeFacts {
         machine,
         incarnation: incarnation().unwrap_or_default(),
-        processors: processors(cores),
+        processors,
         ranks,
         free_memory,
         sees_input: survey.files.iter().all(|(path, identity)| FileIdentity::of(path) == Some(*identity)),
@@ -62,19 +71,37 @@ pub(super) fn survey(world: &Comm, survey: &NodeSurvey) -> Result<Option<Vec<Nod
     world.gather_object(0, &facts)
 }
 
-/// A moment by which all nodes of a machine will have heard of it, and the ranks of those that take part.
-fn agree_on_start(pool: &Comm, takes_part: bool) -> Result<(SystemTime, Vec<usize>)> {
-    let answers = pool.allgather_object(&(SystemTime::now(), takes_part))?;
+/// From the availability in each turn: the machine's own, and the nodes that need a longer look.
+///
+/// One short turn often falls short by chance. Among many, only one far below the others is a sign of load.
+fn judge(turns: &[f64]) -> (f64, Vec<usize>) {
+    let mut sorted = turns.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    let usual = sorted[sorted.len() * 2 / 3];
+    let least = if turns.len() <= 2 { UNLOADED } else { 0.6 * usual };
+    (usual, (0..turns.len()).filter(|&turn| turns[turn] < least).collect())
+}
+
+/// A moment by which all nodes of a machine will have heard of it, and each one's `news`.
+fn agree_on_start(pool: &Comm, news: f64) -> Result<(SystemTime, Vec<f64>)> {
+    let answers = pool.allgather_object(&(SystemTime::now(), news))?;
     let latest = answers.iter().map(|&(time, _)| time).max().unwrap_or_else(SystemTime::now);
     let farthest = (0..pool.size()).map(|rank| pool.figures(0, rank).latency).max().unwrap_or_default();
     let margin = if pool.size() == 1 { Duration::ZERO } else { 2 * farthest + Duration::from_millis(5) };
-    Ok((latest + margin, (0..pool.size()).filter(|&rank| answers[rank].1).collect()))
+    Ok((latest + margin, answers.into_iter().map(|(_, news)| news).collect()))
 }
 
-/// Computes on all meters in the given time. Returns a thread's speed, and the part of that time that it got.
-fn burst(meters: &mut [Speedometer], start: SystemTime, length: Duration) -> (Speed, f64) {
+/// Computes on all meters in the given time, each on its processor among `seats`, if there is one.
+/// Returns a thread's speed, and the part of that time that it got.
+fn burst(meters: &mut [Speedometer], seats: &[usize], start: SystemTime, length: Duration) -> (Speed, f64) {
     let until = |time: SystemTime| time.duration_since(SystemTime::now()).unwrap_or_default();
-    let readings = on_threads(meters, |meter| {
+    let readings = on_threads(meters.iter_mut().enumerate(), |(index, meter)| {
+        if let Some(&seat) = seats.get(index) {
+            let mut only = CpuSet::new();
+            only.set(seat);
+            // Unbound, it is only measured less well.
+            let _ = sched_setaffinity(None, &only);
+        }
         thread::sleep(until(start).min(10 * ALL_LONG_TURNS));
         let left = until(start + length).min(length);
         let reading = meter.measure(left);
@@ -107,5 +134,17 @@ fn processors(cores: usize) -> Vec<usize> {
     match sched_getaffinity(None) {
         Ok(allowed) => (0..CpuSet::MAX_CPU).filter(|&processor| allowed.is_set(processor)).collect(),
         Err(_) => (0..cores).collect(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::judge;
+
+    #[test]
+    fn a_slow_node_is_told_from_noise_and_from_a_loaded_machine() {
+        assert_eq!(judge(&[0.95, 0.7, 0.25, 0.95, 0.75, 1.0]), (0.95, vec![2]));
+        assert_eq!(judge(&[0.5, 0.4, 0.5, 0.55]), (0.5, vec![]));
+        assert_eq!(judge(&[0.7, 0.9]), (0.9, vec![0]));
     }
 }
