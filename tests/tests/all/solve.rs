@@ -11,8 +11,13 @@ use std::time::Duration;
 use rustix::process::{Pid, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use tierlink_launch::{Event, Job, Program};
+use tierlink_solve::contract::{Contract, Monitor};
 use tierlink_solve::{Login, Problem, Settings, Solver, Topology};
-use tierlink_tests::{Finished, Grid, Run, Running, Signal, repository, tierlink, tierlink_path};
+use tierlink_tests::{
+    DEADLINE, Finished, Grid, Run, Running, Signal, repository, scenario_path, tierlink, tierlink_path,
+};
+use tierlink_topology::Placement;
 
 /// Options for a job that takes one rank about `seconds`, whatever the build and the machine.
 fn lasting(seconds: f64) -> String {
@@ -246,6 +251,36 @@ fn a_damaged_checkpoint_gives_way_to_the_one_before() {
     let report = solved(job.finish());
     assert_eq!(events(&report, "damaged", "number"), [newest], "{report}");
     assert_eq!(events(&report, "committed", "checkpoint")[1], newest - 1);
+}
+
+#[test]
+fn a_lost_buddy_is_replaced_and_costs_no_work() {
+    let bench = Bench::new(&["nodes = 'a,b,c'\nslots = 1"]);
+    let mut job = bench.emulate(&format!("{} --grid 1x1", long())).start();
+    let node = first_node(&mut job);
+    job.stderr_when(|text| text.contains("checkpoint 1 took"));
+    ["a", "b", "c"]
+        .into_iter()
+        .filter(|&other| other != node)
+        .for_each(|other| bench.signal(other, Signal::KILL));
+    let report = solved(job.finish());
+    assert!(report["recoveries"] == 0 && events(&report, "committed", "checkpoint")[1].is_u64(), "{report}");
+    assert_eq!(events(&report, "checkpoint", "copied").last(), Some(&json!(true)), "{report}");
+}
+
+#[test]
+fn any_job_can_be_held_to_a_contract() {
+    let placement = Placement::new(Topology::from_hosts("localhost").unwrap(), vec![0]).unwrap();
+    let job = Job::new(placement, Program::new(scenario_path()).args(["launch", "stall"]));
+    let running = job.login(Login::default().agent(tierlink_path())).timeout(DEADLINE).start().unwrap();
+    let second = Duration::from_secs(1);
+    let mut monitor = Monitor::new(Contract::new("step", [(1.0, second), (2.0, 2 * second)]).unwrap(), 1);
+    while monitor.progress().is_none() {
+        let event = running.next_event(DEADLINE).filter(|event| *event != Event::Ended);
+        monitor.observe(&event.unwrap(), second);
+    }
+    assert_eq!(monitor.violation(2 * second), None);
+    assert_eq!(monitor.violation(6 * second).map(|violation| violation.slowdown), Some(5.0));
 }
 
 #[test]

@@ -45,7 +45,7 @@ pub(crate) struct Demand {
 /// Ranks on nodes, and their plan.
 #[derive(Clone, Debug)]
 pub(crate) struct Choice {
-    /// Each rank's node.
+    /// Each rank's node, with the ranks of a node together.
     pub ranks: Vec<usize>,
     pub plan: Plan,
     /// The seconds that it takes to get the data there.
@@ -62,7 +62,7 @@ impl Choice {
     }
 
     fn cost(&self) -> (u64, f64) {
-        let doublings = (self.nodes().len() as f64).log2();
+        let doublings = (self.ranks.chunk_by(|a, b| a == b).count() as f64).log2();
         (
             self.plan.shortfall(),
             self.seconds() * (1.0 + GAIN_PER_DOUBLING * doublings) + CONNECTING * doublings.min(1.0),
@@ -95,7 +95,9 @@ pub(crate) fn search(
     for nodes in &clusters {
         search.try_nodes(&nodes[..1])?;
     }
-    for first in 0..clusters.len().min(STARTS) {
+    // In a large grid, planning would otherwise take longer than it could save.
+    let starts = if inventory.nodes.len() > MANY_RANKS { STARTS / 4 } else { STARTS };
+    for first in 0..clusters.len().min(starts) {
         search.grow(&seating::by_bandwidth(inventory, &clusters, first))?;
     }
     search.prune()?;
@@ -135,7 +137,7 @@ impl Search<'_> {
             while taken < cluster.len() {
                 // Single nodes matter less as the set grows.
                 let more =
-                    if is_rising { cluster.len() } else { 1 + nodes.len() / 8 }.min(cluster.len() - taken);
+                    if is_rising { cluster.len() } else { 1 + nodes.len() / 6 }.min(cluster.len() - taken);
                 nodes.extend(&cluster[taken..taken + more]);
                 taken += more;
                 if let Some(cost) = self.try_nodes(&nodes)? {
@@ -150,7 +152,7 @@ impl Search<'_> {
         Ok(())
     }
 
-    /// Drops from the best set the slowest node of a cluster, or a whole cluster, for as long as that helps.
+    /// Drops from the best set the slowest eighth of a cluster, or a whole cluster, for as long as that helps.
     fn prune(&mut self) -> Result<()> {
         let mut pruned = Vec::new();
         while let Some(nodes) = self.best().map(Choice::nodes).filter(|nodes| *nodes != pruned) {
@@ -158,8 +160,10 @@ impl Search<'_> {
             let gflops = |node: &&usize| self.inventory.nodes[node].gflops();
             let mut sets: Vec<Vec<usize>> = Vec::new();
             for cluster in nodes.chunk_by(|a, b| cluster_of(a) == cluster_of(b)) {
-                let slowest = cluster.iter().rev().min_by(|a, b| gflops(a).total_cmp(&gflops(b)));
-                sets.push(nodes.iter().copied().filter(|node| Some(node) != slowest).collect());
+                let mut slowest: Vec<&usize> = cluster.iter().rev().collect();
+                slowest.sort_by(|a, b| gflops(a).total_cmp(&gflops(b)));
+                slowest.truncate(cluster.len().div_ceil(8));
+                sets.push(nodes.iter().copied().filter(|node| !slowest.contains(&node)).collect());
                 sets.push(nodes.iter().copied().filter(|node| !cluster.contains(node)).collect());
             }
             sets.iter().try_for_each(|set| self.try_nodes(set).map(drop))?;
@@ -169,17 +173,32 @@ impl Search<'_> {
     }
 
     fn best(&self) -> Option<&Choice> {
-        self.tried.iter().reduce(|best, choice| if choice.cost() < best.cost() { choice } else { best })
+        let costed = self.tried.iter().map(|choice| (choice.cost(), choice));
+        costed.reduce(|best, other| if other.0 < best.0 { other } else { best }).map(|(_, choice)| choice)
     }
 
-    /// The least cost on `nodes`, if the system fits them.
+    /// Whether a set that is slow to plan would lose even if it never had to wait.
+    fn is_outclassed(&self, nodes: &[usize]) -> bool {
+        let nodes = || nodes.iter().map(|node| &self.inventory.nodes[node]);
+        let arithmetic = |best: &Choice| {
+            let left = best.plan.timeline().next().map_or(0.0, |(progress, _)| 1.0 - progress.fraction());
+            left * 2.0 / 3.0 * (self.demand.shape.rows as f64).powi(3)
+        };
+        let flops: f64 = nodes().map(|node| 1e9 * node.gflops()).sum();
+        nodes().map(|node| node.ranks).sum::<usize>() > MANY_RANKS / 4
+            && self
+                .best()
+                .is_some_and(|best| best.plan.shortfall() == 0 && arithmetic(best) / flops > best.seconds())
+    }
+
+    /// The least cost on `nodes`, unless the system does not fit them or they are outclassed.
     fn try_nodes(&mut self, nodes: &[usize]) -> Result<Option<f64>> {
         let set = distinct(nodes);
         if let Some(&cost) = self.costs.get(&set) {
             return Ok(cost);
         }
         let mut least: Option<f64> = None;
-        if self.inventory.total_memory(nodes) >= self.matrix_bytes {
+        if self.inventory.total_memory(nodes) >= self.matrix_bytes && !self.is_outclassed(nodes) {
             let count = self.demand.grid.map(|grid| usize::try_from(grid.area()).unwrap_or(usize::MAX));
             for ranks in seating::seatings(self.inventory, nodes, count) {
                 let choice = self.plan(ranks, false)?;
