@@ -191,7 +191,7 @@ impl Comm {
     /// Starts [`send`](Self::send) on a vector that the request owns.
     ///
     /// So that a flood takes bounded memory, this blocks while too many of this rank's sends wait for the same
-    /// receiver: 131,072 divided among the other ranks, at least 4,096, and more under a raised budget.
+    /// receiver: one for each KiB of its share of the budget for unexpected messages, and at least 65,536.
     ///
     /// # Errors
     /// The request gives those of the blocking call.

@@ -19,8 +19,15 @@ impl Arrivals for Core {
                 peer.current = header.number();
                 self.on_data(from, payload);
             }
-            Some(Kind::Grant) => self.on_grant(from, header.number()),
-            Some(Kind::Taken) => self.on_taken(from, header.number()),
+            // The message may have stood before one that there is credit for.
+            Some(Kind::Grant) => {
+                self.on_grant(from, header.number());
+                self.promote(from);
+            }
+            Some(Kind::Taken) => {
+                self.on_taken(from, header.number());
+                self.promote(from);
+            }
             Some(Kind::Withdraw) => self.on_withdraw(from, header.number(), header.tag != 0),
             Some(Kind::Credit) => {
                 let class = if header.tag == 0 { Class::PointToPoint } else { Class::Collective };

@@ -20,9 +20,8 @@ const EAGER_ROUND_TRIPS: f64 = 16.0;
 const COLLECTIVE_CREDIT: std::ops::RangeInclusive<usize> = 8 << 20..=64 << 20;
 /// A rank may hold one announcement for each so many bytes of its budget. Each takes about 200.
 const BUDGET_PER_ANNOUNCEMENT: usize = 1 << 10;
-/// So many for one pair at least, so that a large job or a small budget does not trip up an ordinary program.
-const LEAST_ANNOUNCEMENTS_PER_PAIR: usize = 1 << 12;
-const LEAST_ANNOUNCEMENTS: usize = 1 << 17;
+/// For each pair, so that starting all sends before any receive works in a large job or under a small budget too.
+const LEAST_ANNOUNCEMENTS: usize = 1 << 16;
 /// Credit goes back in this fraction of the allowance, so up to that much may be free and yet not returned.
 const RETURNS_PER_ALLOWANCE: usize = 8;
 
@@ -59,15 +58,10 @@ impl Credit {
             Transport::Auto if same_node => SHARED_EAGER_BYTES,
             _ => worth_asking.max(NETWORK_EAGER_BYTES),
         };
-        let senders = (placement.size() - 1).max(1);
-        let share_of_budget = settings.unexpected_budget / senders;
-        let announcements = (settings.unexpected_budget / BUDGET_PER_ANNOUNCEMENT).max(LEAST_ANNOUNCEMENTS);
+        let share_of_budget = settings.unexpected_budget / (placement.size() - 1).max(1);
+        let announcements = (share_of_budget / BUDGET_PER_ANNOUNCEMENT).max(LEAST_ANNOUNCEMENTS);
         // A rank cannot wait for itself to receive.
-        let most_announced = if rank == peer {
-            usize::MAX
-        } else {
-            (announcements / senders).max(LEAST_ANNOUNCEMENTS_PER_PAIR)
-        };
+        let most_announced = if rank == peer { usize::MAX } else { announcements };
         let for_collectives = worth_asking.clamp(*COLLECTIVE_CREDIT.start(), *COLLECTIVE_CREDIT.end());
         let account = |allowance| Account { allowance, available: allowance, used: 0, freed: 0 };
         let accounts = [account(share_of_budget), account(for_collectives)];

@@ -19,7 +19,7 @@ impl Core {
         self.peers.peek(to).is_some_and(is_full) && self.check_context(context).is_ok()
     }
 
-    /// Spends fresh credit on the oldest messages that were held back for want of it.
+    /// Spends what credit there is on the oldest messages that were held back for want of it.
     pub(super) fn promote(&mut self, to: usize) {
         loop {
             let peer = self.peers.get(to);

@@ -29,6 +29,22 @@ fn a_send_that_was_held_back_goes_on_once_there_is_room() {
     }
 }
 
+#[test]
+fn a_send_is_not_left_behind_a_larger_one_that_its_receive_has_taken() {
+    World::flat(2).unexpected_budget(10_000).run(|world| {
+        if world.rank() == 0 {
+            (0..7).try_for_each(|n| world.send(1, 0, &pattern(n, 1100)))?;
+            let held_back = [(1, 5000), (2, 500)].map(|(tag, len)| world.send_async(1, tag, pattern(0, len)));
+            world.barrier()?;
+            wait_all(held_back)?;
+            return world.send_sync::<u8>(1, 3, &[]);
+        }
+        world.barrier()?;
+        // The first receive returns credit that would do for tag 2, but not for tag 1.
+        [0, 1, 3, 2, 0, 0, 0, 0, 0, 0].into_iter().try_for_each(|tag| world.recv::<u8>(0, tag).map(drop))
+    });
+}
+
 /// Receives in a random order race with the credit that they return.
 #[test]
 fn whether_credit_or_a_receive_comes_first_data_is_intact_and_no_credit_is_lost() {
