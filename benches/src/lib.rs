@@ -1,7 +1,7 @@
 //! Benchmarks of tierlink's messages and collectives, by the same method as `testbed/peer_bench.c`.
 //!
 //! A [`Benchmark`] says what to measure and expands into [`Case`]s. Every rank measures each case, and the
-//! resulting [`Row`]s make a [`Report`].
+//! resulting [`Row`]s make a [`Report`]. The crate serves `tierlink bench`, and has no stable API.
 
 mod benchmark;
 mod error;

@@ -1,7 +1,8 @@
 //! How a command fails: a message and an exit status.
 
 use std::fmt::Display;
-use std::io::{self, Write};
+
+use tierlink_launch::Outcome;
 
 pub(crate) type Result<T = ()> = std::result::Result<T, Failure>;
 
@@ -19,6 +20,12 @@ impl Failure {
         Self::new(2, cause)
     }
 
+    /// The arguments cannot be parsed: the cause, without clap's advice on usage.
+    pub(crate) fn usage(error: &clap::Error) -> Self {
+        let text = error.to_string();
+        Self::input(text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default())
+    }
+
     /// The input was fine, but the work could not be done: status 1.
     pub(crate) fn failed(cause: impl Display) -> Self {
         Self::new(1, cause)
@@ -26,6 +33,15 @@ impl Failure {
 
     pub(crate) fn new(status: u8, cause: impl Display) -> Self {
         Self { status, message: Some(cause.to_string()), on_every_rank: false }
+    }
+
+    /// How a command ends that has run a job.
+    pub(crate) fn of_job(outcome: &Outcome) -> Result {
+        match (outcome.status(), outcome.message()) {
+            (0, _) => Ok(()),
+            (status, Some(message)) => Err(Self::new(status, message)),
+            (status, None) => Err(Self::silent(status)),
+        }
     }
 
     /// There is nothing to say, or it has been said.
@@ -48,12 +64,5 @@ impl Failure {
 
     pub(crate) fn message(&self) -> Option<&str> {
         self.message.as_deref()
-    }
-
-    pub(crate) fn print(&self) {
-        if let Some(message) = self.message() {
-            // With standard error gone, the status is all that is left to report with.
-            let _ = io::stderr().write_all(format!("error: {message}\n").as_bytes());
-        }
     }
 }

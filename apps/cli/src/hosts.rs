@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use tierlink_launch::{Encrypt, Login, Settings, slurm};
-use tierlink_topology::{Topology, units};
+use tierlink_topology::Topology;
 
 use crate::failure::{Failure, Result};
+use crate::values::parse_time;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Machines")]
@@ -44,20 +45,25 @@ pub(crate) struct Hosts {
     #[arg(long, value_name = "FIRST-LAST", value_parser = parse_ports)]
     port_range: Option<RangeInclusive<u16>>,
 
-    /// How long a rank, node or link may be silent before it counts as lost [default: 20]
-    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
+    /// How long a rank, node or link may be silent before it counts as lost [default: 20s]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     failure_timeout: Option<Duration>,
 }
 
 impl Hosts {
     /// The machines that the options name, else those of the Slurm allocation that we are in.
     pub(crate) fn topology(&self) -> Result<Option<Topology>> {
-        let named = match self.topology.as_ref().or(self.hostfile.as_ref()) {
+        let named = match self.file() {
             Some(file) => Topology::read(file),
             None if self.host.is_empty() => return Ok(slurm::allocation()?),
             None => Topology::from_hosts(&self.host.join(",")),
         };
         named.map(Some).map_err(Failure::input)
+    }
+
+    /// The file that they name.
+    pub(crate) fn file(&self) -> Option<&PathBuf> {
+        self.topology.as_ref().or(self.hostfile.as_ref())
     }
 
     pub(crate) fn login(&self) -> Login {
@@ -78,15 +84,6 @@ impl Hosts {
 impl From<tierlink_launch::Error> for Failure {
     fn from(error: tierlink_launch::Error) -> Self {
         Self::new(error.status(), error)
-    }
-}
-
-/// A number of seconds, or a time with its unit.
-pub(crate) fn parse_seconds(text: &str) -> std::result::Result<Duration, String> {
-    let with_unit = if text.parse::<f64>().is_ok() { format!("{text}s") } else { text.to_owned() };
-    match units::parse_duration(&with_unit) {
-        Ok(time) if time < Duration::from_millis(1) => Err("the least is a millisecond".to_owned()),
-        time => time.map_err(|error| error.to_string()),
     }
 }
 

@@ -1,23 +1,33 @@
 //! The `tierlink` command: arguments and output, no logic.
 //!
-//! It is a library only so that the end-to-end tests can have Cargo build them a fresh copy.
+//! It is a library only so that the end-to-end tests can have Cargo build them a fresh copy. It has no
+//! stable API.
 
 mod commands;
+#[cfg(test)]
+mod conventions;
 mod failure;
+mod files;
 mod hosts;
 mod output;
 mod ranks;
+mod values;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 
 use crate::commands::Command;
+use crate::failure::Failure;
 use crate::output::Output;
 
 /// Message passing across nodes, clusters and sites
 #[derive(Parser)]
 #[command(name = "tierlink", bin_name = "tierlink", version)]
+#[command(after_help = "Examples:
+  tierlink run -n 4 ./program
+  tierlink topo example > grid.toml
+  tierlink run --topology grid.toml --emulate tierlink lu --size 2000")]
 struct Cli {
     /// Print one JSON object on standard output instead of text
     #[arg(long, global = true, display_order = 900)]
@@ -31,23 +41,22 @@ struct Cli {
 pub fn main() -> ExitCode {
     tierlink_solve::serve_if_asked();
     let mut words: Vec<_> = std::env::args_os().collect();
-    commands::run::respell(&mut words);
-    let cli = Cli::parse_from(words);
-    match cli.command.run(Output::new(cli.json)) {
+    let own_words = commands::run::respell(&mut words);
+    let cli = match Cli::try_parse_from(&words) {
+        Ok(cli) => cli,
+        Err(error) => {
+            if error.use_stderr() && words[..own_words].iter().any(|word| word == "--json") {
+                Output::new(true).failure_as_json(&Failure::usage(&error));
+            }
+            error.exit()
+        }
+    };
+    let output = Output::new(cli.json);
+    match cli.command.run(output) {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => {
-            failure.print();
+            output.failure(&failure);
             ExitCode::from(failure.status())
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use clap::CommandFactory;
-
-    #[test]
-    fn the_arguments_are_consistent() {
-        super::Cli::command().debug_assert();
     }
 }

@@ -4,15 +4,20 @@
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use console::Term;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde::Serialize;
+use serde_json::json;
 
 use crate::failure::{Failure, Result};
 
 /// Tells a rank of ours, whose own streams are pipes, that the launcher's standard error is a terminal.
 pub(crate) const ON_TERMINAL: &str = "TIERLINK_ON_TERMINAL";
+
+/// Whether standard output has been written to, after which a failure adds no second JSON object.
+static HAS_PRINTED: AtomicBool = AtomicBool::new(false);
 
 /// A command's standard output and error.
 #[derive(Clone, Copy)]
@@ -59,11 +64,29 @@ impl Output {
         if self.muted {
             return Ok(());
         }
+        HAS_PRINTED.store(true, Ordering::Relaxed);
         let mut out = BufWriter::new(io::stdout().lock());
         write(&mut out).and_then(|()| out.flush()).map_err(|error| match error.kind() {
             io::ErrorKind::BrokenPipe => Failure::silent(0),
             _ => Failure::failed(format_args!("cannot write to standard output: {error}")),
         })
+    }
+
+    /// Reports a failure on standard error, and as [`Self::failure_as_json`] does.
+    pub(crate) fn failure(self, failure: &Failure) {
+        if let Some(message) = failure.message() {
+            self.failure_as_json(failure);
+            // With standard error gone, the status is all that is left to report with.
+            let _ = io::stderr().write_all(format!("error: {message}\n").as_bytes());
+        }
+    }
+
+    /// Under `--json`, a command that fails before it has a result prints its status and message instead.
+    pub(crate) fn failure_as_json(self, failure: &Failure) {
+        if self.json && !HAS_PRINTED.load(Ordering::Relaxed) {
+            // The failure matters more than whether this can be written.
+            let _ = self.json(&json!({ "status": failure.status(), "message": failure.message() }));
+        }
     }
 
     pub(crate) fn warn(self, warning: impl Display) {

@@ -3,25 +3,27 @@
 use tierlink::{Comm, Options};
 
 use crate::failure::{Failure, Result};
+use crate::output::Output;
 
 /// Joins the job around this process, or makes one of a single rank, and runs `program` in it.
 ///
 /// A failure ends the whole job and names this rank, unless it is [on every rank](Failure::on_every_rank):
 /// then it is printed once, and all ranks exit with its status.
-pub(crate) fn run(program: impl FnOnce(&Comm) -> Result) -> Result {
-    run_with(Options::new(), program)
+pub(crate) fn run(output: Output, program: impl FnOnce(&Comm) -> Result) -> Result {
+    run_with(Options::new(), output, program)
 }
 
 /// As [`run`], with options for joining.
-pub(crate) fn run_with(options: Options, program: impl FnOnce(&Comm) -> Result) -> Result {
+pub(crate) fn run_with(options: Options, output: Output, program: impl FnOnce(&Comm) -> Result) -> Result {
     let job = options.join()?;
     let Err(failure) = program(job.world()) else { return Ok(job.finish()?) };
     if let Some(message) = failure.message().filter(|_| !failure.is_on_every_rank()) {
+        output.for_rank(job.world().rank()).failure_as_json(&failure);
         job.abort(failure.status(), message);
     }
     let lost = job.world().lost_ranks();
     if (0..job.world().rank()).all(|rank| lost.contains(&rank)) {
-        failure.print();
+        output.failure(&failure);
     }
     job.finish()?;
     Err(Failure::silent(failure.status()))

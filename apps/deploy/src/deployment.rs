@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
-use tierlink_launch::{Job, Outcome, Program};
-use tierlink_topology::{Placement, Topology};
+use tierlink_launch::{Deadline, Job, Login, Outcome, Program, Settings, survey};
+use tierlink_topology::{Placement, Site, Topology};
 
 use crate::manifest::{Executable, Source};
 use crate::package::download;
-use crate::{Build, Error, Package, Plan, Result, role};
+use crate::{Build, Control, Error, Package, Plan, Result, role};
 
 /// A job whose files are ready on this machine. They are removed when it has run or is dropped.
 #[derive(Debug)]
@@ -19,6 +19,23 @@ pub struct Deployment {
 }
 
 impl Deployment {
+    /// Asks the hosts whose slots are not stated for their cores, but spares the sites that `control` excludes.
+    ///
+    /// # Errors
+    /// If such a host cannot be reached before the deadline.
+    pub fn count_slots(
+        topology: &mut Topology,
+        control: &Control,
+        login: &Login,
+        settings: &Settings,
+        deadline: Deadline,
+    ) -> Result<()> {
+        let is_excluded = |site: &&Site| control.exclude_sites.iter().any(|name| name == site.name());
+        let spared: Vec<_> = topology.sites().iter().filter(is_excluded).map(Site::nodes).collect();
+        topology.fill_slots(|node| spared.iter().any(|nodes| nodes.contains(&node)).then_some(1));
+        Ok(survey::count_slots_before(topology, login, settings, deadline)?)
+    }
+
     /// Unpacks and downloads the inputs, and the builds that `plan` uses. Each node's outputs will come back
     /// to `outputs/NODE/`.
     ///

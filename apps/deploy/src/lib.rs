@@ -5,14 +5,20 @@
 //! parameters. Together they are a [`Problem`]. A [`Planner`] solves it with a [`Plan`], a [`Deployment`]
 //! carries that out, and each rank learns its part from [`Role`].
 //!
-//! ```no_run
+//! ```standalone_crate
 //! use tierlink_deploy::{Control, Deployment, Locality, Package, Planner, Problem};
 //! use tierlink_topology::Topology;
 //!
-//! let (package, topology) = (Package::open("heat.zip")?, Topology::read("grid.toml")?);
+//! tierlink_launch::run_agent_if_asked();
+//! let folder = tempfile::tempdir()?;
+//! let manifest = "name = 'greet'\nranks = 'square(size)'\nbuild = [{ command = 'echo' }]";
+//! std::fs::write(folder.path().join("tierlink.toml"), manifest)?;
+//!
+//! let (package, topology) = (Package::open(&folder)?, Topology::from_hosts("localhost:6")?);
 //! let plan = Locality.plan(&Problem::new(package.manifest(), &topology, Control::default())?)?;
-//! println!("{plan}");
-//! let outcome = Deployment::prepare(&package, &plan, "results")?.run(|job| job.tag_output(true))?;
+//! assert_eq!(plan.placement().size(), 4);
+//! let deployment = Deployment::prepare(&package, &plan, folder.path().join("results"))?;
+//! assert_eq!(deployment.run(|job| job.tag_output(true))?.status(), 0);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
@@ -22,6 +28,7 @@ mod deployment;
 mod error;
 pub mod limits;
 mod manifest;
+pub mod outputs;
 mod package;
 mod plan;
 mod role;

@@ -110,6 +110,7 @@ impl Study {
 
 /// What a [`Study`] found, the same on every surviving rank. It prints as a summary, and serializes as the
 /// object of `tierlink dsmc --json`.
+#[derive(Clone, Debug)]
 pub struct Results {
     flows: Vec<Flow>,
     survivors: Comm,

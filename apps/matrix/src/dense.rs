@@ -264,3 +264,9 @@ pub(crate) fn sum_over_ranks(
     comm.allreduce(&mut sums, Sum)?;
     Ok(sums)
 }
+
+impl std::fmt::Debug for Dense {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Dense").field("layout", &self.layout).finish_non_exhaustive()
+    }
+}

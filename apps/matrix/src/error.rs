@@ -76,6 +76,16 @@ impl Display for Position {
     }
 }
 
+/// Lets `?` end a rank's program.
+impl From<Error> for tierlink::Error {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Comm(error) => error,
+            other => Self::other(other),
+        }
+    }
+}
+
 impl Error {
     pub(crate) fn io(action: &str, file: impl Display, cause: impl Display) -> Self {
         Self::Io { action: action.to_owned(), file: file.to_string(), cause: cause.to_string() }

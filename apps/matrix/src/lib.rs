@@ -3,15 +3,21 @@
 //! A [`Layout`] maps blocks to ranks. A [`MatrixFile`] is read once, by all ranks together, into a
 //! [`Dense`] or [`Sparse`] matrix of any layout, and [`write_dense`] and [`write_sparse`] go the other way.
 //!
-//! ```no_run
+//! ```
 //! use tierlink_matrix::{Layout, MatrixFile, Shape};
 //!
-//! fn row_sums(world: &tierlink::Comm) -> tierlink_matrix::Result<Vec<f64>> {
-//!     let file = MatrixFile::open(world, "west0479.mtx")?;
+//! let folder = tempfile::tempdir()?;
+//! let path = folder.path().join("a.mtx");
+//! std::fs::write(&path, "%%MatrixMarket matrix coordinate real symmetric\n2 2 2\n1 1 3\n2 1 4\n")?;
+//!
+//! let row_sums = |world: &tierlink::Comm| -> tierlink_matrix::Result<Vec<f64>> {
+//!     let file = MatrixFile::open(world, &path)?;
 //!     let layout = Layout::blocks(file.shape(), Shape::new(world.size(), 1))?;
-//!     let matrix = file.read_sparse::<f64>(layout)?;
-//!     matrix.multiply(&vec![1.0; file.shape().cols])
-//! }
+//!     file.read_sparse::<f64>(layout)?.multiply(&[1.0, 1.0])
+//! };
+//! let on_each_rank = tierlink::testing::World::flat(2).run(|world| Ok(row_sums(world)?));
+//! assert_eq!(on_each_rank, [[7.0, 4.0]; 2]);
+//! # Ok::<(), std::io::Error>(())
 //! ```
 //!
 //! Whatever takes a communicator, or belongs to something that did, is collective unless it says

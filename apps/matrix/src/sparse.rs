@@ -165,3 +165,9 @@ impl Sparse<f64> {
         sum_over_ranks(&self.comm, self.shape().rows, products)
     }
 }
+
+impl<T> std::fmt::Debug for Sparse<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Sparse").field("layout", &self.layout).finish_non_exhaustive()
+    }
+}

@@ -1,14 +1,19 @@
 //! From a tierlink trace to a task graph, a schedule and a placement.
 //!
-//! ```no_run
+//! ```
 //! use tierlink_topology::Topology;
 //! use tierlink_trace::{Trace, place};
 //!
-//! let trace = Trace::read("traces")?;
-//! println!("{}", trace.summary());
+//! # let folder = tempfile::tempdir()?;
+//! # let traces = folder.path().join("intel");
+//! # std::fs::write(&traces, "CLKPERIOD 1.0E-7\nNCPUS 2\n\
+//! #     10 SENDMSG 2 1 FROM 1 TO 2 LEN 64 FUNCTION 0\n20 RECVMSG 2 1 BY 2 FROM 1 LEN 64 FUNCTION 0\n")?;
+//! // The folder of `tierlink run --trace`, or a file of Intel Trace Collector text.
+//! let trace = Trace::read(traces)?;
+//! assert_eq!(trace.summary().bytes, 64);
 //!
-//! let candidates = place(&trace, &Topology::read("grid.toml")?, 1)?;
-//! std::fs::write("ranks", candidates.best().placement().to_rankfile())?;
+//! let candidates = place(&trace, &Topology::from_hosts("a:1,b:2")?, 1)?;
+//! print!("{}", candidates.best().placement().to_rankfile());
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 

@@ -25,18 +25,23 @@ pub fn run_agent_if_asked() {
 
 /// Starts this program again as the ranks of a job, with the same arguments. Call it first in `main`.
 ///
-/// In a rank, whoever started it, it returns. In the process that the user started it calls `describe`, runs the job, and exits
-/// with the job's status.
+/// In a rank, whoever started it, it returns. In the process that the user started it calls `describe`,
+/// runs the job, and exits with the job's status.
 ///
-/// ```no_run
+/// ```standalone_crate
 /// use tierlink_launch::{Login, Settings, start_own_ranks};
 /// use tierlink_topology::{MapBy, Placement, Topology};
 ///
 /// start_own_ranks(|| {
-///     let placement = Placement::map(Topology::read("grid.toml")?, None, MapBy::Slot)?;
+///     let placement = Placement::map(Topology::from_hosts("localhost:2")?, None, MapBy::Slot)?;
 ///     Ok((placement, Login::default(), Settings::default()))
 /// });
-/// // From here on this is a rank: call `tierlink::run`.
+/// // From here on this is a rank.
+/// tierlink::run(|world| {
+///     assert_eq!(world.size(), 2);
+///     world.barrier()
+/// })?;
+/// # Ok::<(), tierlink::Error>(())
 /// ```
 pub fn start_own_ranks(describe: impl FnOnce() -> crate::Result<(Placement, Login, Settings)>) {
     run_agent_if_asked();

@@ -20,6 +20,9 @@ pub enum Error {
     /// The ranks that were to examine or measure the nodes failed.
     #[error("the nodes could not complete a job together: {0}")]
     Survey(String),
+    /// A [`Deadline`](crate::Deadline) passed before there was a job.
+    #[error("{0}")]
+    Timeout(String),
     /// This machine refused something.
     #[error("cannot {action}: {source}")]
     System {

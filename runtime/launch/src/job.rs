@@ -8,7 +8,7 @@ use std::time::Duration;
 use tierlink::internal::control::Settings;
 use tierlink_topology::Placement;
 
-use crate::{Login, Program};
+use crate::{Deadline, Login, Program};
 
 /// Ranks to start: where, what and how. [`run`](Self::run) and [`start`](Self::start) carry it out.
 #[derive(Debug, Clone)]
@@ -21,6 +21,7 @@ pub struct Job {
     pub(crate) settings: Settings,
     pub(crate) login: Login,
     pub(crate) timeout: Option<Duration>,
+    pub(crate) deadline: Deadline,
     pub(crate) output: RankOutput,
     pub(crate) tag_output: bool,
     pub(crate) stdin_rank: Option<usize>,
@@ -62,6 +63,7 @@ impl Job {
             settings: Settings::default(),
             login: Login::default(),
             timeout: None,
+            deadline: Deadline::default(),
             output: RankOutput::default(),
             tag_output: false,
             stdin_rank: None,
@@ -95,6 +97,12 @@ impl Job {
     /// Ends the job with status 1 after this long, start-up included.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = Some(timeout);
+        self
+    }
+
+    /// Ends the job with status 1 at this deadline, unless it has a [timeout](Self::timeout) instead.
+    pub fn deadline(mut self, deadline: Deadline) -> Self {
+        self.deadline = deadline;
         self
     }
 
@@ -143,7 +151,8 @@ impl Job {
     }
 
     /// When the job ends, also by failure, brings these files and folders back from each node's
-    /// [private folder](Self::in_private_folder) to `into/NODE/`. Links are not followed.
+    /// [private folder](Self::in_private_folder) to `into/NODE/`. A link inside that folder comes back as a copy
+    /// of what it points to; for any other there is a warning.
     pub fn outputs(
         mut self,
         names: impl IntoIterator<Item = impl Into<PathBuf>>,

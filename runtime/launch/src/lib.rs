@@ -5,18 +5,22 @@
 //! ranks. Output, exits and the ranks' control traffic all travel over the agent's standard streams, so
 //! the launcher opens no port, and an agent whose input ends knows that the job is over.
 //!
-//! ```no_run
-//! use tierlink_launch::{Job, Program};
-//! use tierlink_topology::{MapBy, Placement, Topology};
+//! ```standalone_crate
+//! use tierlink_launch::{Job, Program, RankOutput, run_agent_if_asked, survey};
+//! use tierlink_topology::{MapBy, Placement};
 //!
-//! let placement = Placement::map(Topology::read("grid.toml")?, Some(16), MapBy::Slot)?;
-//! let outcome = Job::new(placement, Program::new("./simulate").args(["--steps", "100"])).run()?;
-//! println!("status {}", outcome.status());
+//! run_agent_if_asked();
+//! // Or `Topology::read("grid.toml")?`, for machines that are reached over ssh.
+//! let placement = Placement::map(survey::this_machine(), Some(1), MapBy::Slot)?;
+//! let program = Program::new("printenv").args(["TIERLINK_SIZE"]);
+//! let outcome = Job::new(placement, program).output(RankOutput::Capture).run()?;
+//! assert_eq!((outcome.status(), outcome.stdout()), (0, &b"1\n"[..]));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
 mod agent;
 mod console;
+mod deadline;
 pub mod doctor;
 mod entry;
 mod errand;
@@ -37,6 +41,7 @@ pub mod status;
 pub mod survey;
 mod wire;
 
+pub use deadline::Deadline;
 pub use entry::{run_agent_if_asked, start_own_ranks};
 pub use error::Error;
 pub use job::{Job, RankOutput};
@@ -44,6 +49,8 @@ pub use login::Login;
 pub use outcome::{Event, Outcome};
 pub use program::Program;
 pub use running::Running;
+#[doc(inline)]
 pub use tierlink::internal::control::{Encrypt, Settings, Transport};
 
-type Result<T, E = Error> = std::result::Result<T, E>;
+/// A result whose error is this crate's, unless stated.
+pub type Result<T, E = Error> = std::result::Result<T, E>;

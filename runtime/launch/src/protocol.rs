@@ -40,7 +40,7 @@ pub(crate) enum Request {
     /// Cache the file whose chunks follow, as bare `Bytes` ending with an empty one.
     Store(CacheKey),
     /// Let the site's other nodes copy from the cache, until the job starts.
-    Share { ports: Option<RangeInclusive<u16>> },
+    Share { ports: Option<RangeInclusive<u16>>, interface: Option<String> },
     /// Cache a file from a node that shares it.
     Fetch(CacheKey, Source),
     /// Get everything ready for the ranks.
@@ -164,6 +164,8 @@ pub(crate) enum Order {
     /// The job is over: end the ranks, with this signal if the user sent one, and return their files.
     Stop {
         signal: Option<i32>,
+        /// It succeeded, so what the ranks left running may finish writing.
+        patiently: bool,
     },
 }
 
@@ -177,6 +179,7 @@ pub(crate) enum Report {
     StdinTaken,
     Exited(usize, Exit),
     Refused(Refusal),
+    Warning(String),
     /// The start of a file that comes back.
     File {
         kind: Returned,

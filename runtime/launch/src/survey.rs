@@ -9,7 +9,7 @@ use tokio::task::JoinSet;
 
 use crate::login::Route;
 use crate::remote::{self, Fleet};
-use crate::{Login, Result, os};
+use crate::{Deadline, Error, Login, Result, os};
 
 /// This machine as a topology, with a slot per core.
 pub fn this_machine() -> Topology {
@@ -22,12 +22,25 @@ pub fn this_machine() -> Topology {
 /// # Errors
 /// If such a host cannot be reached.
 pub fn count_slots(topology: &mut Topology, login: &Login, settings: &Settings) -> Result<()> {
+    count_slots_before(topology, login, settings, Deadline::default())
+}
+
+/// As [`count_slots`], within a deadline.
+///
+/// # Errors
+/// As there, and if the deadline passes.
+pub fn count_slots_before(
+    topology: &mut Topology,
+    login: &Login,
+    settings: &Settings,
+    deadline: Deadline,
+) -> Result<()> {
     let nodes = topology.nodes();
     let bare: Vec<usize> = (0..nodes.len()).filter(|&node| nodes[node].stated_slots().is_none()).collect();
     if bare.is_empty() {
         return Ok(());
     }
-    let cores = os::block_on(gather(topology, &bare, login, settings, |fleet, node| async move {
+    let counting = gather(topology, &bare, login, settings, |fleet, node| async move {
         if fleet.route(node) == Route::Local {
             return Ok(os::is_this_machine(fleet.topology().nodes()[node].name()).then(os::cores));
         }
@@ -35,7 +48,13 @@ pub fn count_slots(topology: &mut Topology, login: &Login, settings: &Settings) 
         let cores = remote::count_cores(&mut shell).await;
         shell.close().await;
         cores
-    }))?;
+    });
+    let cores = os::block_on(async {
+        tokio::select! {
+            cores = counting => Ok(cores),
+            cause = deadline.passed() => Err(Error::Timeout(format!("{cause} while hosts were asked for their cores"))),
+        }
+    })??;
     let cores = cores.into_iter().collect::<Result<Vec<_>>>()?;
     topology.fill_slots(|node| cores[bare.binary_search(&node).ok()?]);
     Ok(())

@@ -38,7 +38,7 @@ fn explain_predicts_time_and_traffic_beside_a_flat_algorithm() {
 #[test]
 fn explain_draws_the_top_of_the_tree() {
     let folder = three_sites();
-    let words = "explain bcast --topology grid.toml --algorithm chain --show 4";
+    let words = "explain bcast --topology grid.toml --algorithm chain --draw 4";
     let text = in_folder(&folder, words).finish().succeeds().stdout;
     assert!(text.contains("rank 0 (a/ac/a1)  -> 4  + 2 below\n└─ rank 1 (a/ac/a1)\n"), "{text}");
     let dot = in_folder(&folder, &format!("{words} --dot")).finish().succeeds().stdout;

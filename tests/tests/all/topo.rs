@@ -35,10 +35,10 @@ fn a_hostfile_converts() {
     let convert = |words| with_file("a slots=2\nb:1\n", &format!("topo convert in {words}"));
     assert_eq!(convert("--to machinefile").succeeds().stdout, "a:2\nb:1\n");
     assert_eq!(
-        convert("--to rankfile -n 2 --map-by node").succeeds().stdout,
+        convert("--format rankfile -n 2 --map-by node").succeeds().stdout,
         "rank 0=a slot=0\nrank 1=b slot=0\n"
     );
     assert_eq!(with_file(&convert("").succeeds().stdout, "topo show in --json").json()["slots"], 3);
-    convert("--to rankfile -n 4").exits(2).says("4 ranks do not fit in the topology's 3 slots");
+    convert("--format rankfile -n 4").exits(2).says("4 ranks do not fit in the topology's 3 slots");
     convert("-o ./in").exits(2).says("is the input");
 }

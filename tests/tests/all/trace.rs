@@ -90,7 +90,7 @@ fn a_killed_job_is_readable_up_to_its_last_flush() {
 #[test]
 fn a_rankfile_from_a_trace_keeps_heavy_traffic_within_sites() {
     let folder = Folder::new();
-    let kernel = "tierlink kernel stencil --grid 2x2 --block 64x1x256 --iterations 4";
+    let kernel = "tierlink kernel stencil --grid 2x2 --block 64x1x256 --iters 4";
     let wan_bytes = |options: &str| {
         folder.json(&format!("run --topology sites.toml --emulate --trace traces {options} {kernel}"));
         folder.json("trace summary traces")["levels"]["wan"]["bytes"].as_u64().unwrap()

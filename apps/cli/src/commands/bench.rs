@@ -1,15 +1,15 @@
 //! `tierlink bench`.
 
-use std::fs;
 use std::path::PathBuf;
 
 use tierlink::Comm;
 use tierlink_bench::{Benchmark, Error, Report, Workload};
-use tierlink_topology::units::parse_bytes;
 
 use crate::failure::{Failure, Result};
+use crate::files::OutputFile;
 use crate::output::Output;
 use crate::ranks;
+use crate::values::parse_size;
 
 /// Time messages or a collective, and check the data that they move (a rank program)
 ///
@@ -52,14 +52,6 @@ pub(crate) struct Args {
 #[derive(Clone)]
 struct Sweep(Vec<usize>);
 
-/// A number of bytes, with or without a unit.
-pub(super) fn parse_size(text: &str) -> std::result::Result<usize, String> {
-    text.parse().or_else(|_| {
-        let bytes = parse_bytes(text).map_err(|error| error.to_string())?;
-        usize::try_from(bytes).map_err(|error| error.to_string())
-    })
-}
-
 fn parse_sweep(text: &str) -> std::result::Result<Sweep, String> {
     let (first, last) = text.split_once("..").unwrap_or((text, text));
     let (first, last) = (parse_size(first)?, parse_size(last)?);
@@ -76,19 +68,18 @@ pub(crate) fn run(args: Args, output: Output) -> Result {
         .root(args.root)
         .algorithms(&args.algorithm)
         .asynchronous(args.asynchronous);
-    ranks::run(|world: &Comm| {
+    ranks::run(output, |world: &Comm| {
         let output = output.for_rank(world.rank());
         let cases = benchmark.cases(world).map_err(|error| Failure::input(error).on_every_rank())?;
+        let plot = OutputFile::check(args.svg.as_deref().filter(|_| world.rank() == 0), [])?;
         let progress = output.progress("measuring", cases.len() as u64);
         let rows = progress.wrap_iter(cases.iter()).map(|case| case.measure(world));
         let report = Report::new(rows.collect::<std::result::Result<_, Error>>().map_err(Failure::failed)?);
         drop(progress);
 
-        output.report(&report, if args.csv { report.to_csv() } else { report.to_table() })?;
-        if let Some(path) = args.svg.as_ref().filter(|_| world.rank() == 0) {
-            let unwritable = |error| Failure::input(format_args!("cannot write {}: {error}", path.display()));
-            fs::write(path, report.to_svg().map_err(Failure::failed)?).map_err(unwritable)?;
-        }
-        Ok(())
+        // A closed pipe must not cost the plot.
+        let written = plot.map_or(Ok(()), |plot| plot.write_text(&report.to_svg().map_err(Failure::failed)?));
+        let printed = output.report(&report, if args.csv { report.to_csv() } else { report.to_table() });
+        written.and(printed)
     })
 }

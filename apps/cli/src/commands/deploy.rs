@@ -4,18 +4,24 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tierlink_deploy::{Constraint, Control, Deployment, Objective, Package, Plan, PlannerName, Problem};
-use tierlink_launch::{Outcome, RankOutput, survey};
+use tierlink_deploy::{
+    Constraint, Control, Deployment, Objective, Package, Plan, PlannerName, Problem, outputs,
+};
+use tierlink_launch::{Deadline, Outcome, RankOutput, survey};
+use tierlink_topology::Topology;
 use tierlink_topology::text::counted;
-use tierlink_topology::{Site, Topology};
 use tierlink_trace::Trace;
 
 use crate::failure::{Failure, Result};
-use crate::hosts::{Hosts, parse_seconds};
+use crate::files::OutputFile;
+use crate::hosts::Hosts;
 use crate::output::Output;
+use crate::values::parse_time;
 
 /// Choose machines for a packaged application, and run it there
 #[derive(clap::Args)]
+#[command(after_help = "Examples:\n  tierlink deploy plan heat.zip --topology grid.toml\n  \
+                        tierlink deploy run heat.zip --topology grid.toml")]
 pub(crate) struct Args {
     #[command(subcommand)]
     command: Command,
@@ -58,7 +64,7 @@ struct Run {
     #[arg(short, long, value_name = "DIR")]
     output: Option<PathBuf>,
     /// End the job after this long
-    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     timeout: Option<Duration>,
     /// Start each line of output with its rank
     #[arg(long)]
@@ -130,6 +136,8 @@ pub(crate) fn run(args: Args, output: Output) -> Result {
         }
         Command::Plan { output: file, request } => {
             let (package, topology) = (Package::open(&request.package)?, request.topology()?);
+            file.iter().try_for_each(|file| package.check_output(file))?;
+            OutputFile::check(file.as_deref(), request.other_inputs())?;
             if topology.nodes().iter().any(|node| node.stated_slots().is_none()) {
                 output.warn("planning does not log in, so hosts with no slot count have one slot here");
             }
@@ -142,58 +150,52 @@ pub(crate) fn run(args: Args, output: Output) -> Result {
 }
 
 fn deploy(args: Run, output: Output) -> Result {
+    let deadline = args.timeout.map(Deadline::after).unwrap_or_default();
     let Request { parameters, hosts, .. } = &args.request;
     let (package, mut topology) = (Package::open(&args.request.package)?, args.request.topology()?);
-    // Counting cores takes a login, which an excluded site is spared.
-    let excluded = parameters.control()?.exclude_sites;
-    let spared: Vec<_> = topology
-        .sites()
-        .iter()
-        .filter(|site| excluded.iter().any(|name| name == site.name()))
-        .map(Site::nodes)
-        .collect();
-    topology.fill_slots(|node| spared.iter().any(|nodes| nodes.contains(&node)).then_some(1));
-    survey::count_slots(&mut topology, &hosts.login(), &hosts.settings())?;
+    Deployment::count_slots(
+        &mut topology,
+        &parameters.control()?,
+        &hosts.login(),
+        &hosts.settings(),
+        deadline,
+    )?;
     let plan = parameters.plan(&package, &topology, args.plan.as_deref())?;
-    let folder = args.output.unwrap_or_else(|| unused_folder(plan.application()));
+    let folder = args.output.unwrap_or_else(|| outputs::unused_folder(&plan));
     let mut settings = hosts.settings();
     settings.trace_dir = args.trace;
     let outcome = Deployment::prepare(&package, &plan, &folder)?.run(|job| {
-        let job = job
-            .login(hosts.login())
+        job.login(hosts.login())
             .settings(settings)
             .output(if output.is_json() { RankOutput::Capture } else { RankOutput::Forward })
             .tag_output(args.tag_output)
             .stdin_to(0)
-            .handle_signals();
-        args.timeout.into_iter().fold(job, tierlink_launch::Job::timeout)
+            .handle_signals()
+            .deadline(deadline)
     })?;
 
     let returned = outcome.returned_files();
-    let below_node =
-        |file: &PathBuf| file.strip_prefix(&folder).unwrap_or(file).iter().skip(1).collect::<PathBuf>();
-    let is_missing = |name: &&str| {
-        outcome.status() == 0 && !returned.iter().any(|file| below_node(file).starts_with(name))
-    };
-    for name in package.manifest().outputs().filter(is_missing) {
-        output.warn(format_args!("no node wrote the output {name}"));
+    if outcome.status() == 0 {
+        for name in outputs::missing(package.manifest(), &folder, &outcome) {
+            output.warn(format_args!("no node wrote the output {name}"));
+        }
     }
     if output.is_json() {
         output.json(&outcome_json(&plan, &outcome))?;
     } else if !returned.is_empty() {
         output.text(format_args!("{} came back to {}", counted(returned.len(), "file"), folder.display()))?;
     }
-    match outcome.status() {
-        0 => Ok(()),
-        status => {
-            Err(outcome.message().map_or(Failure::silent(status), |message| Failure::new(status, message)))
-        }
-    }
+    Failure::of_job(&outcome)
 }
 
 impl Request {
     fn topology(&self) -> Result<Topology> {
         Ok(self.hosts.topology()?.unwrap_or_else(survey::this_machine))
+    }
+
+    /// The files that it names besides the package.
+    fn other_inputs(&self) -> impl Iterator<Item = &PathBuf> {
+        self.hosts.file().into_iter().chain(&self.parameters.control).chain(&self.parameters.traffic)
     }
 }
 
@@ -218,15 +220,6 @@ impl Parameters {
         control.seed = self.seed.unwrap_or(control.seed);
         Ok(control)
     }
-}
-
-/// `NAME-output`, else `NAME-output-2` and so on, so that a second run keeps the first one's results.
-fn unused_folder(application: &str) -> PathBuf {
-    let suffixes = [String::new()].into_iter().chain((2_u64..).map(|run| format!("-{run}")));
-    suffixes
-        .map(|suffix| PathBuf::from(format!("{application}-output{suffix}")))
-        .find(|folder| !folder.exists())
-        .unwrap_or_default()
 }
 
 fn plan_json(plan: &Plan) -> Value {

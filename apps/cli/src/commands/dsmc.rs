@@ -13,6 +13,7 @@ use tierlink_dsmc::{Case, CaseError, Cells, Folder, Settings, Study};
 use crate::failure::{Failure, Result};
 use crate::output::Output;
 use crate::ranks;
+use crate::values::parse_time;
 
 const EXAMPLES: &str = "\
 H is the gap, n1 the inlet's density, lambda1 the mean free path there, and v0 = sqrt(2kT/m).
@@ -30,13 +31,13 @@ pub(crate) struct Args {
     case: Option<PathBuf>,
 
     /// Write profiles (CSV, VTK), plots (SVG) and the summary (JSON) to this folder
-    #[arg(long, short, value_name = "FOLDER")]
+    #[arg(long, short, value_name = "DIR")]
     output: Option<PathBuf>,
     /// Save finished realizations in this file, and resume from it if it exists
     #[arg(long, value_name = "FILE")]
     checkpoint: Option<PathBuf>,
-    /// How often finished realizations are secured against a loss, and saved [default: 5]
-    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    /// How often finished realizations are secured against a loss, and saved [default: 5s]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     save_every: Option<Duration>,
     /// How realizations are spread over ranks
     #[arg(long, value_enum, default_value_t = Balance::Hybrid)]
@@ -157,15 +158,8 @@ impl Flags {
     }
 }
 
-fn seconds(text: &str) -> std::result::Result<Duration, &'static str> {
-    text.parse()
-        .ok()
-        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
-        .ok_or("not a number of seconds")
-}
-
 pub(crate) fn run(args: Args, output: Output) -> Result {
-    ranks::run_with(Options::new().survive_losses(true), |world| {
+    ranks::run_with(Options::new().survive_losses(true), output, |world| {
         let study = prepare(&args, world)?;
         for case in study.cases() {
             let which =

@@ -6,7 +6,7 @@ use tierlink_kernels::{Class, Outcome, Stencil, integer_sort, matmul, merge_sort
 use crate::failure::{Failure, Result};
 use crate::output::Output;
 
-/// Run a small parallel program that checks its own result
+/// Run a small parallel program that checks its own result (a rank program)
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  tierlink run -n 4 --trace traces tierlink kernel stencil --shuffle 1")]
 pub(crate) struct Args {
@@ -17,27 +17,31 @@ pub(crate) struct Args {
 #[derive(clap::Subcommand)]
 enum Kernel {
     /// The integer sort of the NAS Parallel Benchmarks: all-to-all traffic
+    #[command(after_help = "Example:\n  tierlink run -n 4 tierlink kernel is --class W")]
     Is {
         /// The problem size
         #[arg(long, value_enum, ignore_case = true, default_value = "S")]
         class: ClassName,
     },
     /// Merge sort: a scatter, then a tree of merges
+    #[command(after_help = "Example:\n  tierlink run -n 4 tierlink kernel mergesort --size 1000000")]
     Mergesort {
         /// How many keys to sort
-        #[arg(long, default_value_t = 1 << 20)]
+        #[arg(long, value_name = "N", default_value_t = 1 << 20)]
         size: usize,
         /// The seed of the keys
         #[arg(long, default_value_t = 1)]
         seed: u64,
     },
     /// Matrix multiplication: broadcasts along the rows and columns of a grid
+    #[command(after_help = "Example:\n  tierlink run -n 4 tierlink kernel matmul --size 1024")]
     Matmul {
         /// The order of the matrices
-        #[arg(long, default_value_t = 512)]
+        #[arg(long, value_name = "N", default_value_t = 512)]
         size: usize,
     },
     /// A Jacobi stencil: halo exchanges with up to four neighbours
+    #[command(after_help = "Example:\n  tierlink run -n 4 tierlink kernel stencil --grid 2x2 --iters 50")]
     Stencil {
         /// The rows and columns of ranks [default: the squarest grid]
         #[arg(long, value_name = "PxQ", value_parser = lengths::<2>)]
@@ -46,7 +50,7 @@ enum Kernel {
         #[arg(long, value_name = "XxYxZ", value_parser = lengths::<3>, default_value = "32x32x1024")]
         block: [usize; 3],
         /// How many times to update the field
-        #[arg(long, alias = "iters", default_value_t = 20)]
+        #[arg(long = "iters", alias = "iterations", value_name = "N", default_value_t = 20)]
         iterations: usize,
         /// Scramble which ranks are neighbours
         #[arg(long, value_name = "SEED")]
@@ -68,7 +72,7 @@ enum ClassName {
 }
 
 pub(crate) fn run(args: Args, output: Output) -> Result {
-    crate::ranks::run(|world: &Comm| {
+    crate::ranks::run(output, |world: &Comm| {
         let outcome = args.kernel.run(world).map_err(|error| match error.kind() {
             // The kernels refuse impossible sizes before they communicate.
             ErrorKind::Other => Failure::input(error).on_every_rank(),

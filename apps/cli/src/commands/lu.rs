@@ -83,7 +83,7 @@ pub(super) struct Quality {
 }
 
 pub(crate) fn run(args: Args, output: Output) -> Result {
-    crate::ranks::run(|world| solve(&args.system, world, output.for_rank(world.rank())))
+    crate::ranks::run(output, |world| solve(&args.system, world, output.for_rank(world.rank())))
 }
 
 fn solve(args: &SystemArgs, world: &Comm, output: Output) -> Result {

@@ -9,7 +9,7 @@ use tierlink_matrix::{self as matrix, Field, Format, MatrixFile, OpenOptions, Ra
 use crate::failure::{Failure, Result};
 use crate::output::Output;
 
-/// Inspect, convert, generate and multiply matrix files, on any number of ranks
+/// Inspect, convert, generate and multiply matrix files (a rank program)
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   tierlink matrix generate --size 150000 --entries 13708072 big.mtx
@@ -23,8 +23,10 @@ pub(crate) struct Args {
 #[derive(clap::Subcommand)]
 enum Command {
     /// Load a matrix and print its shape, counts and norms
+    #[command(after_help = "Example:\n  tierlink run -n 4 tierlink matrix info a.mtx")]
     Info(Input),
     /// Write a matrix in another format
+    #[command(after_help = "Example:\n  tierlink matrix convert a.mtx a.npy")]
     Convert {
         #[command(flatten)]
         input: Input,
@@ -32,6 +34,7 @@ enum Command {
         target: Target,
     },
     /// Write a matrix with random entries in +-0.5
+    #[command(after_help = "Example:\n  tierlink matrix generate --size 1000 --entries 20000 a.mtx")]
     Generate {
         /// Its shape: N for a square matrix, or ROWSxCOLS
         #[arg(long, value_name = "N", value_parser = parse_size)]
@@ -46,6 +49,7 @@ enum Command {
         target: Target,
     },
     /// Write the product of a matrix and each column of another
+    #[command(after_help = "Example:\n  tierlink matrix multiply a.mtx x.mtx y.mtx")]
     Multiply {
         #[command(flatten)]
         input: Input,
@@ -112,7 +116,7 @@ fn parse_size(text: &str) -> matrix::Result<Shape> {
 }
 
 pub(crate) fn run(args: Args, output: Output) -> Result {
-    crate::ranks::run(|world| {
+    crate::ranks::run(output, |world| {
         let output = output.for_rank(world.rank());
         match &args.command {
             Command::Info(input) => {

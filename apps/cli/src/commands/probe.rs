@@ -1,12 +1,12 @@
 //! `tierlink topo probe`.
 
-use std::fs;
 use std::path::PathBuf;
 
 use tierlink_launch::probe;
 use tierlink_topology::Topology;
 
 use crate::failure::{Failure, Result};
+use crate::files::OutputFile;
 use crate::hosts::Hosts;
 use crate::output::Output;
 
@@ -35,6 +35,7 @@ pub(crate) fn run(args: &Args, output: Output) -> Result {
         None => args.hosts.topology()?,
     };
     let hosts = hosts.ok_or_else(|| Failure::input("name the hosts to measure, with --hostfile or -H"))?;
+    let file = OutputFile::check(args.output.as_deref(), args.file.iter().chain(args.hosts.file()))?;
     let bar = output.progress("measuring", 100);
     let show = |fraction: f64| bar.set_position((100.0 * fraction) as u64);
     let topology = probe::measure(&hosts, &args.hosts.login(), &args.hosts.settings(), show)?;
@@ -43,11 +44,11 @@ pub(crate) fn run(args: &Args, output: Output) -> Result {
     let text = topology.to_toml();
     let mut report = super::topo::description(&topology);
     report["text"] = text.as_str().into();
-    let Some(path) = &args.output else { return output.report(&report, text) };
-    if let Err(error) = fs::write(path, &text) {
+    let Some(file) = file else { return output.report(&report, text) };
+    if let Err(failure) = file.write_text(&text) {
         // The measurements took a while, so they are not thrown away.
         output.report(&report, text)?;
-        return Err(Failure::input(format_args!("cannot write {}: {error}", path.display())));
+        return Err(failure);
     }
-    output.report(&report, format_args!("{}\nwrote {}", topology.to_tree().trim_end(), path.display()))
+    output.report(&report, format_args!("{}\nwrote {}", topology.to_tree().trim_end(), file.path().display()))
 }

@@ -10,8 +10,9 @@ use tierlink_topology::hostlist::compress;
 
 use super::lu::{PROGRESS_STEPS, Quality, SystemArgs, judge};
 use crate::failure::{Failure, Result};
-use crate::hosts::{Hosts, parse_seconds};
+use crate::hosts::Hosts;
 use crate::output::Output;
+use crate::values::parse_time;
 
 /// Solve a dense linear system on whichever nodes will do it soonest
 ///
@@ -34,7 +35,7 @@ pub(crate) struct Args {
     #[arg(long)]
     no_migrate: bool,
     /// Computing time between checkpoints [default: 20 times what one costs]
-    #[arg(long, value_name = "TIME", value_parser = parse_seconds)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     checkpoint_interval: Option<Duration>,
     /// Write a checkpoint only to migrate, and start again after a loss
     #[arg(long, conflicts_with = "checkpoint_interval")]

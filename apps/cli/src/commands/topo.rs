@@ -1,16 +1,17 @@
 //! `tierlink topo`.
 
-use std::fs;
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
 use tierlink_topology::{EXAMPLE, Figures, MapBy, Placement, Topology, hostlist};
 
 use crate::failure::{Failure, Result};
+use crate::files::OutputFile;
 use crate::output::Output;
 
 /// Show, convert and write descriptions of machines
 #[derive(clap::Args)]
+#[command(after_help = "Examples:\n  tierlink topo example > grid.toml\n  tierlink topo show grid.toml")]
 pub(crate) struct Args {
     #[command(subcommand)]
     command: Command,
@@ -45,22 +46,22 @@ struct Show {
 /// Rewrite any file that `topo show` reads in another format
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  tierlink topo convert hostfile -o grid.toml\n  tierlink topo convert grid.toml --to rankfile -n 6 --map-by site"
+    after_help = "Examples:\n  tierlink topo convert hostfile -o grid.toml\n  tierlink topo convert grid.toml --format rankfile -n 6 --map-by site"
 )]
 struct Convert {
     /// The file to read; its format is detected
     file: PathBuf,
     /// The format to write; only toml keeps sites, clusters and figures
-    #[arg(long, value_enum, default_value = "toml")]
-    to: Target,
+    #[arg(long, alias = "to", value_enum, default_value = "toml")]
+    format: Target,
     /// Write to this file instead of standard output
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// For a rankfile: the number of ranks [default: one per slot]
     #[arg(short = 'n', long, value_name = "N")]
     ranks: Option<usize>,
-    /// For a rankfile: slot, node or site [default: slot]
-    #[arg(long, value_name = "LEVEL")]
+    /// For a rankfile: how ranks are dealt [default: slot]
+    #[arg(long, value_name = "slot|node|site")]
     map_by: Option<MapBy>,
 }
 
@@ -99,12 +100,12 @@ fn show(args: &Show, output: Output) -> Result {
 }
 
 fn convert(args: &Convert, output: Output) -> Result {
-    if args.to != Target::Rankfile && (args.ranks.is_some() || args.map_by.is_some()) {
-        return Err(Failure::input("-n and --map-by place ranks, so they need --to rankfile"));
+    if args.format != Target::Rankfile && (args.ranks.is_some() || args.map_by.is_some()) {
+        return Err(Failure::input("-n and --map-by place ranks, so they need --format rankfile"));
     }
     let topology = Topology::read(&args.file).map_err(Failure::input)?;
     let mut report = counts(&topology);
-    let text = match args.to {
+    let text = match args.format {
         Target::Toml => topology.to_toml(),
         Target::Hostfile => topology.to_hostfile(),
         Target::Machinefile => topology.to_machinefile(),
@@ -113,14 +114,11 @@ fn convert(args: &Convert, output: Output) -> Result {
             .to_rankfile(),
     };
     report["text"] = json!(text);
-    let Some(path) = &args.output else { return output.report(&report, text) };
-    if fs::canonicalize(path).is_ok_and(|path| fs::canonicalize(&args.file).is_ok_and(|input| input == path))
-    {
-        return Err(Failure::input(format_args!("{} is the input; write to another file", path.display())));
-    }
-    fs::write(path, text)
-        .map_err(|error| Failure::input(format_args!("cannot write {}: {error}", path.display())))?;
-    output.report(&report, format_args!("wrote {}", path.display()))
+    let Some(file) = OutputFile::check(args.output.as_deref(), [&args.file])? else {
+        return output.report(&report, text);
+    };
+    file.write_text(&text)?;
+    output.report(&report, format_args!("wrote {}", file.path().display()))
 }
 
 pub(super) fn description(topology: &Topology) -> Value {

@@ -10,8 +10,12 @@ use super::tree::{Comparison, Condition, Demand, Number, Operator};
 pub(crate) enum Paths<'a> {
     /// There is no topology, so every demand counts as met.
     Ideal,
-    /// `None` while one of the two is not placed.
-    Known(&'a dyn Fn(usize, usize) -> Option<Figures>),
+    Known {
+        /// `None` while one of the two is not placed.
+        between: &'a dyn Fn(usize, usize) -> Option<Figures>,
+        /// What it can be at best, until they are.
+        best: &'a dyn Fn() -> Option<Figures>,
+    },
 }
 
 /// What is decided about a job, and bounds on the rest.
@@ -62,9 +66,11 @@ impl Guess<'_> {
             Condition::Link { groups: [a, b], demand } => {
                 self.exists(*a.max(b)).min(match (self.paths, demand) {
                     (Paths::Ideal, _) | (_, Demand::Weight(..)) => Truth::Yes,
-                    (Paths::Known(path), _) => {
-                        path(*a, *b).map_or(Truth::Maybe, |path| demand.is_met_by(path).into())
-                    }
+                    (Paths::Known { between, best }, _) => match between(*a, *b) {
+                        Some(path) => demand.is_met_by(path).into(),
+                        None if best().is_none_or(|best| demand.is_met_by(best)) => Truth::Maybe,
+                        None => Truth::No,
+                    },
                 })
             }
         }

@@ -20,6 +20,8 @@ pub(crate) struct Rest {
     pub(crate) ranks: usize,
     /// No group among them is larger.
     pub(crate) largest: usize,
+    /// None is smaller.
+    pub(crate) smallest: usize,
 }
 
 impl Rest {
@@ -43,6 +45,8 @@ pub(crate) trait Homes {
     fn has_room(&self, seated: &[Seat], rest: Rest, budget: &Budget) -> Searched<bool>;
     /// The path between two homes, or `None` if there is no topology.
     fn path(&self, a: usize, b: usize) -> Option<Figures>;
+    /// Figures that no path is better than, or `None` if there is no topology.
+    fn best_path(&self) -> Option<Figures>;
 }
 
 /// One home without bounds: what is left is the constraint alone.
@@ -66,6 +70,10 @@ impl Homes for Anywhere {
     }
 
     fn path(&self, _: usize, _: usize) -> Option<Figures> {
+        None
+    }
+
+    fn best_path(&self) -> Option<Figures> {
         None
     }
 }

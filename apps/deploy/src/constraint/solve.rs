@@ -32,13 +32,17 @@ impl Constraint {
         let most = if self.usage.open_count { MAX_GROUPS } else { self.usage.named_groups };
         for count in ranks.div_ceil(homes.largest().max(1))..=most.min(ranks) {
             search.count = count;
-            let rest = Rest { groups: count, ranks, largest: homes.largest().min(ranks) };
+            let rest = Rest { groups: count, ranks, largest: homes.largest().min(ranks), smallest: 1 };
             let sizes = rest.next_sizes();
-            let hopeful = search.may_hold(&[sizes.into()])? && homes.has_room(&[], rest, budget)?;
+            if !(search.may_hold(&[sizes.into()])? && homes.has_room(&[], rest, budget)?) {
+                continue;
+            }
+            let Some(smallest) = search.smallest_size(rest)? else { continue };
+            let rest = Rest { smallest, ..rest };
             // Sizes that fail anywhere would otherwise be refuted again for every choice of homes.
             let mut sizes_alone =
                 Search { constraint: self, homes: &Anywhere, budget, ranks, count, seated: Vec::new() };
-            if hopeful && search.residues_agree(rest)? && sizes_alone.seat(rest)? && search.seat(rest)? {
+            if homes.has_room(&[], rest, budget)? && sizes_alone.seat(rest)? && search.seat(rest)? {
                 return Ok(Some(search.seated));
             }
         }
@@ -99,7 +103,7 @@ impl<H: Homes> Search<'_, H> {
             Halving::new(if interchangeable { low.max(even_share) } else { low }..=high, even_share);
         while let Some(size) = sizes.next(|sizes| self.may_hold(&self.bounds(sizes, rest)))? {
             let largest = if interchangeable { size } else { rest.largest };
-            let rest = Rest { groups: rest.groups - 1, ranks: rest.ranks - size, largest };
+            let rest = Rest { groups: rest.groups - 1, ranks: rest.ranks - size, largest, ..rest };
             for home in self.homes.choices(&self.seated, size) {
                 self.seated.push(Seat { size, home });
                 if self.homes.has_room(&self.seated, rest, self.budget)? && self.seat(rest)? {
@@ -119,10 +123,10 @@ impl<H: Homes> Search<'_, H> {
         [sizes].into_iter().chain(later).map(Span::from).collect()
     }
 
-    /// Whether the groups' sizes can add up modulo their common stride. Without this test, even groups
-    /// with an odd total would be refuted one partition at a time.
-    fn residues_agree(&self, rest: Rest) -> Searched<bool> {
-        let (mut stride, mut least_total) = (0, 0);
+    /// A size that no group is under, if the sizes can add up modulo their common stride. Without this test,
+    /// even groups with an odd total would be refuted one partition at a time.
+    fn smallest_size(&self, rest: Rest) -> Searched<Option<usize>> {
+        let (mut stride, mut least_total, mut smallest) = (0, 0, rest.largest);
         let distinct = self.count.min(self.constraint.usage.named_groups + 1);
         for group in 0..distinct {
             let mut bounds = vec![Span::from(rest.next_sizes()); self.count.min(group + 2)];
@@ -131,7 +135,8 @@ impl<H: Homes> Search<'_, H> {
                 self.may_hold(&bounds)
             };
             let mut sizes = Halving::new(rest.next_sizes(), 0);
-            let Some(least) = sizes.next(&mut may_have)? else { return Ok(false) };
+            let Some(least) = sizes.next(&mut may_have)? else { return Ok(None) };
+            smallest = smallest.min(least);
             least_total += least * if group + 1 == distinct { self.count - group } else { 1 };
             while stride != 1
                 && let Some(size) = sizes.next(&mut may_have)?
@@ -139,7 +144,11 @@ impl<H: Homes> Search<'_, H> {
                 stride = gcd(stride, size - least);
             }
         }
-        Ok(self.ranks.checked_sub(least_total).is_some_and(|spare| spare.is_multiple_of(stride)))
+        Ok(self
+            .ranks
+            .checked_sub(least_total)
+            .is_some_and(|spare| spare.is_multiple_of(stride))
+            .then_some(smallest))
     }
 
     /// False only if no values of the variables suit the seated groups followed by `unseated` ones.
@@ -148,7 +157,9 @@ impl<H: Homes> Search<'_, H> {
     }
 
     fn assign_variables(&self, unseated: &[Span], visit: &mut Visit<'_>) -> Searched<ControlFlow<()>> {
-        let path = |a: usize, b: usize| self.homes.path(self.seated.get(a)?.home, self.seated.get(b)?.home);
+        let best = || self.homes.best_path();
+        let between =
+            |a: usize, b: usize| self.homes.path(self.seated.get(a)?.home, self.seated.get(b)?.home);
         let named = self.constraint.usage.variables.len();
         let size_variable = self.constraint.size_is_parameter.then_some(named);
         let mut guess = Guess {
@@ -157,7 +168,11 @@ impl<H: Homes> Search<'_, H> {
             groups: self.seated.iter().map(|seat| seat.size.into()).chain(unseated.iter().copied()).collect(),
             variables: vec![Span::from(1..=self.ranks); named + size_variable.iter().len()],
             size_variable,
-            paths: if self.homes.path(0, 0).is_some() { Paths::Known(&path) } else { Paths::Ideal },
+            paths: if self.homes.path(0, 0).is_some() {
+                Paths::Known { between: &between, best: &best }
+            } else {
+                Paths::Ideal
+            },
         };
         self.halve_variables(&mut guess, visit)
     }

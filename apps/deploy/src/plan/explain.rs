@@ -78,11 +78,7 @@ impl Advisor<'_> {
     }
 
     fn weaker_demand(&self, index: usize, demand: Demand) -> Option<String> {
-        let topology = self.problem.topology();
-        let sites = 0..topology.sites().len();
-        let between = sites.flat_map(|a| (0..=a).map(move |b| topology.between_sites(a, b)));
-        let mut paths: Vec<Figures> =
-            between.chain((0..topology.clusters().len()).map(|c| topology.cluster_network(c))).collect();
+        let mut paths: Vec<Figures> = self.problem.paths().collect();
         let with = |demand| {
             move |manifest: &mut Manifest, _: &mut Control| {
                 manifest.constraint = manifest.constraint.with_demand(index, demand)

@@ -173,12 +173,18 @@ impl Homes for Pool<'_> {
         }
         // The most that the rest can hold: as many groups of the largest size as fit, then the best leftovers.
         let (mut full, mut leftovers) = (0, Vec::with_capacity(self.clusters.len()));
-        for room in self.clusters.iter().map(|&cluster| self.room(seated, cluster)) {
+        let mut most_groups = 0;
+        let rooms = self.clusters.iter().map(|&cluster| self.room(seated, cluster));
+        for room in rooms.filter(|&room| room >= rest.smallest) {
+            most_groups += room / rest.smallest;
             full = rest.groups.min(full + room / rest.largest);
             if full == rest.groups {
                 break;
             }
             leftovers.push(room % rest.largest);
+        }
+        if most_groups < rest.groups {
+            return Ok(false);
         }
         if leftovers.len() > rest.groups - full {
             leftovers.select_nth_unstable_by_key(rest.groups - full, |&room| Reverse(room));
@@ -188,5 +194,9 @@ impl Homes for Pool<'_> {
 
     fn path(&self, a: usize, b: usize) -> Option<Figures> {
         Some(self.problem.path(a, b))
+    }
+
+    fn best_path(&self) -> Option<Figures> {
+        self.problem.best_path()
     }
 }

@@ -1,5 +1,7 @@
 //! What a planner is asked, and the check of its answer.
 
+use std::sync::OnceLock;
+
 use tierlink_topology::text::{counted, quoted, suggestion};
 use tierlink_topology::{Figures, Placement, Site, Topology};
 use tierlink_trace::Trace;
@@ -20,6 +22,7 @@ pub struct Problem<'a> {
     /// By cluster.
     pub(super) offers: Vec<Result<Offer, String>>,
     pub(super) required_sites: Vec<usize>,
+    best_path: OnceLock<Option<Figures>>,
 }
 
 impl<'a> Problem<'a> {
@@ -43,7 +46,7 @@ impl<'a> Problem<'a> {
         let is_required =
             |&site: &usize| control.require_sites.iter().any(|name| name == topology.sites()[site].name());
         let required_sites = (0..topology.sites().len()).filter(is_required).collect();
-        Self { manifest, topology, control, trace, offers, required_sites }
+        Self { manifest, topology, control, trace, offers, required_sites, best_path: OnceLock::new() }
     }
 
     /// Takes a recorded run as the traffic pattern, which also fixes the rank count.
@@ -214,6 +217,25 @@ impl<'a> Problem<'a> {
             self.topology.between_sites(self.site_of(a), self.site_of(b))
         }
     }
+
+    /// The figures of every [path](Self::path).
+    pub(super) fn paths(&self) -> impl Iterator<Item = Figures> {
+        let topology = self.topology;
+        let sites = 0..topology.sites().len();
+        let between = sites.flat_map(move |a| (0..=a).map(move |b| topology.between_sites(a, b)));
+        between.chain((0..topology.clusters().len()).map(|cluster| topology.cluster_network(cluster)))
+    }
+
+    /// The lowest latency and the highest bandwidth of any path, unless there are too many to look at.
+    pub(super) fn best_path(&self) -> Option<Figures> {
+        let better = |mut best: Figures, path: Figures| {
+            (best.latency, best.bandwidth) =
+                (best.latency.min(path.latency), best.bandwidth.max(path.bandwidth));
+            best
+        };
+        let is_few = self.topology.sites().len() <= 2048;
+        *self.best_path.get_or_init(|| is_few.then(|| self.paths().reduce(better)).flatten())
+    }
 }
 
 /// `12 ranks`, or `12 ranks in groups of 4+8`.
@@ -239,5 +261,14 @@ fn check(control: &Control, topology: &Topology) -> Result<(), String> {
             Err(format!("a cluster cannot have at least {least} and at most {most} ranks"))
         }
         _ => Ok(()),
+    }
+}
+
+impl std::fmt::Debug for Problem<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Problem")
+            .field("manifest", &self.manifest)
+            .field("control", &self.control)
+            .finish_non_exhaustive()
     }
 }

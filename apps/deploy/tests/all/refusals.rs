@@ -103,3 +103,23 @@ fn contradictory_parameters_are_input_errors() {
         "at least 3 and at most 2",
     );
 }
+
+/// Each of these would exhaust the search if it tried the groups' homes one by one.
+#[test]
+fn on_many_clusters_an_impossible_constraint_is_still_explained() {
+    let site = |n| {
+        format!("[[site]]\nname = 's{n}'\ncluster = [{{ name = 'c', nodes = 'n{n}', slots = {} }}]\n", 10 + n)
+    };
+    let topology = Topology::parse(&(0..40).map(site).collect::<String>()).unwrap();
+    for (ranks, expected) in [
+        (
+            "group.count = 6 and each.size > 20 and latency(group5, group6) <= 1us",
+            "the nearest that can is 30us",
+        ),
+        ("group.count = 6 and bandwidth(group5, group6) >= 900Gbit/s", "the nearest that can is 10Gbit/s"),
+        ("size > 1000 and each.size > 30", "`size > 1000` cannot be met"),
+    ] {
+        let error = plan(&application(ranks, ""), &topology, |_| {}).unwrap_err().to_string();
+        assert!(error.starts_with("there is no plan") && error.contains(expected), "{ranks}: {error}");
+    }
+}

@@ -205,3 +205,12 @@ impl<'a> Farm<'a> {
         }))
     }
 }
+
+impl std::fmt::Debug for Farm<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Farm")
+            .field("goal", &self.goal)
+            .field("balance", &self.balance)
+            .finish_non_exhaustive()
+    }
+}

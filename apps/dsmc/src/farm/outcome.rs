@@ -7,6 +7,7 @@ use super::goal::Estimate;
 use super::sample::Record;
 
 /// A complete sample, the same on every surviving rank.
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Outcome<T> {
     /// The score of each task, in order.

@@ -106,3 +106,9 @@ impl<T> Drop for AbandonOnDrop<T> {
         let _ = self.0.send(Signal::Abandon);
     }
 }
+
+impl std::fmt::Debug for Task {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Task").field("index", &self.index).finish_non_exhaustive()
+    }
+}

@@ -205,3 +205,12 @@ impl MatrixFile {
         Ok(())
     }
 }
+
+impl std::fmt::Debug for MatrixFile {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("MatrixFile")
+            .field("name", &self.name())
+            .field("shape", &self.shape())
+            .finish_non_exhaustive()
+    }
+}

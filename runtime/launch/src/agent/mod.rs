@@ -55,8 +55,8 @@ async fn serve(cache: Cache) -> io::Result<()> {
             Request::Look(files) => Ok(Answer::Has(files.iter().map(Fingerprint::is_seen_here).collect())),
             Request::Check(keys) => Ok(Answer::Has(keys.iter().map(|key| cache.holds(key)).collect())),
             Request::Store(key) => store(&cache, &key, &mut input).await?.map_err(staging_failed),
-            Request::Share { ports } => {
-                match server.take().map_or_else(|| Server::start(&cache, ports), Ok) {
+            Request::Share { ports, interface } => {
+                match server.take().map_or_else(|| Server::start(&cache, ports, interface.as_deref()), Ok) {
                     Ok(started) => Ok(Answer::Sharing(server.insert(started).source())),
                     Err(error) => Err(staging_failed(error)),
                 }

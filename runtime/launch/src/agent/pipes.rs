@@ -12,7 +12,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe;
 use tokio::sync::{Semaphore, mpsc, watch};
 use tokio::task::{AbortHandle, JoinSet};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use crate::protocol::{CHUNK, Report, Stream, WINDOW, Writer};
 use crate::wire::Outbox;
@@ -26,6 +26,7 @@ pub(super) struct Pipes {
     readers: JoinSet<()>,
     closed: Vec<Stream>,
     last_call: watch::Sender<bool>,
+    last_output: watch::Sender<Instant>,
     stdin: Option<mpsc::UnboundedSender<Bytes>>,
     /// Holds input that comes before its rank has started.
     stdin_queue: Option<mpsc::UnboundedReceiver<Bytes>>,
@@ -41,6 +42,7 @@ impl Pipes {
             readers: JoinSet::new(),
             closed: Vec::new(),
             last_call: watch::Sender::new(false),
+            last_output: watch::Sender::new(Instant::now()),
             stdin: Some(stdin),
             stdin_queue: Some(stdin_queue),
             feeder: JoinSet::new(),
@@ -75,6 +77,7 @@ impl Pipes {
                 pipe: pipe::Receiver::from_owned_fd(ours.into())?,
                 writer,
                 credit: Arc::clone(&credit),
+                last_output: self.last_output.clone(),
                 outbox: self.outbox.clone(),
             };
             self.outputs.insert(writer, (credit, self.readers.spawn(reader.run(self.last_call.subscribe()))));
@@ -103,10 +106,15 @@ impl Pipes {
         }
     }
 
-    /// Waits for all streams to end, but not for long: a rank may have left a child running.
-    pub(super) async fn linger(&mut self) {
-        let all_ended = async { while self.readers.join_next().await.is_some() {} };
-        let _ = timeout(Duration::from_millis(200), all_ended).await;
+    /// Waits until no process holds a rank's output any more. Cancel safe.
+    pub(super) async fn ended(&mut self) {
+        while self.readers.join_next().await.is_some() {}
+    }
+
+    /// When something was last written. A writer that waits for a slow reader counts as writing now.
+    pub(super) fn last_output(&self) -> Instant {
+        let is_held_up = self.outputs.values().any(|(credit, _)| credit.available_permits() < CHUNK);
+        if is_held_up { Instant::now() } else { *self.last_output.borrow() }
     }
 
     /// Sends what is in the pipes now, whatever the credit. Fails if the launcher has stopped reading.
@@ -121,6 +129,7 @@ struct Reader {
     pipe: pipe::Receiver,
     writer: Writer,
     credit: Arc<Semaphore>,
+    last_output: watch::Sender<Instant>,
     outbox: Outbox<Report>,
 }
 
@@ -131,7 +140,10 @@ impl Reader {
                 biased;
                 _ = last_call.changed() => break,
                 chunk = self.next_chunk() => match chunk {
-                    Some(chunk) => self.outbox.send_bulk(Report::Output(self.writer, chunk)).await,
+                    Some(chunk) => {
+                        self.outbox.send_bulk(Report::Output(self.writer, chunk)).await;
+                        self.last_output.send_replace(Instant::now());
+                    }
                     None => break,
                 },
             }

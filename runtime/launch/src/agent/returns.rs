@@ -38,27 +38,46 @@ impl Courier<'_> {
     /// Sends a file, or lists a folder.
     async fn send_one(&self, kind: Returned, root: &Path, name: &Path) -> io::Result<Vec<PathBuf>> {
         let path = root.join(name);
-        let found = path.symlink_metadata()?;
+        if let Some(obstacle) = obstacle(root, name)? {
+            self.outbox.send(Report::Warning(format!("{} was not brought back: {obstacle}", name.display())));
+            return Ok(Vec::new());
+        }
+        let found = path.metadata()?;
         if found.is_dir() {
             return fs::read_dir(path)?.map(|child| Ok(name.join(child?.file_name()))).collect();
         }
-        if found.is_file() {
-            let mut file = File::open(path)?;
-            let executable = found.permissions().mode() & 0o100 != 0;
-            self.report(Report::File { kind, name: name.into(), executable }).await?;
-            loop {
-                let mut chunk = Vec::with_capacity(CHUNK);
-                let length = (&mut file).take(CHUNK as u64).read_to_end(&mut chunk)?;
-                self.report(Report::FileData(chunk.into())).await?;
-                if length == 0 {
-                    break;
-                }
+        let mut file = File::open(path)?;
+        let executable = found.permissions().mode() & 0o100 != 0;
+        self.report(Report::File { kind, name: name.into(), executable }).await?;
+        loop {
+            let mut chunk = Vec::with_capacity(CHUNK);
+            let length = (&mut file).take(CHUNK as u64).read_to_end(&mut chunk)?;
+            self.report(Report::FileData(chunk.into())).await?;
+            if length == 0 {
+                return Ok(Vec::new());
             }
         }
-        Ok(Vec::new())
     }
 
     pub(super) async fn report(&self, report: Report) -> io::Result<()> {
         Ok(timeout(self.patience, self.outbox.send_bulk(report)).await?)
     }
+}
+
+/// Why `name` cannot be sent. Links are followed as far as they stay inside `root`.
+fn obstacle(root: &Path, name: &Path) -> io::Result<Option<String>> {
+    let path = root.join(name);
+    let target = match path.canonicalize() {
+        Ok(target) => target,
+        Err(_) if path.is_symlink() => return Ok(Some("it is a link to nothing".to_owned())),
+        Err(error) => return Err(error),
+    };
+    let is_target = |folder: &Path| root.join(folder).canonicalize().is_ok_and(|folder| folder == target);
+    Ok(if !target.starts_with(root.canonicalize()?) {
+        Some(format!("it leads out of the job's folder, to {}", target.display()))
+    } else if target.is_dir() {
+        name.ancestors().skip(1).any(is_target).then(|| "it leads back to a folder that holds it".to_owned())
+    } else {
+        (!target.is_file()).then(|| "it is neither a file nor a folder".to_owned())
+    })
 }

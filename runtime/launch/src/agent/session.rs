@@ -1,6 +1,7 @@
 //! An agent's work from the start of its ranks to its own end.
 
 use std::collections::VecDeque;
+use std::future::ready;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use tierlink::internal::control::Relay;
 use tokio::net::unix::pipe;
 use tokio::signal::unix::{self as signals, SignalKind};
 use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::FromLauncher;
 use super::pipes::Pipes;
@@ -26,6 +27,10 @@ const TO_END_THEMSELVES: Duration = Duration::from_millis(400);
 const AFTER_OUR_SIGNAL: Duration = Duration::from_millis(200);
 /// For a program's own handler, after the user's Ctrl-C.
 const AFTER_USERS_SIGNAL: Duration = Duration::from_secs(2);
+/// What a rank leaves running, such as a `tee`, may be silent for this long after a success.
+const LONGEST_SILENCE: Duration = Duration::from_secs(2);
+/// All the time that it has after a failure.
+const LAST_WORDS: Duration = Duration::from_millis(200);
 
 /// The fields drop in this order: no file is removed while a rank could still write it.
 struct Session<'a> {
@@ -39,6 +44,7 @@ struct Session<'a> {
     unstarted: VecDeque<(usize, usize)>,
     /// Once the job is over: the signals still to send, and when.
     stopping: Option<VecDeque<(Instant, Signal)>>,
+    is_patient: bool,
 }
 
 pub(super) async fn run(
@@ -73,6 +79,7 @@ pub(super) async fn run(
             }
         }
     }
+    session.linger(&mut orders).await;
     session.finish().await?;
     // The launcher hangs up once it has read everything. Leaving sooner could lose the last reports.
     let hung_up = async { while orders.recv().await.is_some() {} };
@@ -103,6 +110,7 @@ impl<'a> Session<'a> {
                 .flat_map(|(index, task)| task.ranks.iter().map(move |&rank| (index, rank)))
                 .collect(),
             stopping: None,
+            is_patient: false,
         })
     }
 
@@ -133,7 +141,8 @@ impl<'a> Session<'a> {
             Order::Credit(writer, bytes) => self.pipes.credit(writer, bytes),
             Order::Close(stream) => self.pipes.close(stream),
             Order::Kill(ranks) => self.ranks.signal(Signal::KILL, |rank| ranks.contains(&rank)),
-            Order::Stop { signal } => {
+            Order::Stop { signal, patiently } => {
+                self.is_patient = patiently;
                 self.unstarted.clear();
                 let now = Instant::now();
                 let (signal, at, grace) = match signal.and_then(Signal::from_named_raw) {
@@ -153,9 +162,34 @@ impl<'a> Session<'a> {
         }
     }
 
+    /// Waits for the output of what the ranks left running, but not for so long that we are taken for lost.
+    async fn linger(&mut self, orders: &mut mpsc::UnboundedReceiver<Order>) {
+        let began = Instant::now();
+        loop {
+            let most =
+                if self.is_patient { self.assignment.settings.failure_timeout / 2 } else { LAST_WORDS };
+            let left = (self.pipes.last_output().max(began) + LONGEST_SILENCE - began)
+                .min(most)
+                .saturating_sub(began.elapsed());
+            tokio::select! {
+                biased;
+                () = self.pipes.ended() => return,
+                () = ready(()), if left.is_zero() => break,
+                order = orders.recv() => match order {
+                    Some(order) => self.obey(order),
+                    None => return,
+                },
+                () = sleep(left) => {}
+            }
+        }
+        if self.is_patient {
+            let warning = "a process that a rank left behind still held its output, and was killed";
+            self.outbox.send(Report::Warning(warning.to_owned()));
+        }
+    }
+
     /// Kills what the ranks left running, returns their last output and their files, and cleans up.
-    async fn finish(mut self) -> io::Result<()> {
-        self.pipes.linger().await;
+    async fn finish(self) -> io::Result<()> {
         let Self { ranks, pipes, workplace, assignment, outbox, .. } = self;
         drop(ranks);
         let courier = Courier { outbox: &outbox, patience: assignment.settings.failure_timeout };

@@ -30,14 +30,24 @@ pub(super) struct Server {
 }
 
 impl Server {
-    pub(super) fn start(cache: &Cache, ports: Option<RangeInclusive<u16>>) -> io::Result<Self> {
-        let everywhere: [IpAddr; 2] = [Ipv6Addr::UNSPECIFIED.into(), Ipv4Addr::UNSPECIFIED.into()];
+    /// Listens on one address of `interface`, or without one on all.
+    pub(super) fn start(
+        cache: &Cache,
+        ports: Option<RangeInclusive<u16>>,
+        interface: Option<&str>,
+    ) -> io::Result<Self> {
+        let addresses = match interface {
+            Some(_) => tierlink::internal::control::addresses(interface).map_err(io::Error::other)?,
+            None => vec![Ipv6Addr::UNSPECIFIED.into(), Ipv4Addr::UNSPECIFIED.into()],
+        };
         let listener = (ports.unwrap_or(0..=0))
-            .find_map(|port| everywhere.iter().find_map(|&address| TcpListener::bind((address, port)).ok()))
+            .find_map(|port| addresses.iter().find_map(|&address| TcpListener::bind((address, port)).ok()))
             .ok_or(io::ErrorKind::AddrInUse)?;
         listener.set_nonblocking(true)?;
-        let hosts = login_address().into_iter().collect();
-        let source = Source { hosts, port: listener.local_addr()?.port(), token: os::random_token()? };
+        let bound = listener.local_addr()?;
+        let host = if interface.is_some() { Some(bound.ip().to_string()) } else { login_address() };
+        let source =
+            Source { hosts: host.into_iter().collect(), port: bound.port(), token: os::random_token()? };
         let task = tokio::spawn(accept(listener.try_into()?, cache.clone(), source.token.clone()));
         Ok(Self { source, task })
     }
@@ -129,12 +139,24 @@ mod tests {
         let mut entry = theirs.begin(&key).unwrap();
         entry.write(b"content").unwrap();
         entry.commit().unwrap();
-        let server = Server::start(&theirs, None).unwrap();
-        let source = Source { hosts: vec!["127.0.0.1".to_owned()], ..server.source() };
+        let server = Server::start(&theirs, None, Some("127.0.0.1")).unwrap();
+        let source = server.source();
 
         assert!(fetch(&ours, &key, &Source { token: "another".to_owned(), ..source.clone() }).await.is_err());
         assert!(!ours.holds(&key));
         fetch(&ours, &key, &source).await.unwrap();
         assert_eq!(std::fs::read(ours.path(&key)).unwrap(), b"content");
+    }
+
+    #[tokio::test]
+    async fn only_the_chosen_interface_is_listened_on() {
+        let root = tempfile::tempdir().unwrap();
+        let cache = Cache::new(root.path().into());
+        let server = Server::start(&cache, None, Some("127.0.0.1")).unwrap();
+        let Source { hosts, port, .. } = server.source();
+        assert_eq!(hosts, ["127.0.0.1"]);
+        // A listener on every address would hold this one too.
+        TcpListener::bind(("127.0.0.2", port)).unwrap();
+        assert!(Server::start(&cache, None, Some("nowhere7")).is_err());
     }
 }

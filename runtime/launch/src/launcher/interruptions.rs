@@ -1,13 +1,11 @@
 //! What ends a job from outside: the user's signals, its timeout, or the caller.
 
 use std::future::pending;
-use std::time::Duration;
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc::UnboundedReceiver;
-use tokio::time::{Instant, sleep_until};
 
-use crate::{Error, Job, Result};
+use crate::{Deadline, Error, Job, Result};
 
 #[derive(Debug)]
 pub(crate) struct Interruption {
@@ -19,7 +17,7 @@ pub(crate) struct Interruption {
 
 pub(super) struct Interruptions {
     requests: UnboundedReceiver<Interruption>,
-    deadline: Option<(Instant, Duration)>,
+    deadline: Deadline,
     interrupt: Option<Signal>,
     terminate: Option<Signal>,
     /// Installed with the others, so that an early request for the status does not kill the launcher.
@@ -33,7 +31,7 @@ impl Interruptions {
         };
         Ok(Self {
             requests,
-            deadline: job.timeout.and_then(|timeout| Some((Instant::now().checked_add(timeout)?, timeout))),
+            deadline: job.timeout.map_or(job.deadline, Deadline::after),
             interrupt: handle(SignalKind::interrupt())?,
             terminate: handle(SignalKind::terminate())?,
             status_wanted: handle(SignalKind::user_defined1())?,
@@ -47,14 +45,12 @@ impl Interruptions {
             message: message.to_owned(),
             signal: Some(signal),
         };
-        let (deadline, timeout) = self.deadline.unwrap_or((Instant::now(), Duration::ZERO));
         tokio::select! {
             Some(request) = self.requests.recv() => request,
             () = received(&mut self.interrupt) => signalled(libc::SIGINT, "the job was interrupted"),
             () = received(&mut self.terminate) => signalled(libc::SIGTERM, "the job was terminated"),
-            () = sleep_until(deadline), if self.deadline.is_some() => {
-                self.deadline = None;
-                let message = format!("the job reached its timeout of {} s", timeout.as_secs_f64());
+            message = self.deadline.passed() => {
+                self.deadline = Deadline::default();
                 Interruption { status: 1, message, signal: None }
             }
         }

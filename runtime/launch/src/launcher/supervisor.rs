@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use tierlink::internal::control::{self, Coordinator};
 use tierlink_topology::Placement;
+use tierlink_topology::text::printable;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, interval, sleep};
 
@@ -136,6 +137,7 @@ impl<'a> Supervisor<'a> {
             Report::Refused(Refusal { cause, bad_input }) => {
                 self.fail(if bad_input { 2 } else { 1 }, format!("node {name}: {cause}"));
             }
+            Report::Warning(text) => self.console.note(format!("warning: node {name}: {}", printable(&text))),
             Report::File { kind, name: file, executable } => {
                 saved = self.returns.begin((node, name), kind, Path::new(&file), executable);
             }
@@ -165,7 +167,7 @@ impl<'a> Supervisor<'a> {
                 (self.outcome.status, self.outcome.message) = (status, message);
                 self.over_since = Some(Instant::now());
                 let signal = self.interruption.as_ref().and_then(|interruption| interruption.signal);
-                self.agents.send_to_all(|| Order::Stop { signal });
+                self.agents.send_to_all(|| Order::Stop { signal, patiently: status == 0 });
             }
         }
     }
@@ -192,6 +194,9 @@ impl<'a> Supervisor<'a> {
 
     fn on_interruption(&mut self, interruption: Interruption) {
         self.fail(interruption.status, interruption.message.clone());
+        if self.over_since.is_some() && self.interruption.is_none() {
+            self.agents.send_to_all(|| Order::Stop { signal: interruption.signal, patiently: false });
+        }
         // A second Ctrl-C waits for nothing.
         if self.interruption.is_some() && interruption.signal.is_some() {
             self.agents.dismiss_all();

@@ -114,11 +114,11 @@ fn start_in_place(agent: &Fingerprint) -> String {
 }
 
 /// Also defines what the later scripts use.
-fn start_from_cache(CacheKey { hash, name, size }: &CacheKey) -> Result<String> {
+fn start_from_cache(CacheKey { hash, name, .. }: &CacheKey) -> Result<String> {
     let unique = crate::os::random_token().map_err(crate::Error::system("draw random bytes"))?;
     Ok(format!(
         r#"entry=$cache/{hash}; agent=$entry/{name}; partial=$entry/.partial-{unique}
-        whole() {{ [ -f "$1" ] && [ $(wc -c <"$1") -eq {size} ]; }}
+        whole() {{ [ -f "$1" ] && [ "$(sha256sum <"$1")" = '{hash}  -' ]; }}
         cached() {{ whole "$agent" && {{ touch -c "$entry"; start "$agent"; }}; }}
         keep() {{ whole "$partial" && chmod 500 "$partial" && mv -f "$partial" "$agent" && start "$agent"; }}
         cached
@@ -132,7 +132,7 @@ fn start_from_cache(CacheKey { hash, name, size }: &CacheKey) -> Result<String> 
 fn copy_and_start(key: &CacheKey, Source { hosts, port, token }: &Source, patience: Duration) -> String {
     let hosts = hosts.iter().map(|host| quote(host)).collect::<Vec<_>>().join(" ");
     let (request, seconds) = (quote(&format!("{token} {}", key.entry())), patience.as_secs());
-    let CacheKey { hash, size, .. } = key;
+    let size = key.size;
     format!(
         r#"cached
         for host in {hosts}; do
@@ -141,12 +141,16 @@ fn copy_and_start(key: &CacheKey, Source { hosts, port, token }: &Source, patien
             timeout {seconds} bash --norc -c 'exec 3<>"/dev/tcp/$0/{port}"; cat >&3; head -c {size} <&3' "$host" >"$partial"
           break
         done 2>/dev/null
-        [ "$(sha256sum 2>/dev/null <"$partial")" = '{hash}  -' ] && keep
+        keep
         rm -f "$partial"
         say missing"#
     )
 }
 
 fn receive_and_start(key: &CacheKey) -> String {
-    format!(r#"say ready; head -c {} >"$partial"; keep; rm -f "$partial"; exit 1"#, key.size)
+    format!(
+        r#"say ready; head -c {} >"$partial"; keep; rm -f "$partial"
+        echo "the agent that arrived does not have its SHA-256, or cannot be kept" >&2; exit 1"#,
+        key.size
+    )
 }

@@ -28,6 +28,8 @@ pub(crate) struct Connection {
     pub(super) name: String,
     /// The node's site, if it has other nodes.
     pub(super) shared_site: Option<usize>,
+    /// The only network interface on which the node may listen.
+    pub(super) interface: Option<String>,
     pub(super) patience: Duration,
     pub(crate) process: Process,
     pub(crate) input: ChildStdin,
@@ -64,6 +66,7 @@ impl Connection {
             node,
             name: name.to_owned(),
             shared_site,
+            interface: None,
             patience,
             process,
             input,

@@ -37,6 +37,7 @@ pub(crate) struct Fleet {
     topology: Topology,
     login: Login,
     emulate: bool,
+    interface: Option<String>,
     patience: Duration,
     supply: Supply,
     parcels: Mutex<HashMap<PathBuf, Arc<Parcel>>>,
@@ -49,6 +50,7 @@ impl Fleet {
             topology,
             login,
             emulate: settings.emulate,
+            interface: settings.interface.clone(),
             patience: settings.failure_timeout.max(LEAST_PATIENCE),
             // Nodes pass files to each other in the clear.
             supply: Supply::new(settings.encrypt != Encrypt::All, settings.port_range.clone()),
@@ -126,7 +128,9 @@ impl Fleet {
     }
 
     fn open(&self, node: usize, command: Command, role: Role, label: &str) -> Result<Connection> {
-        Connection::open(&self.topology, node, command, role, label, self.patience)
+        let connection = Connection::open(&self.topology, node, command, role, label, self.patience)?;
+        let interface = self.interface.clone().or(self.topology.access(node).interface);
+        Ok(Connection { interface, ..connection })
     }
 
     async fn wait_for_turn(&self, gateway: Option<String>) -> Option<OwnedSemaphorePermit> {

@@ -50,11 +50,13 @@ impl Supply {
 
     /// Ends a turn: after an upload, lets the waiting nodes copy from this one.
     pub(super) async fn share(&self, connection: &mut Connection, turn: Turn) -> Result<()> {
+        let request = Request::Share { ports: self.ports.clone(), interface: connection.interface.clone() };
         if let Turn::Upload(Some(mut depot)) = turn
-            && let Answer::Sharing(mut source) =
-                connection.ask(&Request::Share { ports: self.ports.clone() }, 0).await?
+            && let Answer::Sharing(mut source) = connection.ask(&request, 0).await?
         {
-            source.hosts.push(connection.name.clone());
+            if connection.interface.is_none() {
+                source.hosts.push(connection.name.clone());
+            }
             *depot = Some(source);
         }
         Ok(())

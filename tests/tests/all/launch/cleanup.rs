@@ -93,7 +93,7 @@ fn a_signal_to_the_launcher_reaches_the_ranks_handlers() {
 
 #[test]
 fn a_child_that_a_rank_leaves_behind_is_killed_at_the_end() {
-    let job = shell("-n 1", "sleep 1000 & echo $!").finish().succeeds();
+    let job = shell("-n 1", "sleep 1000 & echo $!").finish().succeeds().says("left behind");
     eventually("the child had gone", || !is_alive(job.stdout.trim().parse().unwrap()));
 }
 

@@ -44,6 +44,10 @@ fn any_number_of_ranks_runs_on_this_machine_under_a_low_limit_on_open_files() {
 fn a_colon_before_an_option_starts_another_program() {
     let job = tierlink("run -x A=1 echo a : b : -np 2 -x B=2 printenv A B").finish().succeeds();
     assert_eq!(job.sorted_lines(), ["1", "1", "2", "2", "a : b"]);
+    for count in ["-n2", "--np=2", "--ranks 2", "-xB=2 -n=2"] {
+        let job = tierlink(&format!("run echo a : -name : {count} echo b")).finish().succeeds();
+        assert_eq!(job.sorted_lines(), ["a : -name", "b", "b"], "{count}");
+    }
 }
 
 #[test]
@@ -95,7 +99,7 @@ fn bad_input_has_status_2_and_names_the_cause() {
         ("absent-from-path", "not on PATH"),
         ("./Cargo.toml", "not executable"),
         ("./src", "not a regular file"),
-        ("-n 0 true", "--np"),
+        ("-n 0 true", "--ranks"),
         ("-n 99999999999 true", "ranks"),
         ("-n 4 -H a:2,b true", "--oversubscribe"),
         ("--topology absent.toml true", "absent.toml"),

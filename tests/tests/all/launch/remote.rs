@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 
-use tierlink_tests::{Run, scenario, tierlink};
+use tierlink_tests::{Run, scenario, tierlink, tierlink_path};
 
 use super::{pretend_hosts, shell};
 
@@ -64,6 +64,35 @@ fn a_login_that_hangs_is_ended_by_the_timeout() {
     let folder = tempfile::tempdir().unwrap();
     let options = pretend_hosts(folder.path(), "a", "exec sleep 1000") + " --timeout 0.3";
     shell(&options, "true").finish().exits(1).says("before the ranks had started");
+    let options = options.replace("-H a", "-H a:*");
+    shell(&options, "true").finish().exits(1).says("timeout of 0.3 s while hosts were asked");
+}
+
+#[test]
+fn an_agent_that_is_damaged_on_its_way_or_in_the_cache_is_not_run() {
+    let folder = tempfile::tempdir().unwrap();
+    let (cache, agent) = (folder.path().join("cache"), folder.path().join("agent"));
+    super::script(folder.path(), "agent", &format!(r#"exec {:?} "$@" # good"#, tierlink_path()));
+    super::script(folder.path(), "stat", "exit 1");
+    let topology = format!(
+        "site = [{{ name = 's', agent = {agent:?}, cluster = [{{ name = 'c', nodes = 'a', slots = 1 }}] }}]"
+    );
+    fs::write(folder.path().join("grid.toml"), topology).unwrap();
+    let options = pretend_hosts(folder.path(), "a", &format!("PATH={}:$PATH", folder.path().display()));
+    let options = options.replace("-H a", "--topology grid.toml");
+    let run = || shell(&options, "true").current_dir(&folder).env("TIERLINK_CACHE", &cache).finish();
+
+    let garbler = super::script(folder.path(), "head", r#"/usr/bin/head "$@" | sed s/good/evil/"#);
+    run().exits(1).says("SHA-256");
+    fs::remove_file(garbler).unwrap();
+    run().succeeds();
+
+    let cached = fs::read_dir(&cache).unwrap().next().unwrap().unwrap().path().join("agent");
+    let good = fs::read(&cached).unwrap();
+    fs::remove_file(&cached).unwrap();
+    fs::write(&cached, vec![0; good.len()]).unwrap();
+    run().succeeds();
+    assert_eq!(fs::read(cached).unwrap(), good);
 }
 
 #[test]

@@ -88,3 +88,17 @@ fn the_cause_of_a_failure_follows_the_ranks_last_words_on_a_line_of_its_own() {
     let job = shell("-n 1", "printf unfinished >&2; exit 1").finish().exits(1);
     assert!(job.stderr.starts_with("unfinished\nerror: rank 0 "), "{}", job.stderr);
 }
+
+#[test]
+fn what_a_ranks_child_writes_after_the_ranks_end_still_arrives() {
+    let script =
+        "(while kill -0 $$ && ! grep -q ') Z' /proc/$$/stat; do sleep 0.05; done; sleep 0.3; seq 200000) &";
+    let job = shell("-n 1 --failure-timeout 120", script).finish().succeeds();
+    assert_eq!((job.stdout.lines().count(), job.stderr.as_str()), (200_000, ""));
+}
+
+#[test]
+fn a_child_that_never_stops_writing_does_not_hold_the_job() {
+    let script = "while echo tick; do sleep 0.1; done &";
+    shell("-n 1 --failure-timeout 4", script).finish().succeeds().says("left behind");
+}

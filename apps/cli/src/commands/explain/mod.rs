@@ -12,9 +12,9 @@ use tierlink_topology::text::{counted, quoted, suggestion};
 use tierlink_topology::units::format_bytes;
 use tierlink_topology::{MapBy, Placement, Topology};
 
-use super::bench::parse_size;
 use crate::failure::{Failure, Result};
 use crate::output::Output;
+use crate::values::parse_size;
 use forest::Forest;
 use table::Row;
 
@@ -38,8 +38,8 @@ pub(crate) struct Args {
     /// The number of ranks [default: one per slot]
     #[arg(short = 'n', long, value_name = "N")]
     ranks: Option<usize>,
-    /// slot, node or site
-    #[arg(long, value_name = "LEVEL", default_value = "slot")]
+    /// Fill each node in turn, or deal ranks round-robin to nodes or sites
+    #[arg(long, value_name = "slot|node|site", default_value = "slot")]
     map_by: MapBy,
     /// The root, for operations that have one
     #[arg(long, value_name = "RANK", default_value_t = 0)]
@@ -58,7 +58,7 @@ pub(crate) struct Args {
     dot: bool,
     /// Draw at most this many ranks, from the top of the tree
     #[arg(long, value_name = "N", default_value_t = 64)]
-    show: usize,
+    draw: usize,
 }
 
 fn parse_operation(name: &str) -> std::result::Result<Operation, String> {
@@ -81,7 +81,7 @@ pub(crate) fn run(args: Args, output: Output) -> Result {
 
     let chosen = choose(&hierarchy, &call, forced).algorithm;
     let outline = Outline::new(&hierarchy, chosen, args.root);
-    let forest = Forest::new(&outline, &placement, args.show);
+    let forest = Forest::new(&outline, &placement, args.draw);
     if args.dot {
         let dot = forest.to_dot();
         return output.report(&json!({ "dot": dot }), dot);

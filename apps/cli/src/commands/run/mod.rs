@@ -10,14 +10,15 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::json;
-use tierlink_launch::{Job, Program, RankOutput, Settings, Transport, survey};
-use tierlink_topology::{MapBy, Mapping, Placement, units};
+use tierlink_launch::{Deadline, Job, Program, RankOutput, Settings, Transport, survey};
+use tierlink_topology::{MapBy, Mapping, Placement};
 
 pub(crate) use self::mpirun::respell;
 use self::parts::Part;
 use crate::failure::{Failure, Result};
-use crate::hosts::{Hosts, parse_seconds};
+use crate::hosts::Hosts;
 use crate::output::{ON_TERMINAL, Output};
+use crate::values::{parse_size, parse_time};
 
 const EXAMPLES: &str = "Examples:
   tierlink run -n 4 ./simulate --steps 100
@@ -62,7 +63,7 @@ pub(crate) struct Args {
     dry_run: bool,
 
     /// End the job after this long
-    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     timeout: Option<Duration>,
 
     /// Start each line of output with its rank
@@ -86,7 +87,7 @@ pub(crate) struct Args {
     synchronous_sends: bool,
 
     /// What a rank may hold of messages that it has not yet asked for [default: 128MiB]
-    #[arg(long, value_name = "BYTES", value_parser = parse_size, help_heading = "Debugging")]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Debugging")]
     unexpected_budget: Option<usize>,
 
     /// Scripts written for Open MPI pass it; nothing here needs it.
@@ -107,18 +108,19 @@ enum Binding {
 struct Reader(Option<usize>);
 
 pub(crate) fn run(args: Args, output: Output) -> Result {
+    let deadline = args.timeout.map(Deadline::after).unwrap_or_default();
     let parts = args.first.split()?;
     if parts.iter().any(|part| part.command.iter().any(|word| word == ":")) {
         output.warn("`:` is passed on as an argument; to start another program, write `: -n 1 PROGRAM`");
     }
-    let placement = args.placement(parts::total_ranks(&parts), output)?;
+    let placement = args.placement(parts::total_ranks(&parts), deadline, output)?;
     let part_of = parts::deal(&parts, placement.size());
     if args.dry_run {
         return dry_run::show(&placement, &parts, &part_of, &args.hosts, output);
     }
     let ranks = placement.size();
     let settings = args.settings(&placement);
-    let mut job = Job::new(placement, args.program(&parts[0])?).settings(settings);
+    let mut job = Job::new(placement, args.program(&parts[0])?).settings(settings).deadline(deadline);
     for (index, part) in parts.iter().enumerate().skip(1) {
         job = job.program_for(|rank| part_of[rank] == index, args.program(part)?);
     }
@@ -133,15 +135,11 @@ pub(crate) fn run(args: Args, output: Output) -> Result {
             "stdout": String::from_utf8_lossy(outcome.stdout()),
         }))?;
     }
-    match (outcome.status(), outcome.message()) {
-        (0, _) => Ok(()),
-        (status, Some(message)) => Err(Failure::new(status, message)),
-        (status, None) => Err(Failure::silent(status)),
-    }
+    Failure::of_job(&outcome)
 }
 
 impl Args {
-    fn placement(&self, ranks: Option<usize>, output: Output) -> Result<Placement> {
+    fn placement(&self, ranks: Option<usize>, deadline: Deadline, output: Output) -> Result<Placement> {
         let named = self.hosts.topology()?;
         if let Some(file) = &self.rankfile {
             let placement = Placement::read_rankfile(file, named).map_err(Failure::input)?;
@@ -162,7 +160,7 @@ impl Args {
         if self.per_node.is_none() {
             let mut settings = self.hosts.settings();
             settings.emulate |= self.dry_run;
-            survey::count_slots(&mut topology, &self.hosts.login(), &settings)?;
+            survey::count_slots_before(&mut topology, &self.hosts.login(), &settings, deadline)?;
             if self.dry_run && topology.nodes().iter().any(|node| node.stated_slots().is_none()) {
                 output.warn("a dry run does not log in, so hosts with no slot count have one slot here");
             }
@@ -199,7 +197,6 @@ impl Args {
         };
         let job =
             job.login(self.hosts.login()).output(destination).tag_output(self.tag_output).handle_signals();
-        let job = self.timeout.into_iter().fold(job, Job::timeout);
         self.stdin.0.into_iter().fold(job, Job::stdin_to)
     }
 }
@@ -209,9 +206,4 @@ fn parse_reader(text: &str) -> std::result::Result<Reader, &'static str> {
         "none" => Ok(Reader(None)),
         rank => rank.parse().map(|rank| Reader(Some(rank))).map_err(|_| "expected a rank or `none`"),
     }
-}
-
-fn parse_size(text: &str) -> std::result::Result<usize, String> {
-    let bytes = text.parse().or_else(|_| units::parse_bytes(text)).map_err(|error| error.to_string())?;
-    usize::try_from(bytes).map_err(|error| error.to_string())
 }

@@ -13,13 +13,10 @@ use tierlink_launch::Program;
 use super::mpirun::respell_options;
 use crate::failure::{Failure, Result};
 
-/// A colon starts another part only before one of these. Anywhere else it is the program's argument.
-const OPENERS: [&str; 9] = ["-n", "-np", "--np", "-x", "-wdir", "--wdir", "-H", "-host", "--host"];
-
 #[derive(Args, Clone)]
 pub(super) struct Part {
-    /// How many ranks [default: one per slot]
-    #[arg(short = 'n', long = "np", value_name = "RANKS")]
+    /// The number of ranks [default: one per slot]
+    #[arg(short = 'n', long, alias = "np", value_name = "N")]
     ranks: Option<NonZeroUsize>,
 
     /// Pass a variable on to the ranks, or set one
@@ -49,8 +46,7 @@ impl Part {
     }
 
     fn cut_off_rest(&mut self) -> Option<Vec<OsString>> {
-        let opens_part =
-            |pair: &[OsString]| pair[0] == ":" && OPENERS.iter().any(|opener| pair[1] == *opener);
+        let opens_part = |pair: &[OsString]| pair[0] == ":" && is_opener(&pair[1]);
         let colon = 1 + self.command[1..].windows(2).position(opens_part)?;
         Some(self.command.drain(colon..).skip(1).collect())
     }
@@ -80,6 +76,19 @@ impl Part {
             Ok(program.env(name, value.ok_or_else(unset)?))
         })
     }
+}
+
+/// A colon starts another part only before one of a part's options, or before the hosts that mpirun would take
+/// there. Anywhere else it is the program's argument.
+fn is_opener(word: &OsStr) -> bool {
+    const NAMES: [&str; 8] = ["n", "np", "ranks", "x", "wd", "wdir", "H", "host"];
+    let word = word.to_string_lossy();
+    let Some(option) = word.strip_prefix('-') else { return false };
+    let is_count = |count: &str| !count.is_empty() && count.bytes().all(|digit| digit.is_ascii_digit());
+    let name = option.split('=').next().unwrap_or(option);
+    NAMES.contains(&name.strip_prefix('-').unwrap_or(name))
+        || option.strip_prefix('n').is_some_and(is_count)
+        || option.strip_prefix('x').is_some_and(|rest| rest.starts_with(char::is_uppercase))
 }
 
 /// Among several parts, one with no count has one rank. Alone, it has one per slot.

@@ -1,13 +1,14 @@
 //! `tierlink trace summary`, `report`, `export`, `graph` and `dag`.
 
 use std::io::{self, IsTerminal, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde_json::json;
 use tierlink_trace::{Format, Graph};
 
-use super::{read_graph, read_trace, write_file};
+use super::{read_graph, read_trace};
 use crate::failure::{Failure, Result};
+use crate::files::OutputFile;
 use crate::output::Output;
 
 /// Print time by rank and call, traffic by pair and level, and the critical path
@@ -38,7 +39,7 @@ pub(super) fn report(args: ReportArgs, output: Output) -> Result {
     let trace = read_trace(&args.trace, output)?;
     let path = args.output.or_else(|| io::stdout().is_terminal().then(|| "trace-report.html".into()));
     let title = format!("Trace {}", args.trace.display());
-    deliver(path.as_deref(), output, |out| trace.write_report(&title, out))
+    deliver(OutputFile::check(path.as_deref(), [&args.trace])?, output, |out| trace.write_report(&title, out))
 }
 
 /// Convert a trace for another tool
@@ -72,10 +73,10 @@ pub(super) fn export(args: ExportArgs, output: Output) -> Result {
         FormatName::Paje => Format::Paje,
         FormatName::Intel => Format::Intel,
     };
-    match (format, args.output) {
+    match (format, OutputFile::check(args.output.as_deref(), [&args.trace])?) {
         // It is one JSON object already.
         (Format::Chrome, None) => output.stream(|out| trace.export(format, out)),
-        (_, path) => deliver(path.as_deref(), output, |out| trace.export(format, out)),
+        (_, file) => deliver(file, output, |out| trace.export(format, out)),
     }
 }
 
@@ -91,15 +92,16 @@ pub(super) fn graph(args: GraphArgs, output: Output, transform: fn(Graph) -> Gra
     if output.is_json() { output.json(&graph) } else { output.stream(|out| write!(out, "{graph}")) }
 }
 
-/// Writes a document to `path`, or else to standard output.
+/// Writes a document to `file`, or else to standard output.
 fn deliver(
-    path: Option<&Path>,
+    file: Option<OutputFile>,
     output: Output,
     write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> Result {
-    match path {
-        Some(path) => {
-            write_file(path, write)?;
+    match file {
+        Some(file) => {
+            file.write(write)?;
+            let path = file.path();
             output.report(
                 &json!({ "output": path.to_string_lossy() }),
                 format_args!("wrote {}", path.display()),

@@ -4,8 +4,6 @@ mod look;
 mod place;
 mod schedule;
 
-use std::fs::File;
-use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 use tierlink_trace::{Graph, Trace};
@@ -62,10 +60,4 @@ fn read_graph(path: &Path, output: Output) -> Result<Graph> {
     let graph = Graph::read(path).map_err(Failure::input)?;
     graph.warnings().iter().for_each(|warning| output.warn(warning));
     Ok(graph)
-}
-
-fn write_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result {
-    let problem = |error| format!("cannot write {}: {error}", path.display());
-    let mut file = BufWriter::new(File::create(path).map_err(|error| Failure::input(problem(error)))?);
-    write(&mut file).and_then(|()| file.flush()).map_err(|error| Failure::failed(problem(error)))
 }

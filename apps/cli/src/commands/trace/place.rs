@@ -6,8 +6,9 @@ use serde_json::json;
 use tierlink_topology::Topology;
 use tierlink_trace::{Method, place};
 
-use super::{read_trace, write_file};
+use super::read_trace;
 use crate::failure::{Failure, Result};
+use crate::files::OutputFile;
 use crate::output::Output;
 
 /// Write the rankfile that the trace predicts to be fastest
@@ -45,6 +46,7 @@ enum MethodName {
 }
 
 pub(super) fn run(args: Args, output: Output) -> Result {
+    let file = OutputFile::check(args.output.as_deref(), args.topology.iter().chain([&args.trace]))?;
     let given = args.topology.as_ref().map(Topology::read).transpose().map_err(Failure::input)?;
     let trace = read_trace(&args.trace, output)?;
     let advice = if given.is_none() { "; name other machines with --topology FILE" } else { "" };
@@ -64,9 +66,7 @@ pub(super) fn run(args: Args, output: Output) -> Result {
     let predictions = format!("{candidates}chosen: {}\n", chosen.method());
     let rankfile =
         predictions.lines().map(|line| format!("# {line}\n")).collect::<String>() + &placement.to_rankfile();
-    if let Some(path) = &args.output {
-        write_file(path, |out| out.write_all(rankfile.as_bytes()))?;
-    }
+    file.map_or(Ok(()), |file| file.write_text(&rankfile))?;
     let result = json!({
         "method": chosen.method(),
         "predicted_seconds": chosen.predicted_seconds(),

@@ -5,14 +5,15 @@ use std::path::{Path, PathBuf};
 use tierlink_topology::Topology;
 use tierlink_trace::{Algorithm, Problem, Sharing};
 
-use super::{read_graph, read_trace, write_file};
+use super::{read_graph, read_trace};
 use crate::failure::{Failure, Result};
+use crate::files::OutputFile;
 use crate::output::Output;
 
 /// Schedule a task graph onto unequal processors, and draw a Gantt chart
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  tierlink trace schedule traces --topology grid.toml --gantt chart.svg
+  tierlink trace schedule traces --topology grid.toml --svg chart.svg
   tierlink trace schedule --costs costs.tsv --edges edges.tsv --algorithm peft")]
 pub(super) struct Args {
     /// A trace, a Graphviz file from `trace graph` or `trace dag`, or a DIMACS graph
@@ -33,9 +34,9 @@ pub(super) struct Args {
     /// The heuristic
     #[arg(long, value_enum, ignore_case = true, default_value = "heft")]
     algorithm: AlgorithmName,
-    /// Also write the chart as SVG
-    #[arg(long, value_name = "FILE")]
-    gantt: Option<PathBuf>,
+    /// Also draw the chart in this file
+    #[arg(long, alias = "gantt", value_name = "FILE")]
+    svg: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -49,6 +50,8 @@ enum AlgorithmName {
 }
 
 pub(super) fn run(args: Args, output: Output) -> Result {
+    let inputs = [&args.input, &args.topology, &args.costs, &args.edges];
+    let chart = OutputFile::check(args.svg.as_deref(), inputs.into_iter().flatten())?;
     let problem = match (&args.input, &args.costs, &args.edges) {
         (Some(input), ..) => graph_problem(input, &args, output)?,
         (_, Some(costs), Some(edges)) => Problem::read_tables(costs, edges).map_err(Failure::input)?,
@@ -59,9 +62,7 @@ pub(super) fn run(args: Args, output: Output) -> Result {
         AlgorithmName::Cpop => Algorithm::Cpop,
         AlgorithmName::Peft => Algorithm::Peft,
     });
-    if let Some(path) = &args.gantt {
-        write_file(path, |out| schedule.write_gantt(out))?;
-    }
+    chart.map_or(Ok(()), |chart| chart.write(|out| schedule.write_gantt(out)))?;
     output.report(&schedule, &schedule)
 }
 
