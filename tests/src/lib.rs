@@ -13,6 +13,11 @@ pub use grid::Grid;
 pub use process::{DEADLINE, Finished, Run, Running, eventually, is_alive};
 pub use rustix::process::Signal;
 
+/// Makes the README's program a test.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;
+
 /// The `tierlink` binary: the one built with the tests, unless `TIERLINK_BINARY` names another.
 pub fn tierlink_path() -> PathBuf {
     env::var_os("TIERLINK_BINARY").map_or_else(|| built("tierlink-under-test"), PathBuf::from)

@@ -3,12 +3,14 @@
 mod chaos;
 mod collectives;
 mod command_line;
+mod compatibility;
 mod deploy;
 mod dsmc;
 mod examples;
 mod faults;
 mod launch;
 mod lu;
+mod manual;
 mod mistakes;
 mod network;
 mod solve;
