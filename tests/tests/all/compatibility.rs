@@ -67,3 +67,14 @@ fn a_case_its_checkpoint_and_its_summary() {
     assert_eq!((&found["resumed"], &found["flow_rate"]), (&then["realizations"], &then["flow_rate"]));
     assert_eq!(then.as_object().unwrap().keys().find(|&key| found.get(key).is_none()), None);
 }
+
+/// Its measurements have long expired, so all that shows is that it is taken without a warning.
+#[test]
+fn a_history() {
+    let folder = tempfile::tempdir().unwrap();
+    let (sample, copy) = (repository("tests/samples/v1/history.json"), folder.path().join("history.json"));
+    fs::copy(&sample, &copy).unwrap();
+    let solved = tierlink("solve --size 50 --history").arg(&copy).finish().succeeds();
+    assert!(!solved.stderr.contains("history.json"), "{}", solved.stderr);
+    assert_ne!(fs::read(copy).unwrap(), fs::read(sample).unwrap());
+}
