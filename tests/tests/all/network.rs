@@ -314,6 +314,23 @@ fn an_outage_loses_and_duplicates_nothing() {
 }
 
 #[test]
+#[ignore = "needs root, nftables and sshd"]
+fn a_pair_relayed_by_the_launcher_outlasts_the_back_off_of_its_login() {
+    // TCP tries again after about 7 s and 14 s, and by then the pair has been reported.
+    let job = on_grid(
+        one_rank_each("1,1,1").isolate(),
+        "for site in 1 2; do
+           nat $site; ip netns exec s$site nft insert rule inet wall through tcp dport 22 accept
+         done
+         run --failure-timeout 9 $SCENARIO network stream $GRID_DIR & flowing 3
+         ip netns exec s2 nft 'table inet cut { chain through { type filter hook forward priority 0; drop; }; }'
+         sleep 7.4; ip netns exec s2 nft delete table inet cut
+         touch $GRID_DIR/stop; wait $!",
+    );
+    assert!(job.stdout.contains("1-2 relay"), "{}", job.stdout);
+}
+
+#[test]
 #[ignore = "needs root and nftables"]
 fn resets_lose_and_duplicate_nothing() {
     let job = on_grid(

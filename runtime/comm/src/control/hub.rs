@@ -65,7 +65,7 @@ impl Hub {
         let seats = ranks.iter().map(|&rank| (rank, seat())).collect();
         let state = Mutex::new(State { seats, ..State::default() });
         let hub = Arc::new(Self { pulse, send: Box::new(send), state, cut_off: watch::Sender::new(None) });
-        hub.ping();
+        hub.ping(false);
         pulse.drive(&hub, |hub| hub.beat());
         hub
     }
@@ -117,7 +117,7 @@ impl Hub {
             Down::Pong { sent, coordinator } => {
                 state.sample_clock(sent, coordinator);
                 if state.clock.wants_more() {
-                    self.ping();
+                    self.ping(false);
                 }
             }
             Down::Beacon(bearing) => state.beacon = Some(Caller::new(bearing)),
@@ -143,12 +143,13 @@ impl Hub {
         cause.ok().and_then(|cause| cause.clone()).unwrap_or_default()
     }
 
-    fn ping(&self) {
-        (self.send)(Up::Ping { sent: Reading::now().nanos });
+    fn ping(&self, is_deaf: bool) {
+        (self.send)(Up::Ping { sent: Reading::now().nanos, is_deaf });
     }
 
     fn beat(&self) {
-        self.ping();
+        let is_deaf = self.state.lock().silence.is_marked();
+        self.ping(is_deaf);
         let mut state = self.state.lock();
         for (&rank, seat) in &mut state.seats {
             if let Some(cause) = seat.beat(self.pulse) {

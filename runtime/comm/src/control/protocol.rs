@@ -78,6 +78,10 @@ pub(super) enum FromRank {
         sent: Vec<(usize, u64)>,
     },
     Finish,
+    /// Takes back one [`Self::Unreachable`].
+    Reached {
+        peer: usize,
+    },
 }
 
 /// One rank's part in an agreement.
@@ -118,6 +122,8 @@ pub(super) enum Up {
     /// flight during an outage for TCP to back off from.
     Ping {
         sent: i64,
+        /// The hub hears nothing. After an outage, each direction of a stream recovers in its own time.
+        is_deaf: bool,
     },
 }
 

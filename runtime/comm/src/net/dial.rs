@@ -54,22 +54,22 @@ impl Dial {
         };
         if !linked {
             self.hub.session.unreachable(self.peer, self.explain_failure());
-        } else {
-            // After an outage any route may be the first to come back, which is no news.
-            if !is_repair {
-                self.report_detour();
-            }
-            let _ = timeout(UPGRADE_TIME, self.pair.as_good_as(best)).await;
+            // The coordinator waits for a login that is recovering from an outage, so the attempts go on.
+            self.pair.as_good_as(Route::Launcher).await;
+            self.hub.session.reached(self.peer);
+        }
+        // After an outage any route may be the first to come back, which is no news.
+        if !is_repair {
             self.report_detour();
         }
+        let _ = timeout(UPGRADE_TIME, self.pair.as_good_as(best)).await;
+        self.report_detour();
         self.pair.end_dialling();
-        if linked {
-            // A break while this dial was waiting for an upgrade could not start another.
-            start(&self.hub, self.peer);
-        }
+        // A break while this dial was waiting for an upgrade could not start another.
+        start(&self.hub, self.peer);
     }
 
-    /// Brings in the call-back and the other routes one by one. Returns when it is time to give up.
+    /// Brings in the call-back and the other routes one by one. Returns when it is time to complain.
     async fn escalate(self: &Arc<Self>, attempts: &mut JoinSet<()>) {
         let (hub, policy, peer) = (&self.hub, &self.hub.policy, self.peer);
         let routes = policy.routes(peer);

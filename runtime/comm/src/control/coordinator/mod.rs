@@ -173,7 +173,9 @@ impl Coordinator {
         self.with(|job| match message {
             Up::Rank(rank, message) => job.receive(link, rank, message),
             Up::Gone { rank, cause } => job.gone(rank, &cause),
-            Up::Ping { sent } => job.ping(link, Down::Pong { sent, coordinator: Reading::now() }),
+            Up::Ping { sent, is_deaf } => {
+                job.ping(link, is_deaf, Down::Pong { sent, coordinator: Reading::now() })
+            }
         });
     }
 

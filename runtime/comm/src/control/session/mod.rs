@@ -136,6 +136,11 @@ impl Session {
         self.send(FromRank::Unreachable { peer, cause });
     }
 
+    /// Takes back one call of [`Self::unreachable`], unless the coordinator has acted on it.
+    pub fn reached(&self, peer: usize) {
+        self.send(FromRank::Reached { peer });
+    }
+
     /// Ends the job, or only this rank's part in one that survives losses. Returns once the
     /// coordinator has the message, or is out of reach.
     pub async fn fail(&self, status: u8, message: String) {

@@ -108,6 +108,13 @@ impl Job {
         self.complaints.push(Complaint { rank, peer, cause, beats: 0 });
     }
 
+    /// Only one, since another may be about a reset, which nothing mends.
+    pub(super) fn withdraw_complaint(&mut self, rank: usize, peer: usize) {
+        if let Some(index) = self.complaints.iter().position(|it| (it.rank, it.peer) == (rank, peer)) {
+            self.complaints.remove(index);
+        }
+    }
+
     /// The first rank has joined, so those that exited earlier were wrong to.
     pub(super) fn lose_those_who_never_joined(&mut self) {
         for rank in self.roster.at(Stage::Exited).collect::<Vec<_>>() {
@@ -163,12 +170,11 @@ impl Job {
             {
                 continue;
             }
-            complaint.beats += 1;
-            // If either is falling silent, that will decide which of them is cut off.
-            if complaint.beats < self.pulse.beats_in(COMPLAINT_GRACE)
-                || self.is_fading(rank)
-                || self.is_fading(peer)
-            {
+            // If either is falling silent, that will decide which of them is cut off. If it comes back,
+            // the pair needs time to link again.
+            let is_open = self.is_fading(rank) || self.is_fading(peer);
+            complaint.beats = if is_open { 0 } else { complaint.beats + 1 };
+            if complaint.beats < self.pulse.beats_in(COMPLAINT_GRACE) {
                 self.complaints.push(complaint);
             } else {
                 let fate = format!("cannot be reached from {}: {}", self.roster.name(rank), complaint.cause);
@@ -178,7 +184,8 @@ impl Job {
     }
 
     fn is_fading(&self, rank: usize) -> bool {
-        matches!(self.links[self.roster.link_of(rank)], Link::Watched(silence) if silence.is_marked())
+        let link = self.roster.link_of(rank);
+        matches!(self.links[link], Link::Watched(silence) if silence.is_marked() || self.deaf[link])
     }
 
     fn watch_stalls(&mut self) {

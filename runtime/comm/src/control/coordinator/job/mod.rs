@@ -59,6 +59,8 @@ pub(super) struct Job {
     phase: Phase,
     roster: Roster,
     links: Vec<Link>,
+    /// For each link, whether its last heartbeat said that it does not hear us.
+    deaf: Vec<bool>,
     /// Whether every rank that has joined opted to survive losses; `None` until one joins.
     survives: Option<bool>,
     /// The status and message of the first loss.
@@ -88,6 +90,7 @@ impl Job {
             unexpected_budget: settings.unexpected_budget,
             phase: Phase::Running,
             roster,
+            deaf: vec![false; states.len()],
             links: states,
             survives: None,
             first_loss: None,
@@ -121,8 +124,9 @@ impl Job {
         }
     }
 
-    pub fn ping(&mut self, link: usize, pong: Down) {
+    pub fn ping(&mut self, link: usize, is_deaf: bool, pong: Down) {
         if self.hear(link) {
+            self.deaf[link] = is_deaf;
             self.outputs.push(Output::Send(link, pong));
         }
     }
@@ -144,6 +148,7 @@ impl Job {
             FromRank::Warn(warning) => self.warn(warning),
             FromRank::Sense { name, value } => self.sense(rank, name, value),
             FromRank::Unreachable { peer, cause } => self.complain(rank, peer, cause),
+            FromRank::Reached { peer } => self.withdraw_complaint(rank, peer),
             FromRank::Fail { status, message, abort } => self.fail(rank, status, &message, abort),
             FromRank::Revoke { context } => {
                 if self.revoked.insert(context) {

@@ -3,6 +3,7 @@
 use bytes::Bytes;
 
 use super::*;
+use crate::control::clock::Reading;
 
 const ALL: [usize; RANKS] = [0, 1, 2, 3, 4, 5];
 
@@ -60,6 +61,25 @@ fn a_peer_that_lives_but_cannot_be_reached_ends_the_job() {
     rig.say(0, FromRank::Unreachable { peer: 4, cause: "no route".into() });
     rig.pass(2);
     rig.assert_over(1, &["rank 4 (", "cannot be reached from rank 0", "no route"]);
+}
+
+#[test]
+fn a_complaint_can_be_withdrawn_once_an_outage_is_over_in_both_directions() {
+    let mut rig = Rig::joined(false);
+    let ping = |rig: &mut Rig, is_deaf| {
+        rig.job.ping(2, is_deaf, Down::Pong { sent: 0, coordinator: Reading::now() });
+    };
+    rig.reachable = vec![0, 1];
+    rig.say(0, FromRank::Unreachable { peer: 4, cause: "no route".into() });
+    rig.pass(5);
+    rig.reachable = vec![0, 1, 2];
+    ping(&mut rig, true);
+    rig.pass(5);
+    ping(&mut rig, false);
+    rig.pass(1);
+    rig.say(0, FromRank::Reached { peer: 4 });
+    rig.pass(5);
+    assert_eq!(rig.events, []);
 }
 
 #[test]
