@@ -118,8 +118,10 @@ impl Rank {
         let mailbox = Arc::new(Mailbox::new(poller.clone()));
         let (socket, wire) = UnixStream::pair().expect("there are descriptors to spare");
         socket.set_nonblocking(true).and_then(|()| wire.set_nonblocking(true)).expect("they are sockets");
-        mailbox
-            .post(Mail::Net(Event::Connected { peer: 1 - rank, connection: Connection::Tcp(socket.into()) }));
+        mailbox.post(Mail::Net(Event::Connected {
+            peer: 1 - rank,
+            connection: Connection::Tcp(Arc::new(socket.into())),
+        }));
         let mut engine =
             Engine::new(rank, placement, &Settings::default(), Box::new(Linked), poller, mailbox);
         engine.core.open_context(0, Arc::new(Group::new(vec![0, 1], rank)));

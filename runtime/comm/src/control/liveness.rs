@@ -10,12 +10,16 @@ use tokio::time::{Instant, Interval, MissedTickBehavior};
 /// What it takes to end a job once it has failed: ranks save their traces, and the launcher stops the rest.
 const ENDING_TIME: Duration = Duration::from_millis(500);
 
+/// A peer that cannot be reached has usually just died, and its exit status is the better
+/// explanation. A complaint waits this long for one.
+pub(crate) const COMPLAINT_GRACE: Duration = Duration::from_millis(1500);
+
 /// The rhythm of heartbeats, and of checking for them.
 ///
 /// Silence is counted in the watcher's own beats, never read from a clock. So time in which the
 /// watcher itself was starved, stopped or suspended, and could hear nothing, counts as one beat.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Pulse {
+pub(crate) struct Pulse {
     pub period: Duration,
     pub timeout: Duration,
 }
@@ -62,7 +66,7 @@ impl Pulse {
 
 /// How long a link's stream has been silent.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub(super) struct Silence {
+pub(crate) struct Silence {
     pub beats: u64,
     /// The beat at which the [beacon](super::beacon) first got through.
     outage: Option<u64>,

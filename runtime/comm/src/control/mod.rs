@@ -35,6 +35,7 @@ pub(crate) mod tls;
 pub use coordinator::{Activity, Coordinator, Event, Exit, JobStatus, RankStatus};
 pub(crate) use error::ControlError;
 pub(crate) use in_process::InProcess;
+pub(crate) use liveness::{COMPLAINT_GRACE, Pulse, Silence};
 pub(crate) use member::{BlockedCall, Member, Notice, WaitReport};
 pub use protocol::PROTOCOL_VERSION;
 pub use relay::Relay;

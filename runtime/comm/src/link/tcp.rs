@@ -24,9 +24,8 @@ const STAGE_BYTES: usize = 128 << 10;
 /// A broken connection must be an error, not a signal.
 const SEND_FLAGS: i32 = libc::MSG_NOSIGNAL;
 
-pub(super) fn open(socket: Socket, poller: &Arc<Poller>, index: usize) -> io::Result<(Inlet, Outlet)> {
-    poller.add(&socket, index)?;
-    let socket = Arc::new(socket);
+pub(super) fn open(socket: Arc<Socket>, poller: &Arc<Poller>, index: usize) -> io::Result<(Inlet, Outlet)> {
+    poller.add(&*socket, index)?;
     let inlet = Inlet { socket: socket.clone(), stage: vec![0; STAGE_BYTES], staged: 0, payload_left: 0 };
     let (poller, interest) = (poller.clone(), Interest::Frames);
     Ok((inlet, Outlet { socket, poller, index, interest, unsent: Vec::new(), unsent_from: 0 }))

@@ -19,6 +19,7 @@ use super::policy::{Policy, Route};
 use super::relay::Relay;
 use super::sockets::{self, Bound};
 use super::spares::Spares;
+use super::vigil::Vigil;
 use super::{Event, NetError, unix};
 use crate::codec;
 use crate::control::Session;
@@ -35,6 +36,7 @@ pub(super) struct Hub {
     pub(super) relay: Relay,
     pub(super) emulator: Emulator,
     pub(super) spares: Spares,
+    pub(super) vigil: Vigil,
     #[cfg(feature = "quic")]
     pub(super) quic: super::quic::Quic,
     /// For each other site, the route on which the last pair ended up: the next need not wait to try it.
@@ -69,6 +71,7 @@ impl Hub {
             relay: Relay::new(session.clone()),
             emulator: Emulator::default(),
             spares: Spares::default(),
+            vigil: Vigil::default(),
             #[cfg(feature = "quic")]
             quic: super::quic::Quic::new(bound.udp),
             #[cfg(feature = "quic")]

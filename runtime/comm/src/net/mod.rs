@@ -2,8 +2,8 @@
 //!
 //! A pair is connected when either rank first asks. [`policy`] says which routes it may take, [`dial`]
 //! races them, [`accept`] answers, and in [`settle`] the lower rank picks the one connection that counts.
-//! Shared memory and plain TCP are then handed to the engine. Any other link stays here as a
-//! [`channel`] of numbered frames, which outlives the [`carrier`] that happens to move them.
+//! Shared memory and plain TCP are then handed to the engine, the latter under a [`vigil`]. Any other link stays
+//! here as a [`channel`] of numbered frames, which outlives the [`carrier`] that happens to move them.
 
 mod accept;
 mod card;
@@ -29,6 +29,7 @@ mod spares;
 #[cfg(test)]
 mod tests;
 mod unix;
+mod vigil;
 
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
@@ -109,7 +110,7 @@ pub(crate) enum Connection {
     /// A zeroed memfd of sealed size, and the peer's doorbell.
     Shared { memory: OwnedFd, bell: OwnedFd },
     /// Non-blocking, with `TCP_NODELAY`, outside tokio's reactor, and unread past the handshake.
-    Tcp(socket2::Socket),
+    Tcp(Arc<socket2::Socket>),
     /// Whole frames arrive once and in order, across resets and changes of route.
     Carried(Outlet),
 }

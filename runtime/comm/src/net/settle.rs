@@ -17,7 +17,7 @@ use super::emulate::Delay;
 use super::greeting::Stream;
 use super::hub::Hub;
 use super::policy::Route;
-use super::{Connection, Event, unix};
+use super::{Connection, Event, unix, vigil};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Side {
@@ -77,7 +77,8 @@ async fn share_memory(hub: &Hub, peer: usize, stream: &UnixStream) -> io::Result
     Ok(Some(Connection::Shared { memory, bell }))
 }
 
-async fn share_socket(hub: &Hub, peer: usize, mut stream: TcpStream) -> io::Result<Option<Connection>> {
+async fn share_socket(hub: &Arc<Hub>, peer: usize, mut stream: TcpStream) -> io::Result<Option<Connection>> {
+    let address = stream.peer_addr()?;
     if hub.rank() > peer {
         stream.read_u8().await?;
     }
@@ -88,7 +89,11 @@ async fn share_socket(hub: &Hub, peer: usize, mut stream: TcpStream) -> io::Resu
         // If this fails, so will the engine's first use of the socket.
         let _ = stream.write_u8(1).await;
     }
-    Ok(Some(Connection::Tcp(stream.into_std()?.into())))
+    let socket = Arc::new(stream.into_std()?.into());
+    if !hub.policy.one_machine() {
+        vigil::watch(hub, peer, address, &socket);
+    }
+    Ok(Some(Connection::Tcp(socket)))
 }
 
 /// Names both ranks inside the encryption, since every rank of the job holds the same key.

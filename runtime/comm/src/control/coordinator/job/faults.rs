@@ -1,17 +1,12 @@
 //! Exits, silence and deadlock: which of them end the job, and what the user is told.
 
-use std::time::Duration;
-
 use super::{Job, Link, Output, Phase};
 use crate::control::coordinator::event::{Event, Exit};
 use crate::control::coordinator::roster::Stage;
 use crate::control::coordinator::stalls::Finding;
+use crate::control::liveness::COMPLAINT_GRACE;
 use crate::control::member::Notice;
 use crate::control::protocol::{Down, ToRank};
-
-/// A peer that cannot be reached has usually just died, and its exit status is the better
-/// explanation. A complaint waits this long for one.
-const COMPLAINT_GRACE: Duration = Duration::from_millis(1500);
 
 /// A rank has found no route to a peer.
 pub(super) struct Complaint {
