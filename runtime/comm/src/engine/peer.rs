@@ -55,6 +55,8 @@ pub(super) struct Peer {
     pub is_dialled: bool,
     /// Whether the peer is on the engine's list of those with something to write.
     pub is_backlogged: bool,
+    /// A message has been withdrawn, which may have stood before one that there is credit for.
+    pub has_withdrawn: bool,
     pub is_lost: bool,
 }
 
@@ -73,6 +75,7 @@ impl Peer {
             current: 0,
             is_dialled: false,
             is_backlogged: false,
+            has_withdrawn: false,
             is_lost: false,
         }
     }

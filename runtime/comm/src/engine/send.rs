@@ -99,6 +99,10 @@ impl Core {
         let (mut any, mut index) = (false, 0);
         while let Some(&to) = self.backlog.get(index) {
             any |= self.write_to(to);
+            while std::mem::take(&mut self.peers.get(to).has_withdrawn) {
+                self.promote(to);
+                any = true;
+            }
             let peer = self.peers.get(to);
             peer.is_backlogged = peer.has_backlog();
             if peer.is_backlogged {
@@ -150,6 +154,13 @@ impl Core {
                 unfinished.filter(|sent| is_failed(sent.owner)).map(|sent| sent.number).collect();
             peer.streaming.retain(|outbound| !is_failed(outbound.owner));
             peer.announced.retain(|_, outbound| !is_failed(outbound.owner));
+            // Promoting can finish other requests, so it is left to the next turn.
+            if !withdrawn.is_empty() && !peer.announced.is_empty() {
+                peer.has_withdrawn = true;
+                if !std::mem::replace(&mut peer.is_backlogged, true) {
+                    self.backlog.push(to);
+                }
+            }
             for number in withdrawn.into_iter().filter(|_| tell_peers) {
                 self.reply(to, Header::withdrawal(number, !self.lost.is_empty()));
             }

@@ -4,7 +4,7 @@ use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 use tierlink::testing::World;
-use tierlink::wait_all;
+use tierlink::{Error, wait_all};
 
 use crate::{on_each_link, pattern};
 
@@ -42,6 +42,31 @@ fn a_send_is_not_left_behind_a_larger_one_that_its_receive_has_taken() {
         world.barrier()?;
         // The first receive returns credit that would do for tag 2, but not for tag 1.
         [0, 1, 3, 2, 0, 0, 0, 0, 0, 0].into_iter().try_for_each(|tag| world.recv::<u8>(0, tag).map(drop))
+    });
+}
+
+#[test]
+fn a_send_is_not_left_behind_a_larger_one_that_was_cancelled() {
+    World::flat(2).unexpected_budget(10_000).run(|world| {
+        if world.rank() == 0 {
+            (0..7).try_for_each(|n| world.send(1, 0, &pattern(n, 1100)))?;
+            let (large, mut small) = (pattern(0, 5000), None);
+            let cancelled = world.scope(|s| {
+                drop(s.send(1, 1, &large)?);
+                small = Some(world.send_async(1, 2, pattern(0, 500)));
+                world.barrier()?;
+                // Ahead of this comes credit that would do for tag 2, but not for tag 1.
+                world.recv::<u8>(1, 4)?;
+                Err::<(), _>(Error::other("never mind"))
+            });
+            assert!(cancelled.is_err());
+            wait_all(small)?;
+            return world.send_sync::<u8>(1, 3, &[]);
+        }
+        world.barrier()?;
+        world.recv::<u8>(0, 0)?;
+        world.send::<u8>(0, 4, &[])?;
+        [3, 2, 0, 0, 0, 0, 0, 0].into_iter().try_for_each(|tag| world.recv::<u8>(0, tag).map(drop))
     });
 }
 
