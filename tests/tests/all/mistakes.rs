@@ -192,3 +192,11 @@ fn the_budget_decides_whether_a_flood_fits() {
     scenario("-n 2 --unexpected-budget 64MiB", "mistakes flood-then-same 10000").finish().succeeds();
     caught("-n 2 --unexpected-budget 4MiB", "flood-then-same 10000").says("(4 MiB)");
 }
+
+#[test]
+fn a_message_behind_a_flood_of_collectives_is_a_deadlock_that_names_their_limit() {
+    scenario("-n 2", "mistakes flood-of-broadcasts 16000").finish().succeeds();
+    caught("-n 2", "flood-of-broadcasts 1000000")
+        .says("deadlock: rank 0 waits for rank 1")
+        .says("broadcast_async, behind 16384 unfinished collectives");
+}

@@ -122,7 +122,7 @@ fn pruned() -> Result<Outcome> {
     Ok(Outcome::default())
 }
 
-/// Holds up a non-blocking send while too many others wait for the same rank, so that a flood takes bounded memory.
+/// Holds up a non-blocking send or collective while too many others wait, so that a flood takes bounded memory.
 #[inline(always)]
 pub(super) fn wait_for_room(turn: &mut Turn<'_>, call: CallSite, context: u64, task: &Task<'_>) {
     if let Task::Send(send) = task
@@ -130,6 +130,8 @@ pub(super) fn wait_for_room(turn: &mut Turn<'_>, call: CallSite, context: u64, t
     {
         let (peer, tag) = (send.peer, send.tag);
         turn.wait(None, || Awaited::Room { call, peer, tag }, |core| !core.is_flooding(context, peer));
+    } else if matches!(task, Task::Collective(_)) && turn.core.is_full_of_collectives(context) {
+        turn.wait(None, || Awaited::RoomForCollective(call), |core| !core.is_full_of_collectives(context));
     }
 }
 

@@ -10,7 +10,17 @@ use super::receive::Arriving;
 use super::requests::Purpose;
 use crate::frame::{Class, Header};
 
+/// How many collectives a rank may have unfinished. Each holds memory here, and its announcements do at its peers.
+pub(super) const MOST_COLLECTIVES: usize = 1 << 14;
+
 impl Core {
+    /// Whether a collective that would not block must wait before it starts.
+    #[inline(always)]
+    pub fn is_full_of_collectives(&self, context: u64) -> bool {
+        self.runs.records().len() - self.runs.idle() >= MOST_COLLECTIVES
+            && self.check_context(context).is_ok()
+    }
+
     /// Whether a send that would not block must wait before it starts.
     #[inline(always)]
     pub fn is_flooding(&self, context: u64, to: usize) -> bool {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::overflow::MOST_COLLECTIVES;
 use super::receive::Arriving;
 use super::requests::{Owner, Purpose, Request, RequestId};
 use super::signature::describe;
@@ -30,6 +31,8 @@ pub(crate) enum Awaited {
         peer: usize,
         tag: u32,
     },
+    /// Room to start a collective.
+    RoomForCollective(CallSite),
     /// The other ranks, at the end of the job.
     Others,
 }
@@ -87,6 +90,12 @@ impl Engine {
                         over_budget: true,
                         ..sending(call, peer, tag)
                     });
+                }
+                // What the unfinished ones wait for is added below.
+                &Awaited::RoomForCollective(call) => {
+                    let description =
+                        format!("{}, behind {MOST_COLLECTIVES} unfinished collectives", call.name);
+                    calls.push(self::blocked(call, description));
                 }
                 Awaited::Others => {}
             }

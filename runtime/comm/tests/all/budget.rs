@@ -94,6 +94,19 @@ fn whether_credit_or_a_receive_comes_first_data_is_intact_and_no_credit_is_lost(
 }
 
 #[test]
+fn a_root_that_runs_ahead_by_too_many_collectives_goes_on_as_they_finish() {
+    World::flat(2).run(|world| {
+        if world.rank() == 0 {
+            (0..30_000u32).for_each(|n| drop(world.broadcast_async(0, vec![n; 256])));
+            return Ok(());
+        }
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        let mut values = [0u32; 256];
+        (0..30_000).try_for_each(|n| world.broadcast(0, &mut values).map(|()| assert_eq!(values[0], n)))
+    });
+}
+
+#[test]
 fn a_scoped_send_can_be_waited_for_after_its_scope_has_forgotten_it() {
     World::flat(1).run(|world| {
         world.scope(|s| {

@@ -36,6 +36,7 @@ pub fn run(name: &str, args: &[String]) -> Outcome {
         "working-beside-a-future" => working_beside_a_future,
         "agree-against-shrink" => agree_against_shrink,
         "never-received-after-revoking" => never_received_after_revoking,
+        "flood-of-broadcasts" => flood_of_broadcasts,
         "flood-then-other" => return flood_with(count, 2, args),
         "flood-then-same" => return flood_with(count, 1, args),
         _ => return Err(format!("no scenario {name}").into()),
@@ -220,6 +221,16 @@ fn never_received_after_revoking(world: &Comm, _: usize) -> Result<()> {
     world.barrier()?;
     other.revoke();
     never_received(world, 0)
+}
+
+/// Rank 0 starts `count` broadcasts, which rank 1 joins only after a message that is sent behind them.
+fn flood_of_broadcasts(world: &Comm, count: usize) -> Result<()> {
+    if world.rank() == 0 {
+        (0..count).for_each(|_| drop(world.broadcast_async(0, vec![1u8; 1024])));
+        return world.send(1, AWAITED, &[1u8]);
+    }
+    world.recv::<u8>(0, AWAITED)?;
+    (0..count).try_for_each(|_| world.broadcast(0, &mut [0u8; 1024]))
 }
 
 /// The second argument says how to send: `blocking` if absent, `async` or `scoped`.

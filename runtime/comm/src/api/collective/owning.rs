@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use tierlink_collectives::Operation::*;
 
 use super::even::{Even, new_block};
-use crate::api::request::Finish;
+use crate::api::request::{Finish, wait_for_room};
 use crate::api::values::owned;
 use crate::api::{Comm, Request};
 use crate::element::Element;
@@ -243,6 +243,7 @@ impl Comm {
         };
         let id = task.and_then(|mut task| {
             let mut turn = self.driver().enter(call);
+            wait_for_room(&mut turn, call, self.inner.context, &task);
             // SAFETY: the vectors go to the engine under the same lock, and moving them does not move their elements.
             Ok((turn.start(call, self.inner.context, unsafe { task.lend() })?, turn))
         });
