@@ -191,7 +191,8 @@ impl Comm {
     /// Starts [`send`](Self::send) on a vector that the request owns.
     ///
     /// So that a flood takes bounded memory, this blocks while too many of this rank's sends wait for the same
-    /// receiver: one for each KiB of its share of the budget for unexpected messages, and at least 65,536.
+    /// receiver: one for each KiB of its share of the budget for unexpected messages, and at least 65,536
+    /// in a job of up to 17 ranks. In a larger one the senders share 1,048,576, with at least 256 each.
     ///
     /// # Errors
     /// The request gives those of the blocking call.

@@ -21,7 +21,9 @@ const COLLECTIVE_CREDIT: std::ops::RangeInclusive<usize> = 8 << 20..=64 << 20;
 /// A rank may hold one announcement for each so many bytes of its budget. Each takes about 200.
 const BUDGET_PER_ANNOUNCEMENT: usize = 1 << 10;
 /// For each pair, so that starting all sends before any receive works in a large job or under a small budget too.
-const LEAST_ANNOUNCEMENTS: usize = 1 << 16;
+const LEAST_ANNOUNCEMENTS: std::ops::RangeInclusive<usize> = 1 << 8..=1 << 16;
+/// Within that range, a rank's peers share so many.
+const SHARED_ANNOUNCEMENTS: usize = 1 << 20;
 /// Credit goes back in this fraction of the allowance, so up to that much may be free and yet not returned.
 const RETURNS_PER_ALLOWANCE: usize = 8;
 
@@ -58,8 +60,11 @@ impl Credit {
             Transport::Auto if same_node => SHARED_EAGER_BYTES,
             _ => worth_asking.max(NETWORK_EAGER_BYTES),
         };
-        let share_of_budget = settings.unexpected_budget / (placement.size() - 1).max(1);
-        let announcements = (share_of_budget / BUDGET_PER_ANNOUNCEMENT).max(LEAST_ANNOUNCEMENTS);
+        let peers = (placement.size() - 1).max(1);
+        let share_of_budget = settings.unexpected_budget / peers;
+        let least =
+            (SHARED_ANNOUNCEMENTS / peers).clamp(*LEAST_ANNOUNCEMENTS.start(), *LEAST_ANNOUNCEMENTS.end());
+        let announcements = (share_of_budget / BUDGET_PER_ANNOUNCEMENT).max(least);
         // A rank cannot wait for itself to receive.
         let most_announced = if rank == peer { usize::MAX } else { announcements };
         let for_collectives = worth_asking.clamp(*COLLECTIVE_CREDIT.start(), *COLLECTIVE_CREDIT.end());
@@ -120,4 +125,19 @@ impl Credit {
 #[inline(always)]
 fn cost(bytes: usize) -> usize {
     bytes.saturating_add(BOOKKEEPING_BYTES)
+}
+
+#[cfg(test)]
+mod tests {
+    use tierlink_topology::Topology;
+
+    use super::*;
+
+    #[test]
+    fn the_senders_of_a_large_job_share_a_total_of_announcements() {
+        for (ranks, each) in [(2, 131_072), (17, 65_536), (65, 16_384), (4097, 256)] {
+            let placement = Placement::new(Topology::single_node("node", ranks), vec![0; ranks]).unwrap();
+            assert_eq!(Credit::between(&placement, &Settings::default(), 0, 1).most_announced, each);
+        }
+    }
 }
