@@ -4,4 +4,5 @@
 
 libfuzzer_sys::fuzz_target!(|damage: &[u8]| {
     let _ = tierlink::fuzzing::frames(damage);
+    let _ = tierlink::fuzzing::frames_on_credit(damage);
 });

@@ -27,21 +27,42 @@ use crate::op::Sum;
 
 /// Turns of both engines, several times what the undamaged conversation takes.
 const TURNS: usize = 40;
+/// A send with this tag is cancelled as soon as it has started.
+const CANCELLED: u32 = 9;
 
 /// Every three bytes of `damage` are an offset in what rank 1 sends, and a byte to put there.
 /// Returns what rank 0 received, if all its requests succeeded.
 pub fn frames(damage: &[u8]) -> Option<[[u32; 4]; 3]> {
+    converse(damage, &Settings::default(), conversation)
+}
+
+/// As [`frames`], under a budget so small that sends are held back, promoted and withdrawn.
+pub fn frames_on_credit(damage: &[u8]) -> Option<[[u32; 4]; 3]> {
+    converse(damage, &Settings { unexpected_budget: 1000, ..Settings::default() }, conversation_on_credit)
+}
+
+fn converse(
+    damage: &[u8],
+    settings: &Settings,
+    conversation: fn(usize, &mut [[u32; 4]; 3]) -> Vec<Task<'_>>,
+) -> Option<[[u32; 4]; 3]> {
     let mut buffers = [[[1; 4]; 3], [[2; 4]; 3]];
     let [ours, theirs] = &mut buffers;
-    let mut ranks = [Rank::new(0), Rank::new(1)];
-    let tasks =
-        conversation(0, ours).map(|task| (0, task)).chain(conversation(1, theirs).map(|task| (1, task)));
+    let mut ranks = [0, 1].map(|rank| Rank::new(rank, settings));
+    let tasks = [(0, ours), (1, theirs)]
+        .into_iter()
+        .flat_map(|(rank, buffers)| conversation(rank, buffers).into_iter().map(move |task| (rank, task)));
     let mut requests = Vec::new();
     for (rank, mut task) in tasks {
+        let is_cancelled = matches!(task, Task::Send(Send { tag: CANCELLED, .. }));
         // SAFETY: `buffers` is next touched after the engines have been dropped.
         let task = unsafe { task.lend() };
         let request = ranks[rank].engine.start(CallSite::here("fuzz"), 0, task).expect("the task is valid");
-        requests.extend((rank == 0).then_some(request));
+        if is_cancelled {
+            ranks[rank].engine.core.cancel(&[request]);
+        } else if rank == 0 {
+            requests.push(request);
+        }
     }
 
     let mut passed = 0;
@@ -68,14 +89,8 @@ pub fn object(message: &[u8]) -> bool {
 }
 
 /// Messages sent at once and on request, into each kind of sink.
-fn conversation(rank: usize, [first, second, sums]: &mut [[u32; 4]; 3]) -> impl Iterator<Item = Task<'_>> {
+fn conversation(rank: usize, [first, second, sums]: &mut [[u32; 4]; 3]) -> Vec<Task<'_>> {
     let (peer, element) = (1 - rank, ElementType::of::<u32>());
-    let send = move |tag, synchronous| {
-        let payload = Payload::of_vector(vec![10 * rank as u32 + tag; 4]);
-        Task::Send(Send { peer, tag, element, payload, synchronous })
-    };
-    let receive =
-        move |source, tag, sink| Task::Receive(Receive { filter: Filter { source, tag }, element, sink });
     let collective = move |operation, operator, blocks| {
         Task::Collective(Collective { operation, root: 0, element, operator, blocks, algorithm: None })
     };
@@ -85,15 +100,15 @@ fn conversation(rank: usize, [first, second, sums]: &mut [[u32; 4]; 3]) -> impl 
         input: vec![Payload::of_vector(vec![7u32; 1 + rank])],
         output: vec![Payload::empty(), Payload::empty()],
     };
-    [
+    vec![
         receive(Some(peer), Some(1), Sink::Buffer(SpanMut::of(first))),
         receive(None, Some(2), Sink::Buffer(SpanMut::of(second))),
         receive(Some(peer), Some(3), Sink::Fresh(allocate::<u32>)),
-        send(1, false),
-        send(2, true),
-        send(3, true),
+        send(rank, 1, false),
+        send(rank, 2, true),
+        send(rank, 3, true),
         // Nobody asks for this one.
-        send(4, false),
+        send(rank, 4, false),
         collective(
             Operation::Allreduce,
             Some(Operator::owned::<u32>(Sum)),
@@ -101,7 +116,25 @@ fn conversation(rank: usize, [first, second, sums]: &mut [[u32; 4]; 3]) -> impl 
         ),
         collective(Operation::Allgather, None, varied),
     ]
-    .into_iter()
+}
+
+/// Three messages use up the credit. Of those behind them one is withdrawn, one is promoted with no receive
+/// posted, and one is both promoted and granted.
+fn conversation_on_credit(rank: usize, buffers: &mut [[u32; 4]; 3]) -> Vec<Task<'_>> {
+    let receives = buffers
+        .iter_mut()
+        .zip([1, 2, 5])
+        .map(|(buffer, tag)| receive(Some(1 - rank), Some(tag), Sink::Buffer(SpanMut::of(buffer))));
+    receives.chain([1, 2, 3, CANCELLED, 4, 5].into_iter().map(|tag| send(rank, tag, false))).collect()
+}
+
+fn send<'a>(rank: usize, tag: u32, synchronous: bool) -> Task<'a> {
+    let payload = Payload::of_vector(vec![10 * rank as u32 + tag; 4]);
+    Task::Send(Send { peer: 1 - rank, tag, element: ElementType::of::<u32>(), payload, synchronous })
+}
+
+fn receive(source: Option<usize>, tag: Option<u32>, sink: Sink<'_>) -> Task<'_> {
+    Task::Receive(Receive { filter: Filter { source, tag }, element: ElementType::of::<u32>(), sink })
 }
 
 /// An engine, and the far end of its one link.
@@ -111,7 +144,7 @@ struct Rank {
 }
 
 impl Rank {
-    fn new(rank: usize) -> Self {
+    fn new(rank: usize, settings: &Settings) -> Self {
         let topology = Topology::from_shape(&[vec![vec![1, 1]]]);
         let placement = Arc::new(Placement::new(topology, vec![0, 1]).expect("both nodes exist"));
         let poller = Arc::new(Poller::new().expect("there are descriptors to spare"));
@@ -122,8 +155,7 @@ impl Rank {
             peer: 1 - rank,
             connection: Connection::Tcp(Arc::new(socket.into())),
         }));
-        let mut engine =
-            Engine::new(rank, placement, &Settings::default(), Box::new(Linked), poller, mailbox);
+        let mut engine = Engine::new(rank, placement, settings, Box::new(Linked), poller, mailbox);
         engine.core.open_context(0, Arc::new(Group::new(vec![0, 1], rank)));
         Self { engine, wire }
     }
@@ -156,14 +188,17 @@ mod tests {
     #[test]
     fn the_undamaged_conversation_succeeds() {
         assert_eq!(frames(&[]), Some([[11; 4], [12; 4], [3; 4]]));
+        assert_eq!(frames_on_credit(&[]), Some([[11; 4], [12; 4], [15; 4]]));
     }
 
     #[test]
     fn no_single_damaged_byte_panics() {
         let edits =
             (0..900u16).map(u16::to_le_bytes).flat_map(|[low, high]| [[low, high, 0], [low, high, 0xff]]);
-        let refused = edits.filter(|edit| frames(edit).is_none()).count();
-        assert!(refused > 100, "only {refused} were noticed");
+        for conversation in [frames, frames_on_credit] {
+            let refused = edits.clone().filter(|edit| conversation(edit).is_none()).count();
+            assert!(refused > 100, "only {refused} were noticed");
+        }
     }
 
     #[test]
