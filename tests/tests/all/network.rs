@@ -93,6 +93,41 @@ fn a_job_on_one_node_opens_no_port() {
 }
 
 #[test]
+fn rings_and_connections_are_made_only_for_pairs_that_talk() {
+    // For each rank, its rings and its TCP sockets, of which one listens.
+    for (transport, expected) in
+        [("auto", [(1, 0), (0, 0), (0, 0), (1, 0)]), ("tcp", [(0, 2), (0, 1), (0, 1), (0, 2)])]
+    {
+        let signals = tempfile::tempdir().unwrap();
+        let job = scenario(&format!("-n 4 --transport {transport}"), "network one-pair")
+            .arg(signals.path())
+            .start();
+        let pids = || {
+            [0, 1, 2, 3].map(|rank| {
+                fs::read_to_string(signals.path().join(format!("ready-{rank}"))).unwrap_or_default()
+            })
+        };
+        eventually("the pair had talked", || pids().iter().all(|pid| !pid.is_empty()));
+        let rings = |pid: &str| {
+            fs::read_to_string(format!("/proc/{pid}/maps")).unwrap().matches("memfd:tierlink").count()
+        };
+        // If both ranks dialled, one connection is still to be closed.
+        eventually("only that pair had a link", || {
+            pids().map(|pid| (rings(&pid), ports(&pid, "tcp").len())) == expected
+        });
+        fs::write(signals.path().join("go"), "").unwrap();
+        job.finish().succeeds();
+    }
+}
+
+#[test]
+fn a_dropped_receive_takes_no_message_and_a_leaked_one_holds_nobody_up() {
+    for transport in ["auto", "tcp", "quic"] {
+        scenario(&format!("-n 2 --transport {transport}"), "network abandoned-receives").finish().succeeds();
+    }
+}
+
+#[test]
 fn empty_junk_and_silent_connections_are_dropped_and_the_job_goes_on() {
     for (transport, link) in [("tcp", "TCP"), ("quic", "QUIC")] {
         let signals = tempfile::tempdir().unwrap();

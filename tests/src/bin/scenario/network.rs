@@ -14,6 +14,8 @@ pub fn run(name: &str, args: &[String]) -> Outcome {
     match (name, args) {
         ("exchange", []) => tierlink::run(exchange)?,
         ("exchange-after", [signals]) => tierlink::run(|world| exchange_after(world, Path::new(signals)))?,
+        ("one-pair", [signals]) => tierlink::run(|world| one_pair(world, Path::new(signals)))?,
+        ("abandoned-receives", []) => tierlink::run(abandoned_receives)?,
         ("stream", [signals]) => tierlink::run(|world| stream(world, Path::new(signals)))?,
         ("one-way", []) => tierlink::run(send_at_last)?,
         ("pause", [seconds]) => {
@@ -62,11 +64,39 @@ fn exchange(world: &Comm) -> Result<()> {
 
 /// Creates `ready-RANK` in `signals`, and makes no connection until `go` is there.
 fn exchange_after(world: &Comm, signals: &Path) -> Result<()> {
+    wait_for_go(world, signals)?;
+    exchange(world)
+}
+
+/// Only the first and the last rank talk. Then all create `ready-RANK` and wait for `go`.
+fn one_pair(world: &Comm, signals: &Path) -> Result<()> {
+    send_at_last(world)?;
+    wait_for_go(world, signals)
+}
+
+/// Rank 1 drops one receive and leaks two, of which one never gets a message.
+fn abandoned_receives(world: &Comm) -> Result<()> {
+    for (tag, bytes) in [(0, 8), (10, 2 << 20)] {
+        let sent = message(0, 1, 0, bytes);
+        if world.rank() == 0 {
+            world.barrier()?;
+            [tag, tag + 1].into_iter().try_for_each(|tag| world.send_sync(1, tag, &sent))?;
+        } else {
+            drop(world.recv_async::<u8>(0, tag));
+            std::mem::forget([tag + 1, tag + 2].map(|tag| world.recv_async::<u8>(0, tag)));
+            world.barrier()?;
+            check(&world.recv::<u8>(0, tag)?.0, &sent)?;
+        }
+    }
+    world.barrier()
+}
+
+fn wait_for_go(world: &Comm, signals: &Path) -> Result<()> {
     signal_ready(world, signals)?;
     while !signals.join("go").exists() {
         std::thread::sleep(Duration::from_millis(10));
     }
-    exchange(world)
+    Ok(())
 }
 
 /// Keeps numbered messages flowing round the ring from `ready-RANK` until `stop` is there.

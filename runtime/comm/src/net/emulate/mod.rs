@@ -227,3 +227,17 @@ fn jitter(frame: impl Hash) -> u64 {
     frame.hash(&mut hasher);
     hasher.finish() % MAX_JITTER
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_seed_gives_the_same_delays_on_any_thread_and_another_seed_others() {
+        let delays =
+            |seed: u64| (0..100u64).map(|number| jitter((seed, 0usize, 1usize, number))).collect::<Vec<_>>();
+        assert_eq!(delays(1), std::thread::spawn(move || delays(1)).join().unwrap());
+        assert_ne!(delays(1), delays(2));
+        assert!(delays(1).windows(2).any(|pair| pair[0] != pair[1]));
+    }
+}
