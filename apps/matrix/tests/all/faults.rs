@@ -114,11 +114,11 @@ fn a_sparse_file_too_large_to_be_dense_is_refused_with_the_amount() {
 fn a_sum_that_overflows_does_not_replace_the_file() {
     let folder = Folder::new();
     let content = format!("{BANNER}3 3 3\n1 1 1\n3 2 1e308\n3 2 1e308\n");
-    let path = folder.file("a.mtx", &content);
+    let (input, output) = (folder.file("a.mtx", &content), folder.file("b.mtx", "earlier"));
     for (ranks, format) in [(1, Format::Coordinate), (3, Format::Coordinate), (3, Format::Array)] {
-        let message = refusal(ranks, |world| convert(&MatrixFile::open(world, &path)?, &path, format));
+        let message = refusal(ranks, |world| convert(&MatrixFile::open(world, &input)?, &output, format));
         assert!(message.contains("row 3, column 2 is not a finite number"), "{message}");
-        assert_eq!(std::fs::read_to_string(&path).unwrap(), content);
+        assert_eq!(std::fs::read_to_string(&output).unwrap(), "earlier");
     }
 }
 

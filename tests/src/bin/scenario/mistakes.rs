@@ -3,7 +3,9 @@
 //! A rank prints `returned` after any call that must not have succeeded.
 
 use std::pin::Pin;
-use std::task::{Context, Waker};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Context, Wake, Waker};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -174,15 +176,25 @@ fn rescued_by_thread(world: &Comm, _: usize) -> Result<()> {
     })
 }
 
-/// Polls a request once, as an executor does before it turns to something else.
-fn poll_once<O>(request: &mut Request<'_, O>) {
-    assert!(Pin::new(request).poll(&mut Context::from_waker(Waker::noop())).is_pending());
+/// Polls a request for as long as it asks, as an executor does before it turns to something else.
+fn poll_until_idle<O>(request: &mut Request<'_, O>) {
+    struct Woken(AtomicBool);
+    impl Wake for Woken {
+        fn wake(self: Arc<Self>) {
+            self.0.store(true, Ordering::SeqCst);
+        }
+    }
+    let woken = Arc::new(Woken(true.into()));
+    let waker = Waker::from(woken.clone());
+    while woken.0.swap(false, Ordering::SeqCst) {
+        assert!(Pin::new(&mut *request).poll(&mut Context::from_waker(&waker)).is_pending());
+    }
 }
 
 /// Both ranks await a receive first, and their executors have nothing to do until standard input ends.
 fn awaiting_first(world: &Comm, _: usize) -> Result<()> {
     let mut receiving = world.recv_async::<u8>(next(world), TAG);
-    poll_once(&mut receiving);
+    poll_until_idle(&mut receiving);
     world.barrier()?;
     if world.rank() == 0 {
         std::io::stdin().lines().for_each(drop);
@@ -196,7 +208,7 @@ fn awaiting_first(world: &Comm, _: usize) -> Result<()> {
 /// Both ranks have a receive pending for `seconds`, while rank 0 works in short steps and rank 1 in one long one.
 fn working_beside_a_future(world: &Comm, seconds: usize) -> Result<()> {
     let mut receiving = world.recv_async::<u8>(next(world), TAG);
-    poll_once(&mut receiving);
+    poll_until_idle(&mut receiving);
     world.barrier()?;
     let step = Duration::from_millis(if world.rank() == 0 { 100 } else { 1000 * seconds as u64 });
     let started = Instant::now();
