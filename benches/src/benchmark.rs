@@ -29,6 +29,7 @@ pub struct Case {
     root: usize,
     algorithm: Option<Algorithm>,
     asynchronous: bool,
+    varied: bool,
     iterations: Option<NonZeroU32>,
     start_margin: Duration,
 }
@@ -42,6 +43,7 @@ impl Benchmark {
             root: 0,
             algorithm: None,
             asynchronous: false,
+            varied: false,
             iterations: None,
             start_margin: Duration::from_millis(120),
         };
@@ -68,6 +70,13 @@ impl Benchmark {
     /// Whether to use the async API, which ping-pong and allreduce can.
     pub fn asynchronous(mut self, asynchronous: bool) -> Self {
         self.template.asynchronous = asynchronous;
+        self
+    }
+
+    /// Whether to use the call with variable counts, which gather, scatter, allgather and alltoall have. The blocks
+    /// are still of one size, but the runtime is not told so.
+    pub fn varied(mut self, varied: bool) -> Self {
+        self.template.varied = varied;
         self
     }
 
@@ -100,8 +109,13 @@ impl Benchmark {
     }
 
     fn fault(&self, ranks: usize) -> Option<String> {
-        let Case { workload, root, asynchronous, .. } = self.template;
+        let Case { workload, root, asynchronous, varied, .. } = self.template;
         let name = workload.name();
+        if varied && !matches!(workload, Workload::Collective(operation) if exercise::can_vary(operation)) {
+            return Some(format!(
+                "only gather, scatter, allgather and alltoall have variable counts, not {name}"
+            ));
+        }
         if asynchronous
             && !matches!(workload, Workload::PingPong | Workload::Collective(Operation::Allreduce))
         {
@@ -125,7 +139,7 @@ impl Benchmark {
         let nodes = (0..comm.size()).map(|rank| comm.location(rank).index(Level::Node)).collect();
         let placement = Placement::new(comm.topology().clone(), nodes).map_err(tierlink::Error::other)?;
         let hierarchy = hierarchy_of(&placement);
-        let call = Call::new(operation, Some(0)).with_root(self.template.root);
+        let call = Call::new(operation, (!self.template.varied).then_some(0)).with_root(self.template.root);
         Ok(Algorithm::all(operation).filter(|algorithm| algorithm.supports(&hierarchy, &call)).collect())
     }
 
@@ -150,7 +164,12 @@ impl Case {
     /// If a call fails, memory is short, or the data is wrong.
     pub fn measure(&self, comm: &Comm) -> Result<Row> {
         let timed = self.algorithm.map_or_else(|| Ok(comm.clone()), |it| comm.with_algorithm(it.name()))?;
-        let mut exercise = exercise::prepare(self.workload, timed, self.bytes, self.root, self.asynchronous)?;
+        let mut exercise = match self.workload {
+            Workload::Collective(operation) if self.varied => {
+                exercise::varied(operation, timed, self.bytes, self.root)?
+            }
+            workload => exercise::prepare(workload, timed, self.bytes, self.root, self.asynchronous)?,
+        };
         let stopwatch = Stopwatch::new(comm, self.start_margin)?;
         let iterations = match self.iterations {
             Some(iterations) => iterations.get(),

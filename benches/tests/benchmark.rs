@@ -26,6 +26,9 @@ fn every_workload_passes_its_own_check() {
             let described: Vec<_> = rows.iter().map(|row| (row.op, row.bytes, row.ranks)).collect();
             assert_eq!(described, [(name, 0, 5), (name, 2_400, 5)]);
         }
+        for name in ["gather", "scatter", "allgather", "alltoall"] {
+            assert_eq!(measure(&quick(name, &[0, 2_400]).root(3).varied(true), world).len(), 2);
+        }
         Ok(())
     });
 }
@@ -65,6 +68,7 @@ fn settings_that_do_not_suit_are_refused() {
             (quick("reduce", &[8]).root(1), "root cannot be 1"),
             (quick("scan", &[8, 12]), "which 12 is not"),
             (quick("gather", &[8]).asynchronous(true), "async"),
+            (quick("reduce", &[8]).varied(true), "variable counts"),
             (quick("gather", &[8]).algorithms(&["ring"]), "there are: auto, direct, tree"),
         ] {
             let error = benchmark.cases(world).unwrap_err().to_string();

@@ -8,13 +8,13 @@ use super::data::{self, Sample};
 use crate::error::Result;
 
 pub(super) struct Collective<T> {
-    comm: Comm,
-    operation: Operation,
-    root: usize,
+    pub comm: Comm,
+    pub operation: Operation,
+    pub root: usize,
     /// The elements of one block.
-    count: usize,
-    input: Vec<T>,
-    output: Vec<T>,
+    pub count: usize,
+    pub input: Vec<T>,
+    pub output: Vec<T>,
 }
 
 impl<T: Sample> Collective<T> {

@@ -4,12 +4,14 @@ mod collective;
 mod data;
 mod futures;
 mod pair;
+mod varied;
 
 use tierlink::Comm;
 use tierlink_collectives::Operation;
 
 use crate::error::Result;
 use crate::workload::Workload;
+pub(crate) use varied::{can_vary, varied};
 
 /// One rank's side of a workload at one size.
 pub(crate) trait Exercise {

@@ -41,6 +41,9 @@ pub(crate) struct Args {
     /// Use the async API, under Tokio (pingpong and allreduce)
     #[arg(long = "async")]
     asynchronous: bool,
+    /// Use the call with variable counts (gather, scatter, allgather and alltoall)
+    #[arg(long)]
+    varied: bool,
     /// Print rows of op,bytes,ranks,microseconds
     #[arg(long, conflicts_with = "json")]
     csv: bool,
@@ -67,7 +70,8 @@ pub(crate) fn run(args: Args, output: Output) -> Result {
         .iterations(args.iters)
         .root(args.root)
         .algorithms(&args.algorithm)
-        .asynchronous(args.asynchronous);
+        .asynchronous(args.asynchronous)
+        .varied(args.varied);
     ranks::run(output, |world: &Comm| {
         let output = output.for_rank(world.rank());
         let cases = benchmark.cases(world).map_err(|error| Failure::input(error).on_every_rank())?;
