@@ -48,6 +48,8 @@ pub use algorithm::Algorithm;
 #[doc(hidden)]
 pub use algorithms::plan;
 pub use cartesian::{GridError, balanced_dims, grid_order};
+#[doc(hidden)]
+pub use choice::size_class;
 pub use choice::{Choice, choose};
 pub use hierarchy::{Hierarchy, Link, Network, Place};
 pub use operation::{Call, Operation};

@@ -44,6 +44,7 @@ pub struct Choice {
 /// # Panics
 /// May panic if the operation has a root, and that is not in the hierarchy.
 pub fn choose(hierarchy: &Hierarchy, call: &Call, forced: Option<Algorithm>) -> Choice {
+    let call = &Call { bytes: call.bytes.map(size_class), ..*call };
     let supports = |algorithm: &Algorithm| algorithm.supports(hierarchy, call);
     let tune = |algorithm| Candidate::new(hierarchy, call, algorithm);
     if let Some(algorithm) = forced.filter(supports) {
@@ -55,6 +56,14 @@ pub fn choose(hierarchy: &Hierarchy, call: &Call, forced: Option<Algorithm>) -> 
         Some(fastest) => fastest.choice,
         None => tune(Algorithm::textbook(call.operation)).choice,
     }
+}
+
+/// The size that a choice is made for: one of four per octave, so that a count that changes at every call needs
+/// few choices.
+#[inline(always)]
+pub fn size_class(bytes: usize) -> usize {
+    let spare = (1 << (bytes | 1).ilog2().saturating_sub(2)) - 1;
+    bytes.saturating_add(spare) & !spare
 }
 
 /// The fastest candidate unless it is a risk, and else the near tie that can lose the least time to the best.

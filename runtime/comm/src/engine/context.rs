@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
-use tierlink_collectives::{Algorithm, Call, Operation, Plan, choose, plan};
+use tierlink_collectives::{Algorithm, Call, Operation, Plan, choose, plan, size_class};
 use tierlink_topology::Placement;
 
 use super::task::{Blocks, Collective};
@@ -169,11 +169,4 @@ impl Context {
             waits,
         })
     }
-}
-
-/// Rounds up to one of four sizes per octave, so that a count that changes at every call needs few choices.
-#[inline(always)]
-fn size_class(bytes: usize) -> usize {
-    let spare = (1 << (bytes | 1).ilog2().saturating_sub(2)) - 1;
-    (bytes + spare) & !spare
 }
