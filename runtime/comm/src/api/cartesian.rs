@@ -163,7 +163,8 @@ impl Cartesian {
     /// ```
     ///
     /// # Errors
-    /// If the buffers do not divide into such blocks; and those of [any collective](Comm#errors).
+    /// If the buffers do not divide into such blocks, or a neighbour's have another length; and those of
+    /// [any collective](Comm#errors).
     #[doc(alias = "MPI_Neighbor_alltoall")]
     #[track_caller]
     pub fn exchange_with_neighbours<T: Element>(&self, input: &[T], output: &mut [T]) -> Result<()> {
@@ -178,6 +179,7 @@ impl Cartesian {
         self.private.scope_at(call, |s| {
             let (len, mut inputs, mut outputs) =
                 (input.len().checked_div(blocks).unwrap_or(0), input, output);
+            let mut receives = Vec::with_capacity(blocks);
             for (side, neighbour) in (0..).zip(neighbours) {
                 let (Some(data), Some(buffer)) = (inputs.split_off(..len), outputs.split_off_mut(..len))
                 else {
@@ -185,11 +187,19 @@ impl Cartesian {
                 };
                 if let Some(neighbour) = neighbour {
                     // What leaves by one side arrives by the other, even where both neighbours are one rank.
-                    s.start_exchange(
-                        call,
-                        (neighbour, side, data),
-                        (neighbour.into(), (side ^ 1).into(), buffer),
-                    )?;
+                    let from = (neighbour.into(), (side ^ 1).into(), buffer);
+                    receives.push(s.start_exchange(call, (neighbour, side, data), from)?);
+                }
+            }
+            for receive in receives {
+                let (_, status) = receive.wait()?;
+                if status.bytes() != len * size_of::<T>() {
+                    let (them, us) =
+                        (self.private.who(status.source()), self.private.who(self.private.rank()));
+                    let sent = status.len();
+                    let message =
+                        format!("{them} sent a block of {sent} elements, but {us} has blocks of {len}");
+                    return Err(Error::mismatch(message).at(call));
                 }
             }
             Ok(())

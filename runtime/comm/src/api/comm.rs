@@ -42,7 +42,8 @@ pub(crate) struct Rank {
 /// | `Io` | there is no memory for a message |
 /// | `Other` | the program's [operator](crate::Op) panicked |
 ///
-/// After an error, what a call's output buffer holds is unspecified.
+/// After an error, what a call's output buffer holds is unspecified. A collective that is refused with
+/// `InvalidArgument` has not been called: the other ranks meet this rank's next one instead.
 #[derive(Clone)]
 pub struct Comm {
     pub(super) inner: Arc<Inner>,

@@ -103,6 +103,22 @@ fn buffers_of_the_wrong_length_are_refused() {
 }
 
 #[test]
+fn a_neighbour_with_shorter_blocks_is_a_mismatch() {
+    World::flat(2).run(|world| {
+        let (line, len) = (world.cartesian(&[2], &[false])?, 2 + 2 * world.rank());
+        let error = line.exchange_with_neighbours(&vec![1; len], &mut vec![0; len]).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Mismatch);
+        if world.rank() == 1 {
+            assert_says(
+                &error,
+                &["rank 0 (", "sent a block of 1 elements", "has blocks of 2", "mistakes.rs:"],
+            );
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn a_mistake_in_a_dropped_request_fails_the_job() {
     let error = failure(1, |world| {
         drop(world.send_async(99, 0, vec![1u8]));
