@@ -79,7 +79,7 @@ impl Run {
     /// Takes on a collective whose `started` and `schedule` are set, and its operator and blocks with it.
     #[inline(always)]
     pub fn prepare(&mut self, context: u64, collective: &mut Collective<'static>) -> Result<()> {
-        let (plan, size) = (&self.schedule.plan, collective.element.size);
+        let (plan, size) = (&self.schedule.plan, cutting_unit(collective));
         let (mut elements, mut segment_elements, mut segments) = (0, 0, 1);
         match &mut collective.blocks {
             &mut Blocks::Even { block_bytes, input, output, .. } => {
@@ -87,7 +87,8 @@ impl Run {
                 segment_elements = elements;
                 if block_bytes > self.schedule.segment_bytes {
                     let wanted = block_bytes.div_ceil(self.schedule.segment_bytes.max(1)).min(MOST_SEGMENTS);
-                    segment_elements = elements.div_ceil(wanted);
+                    // With fewer elements than parts, some leaders would own nothing and the others too much.
+                    segment_elements = elements.div_ceil(wanted).max(elements.min(plan.parts() as usize));
                     segments = elements.div_ceil(segment_elements);
                 }
                 let blocks = segments.min(self.schedule.window) * plan.scratch_blocks() as usize;
@@ -133,7 +134,7 @@ impl Run {
     fn begin_segment(&mut self, owner: Owner, ready: &mut VecDeque<Owner>) {
         let (lane, index, steps) = (owner.lane as usize, self.segments_started, self.schedule.waits.len());
         self.segments_started += 1;
-        let (first, size) = (index * self.even.segment_elements, self.started.element.size);
+        let (first, size) = (index * self.even.segment_elements, self.even.element_size);
         let scratch_offset =
             lane * self.schedule.plan.scratch_blocks() as usize * self.even.segment_elements * size;
         let elements = self.even.segment_elements.min(self.elements - first);
@@ -220,4 +221,11 @@ impl Run {
         self.varied.as_ref()?;
         Some(Box::new(self.varied.take()?.output.iter().map(Payload::to_bytes).collect::<Vec<Bytes>>()))
     }
+}
+
+/// The bytes that stay together when a block is cut. Only an operator needs whole elements, however large.
+#[inline(always)]
+fn cutting_unit(collective: &Collective<'_>) -> usize {
+    let size = collective.element.size;
+    if collective.operator.is_some() { size } else { 1 << size.trailing_zeros().min(3) }
 }

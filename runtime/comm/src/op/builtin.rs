@@ -16,9 +16,9 @@ operators! {
     Sum
     /// The product. Integers wrap.
     Product
-    /// The least value. A NaN anywhere gives NaN.
+    /// The least value. A NaN anywhere gives NaN, and -0 is less than +0.
     Min
-    /// The greatest value. A NaN anywhere gives NaN.
+    /// The greatest value. A NaN anywhere gives NaN, and +0 is greater than -0.
     Max
     /// Logical and of integers: zero if any is zero.
     And
@@ -52,5 +52,6 @@ integer_operators!(u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isiz
 
 commutative!(Sum for f32, f64: |a, b| a + b);
 commutative!(Product for f32, f64: |a, b| a * b);
-commutative!(Min for f32, f64: |a, b| if b < a || b.is_nan() { b } else { a });
-commutative!(Max for f32, f64: |a, b| if b > a || b.is_nan() { b } else { a });
+// Equal values differ at most in the sign of a zero, which must not depend on the order of the operands.
+commutative!(Min for f32, f64: |a, b| if b < a || b.is_nan() || b == a && b.is_sign_negative() { b } else { a });
+commutative!(Max for f32, f64: |a, b| if b > a || b.is_nan() || b == a && b.is_sign_positive() { b } else { a });

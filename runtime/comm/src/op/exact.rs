@@ -171,6 +171,20 @@ mod tests {
     }
 
     #[test]
+    fn terms_that_are_not_finite_survive_a_merge() {
+        let merged = |a: f64, b: f64| ExactSum::from_iter([a]).merge(ExactSum::from_iter([b])).value();
+        assert_eq!(merged(1.0, f64::NEG_INFINITY), f64::NEG_INFINITY);
+        assert!(merged(1.0, f64::NAN).is_nan() && merged(f64::INFINITY, f64::NEG_INFINITY).is_nan());
+    }
+
+    #[test]
+    fn limbs_are_carried_before_they_overflow() {
+        let term = -(2f64.powi(53) - 1.0);
+        let doubled = (0..60).fold(ExactSum::from_iter([term]), |sum, _| sum.merge(sum));
+        assert_eq!(doubled.value(), term * 2f64.powi(60));
+    }
+
+    #[test]
     fn a_tiny_term_breaks_a_tie() {
         assert_eq!(exact(&[1.0, f64::EPSILON / 2.0]), 1.0);
         assert_eq!(exact(&[1.0, f64::EPSILON / 2.0, 1e-300]), 1.0 + f64::EPSILON);

@@ -83,6 +83,14 @@ fn all_three_forms_agree_with_the_definitions_also_for_no_elements() {
                 s.alltoall_into(&for_each, j).map(drop)
             })?;
             assert!(scoped == expected, "scoped, {len} elements");
+            let [_, mut b, mut c, mut d, mut e, ..]: [Vec<u64>; 10] = fresh();
+            world.scope(|s| {
+                s.reduce(root, &mut b, Sum)?;
+                s.allreduce(&mut c, Sum)?;
+                s.scan(&mut d, Sum)?;
+                s.exclusive_scan(&mut e, Sum).map(drop)
+            })?;
+            assert!([b, c, d, e] == expected[1..5], "scoped in place, {len} elements");
 
             let (b, e) =
                 (world.reduce_async(root, mine.clone(), Sum), world.exclusive_scan_async(mine.clone(), Sum));
@@ -107,37 +115,85 @@ fn all_three_forms_agree_with_the_definitions_also_for_no_elements() {
 
 #[test]
 fn variable_counts_and_objects_on_irregularly_interleaved_ranks() {
-    let uneven = |from: usize, to: usize| block(from, to, [0, 1, 20_000, 0, 7][(from * 3 + to) % 5]);
     interleaved().run(|world| {
-        let (rank, size) = (world.rank(), world.size());
-        let each = |block_of: &dyn Fn(usize) -> Vec<u64>| (0..size).map(block_of).collect::<Vec<_>>();
-        let (mine, all) = (uneven(rank, 0), each(&|from| uneven(from, 0)));
-        let (outgoing, incoming) = (each(&|to| uneven(rank, to)), each(&|from| uneven(from, rank)));
-        for root in [0, 2, 6] {
-            let (gathered, roots_only) =
-                ((rank == root).then(|| all.clone()), if rank == root { &outgoing[..] } else { &[] });
-            assert!(
-                world.gather_varied(root, &mine)? == gathered
-                    && world.gather_object(root, &mine)? == gathered
-            );
-            assert!(world.scatter_varied(root, roots_only)? == uneven(root, rank));
-            assert!(world.scatter_object(root, roots_only)? == uneven(root, rank));
-            assert!(
-                world.broadcast_object(root, (rank == root).then_some(&outgoing))?
-                    == each(&|to| uneven(root, to))
-            );
-            assert!(world.gather_varied_async(root, mine.clone()).wait()? == gathered);
-            assert!(world.scope(|s| s.scatter_varied(root, roots_only)?.wait())? == uneven(root, rank));
-        }
-        assert!(world.allgather_varied(&mine)? == all && world.allgather_object(&mine)? == all);
-        assert!(
-            world.alltoall_varied(&outgoing)? == incoming && world.alltoall_object(&outgoing)? == incoming
-        );
-        assert!(world.scope(|s| s.alltoall_object(&outgoing)?.wait())? == incoming);
-        assert!(world.alltoall_varied_async(outgoing).wait()? == incoming);
-        assert_eq!(world.allgather_varied::<u8>(&[])?, vec![Vec::<u8>::new(); size]);
+        every_uneven_call(world, |from, to| block(from, to, [0, 1, 20_000, 0, 7][(from * 3 + to) % 5]))?;
+        every_uneven_call(world, |_, _| Vec::new())
+    });
+}
+
+fn every_uneven_call(world: &Comm, uneven: fn(usize, usize) -> Vec<u64>) -> Result<()> {
+    let (rank, size) = (world.rank(), world.size());
+    let each = |block_of: &dyn Fn(usize) -> Vec<u64>| (0..size).map(block_of).collect::<Vec<_>>();
+    let (mine, all) = (uneven(rank, 0), each(&|from| uneven(from, 0)));
+    let (outgoing, incoming) = (each(&|to| uneven(rank, to)), each(&|from| uneven(from, rank)));
+    for root in [0, 2, 6] {
+        let gathered = [
+            world.gather_varied(root, &mine)?,
+            world.gather_object(root, &mine)?,
+            world.gather_varied_async(root, mine.clone()).wait()?,
+            world.gather_object_async(root, &mine).wait()?,
+            world.scope(|s| s.gather_varied(root, &mine)?.wait())?,
+            world.scope(|s| s.gather_object(root, &mine)?.wait())?,
+        ];
+        assert!(gathered.iter().all(|blocks| blocks.as_ref() == (rank == root).then_some(&all)));
+        let roots_only = if rank == root { &outgoing[..] } else { &[] };
+        let scattered = [
+            world.scatter_varied(root, roots_only)?,
+            world.scatter_object(root, roots_only)?,
+            world.scatter_varied_async(root, roots_only.to_vec()).wait()?,
+            world.scatter_object_async(root, roots_only).wait()?,
+            world.scope(|s| s.scatter_varied(root, roots_only)?.wait())?,
+            world.scope(|s| s.scatter_object(root, roots_only)?.wait())?,
+        ];
+        assert!(scattered.iter().all(|block| *block == uneven(root, rank)));
+        let value = (rank == root).then_some(&outgoing);
+        assert!(world.broadcast_object(root, value)? == each(&|to| uneven(root, to)));
+    }
+    let allgathered = [
+        world.allgather_varied(&mine)?,
+        world.allgather_object(&mine)?,
+        world.allgather_varied_async(mine.clone()).wait()?,
+        world.allgather_object_async(&mine).wait()?,
+        world.scope(|s| s.allgather_varied(&mine)?.wait())?,
+        world.scope(|s| s.allgather_object(&mine)?.wait())?,
+    ];
+    assert!(allgathered.iter().all(|blocks| *blocks == all));
+    let exchanged = [
+        world.alltoall_varied(&outgoing)?,
+        world.alltoall_object(&outgoing)?,
+        world.alltoall_varied_async(outgoing.clone()).wait()?,
+        world.alltoall_object_async(&outgoing).wait()?,
+        world.scope(|s| s.alltoall_varied(&outgoing)?.wait())?,
+        world.scope(|s| s.alltoall_object(&outgoing)?.wait())?,
+    ];
+    assert!(exchanged.iter().all(|blocks| *blocks == incoming));
+    Ok(())
+}
+
+#[test]
+fn large_elements_are_shared_out_among_the_sites() {
+    const LEN: usize = 6 << 10;
+    let add = |a: [u64; LEN], b: [u64; LEN]| std::array::from_fn(|at| a[at] + b[at]);
+    let traffic = |call: &(dyn Fn(&Comm) -> Result<()> + Sync)| {
+        World::sites(&[&[1], &[1], &[1], &[1]]).emulate(true).run(|world| {
+            call(&world.with_algorithm("split")?)?;
+            Ok((0..4).map(|to| world.bytes_sent_to(to) as usize / (8 * LEN / 3)).sum::<usize>())
+        })
+    };
+    let thirds_of_an_element = traffic(&|comm| {
+        let mut one = vec![[comm.rank() as u64 + 1; LEN]];
+        comm.broadcast(0, &mut one)?;
+        assert!(one == [[1; LEN]]);
         Ok(())
     });
+    assert!(thirds_of_an_element.iter().all(|&thirds| thirds <= 3), "{thirds_of_an_element:?}");
+    let thirds_of_an_element = traffic(&|comm| {
+        let mut many = vec![[comm.rank() as u64; LEN]; 16];
+        comm.allreduce(&mut many, Custom::commutative("add", add))?;
+        assert!(many.iter().all(|element| *element == [6; LEN]));
+        Ok(())
+    });
+    assert!(thirds_of_an_element.iter().all(|&thirds| thirds < 2 * 3 * 16), "{thirds_of_an_element:?}");
 }
 
 #[test]
@@ -210,6 +266,19 @@ fn built_in_operators_on_every_primitive() {
         let mut greatest = [Located::new([2.5, -1.0][world.rank()], world.rank() + 10)];
         world.allreduce(&mut greatest, MaxAt)?;
         assert_eq!(greatest, [Located::new(2.5, 10)]);
+        Ok(())
+    });
+}
+
+#[test]
+fn extremes_of_floats_do_not_depend_on_which_rank_has_which() {
+    World::flat(2).run(|world| {
+        let mine = [[0.0, -0.0, f64::NAN, 1.0], [-0.0, 0.0, 1.0, f64::NAN]][world.rank()].repeat(9);
+        let (mut least, mut greatest) = (mine.clone(), mine);
+        world.allreduce(&mut least, Min)?;
+        world.allreduce(&mut greatest, Max)?;
+        assert_eq!(format!("{least:?}"), format!("{:?}", [-0.0, -0.0, f64::NAN, f64::NAN].repeat(9)));
+        assert_eq!(format!("{greatest:?}"), format!("{:?}", [0.0, 0.0, f64::NAN, f64::NAN].repeat(9)));
         Ok(())
     });
 }
