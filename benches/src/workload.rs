@@ -21,7 +21,7 @@ pub enum Workload {
 impl Workload {
     /// Every workload.
     pub fn all() -> impl Iterator<Item = Self> {
-        [Self::PingPong, Self::Rate].into_iter().chain(Operation::ALL.map(Self::Collective))
+        [Self::PingPong, Self::Rate].into_iter().chain(Operation::ALL.iter().copied().map(Self::Collective))
     }
 
     /// Its name in reports, which is that of `peer_bench.c` where that has it.

@@ -9,8 +9,8 @@
 //! use tierlink_collectives::{Call, Hierarchy, Link, Network, Operation, Place, choose, simulate, verify};
 //!
 //! struct Grid;
-//! const WAN: Link = Link { latency: 10e-3, bandwidth: 12.5e6 };
-//! const LAN: Link = Link { latency: 50e-6, bandwidth: 1.25e9 };
+//! const WAN: Link = Link::new(10e-3, 12.5e6);
+//! const LAN: Link = Link::new(50e-6, 1.25e9);
 //!
 //! impl Network for Grid {
 //!     fn uplink(&self, _: u32) -> Link { WAN }
@@ -19,7 +19,7 @@
 //!     fn cluster_network(&self, _: u32) -> Link { LAN }
 //! }
 //!
-//! let places: Vec<Place> = (0..8).map(|node| Place { site: node / 2, cluster: node / 2, node }).collect();
+//! let places: Vec<Place> = (0..8).map(|node| Place::new(node / 2, node / 2, node)).collect();
 //! let hierarchy = Hierarchy::new(&places, &Grid);
 //! let call = Call::new(Operation::Broadcast, Some(4 << 20)).with_root(3);
 //! let choice = choose(&hierarchy, &call, None);

@@ -4,6 +4,7 @@ use std::fmt;
 
 /// A collective operation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Operation {
     /// No rank leaves before all have entered.
     Barrier,
@@ -31,7 +32,7 @@ pub enum Operation {
 
 impl Operation {
     /// Every operation.
-    pub const ALL: [Self; 11] = [
+    pub const ALL: &[Self] = &[
         Self::Barrier,
         Self::Broadcast,
         Self::Reduce,
@@ -67,7 +68,7 @@ impl Operation {
         match name {
             "bcast" => Some(Self::Broadcast),
             "exscan" => Some(Self::ExclusiveScan),
-            _ => Self::ALL.into_iter().find(|operation| operation.name() == name),
+            _ => Self::ALL.iter().copied().find(|operation| operation.name() == name),
         }
     }
 

@@ -24,6 +24,7 @@ pub enum Error {
     TooHard(String),
     /// A download failed.
     #[error("cannot download {url}: {cause}")]
+    #[non_exhaustive]
     Download {
         /// The address in the manifest.
         url: String,
@@ -32,6 +33,7 @@ pub enum Error {
     },
     /// A file could not be read or written.
     #[error("cannot {action} {}: {source}", path.display())]
+    #[non_exhaustive]
     File {
         /// What was tried.
         action: &'static str,

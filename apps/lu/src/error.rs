@@ -16,6 +16,7 @@ pub enum Error {
     Input(tierlink_matrix::Error),
     /// Elimination met a column of zeros.
     #[error("the matrix is singular: column {} has no nonzero pivot", column + 1)]
+    #[non_exhaustive]
     Singular {
         /// The first such column, counted from 0.
         column: usize,
@@ -25,6 +26,7 @@ pub enum Error {
         "the matrix is singular to working precision: its condition number is about {condition:.1e}, \
         and no digit of a solution could be trusted"
     )]
+    #[non_exhaustive]
     NearlySingular {
         /// The estimate of its condition number.
         condition: f64,

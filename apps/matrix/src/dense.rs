@@ -27,6 +27,7 @@ pub struct Dense {
 
 /// A rectangle of a matrix, for [`Dense::from_tiles`].
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Tile {
     /// Its rows in the whole matrix.
     pub rows: Range<usize>,
@@ -34,6 +35,13 @@ pub struct Tile {
     pub cols: Range<usize>,
     /// Its values, column by column.
     pub values: Vec<f64>,
+}
+
+impl Tile {
+    /// The rectangle of these rows and columns, with its values column by column. Not collective.
+    pub fn new(rows: Range<usize>, cols: Range<usize>, values: Vec<f64>) -> Self {
+        Self { rows, cols, values }
+    }
 }
 
 impl Dense {

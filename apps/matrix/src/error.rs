@@ -14,6 +14,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub enum Error {
     /// A file's content is at fault.
     #[error("{file}{position}: {cause}")]
+    #[non_exhaustive]
     Malformed {
         /// Its path or URL.
         file: String,
@@ -24,6 +25,7 @@ pub enum Error {
     },
     /// A file could not be opened, fetched, read or written.
     #[error("cannot {action} {file}: {cause}")]
+    #[non_exhaustive]
     Io {
         /// `read` or `write`.
         action: String,
@@ -38,6 +40,7 @@ pub enum Error {
     /// The work needs more memory than there is.
     #[error("not enough memory: this needs {}{} on {node}, which has {} available", Bytes(*total),
         if needed < total { format!(" in all, {} of it", Bytes(*needed)) } else { String::new() }, Bytes(*available))]
+    #[non_exhaustive]
     Memory {
         /// The node that falls short.
         node: String,

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 pub enum Error {
     /// The system could not read a file.
     #[error("cannot read {}: {cause}", path.display())]
+    #[non_exhaustive]
     Read {
         /// The file or directory.
         path: PathBuf,
@@ -17,6 +18,7 @@ pub enum Error {
     },
     /// A file is not what it should be.
     #[error("{}{}: {problem}", path.display(), line.map_or(String::new(), |line| format!(":{line}")))]
+    #[non_exhaustive]
     Input {
         /// The file or directory.
         path: PathBuf,

@@ -54,6 +54,7 @@ where
                 Operation::ReduceScatter => comm.reduce_scatter_into(input, output, Sum),
                 Operation::Scan => comm.scan_into(input, output, Sum),
                 Operation::ExclusiveScan => comm.exclusive_scan_into(input, output, Sum),
+                other => unreachable!("{other} has no benchmark"),
             }?;
         }
         Ok(())

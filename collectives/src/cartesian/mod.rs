@@ -12,6 +12,7 @@ pub use order::grid_order;
 pub enum GridError {
     /// The dimensions do not multiply to the number of ranks.
     #[error("{ranks} ranks cannot form a grid with dimensions {dims:?}")]
+    #[non_exhaustive]
     Size {
         /// The number of ranks.
         ranks: usize,
@@ -20,6 +21,7 @@ pub enum GridError {
     },
     /// There is not one periodicity for each dimension.
     #[error("the grid has {dims} dimensions, but {periodic} are said to be periodic or not")]
+    #[non_exhaustive]
     Periodicity {
         /// The number of dimensions.
         dims: usize,

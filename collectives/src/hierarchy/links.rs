@@ -2,6 +2,7 @@
 
 /// Where a rank runs, as the topology's indices. Clusters and nodes are numbered across all sites.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct Place {
     /// The site.
     pub site: u32,
@@ -11,8 +12,16 @@ pub struct Place {
     pub node: u32,
 }
 
+impl Place {
+    /// The place with these indices.
+    pub const fn new(site: u32, cluster: u32, node: u32) -> Self {
+        Self { site, cluster, node }
+    }
+}
+
 /// The figures of a link.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Link {
     /// One way, in seconds: finite, and not negative.
     pub latency: f64,
@@ -21,6 +30,11 @@ pub struct Link {
 }
 
 impl Link {
+    /// A link with this one-way latency in seconds, and this line rate in bytes per second.
+    pub const fn new(latency: f64, bandwidth: f64) -> Self {
+        Self { latency, bandwidth }
+    }
+
     /// The worse of each figure.
     pub(crate) fn worst(self, other: Self) -> Self {
         Self { latency: self.latency.max(other.latency), bandwidth: self.bandwidth.min(other.bandwidth) }

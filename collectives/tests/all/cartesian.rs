@@ -18,7 +18,10 @@ fn dimensions_are_as_equal_as_they_can_be() {
 #[test]
 fn impossible_grids_are_refused() {
     for (ranks, wanted) in [(7, &[2, 0][..]), (8, &[2, 2]), (0, &[0]), (2, &[]), (4, &[usize::MAX, 2, 0])] {
-        assert_eq!(balanced_dims(ranks, wanted), Err(GridError::Size { ranks, dims: wanted.to_vec() }));
+        let refusal = balanced_dims(ranks, wanted);
+        assert!(
+            matches!(refusal, Err(GridError::Size { ranks: n, dims, .. }) if n == ranks && dims == wanted)
+        );
     }
     assert!(matches!(grid_order(&sites(&[1], 4), &[3, 2], &[false; 2]), Err(GridError::Size { .. })));
     assert!(matches!(grid_order(&sites(&[1], 4), &[2, 2], &[false]), Err(GridError::Periodicity { .. })));

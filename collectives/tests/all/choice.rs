@@ -31,6 +31,7 @@ fn wire_limit(places: &[Place], wan: Wan, call: &Call) -> f64 {
         Operation::Gather | Operation::Scatter => ranks - ranks_in(&places[call.root]),
         Operation::Allgather | Operation::ReduceScatter => most(&|here| ranks - here),
         Operation::Alltoall => most(&|here| here * (ranks - here)),
+        other => panic!("{other} has no known limit"),
     };
     wan.latency + blocks * call.bytes.unwrap() as f64 / wan.bandwidth
 }
@@ -45,7 +46,7 @@ fn every_operation_is_predicted_to_come_close_to_the_wires_limit() {
     ];
     for (places, wan) in grids {
         let hierarchy = Hierarchy::new(&places, &wan);
-        for operation in Operation::ALL {
+        for &operation in Operation::ALL {
             for &(bytes, target) in targets(operation) {
                 let call = call(operation, places.len() - 1, bytes);
                 let choice = choose(&hierarchy, &call, None);
@@ -62,7 +63,7 @@ fn no_other_algorithm_is_predicted_to_be_much_faster() {
     for places in [sites(&[2, 2, 2, 2], 2), dealt(&sites(&[3, 1, 2], 2), 2), sites(&[12], 2)] {
         let hierarchy = Hierarchy::new(&places, &WAN);
         for (operation, bytes) in
-            Operation::ALL.into_iter().flat_map(|it| [(it, 8), (it, 4 * KIB), (it, 128 * KIB)])
+            Operation::ALL.iter().copied().flat_map(|it| [(it, 8), (it, 4 * KIB), (it, 128 * KIB)])
         {
             let call = call(operation, 1, bytes);
             let seconds =
@@ -85,7 +86,7 @@ fn the_choice_always_supports_the_call() {
     let mut rng = StdRng::seed_from_u64(1);
     for _ in 0..200 {
         let hierarchy = Hierarchy::new(&layouts::random(&mut rng), &WAN);
-        for operation in Operation::ALL {
+        for &operation in Operation::ALL {
             let bytes = [None, Some(0), Some(8), Some(MIB), Some(usize::MAX)][rng.random_range(0..5)];
             let root = rng.random_range(0..hierarchy.size());
             let call = Call::new(operation, bytes).with_root(root).with_commutative(rng.random());

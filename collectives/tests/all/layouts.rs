@@ -18,29 +18,26 @@ pub const WAN: Wan = Wan { latency: 10e-3, bandwidth: 12.5e6 };
 
 impl Network for Wan {
     fn uplink(&self, _: u32) -> Link {
-        Link { latency: self.latency / 2.0, bandwidth: self.bandwidth }
+        Link::new(self.latency / 2.0, self.bandwidth)
     }
 
     fn between_sites(&self, _: u32, _: u32) -> Link {
-        Link { latency: self.latency, bandwidth: self.bandwidth }
+        Link::new(self.latency, self.bandwidth)
     }
 
     fn site_network(&self, _: u32) -> Link {
-        Link { latency: 200e-6, bandwidth: 1.25e9 }
+        Link::new(200e-6, 1.25e9)
     }
 
     fn cluster_network(&self, _: u32) -> Link {
-        Link { latency: 50e-6, bandwidth: 1.25e9 }
+        Link::new(50e-6, 1.25e9)
     }
 }
 
 /// One cluster per site with this many nodes, each filled in turn.
 pub fn sites(nodes_per_site: &[u32], slots: usize) -> Vec<Place> {
     let site_of_node = (0..).zip(nodes_per_site).flat_map(|(site, &nodes)| vec![site; nodes as usize]);
-    (0..)
-        .zip(site_of_node)
-        .flat_map(|(node, site)| vec![Place { site, cluster: site, node }; slots])
-        .collect()
+    (0..).zip(site_of_node).flat_map(|(node, site)| vec![Place::new(site, site, node); slots]).collect()
 }
 
 /// The same ranks dealt round-robin over the nodes.
@@ -59,7 +56,8 @@ pub fn random(rng: &mut impl Rng) -> Vec<Place> {
                 cluster += 1;
                 for _ in 0..rng.random_range(1..=nodes) {
                     node += 1;
-                    places.extend(vec![Place { site, cluster, node }; rng.random_range(1..=slots) as usize]);
+                    places
+                        .extend(vec![Place::new(site, cluster, node); rng.random_range(1..=slots) as usize]);
                 }
             }
         }

@@ -11,7 +11,7 @@ use crate::layouts::{self, MIB, WAN, call, dealt, sites};
 /// Verifies every algorithm that claims to support the call, as strictly as it claims to.
 fn verify_all(places: &[Place], root: usize, in_place: impl Fn(usize) -> bool) {
     let hierarchy = Hierarchy::new(places, &WAN);
-    for algorithm in Operation::ALL.into_iter().flat_map(Algorithm::all) {
+    for algorithm in Operation::ALL.iter().copied().flat_map(Algorithm::all) {
         let calls = [false, true]
             .map(|commutative| call(algorithm.operation(), root, 8).with_commutative(commutative));
         if let Some(call) = calls.iter().find(|call| algorithm.supports(&hierarchy, call))

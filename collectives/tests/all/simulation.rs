@@ -60,7 +60,7 @@ fn the_ranks_of_a_site_share_its_uplink_in_each_direction() {
 #[test]
 fn a_broadcast_enters_each_site_cluster_and_node_once() {
     let places: Vec<Place> =
-        (0..48).map(|rank| rank % 24).map(|node| Place { site: node / 6, cluster: node / 2, node }).collect();
+        (0..48).map(|rank| rank % 24).map(|node| Place::new(node / 6, node / 2, node)).collect();
     for algorithm in Algorithm::all(Operation::Broadcast).filter(|algorithm| !algorithm.is_flat()) {
         let prediction = predict(&places, Operation::Broadcast, algorithm.name(), 256 * KIB, 4);
         let bytes = [Reach::BetweenSites, Reach::BetweenClusters, Reach::BetweenNodes, Reach::WithinNodes]

@@ -47,7 +47,7 @@ impl Group {
     pub fn places(&self, placement: &Placement) -> Vec<Place> {
         let place = |&world_rank: &usize| {
             let index = |level| placement.location(world_rank).index(level) as u32;
-            Place { site: index(Level::Site), cluster: index(Level::Cluster), node: index(Level::Node) }
+            Place::new(index(Level::Site), index(Level::Cluster), index(Level::Node))
         };
         self.members.iter().map(place).collect()
     }
@@ -71,7 +71,7 @@ pub fn hierarchy_of(placement: &Placement) -> Hierarchy {
 pub struct Links<'a>(pub &'a Topology, pub Transport);
 
 fn link(figures: Figures) -> Link {
-    Link { latency: figures.latency.as_secs_f64(), bandwidth: figures.bandwidth }
+    Link::new(figures.latency.as_secs_f64(), figures.bandwidth)
 }
 
 impl Network for Links<'_> {

@@ -11,6 +11,7 @@ pub enum Error {
     Input(String),
     /// A node could not be reached or made ready.
     #[error("node {node}: {cause}")]
+    #[non_exhaustive]
     Node {
         /// Its name in the topology.
         node: String,
@@ -25,6 +26,7 @@ pub enum Error {
     Timeout(String),
     /// This machine refused something.
     #[error("cannot {action}: {source}")]
+    #[non_exhaustive]
     System {
         /// What was tried.
         action: &'static str,

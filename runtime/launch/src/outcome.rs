@@ -10,6 +10,7 @@ pub enum Event {
     /// Every node has its files, and the ranks are being started.
     Started,
     /// A rank reported its progress.
+    #[non_exhaustive]
     Sensor {
         /// The reporting rank.
         rank: usize,
@@ -19,6 +20,7 @@ pub enum Event {
         value: f64,
     },
     /// Ranks were lost, and the job goes on without them.
+    #[non_exhaustive]
     Lost {
         /// The lost ranks.
         ranks: Vec<usize>,

@@ -238,7 +238,7 @@ fn observer(world: &Comm, output: Output, in_lines: bool) -> impl Fn(&Case, Even
                 let _ = io::stderr().write_all(format!("realizations: {text}\n").as_bytes());
             }
         }
-        Event::NotSaved { path, error } => {
+        Event::NotSaved { path, error, .. } => {
             output.warn(format_args!("cannot save {}: {error}", path.display()))
         }
         _ => {}

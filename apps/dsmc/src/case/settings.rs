@@ -109,6 +109,7 @@ impl Settings {
 pub enum CaseError {
     /// A setting is out of its range.
     #[error("{setting} must be {rule}, not {value}")]
+    #[non_exhaustive]
     Invalid {
         /// Its name.
         setting: String,

@@ -60,6 +60,7 @@ pub enum Event<'a> {
     Progress(Progress),
     /// The checkpoint could not be written. The run goes on, and the last good one stays. Further failures are
     /// not reported until a save has succeeded.
+    #[non_exhaustive]
     NotSaved {
         /// The checkpoint.
         path: &'a Path,

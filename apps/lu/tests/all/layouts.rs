@@ -56,7 +56,7 @@ fn every_rank_hears_of_a_singular_matrix() {
         for pivoting in BOTH {
             let entry = |row, col| if col == 13 { 0.0 } else { hollow(row, col) };
             let outcome = start(world, cyclic(20, 3, 2, 2), pivoting, entry)?.finish();
-            assert!(matches!(outcome, Err(Error::Singular { column: 13 })));
+            assert!(matches!(outcome, Err(Error::Singular { column: 13, .. })));
         }
         let entry = |row, col| if (row, col) == (5, 4) { f64::NAN } else { 1.0 };
         assert!(matches!(start(world, cyclic(20, 3, 2, 2), Pivoting::Partial, entry), Err(Error::Input(_))));

@@ -115,11 +115,7 @@ pub fn write_sparse<T: Scalar>(matrix: &Sparse<T>, path: &Path, format: Format) 
 /// # Errors
 /// As there, and if rank 0's `values` do not fill `shape`.
 pub fn write_columns(comm: &Comm, shape: Shape, values: &[f64], path: &Path, format: Format) -> Result<()> {
-    let whole = (comm.rank() == 0).then(|| Tile {
-        rows: 0..shape.rows,
-        cols: 0..shape.cols,
-        values: values.to_vec(),
-    });
+    let whole = (comm.rank() == 0).then(|| Tile::new(0..shape.rows, 0..shape.cols, values.to_vec()));
     write_dense(&Dense::from_tiles(comm, column_slabs(comm, shape)?, whole)?, path, format)
 }
 

@@ -65,8 +65,7 @@ fn one_ranks_mistake_reaches_all() {
     let stray = |world: &tierlink::Comm| (world.rank() == 4).then_some((23, 0, 1.0));
     let message = refusal(6, move |world| Sparse::from_entries(world, odd_layout(), stray(world)));
     assert_eq!(message, "(23, 0) is outside a 23x17 matrix");
-    let tile =
-        |world: &tierlink::Comm| (world.rank() == 2).then(|| Tile { rows: 0..2, cols: 0..2, values: vec![] });
+    let tile = |world: &tierlink::Comm| (world.rank() == 2).then(|| Tile::new(0..2, 0..2, vec![]));
     assert!(refusal(6, move |world| Dense::from_tiles(world, odd_layout(), tile(world))).contains("no tile"));
     assert_eq!(
         refusal(2, |world| Dense::zeros(world, odd_layout())),

@@ -156,14 +156,14 @@ impl Comm {
     /// If no collective has such an algorithm. A later call fails if the algorithm cannot run it.
     pub fn with_algorithm(&self, name: &str) -> Result<Self> {
         if let Some(algorithm) =
-            Operation::ALL.into_iter().find_map(|operation| Algorithm::named(operation, name))
+            Operation::ALL.iter().copied().find_map(|operation| Algorithm::named(operation, name))
         {
             // "flat" is another algorithm for each operation, so the alias itself is kept.
             let name = if name == algorithm.name() { algorithm.name() } else { "flat" };
             return Ok(Self { algorithm: Some(name), ..self.clone() });
         }
         let mut known: Vec<_> =
-            Operation::ALL.into_iter().flat_map(Algorithm::all).map(|known| known.name()).collect();
+            Operation::ALL.iter().copied().flat_map(Algorithm::all).map(|known| known.name()).collect();
         known.sort_unstable();
         known.dedup();
         Err(Error::invalid(format!("there is no algorithm {name:?}; there are flat, {}", known.join(", "))))

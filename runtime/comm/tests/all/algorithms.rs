@@ -58,6 +58,7 @@ impl Case {
             }
             Operation::Scan => block(0..rank + 1).collect(),
             Operation::ExclusiveScan => block(0..rank).collect(),
+            other => panic!("{other} has no expected result"),
         }
     }
 
@@ -86,6 +87,7 @@ impl Case {
             (Operation::Scan, false) => comm.scan_into(&input, &mut output, op),
             (Operation::ExclusiveScan, true) => comm.exclusive_scan(&mut output, op),
             (Operation::ExclusiveScan, false) => comm.exclusive_scan_into(&input, &mut output, op),
+            (other, _) => panic!("{other} has no call here"),
         }?;
         // A rank without a result keeps what it had.
         let expected =
@@ -99,7 +101,7 @@ impl Case {
 fn check_every_algorithm(placement: Placement, configure: fn(World) -> World, counts: &[usize]) {
     let hierarchy = hierarchy_of(&placement);
     configure(World::placed(placement)).run(|world| {
-        for (round, algorithm) in Operation::ALL.into_iter().flat_map(Algorithm::all).enumerate() {
+        for (round, algorithm) in Operation::ALL.iter().copied().flat_map(Algorithm::all).enumerate() {
             let (operation, comm) = (algorithm.operation(), world.with_algorithm(algorithm.name())?);
             for (turn, &count) in (round..).zip(counts) {
                 let (root, in_place) = (turn % comm.size(), (turn + comm.rank()) % 2 == 0);
@@ -160,7 +162,7 @@ fn with_blocks_of_varied_lengths() {
         let outgoing: Vec<_> = ranks.clone().map(|to| block(rank, to)).collect();
         let incoming = |to| ranks.clone().map(|from| block(from, to)).collect::<Vec<_>>();
         let call = |operation| Call::new(operation, None).with_root(root);
-        let algorithms = Operation::ALL.into_iter().flat_map(Algorithm::all);
+        let algorithms = Operation::ALL.iter().copied().flat_map(Algorithm::all);
         for algorithm in algorithms.filter(|it| it.supports(&hierarchy, &call(it.operation()))) {
             let comm = world.with_algorithm(algorithm.name())?;
             match algorithm.operation() {

@@ -47,9 +47,10 @@ fn a_path_that_leaves_the_private_folder_is_refused() {
 fn a_running_job_reports_its_sensors_and_can_be_stopped() {
     let running = job(Program::new(scenario_path()).args(["launch", "stall"])).start().unwrap();
     assert_eq!(running.next_event(DEADLINE), Some(Event::Started));
-    assert_eq!(
-        running.next_event(DEADLINE),
-        Some(Event::Sensor { rank: 0, name: "step".into(), value: 1.0 })
+    let event = running.next_event(DEADLINE);
+    assert!(
+        matches!(&event, Some(Event::Sensor { rank: 0, name, value: 1.0, .. }) if name == "step"),
+        "{event:?}"
     );
     running.stop(5, "enough");
     let outcome = running.wait().unwrap();

@@ -62,8 +62,9 @@ pub(crate) struct Args {
 }
 
 fn parse_operation(name: &str) -> std::result::Result<Operation, String> {
-    Operation::named(name)
-        .ok_or_else(|| format!("no such operation{}", suggestion(name, Operation::ALL.map(Operation::name))))
+    Operation::named(name).ok_or_else(|| {
+        format!("no such operation{}", suggestion(name, Operation::ALL.iter().copied().map(Operation::name)))
+    })
 }
 
 pub(crate) fn run(args: Args, output: Output) -> Result {
