@@ -23,6 +23,7 @@ impl Deployment {
     ///
     /// # Errors
     /// If such a host cannot be reached before the deadline.
+    #[doc(hidden)]
     pub fn count_slots(
         topology: &mut Topology,
         control: &Control,
@@ -33,7 +34,7 @@ impl Deployment {
         let is_excluded = |site: &&Site| control.exclude_sites.iter().any(|name| name == site.name());
         let spared: Vec<_> = topology.sites().iter().filter(is_excluded).map(Site::nodes).collect();
         topology.fill_slots(|node| spared.iter().any(|nodes| nodes.contains(&node)).then_some(1));
-        Ok(survey::count_slots_before(topology, login, settings, deadline)?)
+        Ok(survey::count_slots(topology, login, settings, deadline)?)
     }
 
     /// Unpacks and downloads the inputs, and the builds that `plan` uses. Each node's outputs will come back

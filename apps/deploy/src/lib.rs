@@ -28,6 +28,7 @@ mod deployment;
 mod error;
 pub mod limits;
 mod manifest;
+#[doc(hidden)]
 pub mod outputs;
 mod package;
 mod plan;

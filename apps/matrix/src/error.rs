@@ -103,6 +103,7 @@ impl Error {
 ///
 /// # Errors
 /// That error.
+#[doc(hidden)]
 pub fn agree<T>(comm: &Comm, outcome: Result<T>) -> Result<T> {
     if let Err(Error::Comm(_)) = outcome {
         return outcome;

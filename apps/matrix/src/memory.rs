@@ -19,10 +19,11 @@ struct Claim {
 
 /// Checks that every node can give its ranks the `bytes` that each is about to allocate.
 ///
-/// A node has what the topology declares for it, and no more than [`available_memory`] there.
+/// A node has what the topology declares for it, and no more than `available_memory` there.
 ///
 /// # Errors
 /// [`Error::Memory`], for the first node that falls short.
+#[doc(hidden)]
 pub fn check_memory(comm: &Comm, bytes: u64) -> Result<()> {
     let machine = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok();
     let claims = comm.allgather_object(&Claim { bytes, machine, available: available_memory() })?;
@@ -52,6 +53,7 @@ pub fn check_memory(comm: &Comm, bytes: u64) -> Result<()> {
 
 /// The bytes that this process could still allocate without swapping or passing a cgroup's limit, where
 /// the system says. Not collective.
+#[doc(hidden)]
 pub fn available_memory() -> Option<u64> {
     let free = number_in(Path::new("/proc/meminfo"), "MemAvailable:").map(|kib| kib * 1024);
     let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();

@@ -3,7 +3,7 @@
 use std::future::pending;
 use std::time::{Duration, Instant};
 
-/// A timeout that is already running, so that a [survey](crate::survey::count_slots_before) and the
+/// A timeout that is already running, so that a [survey](crate::survey::count_slots) and the
 /// [job](crate::Job::deadline) after it can share it. The default never passes.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Deadline {

@@ -30,6 +30,7 @@ pub struct Report {
     /// What each rank is doing, for a person.
     pub text: String,
     /// The same as data.
+    #[doc(hidden)]
     pub status: serde_json::Value,
 }
 

@@ -20,16 +20,8 @@ pub fn this_machine() -> Topology {
 /// under `settings.emulate`, and keep one slot.
 ///
 /// # Errors
-/// If such a host cannot be reached.
-pub fn count_slots(topology: &mut Topology, login: &Login, settings: &Settings) -> Result<()> {
-    count_slots_before(topology, login, settings, Deadline::default())
-}
-
-/// As [`count_slots`], within a deadline.
-///
-/// # Errors
-/// As there, and if the deadline passes.
-pub fn count_slots_before(
+/// If such a host cannot be reached before the deadline.
+pub fn count_slots(
     topology: &mut Topology,
     login: &Login,
     settings: &Settings,
@@ -65,6 +57,7 @@ pub fn count_slots_before(
 ///
 /// # Errors
 /// If this machine is out of resources.
+#[doc(hidden)]
 pub fn try_agents(topology: &Topology, login: &Login, settings: &Settings) -> Result<Vec<Result<Duration>>> {
     let all: Vec<usize> = (0..topology.nodes().len()).collect();
     // The agents stay until all have started, since they pass the agent's file on to their neighbours.

@@ -47,6 +47,7 @@ impl Error {
 
     /// Names the file that the faulty text came from.
     #[must_use]
+    #[doc(hidden)]
     pub fn in_file(mut self, path: &Path) -> Self {
         self.file = Some(path.to_owned());
         self

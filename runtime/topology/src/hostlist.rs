@@ -51,6 +51,7 @@ pub fn compress<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
 ///
 /// # Errors
 /// If the text is malformed, or covers more than [`MAX_NODES`] nodes.
+#[doc(hidden)]
 pub fn expand_counts(text: &str) -> Result<Vec<usize>> {
     let mut counts = Vec::new();
     for item in text.split(',').map(str::trim) {

@@ -59,6 +59,7 @@ impl<'a> Machines<'a> {
     /// Makes the ranks of `nodes` compete for `cores`, as containers and emulated nodes on one machine do.
     /// A node belongs to one such pool at most, and less than one core counts as one.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_shared_cores(mut self, nodes: &[usize], cores: f64) -> Self {
         let ranks: Vec<usize> = (0..self.len()).filter(|&rank| nodes.contains(&self.nodes[rank])).collect();
         let cores = cores.max(1.0);
@@ -72,6 +73,7 @@ impl<'a> Machines<'a> {
     /// Sets the seconds of a core that sending or receiving one byte takes, between the nodes of a site and
     /// between sites. By default it takes none.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_handling(self, within_sites: f64, between_sites: f64) -> Self {
         Self { handling: [within_sites, between_sites].map(|seconds| seconds.max(0.0)), ..self }
     }

@@ -126,6 +126,7 @@ impl Plan {
     ///
     /// # Errors
     /// If the rank count is another, or no panel ends there.
+    #[doc(hidden)]
     pub fn reassess(&self, machines: &Machines, columns_done: usize) -> Result<Self> {
         let (grid, ranks) = (self.layout.grid(), machines.len());
         if grid.area() != ranks as u64 {

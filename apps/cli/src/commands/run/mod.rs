@@ -160,7 +160,7 @@ impl Args {
         if self.per_node.is_none() {
             let mut settings = self.hosts.settings();
             settings.emulate |= self.dry_run;
-            survey::count_slots_before(&mut topology, &self.hosts.login(), &settings, deadline)?;
+            survey::count_slots(&mut topology, &self.hosts.login(), &settings, deadline)?;
             if self.dry_run && topology.nodes().iter().any(|node| node.stated_slots().is_none()) {
                 output.warn("a dry run does not log in, so hosts with no slot count have one slot here");
             }
