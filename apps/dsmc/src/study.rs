@@ -57,8 +57,8 @@ impl Study {
 
     /// Saves finished realizations in `path`, and resumes from it. With several widths, the nth has the
     /// file `path.n`.
-    pub fn checkpoint(self, path: &Path) -> Self {
-        Self { checkpoint: Some(path.to_owned()), ..self }
+    pub fn checkpoint(self, path: impl AsRef<Path>) -> Self {
+        Self { checkpoint: Some(path.as_ref().to_owned()), ..self }
     }
 
     /// See [`Farm::save_every`].
@@ -90,7 +90,7 @@ impl Study {
                 .observe(move |event| observer(case, event));
             match &self.checkpoint {
                 Some(path) if self.cases.len() > 1 => {
-                    farm = farm.checkpoint(&path.with_added_extension(number.to_string()), case);
+                    farm = farm.checkpoint(path.with_added_extension(number.to_string()), case);
                     farm.check_checkpoint(world)?;
                 }
                 Some(path) => farm = farm.checkpoint(path, case),

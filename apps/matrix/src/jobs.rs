@@ -12,7 +12,8 @@ use crate::{check_writable, write_columns, write_dense, write_sparse};
 ///
 /// # Errors
 /// If reading or writing fails, `path` is the input, or the matrix is complex and the format is not [`Format::Coordinate`].
-pub fn convert(file: &MatrixFile, path: &Path, format: Format) -> Result<()> {
+pub fn convert(file: &MatrixFile, path: impl AsRef<Path>, format: Format) -> Result<()> {
+    let path = path.as_ref();
     let (comm, shape) = (file.comm(), file.shape());
     file.check_output(path, format)?;
     if format.is_dense() {
@@ -36,9 +37,10 @@ pub fn generate(
     random: Random,
     shape: Shape,
     entries: Option<u64>,
-    path: &Path,
+    path: impl AsRef<Path>,
     format: Format,
 ) -> Result<()> {
+    let path = path.as_ref();
     check_writable(comm, path)?;
     match entries {
         Some(entries) => {
@@ -52,7 +54,13 @@ pub fn generate(
 ///
 /// # Errors
 /// If the shapes do not match, a matrix is complex, `path` is an input, or reading or writing fails.
-pub fn multiply(file: &MatrixFile, vectors: &MatrixFile, path: &Path, format: Format) -> Result<()> {
+pub fn multiply(
+    file: &MatrixFile,
+    vectors: &MatrixFile,
+    path: impl AsRef<Path>,
+    format: Format,
+) -> Result<()> {
+    let path = path.as_ref();
     let (left, right) = (file.shape(), vectors.shape());
     if left.cols != right.rows {
         let names = (file.name(), vectors.name());

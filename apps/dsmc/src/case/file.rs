@@ -18,7 +18,8 @@ impl Settings {
     ///
     /// # Errors
     /// If the file cannot be read, is over 64 KiB, or [`Settings::parse`] refuses it.
-    pub fn read(path: &Path) -> Result<Self, CaseError> {
+    pub fn read(path: impl AsRef<Path>) -> Result<Self, CaseError> {
+        let path = path.as_ref();
         let named = |cause: &dyn std::fmt::Display| CaseError::File(format!("{}: {cause}", path.display()));
         let mut bytes = Vec::new();
         File::open(path)

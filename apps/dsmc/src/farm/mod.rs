@@ -141,8 +141,8 @@ impl<'a> Farm<'a> {
     /// `identity` is all that the tasks' results depend on; a file saved with another is refused. The goal
     /// may change between runs, but the sample never shrinks. A rank that takes over from rank 0 replaces only
     /// a checkpoint of the same identity and no larger sample, and else reports [`Event::NotSaved`].
-    pub fn checkpoint(self, path: &Path, identity: &impl Serialize) -> Self {
-        Self { checkpoint: Some(Checkpoint::new(path, identity)), ..self }
+    pub fn checkpoint(self, path: impl AsRef<Path>, identity: &impl Serialize) -> Self {
+        Self { checkpoint: Some(Checkpoint::new(path.as_ref(), identity)), ..self }
     }
 
     /// How often finished tasks are summed, copied to a second rank and saved, which bounds the work that a

@@ -39,7 +39,8 @@ pub(crate) fn row_slabs(comm: &Comm, shape: Shape, entries: u64) -> Result<Layou
 /// # Errors
 /// If a value is not finite, the file cannot be written, or memory is short for the copy that most
 /// layouts need.
-pub fn write_dense(matrix: &Dense, path: &Path, format: Format) -> Result<()> {
+pub fn write_dense(matrix: &Dense, path: impl AsRef<Path>, format: Format) -> Result<()> {
+    let path = path.as_ref();
     let (comm, shape) = (matrix.comm(), matrix.shape());
     if !format.is_dense() {
         let entries = matrix.entries().map(|entry| (entry.row as usize, entry.col as usize, entry.value));
@@ -67,7 +68,8 @@ pub fn write_dense(matrix: &Dense, path: &Path, format: Format) -> Result<()> {
 ///
 /// # Errors
 /// As there, and if the matrix is complex and the format is not [`Format::Coordinate`].
-pub fn write_sparse<T: Scalar>(matrix: &Sparse<T>, path: &Path, format: Format) -> Result<()> {
+pub fn write_sparse<T: Scalar>(matrix: &Sparse<T>, path: impl AsRef<Path>, format: Format) -> Result<()> {
+    let path = path.as_ref();
     let (comm, shape) = (matrix.comm(), matrix.shape());
     if T::IS_COMPLEX && format != Format::Coordinate {
         return Err(Error::invalid(format_args!(
@@ -114,7 +116,13 @@ pub fn write_sparse<T: Scalar>(matrix: &Sparse<T>, path: &Path, format: Format) 
 ///
 /// # Errors
 /// As there, and if rank 0's `values` do not fill `shape`.
-pub fn write_columns(comm: &Comm, shape: Shape, values: &[f64], path: &Path, format: Format) -> Result<()> {
+pub fn write_columns(
+    comm: &Comm,
+    shape: Shape,
+    values: &[f64],
+    path: impl AsRef<Path>,
+    format: Format,
+) -> Result<()> {
     let whole = (comm.rank() == 0).then(|| Tile::new(0..shape.rows, 0..shape.cols, values.to_vec()));
     write_dense(&Dense::from_tiles(comm, column_slabs(comm, shape)?, whole)?, path, format)
 }

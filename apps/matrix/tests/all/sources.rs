@@ -86,6 +86,6 @@ fn an_open_descriptor_is_appended_to_and_not_replaced() {
     let folder = Folder::new();
     let log = fs::File::options().append(true).open(folder.file("log", "earlier\n")).unwrap();
     let path = format!("/dev/fd/{}", log.as_raw_fd());
-    on_ranks(2, |world| write_columns(world, Shape::new(2, 1), &[1.0, 2.0], path.as_ref(), Format::Array));
+    on_ranks(2, |world| write_columns(world, Shape::new(2, 1), &[1.0, 2.0], &path, Format::Array));
     assert_eq!(fs::read_to_string(folder.path("log")).unwrap(), format!("earlier\n{VECTOR}"));
 }
