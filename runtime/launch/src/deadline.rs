@@ -17,6 +17,11 @@ impl Deadline {
         Self { at: Instant::now().checked_add(timeout), timeout }
     }
 
+    /// Whichever of the two passes first.
+    pub(crate) fn earlier(self, other: Self) -> Self {
+        [self, other].into_iter().filter(|it| it.at.is_some()).min_by_key(|it| it.at).unwrap_or_default()
+    }
+
     /// Waits until it has passed, and says so. Cancel safe.
     pub(crate) async fn passed(self) -> String {
         match self.at {

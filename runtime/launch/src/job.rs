@@ -100,7 +100,7 @@ impl Job {
         self
     }
 
-    /// Ends the job with status 1 at this deadline, unless it has a [timeout](Self::timeout) instead.
+    /// Ends the job with status 1 at this deadline, or at its [timeout](Self::timeout) if that comes first.
     pub fn deadline(mut self, deadline: Deadline) -> Self {
         self.deadline = deadline;
         self

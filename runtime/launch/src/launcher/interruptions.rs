@@ -31,7 +31,7 @@ impl Interruptions {
         };
         Ok(Self {
             requests,
-            deadline: job.timeout.map_or(job.deadline, Deadline::after),
+            deadline: job.deadline.earlier(job.timeout.map(Deadline::after).unwrap_or_default()),
             interrupt: handle(SignalKind::interrupt())?,
             terminate: handle(SignalKind::terminate())?,
             status_wanted: handle(SignalKind::user_defined1())?,

@@ -1,8 +1,9 @@
 //! `tierlink_launch` as other tools use it.
 
 use std::fs;
+use std::time::Duration;
 
-use tierlink_launch::{Error, Event, Job, Login, Program, RankOutput, Settings};
+use tierlink_launch::{Deadline, Error, Event, Job, Login, Program, RankOutput, Settings};
 use tierlink_tests::{DEADLINE, scenario_path, tierlink_path};
 use tierlink_topology::{MapBy, Placement, Topology};
 
@@ -55,4 +56,14 @@ fn a_running_job_reports_its_sensors_and_can_be_stopped() {
     running.stop(5, "enough");
     let outcome = running.wait().unwrap();
     assert_eq!((outcome.status(), outcome.message()), (5, Some("enough")));
+}
+
+#[test]
+fn the_earlier_of_a_timeout_and_a_deadline_ends_the_job() {
+    let soon = Duration::from_millis(250);
+    for (timeout, deadline) in [(soon, DEADLINE), (DEADLINE, soon)] {
+        let job = job(Program::new("sleep").args(["1000"])).timeout(timeout);
+        let outcome = job.deadline(Deadline::after(deadline)).run().unwrap();
+        assert!(outcome.message().unwrap().contains("timeout of 0.25 s"), "{outcome:?}");
+    }
 }
