@@ -9,7 +9,8 @@ use tempfile::TempDir;
 use tierlink_tests::{Finished, Grid, Run, Running, Signal, eventually, tierlink, tierlink_path};
 
 /// Many short realizations, saved often, so that a checkpoint's appearance means mid-run.
-const RUN: &str = "dsmc --json --length 2 --warmup 30 --steps 30 --realizations 150 --save-every 0.05";
+const RUN: &str =
+    "dsmc --json --length 2 --warmup 30 --steps 30 --realizations 150 --checkpoint-interval 0.05";
 
 fn inside(folder: &TempDir, words: &str) -> Command {
     let mut command = tierlink(words);

@@ -33,7 +33,7 @@ fn a_faulty_file_is_named_with_its_line() {
 #[test]
 fn a_hostfile_converts() {
     let convert = |words| with_file("a slots=2\nb:1\n", &format!("topo convert in {words}"));
-    assert_eq!(convert("--to machinefile").succeeds().stdout, "a:2\nb:1\n");
+    assert_eq!(convert("--format machinefile").succeeds().stdout, "a:2\nb:1\n");
     assert_eq!(
         convert("--format rankfile -n 2 --map-by node").succeeds().stdout,
         "rank 0=a slot=0\nrank 1=b slot=0\n"

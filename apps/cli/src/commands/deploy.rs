@@ -45,7 +45,7 @@ enum Command {
     )]
     Plan {
         /// Save the plan, for `deploy run --plan`
-        #[arg(short, long, alias = "save", value_name = "FILE")]
+        #[arg(short, long, value_name = "FILE")]
         output: Option<PathBuf>,
         #[command(flatten)]
         request: Box<Request>,

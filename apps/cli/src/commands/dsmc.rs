@@ -38,7 +38,7 @@ pub(crate) struct Args {
     checkpoint: Option<PathBuf>,
     /// How often finished realizations are secured against a loss, and saved [default: 5s]
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
-    save_every: Option<Duration>,
+    checkpoint_interval: Option<Duration>,
     /// How realizations are spread over ranks
     #[arg(long, value_enum, default_value_t = Balance::Hybrid)]
     balance: Balance,
@@ -205,7 +205,7 @@ fn prepare(args: &Args, world: &Comm) -> Result<Study> {
     if let Some(path) = &args.checkpoint {
         study = study.checkpoint(path);
     }
-    if let Some(interval) = args.save_every {
+    if let Some(interval) = args.checkpoint_interval {
         study = study.save_every(interval);
     }
     Ok(study.balance(match args.balance {

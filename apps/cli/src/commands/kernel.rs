@@ -50,7 +50,7 @@ enum Kernel {
         #[arg(long, value_name = "XxYxZ", value_parser = lengths::<3>, default_value = "32x32x1024")]
         block: [usize; 3],
         /// How many times to update the field
-        #[arg(long = "iters", alias = "iterations", value_name = "N", default_value_t = 20)]
+        #[arg(long = "iters", value_name = "N", default_value_t = 20)]
         iterations: usize,
         /// Scramble which ranks are neighbours
         #[arg(long, value_name = "SEED")]

@@ -23,7 +23,7 @@ pub(crate) struct Args {
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Check the application and list its contents; write nothing
-    #[arg(long, short_alias = 'l', alias = "list", conflicts_with = "output")]
+    #[arg(long, conflicts_with = "output")]
     show: bool,
 }
 

@@ -52,7 +52,7 @@ struct Convert {
     /// The file to read; its format is detected
     file: PathBuf,
     /// The format to write; only toml keeps sites, clusters and figures
-    #[arg(long, alias = "to", value_enum, default_value = "toml")]
+    #[arg(long, value_enum, default_value = "toml")]
     format: Target,
     /// Write to this file instead of standard output
     #[arg(short, long, value_name = "FILE")]

@@ -35,7 +35,7 @@ pub(super) struct Args {
     #[arg(long, value_enum, ignore_case = true, default_value = "heft")]
     algorithm: AlgorithmName,
     /// Also draw the chart in this file
-    #[arg(long, alias = "gantt", value_name = "FILE")]
+    #[arg(long, value_name = "FILE")]
     svg: Option<PathBuf>,
 }
 
