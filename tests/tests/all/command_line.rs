@@ -1,5 +1,6 @@
 //! What all commands have in common, checked by running each of them.
 
+use std::cmp::Ordering;
 use std::fs;
 use std::process::Command;
 
@@ -73,6 +74,14 @@ impl Desk {
     fn run(&self, words: &str) -> Finished {
         self.command(words).finish()
     }
+
+    fn run_into_closed_pipe(&self, words: &str) -> Finished {
+        // Only standard input is the test's to choose, so the pipe goes in there.
+        let (_, closed) = std::io::pipe().unwrap();
+        let mut shell = Command::new("sh");
+        shell.args(["-c", r#"exec "$0" "$@" >&0 </dev/null"#]).arg(tierlink_path());
+        shell.args(self.command(words).get_args()).current_dir(&self.folder).stdin(closed).finish()
+    }
 }
 
 /// The commands at and below `words` that have no subcommands, as `--help` lists them.
@@ -131,13 +140,37 @@ fn a_closed_pipe_ends_every_command_quietly() {
     let desk = Desk::new();
     for (command, good, _) in SAMPLES {
         for words in [format!("{command} {good}"), format!("{command} --help")] {
-            // Only standard input is the test's to choose, so the pipe goes in there.
-            let (_, closed) = std::io::pipe().unwrap();
-            let mut shell = Command::new("sh");
-            shell.args(["-c", r#"exec "$0" "$@" >&0 </dev/null"#]).arg(tierlink_path());
-            shell.args(desk.command(&words).get_args()).current_dir(&desk.folder).stdin(closed);
-            assert_eq!(shell.finish().succeeds().stderr, "", "{words}");
+            assert_eq!(desk.run_into_closed_pipe(&words).succeeds().stderr, "", "{words}");
         }
+    }
+}
+
+#[test]
+fn a_closed_pipe_hides_no_failure() {
+    let desk = Desk::new();
+    let path = |name| desk.folder.path().join(name);
+    fs::write(path("failing.toml"), "name = 'failing'\nbuild = [{ command = 'false' }]").unwrap();
+    // Elimination doubles the last column in every step. At this size the residual is too large, but the
+    // matrix does not yet look singular.
+    let size = 104;
+    let entry = |row: usize, col: usize| match row.cmp(&col) {
+        _ if col == size - 1 => 1.0 + (row as f64).sin() / 2.0,
+        Ordering::Less => 0.0,
+        Ordering::Equal => 1.0,
+        Ordering::Greater => -0.9,
+    };
+    let values = Vec::from_iter((0..size * size).map(|at| entry(at % size, at / size).to_string()));
+    let matrix = format!("%%MatrixMarket matrix array real general\n{size} {size}\n{}\n", values.join("\n"));
+    fs::write(path("unstable.mtx"), matrix).unwrap();
+    for (words, cause) in [
+        ("run --json -n 1 false", "rank 0"),
+        ("deploy run failing.toml --json --emulate -H a", "rank 0"),
+        ("doctor -H a --rsh false", ""),
+        ("topo probe --emulate -H a -o /dev/full", "No space left"),
+        ("lu --matrix unstable.mtx", "matrix"),
+        ("solve --no-history --matrix unstable.mtx", "matrix"),
+    ] {
+        desk.run_into_closed_pipe(words).exits(1).says(cause);
     }
 }
 

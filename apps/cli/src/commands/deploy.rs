@@ -180,12 +180,14 @@ fn deploy(args: Run, output: Output) -> Result {
             output.warn(format_args!("no node wrote the output {name}"));
         }
     }
-    if output.is_json() {
-        output.json(&outcome_json(&plan, &outcome))?;
-    } else if !returned.is_empty() {
-        output.text(format_args!("{} came back to {}", counted(returned.len(), "file"), folder.display()))?;
-    }
-    Failure::of_job(&outcome)
+    let printed = if output.is_json() {
+        output.json(&outcome_json(&plan, &outcome))
+    } else if returned.is_empty() {
+        Ok(())
+    } else {
+        output.text(format_args!("{} came back to {}", counted(returned.len(), "file"), folder.display()))
+    };
+    Failure::of_job(&outcome).and(printed)
 }
 
 impl Request {

@@ -27,8 +27,8 @@ pub(crate) fn run(Args { hosts }: Args, output: Output) -> Result {
     let diagnosis = doctor::examine(&topology, &hosts.login(), &hosts.settings())?;
     let mut report = json!(diagnosis);
     report["problems"] = json!(diagnosis.problems());
-    output.report(&report, Findings(&diagnosis))?;
-    if diagnosis.problems() == 0 { Ok(()) } else { Err(Failure::silent(1)) }
+    let printed = output.report(&report, Findings(&diagnosis));
+    if diagnosis.problems() == 0 { printed } else { Err(Failure::silent(1)) }
 }
 
 struct Findings<'a>(&'a Diagnosis);

@@ -78,8 +78,8 @@ pub(crate) fn run(args: Args, output: Output) -> Result {
             ErrorKind::Other => Failure::input(error).on_every_rank(),
             _ => error.into(),
         })?;
-        output.for_rank(world.rank()).report(&outcome, &outcome)?;
-        if outcome.verified { Ok(()) } else { Err(Failure::failed("the result is wrong").on_every_rank()) }
+        let printed = output.for_rank(world.rank()).report(&outcome, &outcome);
+        if outcome.verified { printed } else { Err(Failure::failed("the result is wrong").on_every_rank()) }
     })
 }
 

@@ -128,8 +128,8 @@ fn solve(args: &SystemArgs, world: &Comm, output: Output) -> Result {
         gflops: system.flops() / solution.seconds / 1e9,
         quality: Quality::of(&solution),
     };
-    output.report(&report, &report)?;
-    judge(&solution, output)
+    let printed = output.report(&report, &report);
+    judge(&solution, output).and(printed)
 }
 
 /// Fails on a wrong solution, and warns of a doubtful one.

@@ -46,8 +46,8 @@ pub(crate) fn run(args: &Args, output: Output) -> Result {
     report["text"] = text.as_str().into();
     let Some(file) = file else { return output.report(&report, text) };
     if let Err(failure) = file.write_text(&text) {
-        // The measurements took a while, so they are not thrown away.
-        output.report(&report, text)?;
+        // The measurements took a while, so they are not thrown away. The failure stands either way.
+        let _ = output.report(&report, text);
         return Err(failure);
     }
     output.report(&report, format_args!("{}\nwrote {}", topology.to_tree().trim_end(), file.path().display()))

@@ -111,8 +111,8 @@ pub(crate) fn run(args: &Args, output: Output) -> Result {
         events: &solved.events,
     };
     let report = Report { size, right_hand_sides, selection: &solved.selection, run: Some(run) };
-    output.report(&report, &report)?;
-    judge(&solved.solution, output)
+    let printed = output.report(&report, &report);
+    judge(&solved.solution, output).and(printed)
 }
 
 fn problem(args: &SystemArgs) -> Result<Problem> {

@@ -125,7 +125,7 @@ pub(crate) fn run(args: Args, output: Output) -> Result {
         job = job.program_for(|rank| part_of[rank] == index, args.program(part)?);
     }
     let outcome = args.configure(job, output).run()?;
-    if output.is_json() {
+    let printed = if output.is_json() {
         output.json(&json!({
             "status": outcome.status(),
             "message": outcome.message(),
@@ -133,9 +133,11 @@ pub(crate) fn run(args: Args, output: Output) -> Result {
             "seconds": outcome.elapsed().as_secs_f64(),
             "startup_seconds": outcome.startup().as_secs_f64(),
             "stdout": String::from_utf8_lossy(outcome.stdout()),
-        }))?;
-    }
-    Failure::of_job(&outcome)
+        }))
+    } else {
+        Ok(())
+    };
+    Failure::of_job(&outcome).and(printed)
 }
 
 impl Args {
