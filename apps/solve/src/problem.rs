@@ -117,9 +117,9 @@ impl Problem {
         Shape::new(self.size, self.right_hand_sides.as_ref().map_or(1, |vectors| vectors.len() / self.size))
     }
 
-    /// Finds out before the work whether `path` can be written, and is none of the input's files.
-    pub(crate) fn check_output(&self, path: &Path) -> Result<()> {
-        tierlink_files::check_output(path, self.files.iter().chain(&self.vector_file))
+    /// Finds out before the work whether `path` can be written, and is neither an input nor the `history`.
+    pub(crate) fn check_output(&self, path: &Path, history: Option<&PathBuf>) -> Result<()> {
+        tierlink_files::check_output(path, self.files.iter().chain(&self.vector_file).chain(history))
             .map_err(|error| Error::input(format_args!("cannot write {}: {error}", path.display())))
     }
 

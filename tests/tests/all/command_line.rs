@@ -193,6 +193,7 @@ fn no_command_writes_over_its_input() {
     desk.run("matrix convert a.mtx pair.idx").succeeds();
     desk.run("matrix generate --size 4x1 b.mtx").succeeds();
     desk.run("pack app").succeeds();
+    desk.run("solve --size 4 --history history.json").succeeds();
     fs::write(desk.folder.path().join("control.toml"), "seed = 1").unwrap();
     for (words, input) in [
         ("topo convert grid.toml -o", "grid.toml"),
@@ -211,6 +212,8 @@ fn no_command_writes_over_its_input() {
         ("matrix convert pair.idx", "pair.val"),
         ("matrix multiply a.mtx b.mtx", "b.mtx"),
         ("solve --no-history --matrix a.mtx -o", "a.mtx"),
+        ("solve --no-history --size 4 --emulate --topology grid.toml -o", "grid.toml"),
+        ("solve --size 4 --history history.json -o", "history.json"),
         ("lu --matrix a.mtx -o", "a.mtx"),
         ("lu --matrix a.mtx --rhs b.mtx -o", "b.mtx"),
     ] {

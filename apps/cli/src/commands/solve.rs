@@ -10,6 +10,7 @@ use tierlink_topology::hostlist::compress;
 
 use super::lu::{PROGRESS_STEPS, Quality, SystemArgs, judge};
 use crate::failure::{Failure, Result};
+use crate::files::OutputFile;
 use crate::hosts::Hosts;
 use crate::output::Output;
 use crate::values::parse_time;
@@ -77,6 +78,8 @@ struct Run<'a> {
 }
 
 pub(crate) fn run(args: &Args, output: Output) -> Result {
+    // The solver checks the output against the files that it knows by name.
+    OutputFile::check(args.system.output.as_deref(), args.hosts.file())?;
     let (problem, solver) = (problem(&args.system)?, solver(args)?);
     let (size, right_hand_sides) = (problem.shape().rows, problem.shape().cols);
     let bar = output.progress("solving", PROGRESS_STEPS);

@@ -139,7 +139,11 @@ impl<'a> Run<'a> {
         problem: &'a Problem,
         observe: &'a mut dyn FnMut(&Event),
     ) -> Result<Report> {
-        solver.output.as_deref().map(|path| problem.check_output(path)).transpose()?;
+        solver
+            .output
+            .as_deref()
+            .map(|path| problem.check_output(path, solver.history.as_ref()))
+            .transpose()?;
         let mut run = Self::new(solver, problem, observe);
         let ended = run.until_solved();
         run.tidy();
