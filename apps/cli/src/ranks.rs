@@ -1,5 +1,6 @@
 //! Running a command as one rank of a job.
 
+use tierlink::internal::control::rank_in_environment;
 use tierlink::{Comm, Options};
 
 use crate::failure::{Failure, Result};
@@ -15,7 +16,12 @@ pub(crate) fn run(output: Output, program: impl FnOnce(&Comm) -> Result) -> Resu
 
 /// As [`run`], with options for joining.
 pub(crate) fn run_with(options: Options, output: Output, program: impl FnOnce(&Comm) -> Result) -> Result {
-    let job = options.join()?;
+    let job = options.join().map_err(|error| {
+        // Every rank may have a cause of its own to tell, but only one prints the JSON object.
+        let failure = Failure::from(error);
+        output.for_rank(rank_in_environment().unwrap_or(0)).failure(&failure);
+        Failure::silent(failure.status())
+    })?;
     let Err(failure) = program(job.world()) else { return Ok(job.finish()?) };
     if let Some(message) = failure.message().filter(|_| !failure.is_on_every_rank()) {
         output.for_rank(job.world().rank()).failure_as_json(&failure);

@@ -136,6 +136,18 @@ fn bad_input_has_status_2_and_under_json_is_one_object_too() {
 }
 
 #[test]
+fn of_ranks_that_cannot_join_only_the_first_prints_json() {
+    for names in [["TIERLINK_SIZE", "TIERLINK_RANK"], ["PMI_SIZE", "PMI_RANK"]] {
+        let [first, second] = ["0", "1"].map(|rank| {
+            let mut command = tierlink("lu --size 4 --json");
+            command.envs(names.into_iter().zip(["2", rank])).finish().exits(1).says("TIERLINK_ADDRESS")
+        });
+        assert_eq!(first.json()["status"], 1);
+        assert_eq!(second.stdout, "");
+    }
+}
+
+#[test]
 fn a_closed_pipe_ends_every_command_quietly() {
     let desk = Desk::new();
     for (command, good, _) in SAMPLES {

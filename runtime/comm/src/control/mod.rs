@@ -42,6 +42,7 @@ pub use relay::Relay;
 pub use secret::Secret;
 pub(crate) use session::Session;
 pub use settings::{Encrypt, Settings, Transport, UnknownChoice};
+pub use standalone::rank_in_environment;
 #[cfg(feature = "quic")]
 pub use tls::Tls;
 

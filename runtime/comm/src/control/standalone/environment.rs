@@ -24,6 +24,13 @@ const STARTERS: [(&str, &[&str]); 4] = [
 ];
 const SLURM_SIZE: &str = "SLURM_STEP_NUM_TASKS";
 
+/// The rank that this process was started as, which is known even if its job cannot be joined.
+pub fn rank_in_environment() -> Option<usize> {
+    let get = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
+    let (_, rank_names) = STARTERS.iter().find(|(size_name, _)| get(size_name).is_some())?;
+    rank_names.iter().find_map(|name| get(name))?.trim().parse().ok()
+}
+
 /// An environment. An empty value counts as none.
 #[derive(Clone, Copy)]
 pub(in crate::control) struct Variables<'a>(pub &'a dyn Fn(&str) -> Option<String>);

@@ -18,6 +18,7 @@ use std::io::Write;
 use tokio::io::{AsyncRead, BufReader};
 use tokio::sync::mpsc::unbounded_channel;
 
+pub use self::environment::rank_in_environment;
 pub(super) use self::environment::{Invitation, Variables};
 use self::wire::{Credentials, Stream};
 use super::error::ControlError;
