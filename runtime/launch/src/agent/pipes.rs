@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use rustix::buffer::spare_capacity;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncWriteExt, Interest};
 use tokio::net::unix::pipe;
 use tokio::sync::{Semaphore, mpsc, watch};
 use tokio::task::{AbortHandle, JoinSet};
@@ -113,7 +113,10 @@ impl Pipes {
 
     /// When something was last written. A writer that waits for a slow reader counts as writing now.
     pub(super) fn last_output(&self) -> Instant {
-        let is_held_up = self.outputs.values().any(|(credit, _)| credit.available_permits() < CHUNK);
+        let is_held_up = self
+            .outputs
+            .values()
+            .any(|(credit, reader)| !reader.is_finished() && credit.available_permits() < CHUNK);
         if is_held_up { Instant::now() } else { *self.last_output.borrow() }
     }
 
@@ -159,8 +162,14 @@ impl Reader {
     }
 
     /// Cancel safe. Without credit it reads nothing, so the rank blocks as it would on a slow terminal.
+    /// `None` once the pipe has no writer, although it may still hold some output.
     async fn next_chunk(&self) -> Option<Bytes> {
-        drop(self.credit.acquire_many(CHUNK as u32).await.ok()?);
+        tokio::select! {
+            biased;
+            credit = self.credit.acquire_many(CHUNK as u32) => drop(credit.ok()?),
+            // A pipe has no priority data, so only its hang-up ends this wait.
+            _ = self.pipe.ready(Interest::PRIORITY) => return None,
+        }
         loop {
             self.pipe.readable().await.ok()?;
             match self.pipe.try_io(|| self.read()) {
@@ -182,5 +191,43 @@ async fn feed(mut pipe: pipe::Sender, mut queue: mpsc::UnboundedReceiver<Bytes>,
         && pipe.write_all(&chunk).await.is_ok()
     {
         outbox.send(Report::StdinTaken);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+    use crate::wire;
+
+    #[tokio::test]
+    async fn a_pipe_without_credit_ends_with_its_last_writer_and_loses_nothing() {
+        // More than the credit covers, and less than that and the pipe hold.
+        const LENGTH: usize = WINDOW + 1;
+        let (ours, theirs) = tokio::io::duplex(LARGEST_PIPE);
+        let mut pipes = Pipes::new(Outbox::start(ours));
+        let mut pipe = pipes.output(Writer { rank: 0, stream: Stream::Stdout }).unwrap();
+        rustix::pipe::fcntl_setpipe_size(&pipe, 2 * WINDOW).unwrap();
+        pipe.write_all(&vec![0; LENGTH]).unwrap();
+        assert!(timeout(Duration::from_millis(100), pipes.ended()).await.is_err());
+        assert_eq!(pipes.outputs.values().map(|(credit, _)| credit.available_permits()).sum::<usize>(), 0);
+
+        drop(pipe);
+        let (seen, mut lengths) = mpsc::unbounded_channel();
+        tokio::spawn(wire::receive(theirs, move |report: Report| {
+            if let Report::Output(_, chunk) = report {
+                let _ = seen.send(chunk.len());
+            }
+        }));
+        let received = async {
+            pipes.ended().await;
+            let mut total = 0;
+            while let Some(length @ 1..) = lengths.recv().await {
+                total += length;
+            }
+            total
+        };
+        assert_eq!(timeout(Duration::from_secs(60), received).await, Ok(LENGTH));
     }
 }
