@@ -1,5 +1,7 @@
 //! The shape of an algorithm, for showing to people.
 
+use std::collections::{BTreeMap, VecDeque};
+
 use crate::algorithm::Algorithm;
 use crate::algorithms::{parent, script};
 use crate::hierarchy::Hierarchy;
@@ -13,6 +15,28 @@ pub struct Outline<'a> {
     root: usize,
     tops: Vec<usize>,
     children: Vec<Vec<usize>>,
+}
+
+/// The top of an [`Outline`].
+#[derive(Clone, Debug, Default)]
+pub struct Crown {
+    /// The ranks that are kept.
+    pub vertices: BTreeMap<usize, Vertex>,
+    /// The ranks in trees of which nothing is kept.
+    pub hidden: usize,
+}
+
+/// A rank in a [`Crown`].
+#[derive(Clone, Debug)]
+pub struct Vertex {
+    /// `None` for a top.
+    pub parent: Option<usize>,
+    /// Those that are kept.
+    pub children: Vec<usize>,
+    /// The ranks below it that are neither kept nor below a child that is.
+    pub hidden: usize,
+    /// For a top, its [partners](Outline::partners), kept or not.
+    pub partners: Vec<usize>,
 }
 
 impl<'a> Outline<'a> {
@@ -59,5 +83,27 @@ impl<'a> Outline<'a> {
         partners.sort_unstable();
         partners.dedup();
         partners
+    }
+
+    /// The first `limit` ranks, level by level.
+    pub fn crown(&self, limit: usize) -> Crown {
+        let mut crown = Crown::default();
+        // Each rank with its nearest ancestor that is kept.
+        let mut queue: VecDeque<(usize, Option<usize>)> = self.tops.iter().map(|&top| (top, None)).collect();
+        while let Some((rank, parent)) = queue.pop_front() {
+            let is_kept = crown.vertices.len() < limit;
+            match (parent.and_then(|parent| crown.vertices.get_mut(&parent)), is_kept) {
+                (Some(parent), true) => parent.children.push(rank),
+                (Some(ancestor), false) => ancestor.hidden += 1,
+                (None, _) => crown.hidden += usize::from(!is_kept),
+            }
+            if is_kept {
+                let partners = if parent.is_none() { self.partners(rank) } else { Vec::new() };
+                crown.vertices.insert(rank, Vertex { parent, children: Vec::new(), hidden: 0, partners });
+            }
+            let ancestor = if is_kept { Some(rank) } else { parent };
+            queue.extend(self.children(rank).iter().map(|&child| (child, ancestor)));
+        }
+        crown
     }
 }

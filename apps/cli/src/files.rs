@@ -1,7 +1,6 @@
 //! The files that commands write themselves: never over an input, and whole or not at all.
 
 use std::fmt::Display;
-use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -17,7 +16,9 @@ impl OutputFile {
         inputs: impl IntoIterator<Item = &'a PathBuf>,
     ) -> Result<Option<Self>> {
         let Some(path) = path else { return Ok(None) };
-        let inputs = inputs.into_iter().flat_map(|input| traces_in(input).chain([input.clone()]));
+        let inputs = inputs.into_iter().flat_map(|input| {
+            tierlink_trace::files_in(input).unwrap_or_default().into_values().chain([input.clone()])
+        });
         tierlink_files::check_output(path, inputs)
             .map_err(|error| Failure::input(unwritable(path, error)))?;
         Ok(Some(Self(path.to_owned())))
@@ -34,15 +35,6 @@ impl OutputFile {
     pub(crate) fn write_text(&self, text: &str) -> Result {
         self.write(|out| out.write_all(text.as_bytes()))
     }
-}
-
-fn traces_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries
-        .filter(|entry| {
-            entry.file_name().to_str().and_then(tierlink::internal::trace::rank_of_file).is_some()
-        })
-        .map(|entry| entry.path())
 }
 
 fn unwritable(path: &Path, error: impl Display) -> String {

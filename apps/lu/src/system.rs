@@ -54,9 +54,12 @@ pub struct Solution {
 }
 
 impl Solution {
-    /// Whether the residual is under HPL's threshold of 16.
+    /// HPL's threshold for the scaled residual.
+    pub const RESIDUAL_LIMIT: f64 = 16.0;
+
+    /// Whether the residual is under [`RESIDUAL_LIMIT`](Self::RESIDUAL_LIMIT).
     pub fn passes(&self) -> bool {
-        self.residual < 16.0
+        self.residual < Self::RESIDUAL_LIMIT
     }
 
     /// Whether the condition number leaves room for fewer than three correct digits.

@@ -33,6 +33,8 @@ mod traffic;
 
 pub use error::{Error, Result};
 pub use formats::Format;
+#[doc(hidden)] // For the command line, which keeps its outputs off them.
+pub use formats::files_in;
 pub use graph::{Edge, Graph, Node};
 pub use model::Trace;
 pub use place::{Candidate, Candidates, Method, Replay, place};

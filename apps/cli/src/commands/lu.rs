@@ -136,8 +136,9 @@ fn solve(args: &SystemArgs, world: &Comm, output: Output) -> Result {
 pub(super) fn judge(solution: &Solution, output: Output) -> Result {
     if !solution.passes() {
         let cause = format!(
-            "the scaled residual is {:.3e}, not under 16: elimination is unstable on this matrix",
-            solution.residual
+            "the scaled residual is {:.3e}, not under {}: elimination is unstable on this matrix",
+            solution.residual,
+            Solution::RESIDUAL_LIMIT
         );
         return Err(Failure::failed(cause).on_every_rank());
     }
@@ -168,7 +169,12 @@ impl Quality {
 
 impl fmt::Display for Quality {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "residual   {:.2e} (scaled as in HPL; under 16 passes)", self.residual)?;
+        writeln!(
+            f,
+            "residual   {:.2e} (scaled as in HPL; under {} passes)",
+            self.residual,
+            Solution::RESIDUAL_LIMIT
+        )?;
         if self.refinements > 0 {
             writeln!(f, "refined    {} times", self.refinements)?;
         }

@@ -11,13 +11,19 @@ use crate::error::{Error, Result};
 use crate::model::{Builder, Envelope, Layer, MAX_TIME, Time, Trace};
 
 pub(super) fn read_directory(dir: &Path) -> Result<Trace> {
-    let names = dir.read_dir().and_then(|entries| entries.collect::<io::Result<Vec<_>>>());
-    let files: BTreeMap<_, _> = names
-        .map_err(|cause| Error::read(dir, cause))?
+    read_files(dir, &files_in(dir).map_err(|cause| Error::read(dir, cause))?)
+}
+
+/// The trace files in a folder, by rank.
+///
+/// # Errors
+/// If the folder cannot be listed.
+pub fn files_in(dir: &Path) -> io::Result<BTreeMap<usize, PathBuf>> {
+    let entries = dir.read_dir()?.collect::<io::Result<Vec<_>>>()?;
+    Ok(entries
         .iter()
         .filter_map(|entry| Some((rank_of_file(entry.file_name().to_str()?)?, entry.path())))
-        .collect();
-    read_files(dir, &files)
+        .collect())
 }
 
 pub(super) fn read_file(path: &Path) -> Result<Trace> {

@@ -1,59 +1,31 @@
 //! An algorithm's trees as text, JSON and Graphviz, cut off below the first so many ranks.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use tierlink_collectives::Outline;
+use tierlink_collectives::{Crown, Outline, Vertex};
 use tierlink_topology::Placement;
 use tierlink_topology::text::counted;
 
 /// The most partners that a line of text names.
 const NAMED_PARTNERS: usize = 8;
 
-struct Vertex {
-    parent: Option<usize>,
-    children: Vec<usize>,
-    /// The ranks below it that are neither drawn nor below a child that is.
-    hidden: usize,
-    partners: Vec<usize>,
-}
-
 pub(super) struct Forest<'a> {
     placement: &'a Placement,
-    vertices: BTreeMap<usize, Vertex>,
-    /// The ranks in trees that are not drawn at all.
-    hidden: usize,
+    crown: Crown,
 }
 
 impl<'a> Forest<'a> {
     pub fn new(outline: &Outline, placement: &'a Placement, limit: usize) -> Self {
-        let mut forest = Self { placement, vertices: BTreeMap::new(), hidden: 0 };
-        // Each rank with its nearest ancestor that is drawn, level by level.
-        let mut queue: VecDeque<(usize, Option<usize>)> =
-            outline.tops().iter().map(|&top| (top, None)).collect();
-        while let Some((rank, parent)) = queue.pop_front() {
-            let is_drawn = forest.vertices.len() < limit;
-            match (parent.and_then(|parent| forest.vertices.get_mut(&parent)), is_drawn) {
-                (Some(parent), true) => parent.children.push(rank),
-                (Some(ancestor), false) => ancestor.hidden += 1,
-                (None, _) => forest.hidden += usize::from(!is_drawn),
-            }
-            if is_drawn {
-                let partners = if parent.is_none() { outline.partners(rank) } else { Vec::new() };
-                forest.vertices.insert(rank, Vertex { parent, children: Vec::new(), hidden: 0, partners });
-            }
-            let ancestor = if is_drawn { Some(rank) } else { parent };
-            queue.extend(outline.children(rank).iter().map(|&child| (child, ancestor)));
-        }
-        forest
+        Self { placement, crown: outline.crown(limit) }
     }
 
     pub fn to_text(&self) -> String {
         let mut text = String::new();
-        let tops = self.vertices.iter().filter(|(_, vertex)| vertex.parent.is_none());
+        let tops = self.crown.vertices.iter().filter(|(_, vertex)| vertex.parent.is_none());
         let mut stack: Vec<_> = tops.rev().map(|(&top, _)| (top, String::new(), String::new())).collect();
         while let Some((rank, lead, indent)) = stack.pop() {
-            let Vertex { children, hidden, partners, .. } = &self.vertices[&rank];
+            let Vertex { children, hidden, partners, .. } = &self.crown.vertices[&rank];
             text += &format!("{lead}rank {rank} ({})", self.placement.location(rank));
             if partners.len() > NAMED_PARTNERS {
                 text += &format!("  -> {}", counted(partners.len(), "rank"));
@@ -67,8 +39,8 @@ impl<'a> Forest<'a> {
                 stack.push((child, format!("{indent}{fork}"), format!("{indent}{trunk}")));
             }
         }
-        if self.hidden > 0 {
-            text += &format!("+ {} not shown\n", counted(self.hidden, "rank"));
+        if self.crown.hidden > 0 {
+            text += &format!("+ {} not shown\n", counted(self.crown.hidden, "rank"));
         }
         text
     }
@@ -78,14 +50,14 @@ impl<'a> Forest<'a> {
             let location = self.placement.location(rank).to_string();
             json!({ "rank": rank, "location": location, "parent": vertex.parent, "sends_to": vertex.partners, "hidden": vertex.hidden })
         };
-        self.vertices.iter().map(vertex).collect()
+        self.crown.vertices.iter().map(vertex).collect()
     }
 
     /// A frame for each site, lines for the trees, and arrows between their tops.
     pub fn to_dot(&self) -> String {
         let mut sites: BTreeMap<&str, String> = BTreeMap::new();
         let mut edges = String::new();
-        for (&rank, vertex) in &self.vertices {
+        for (&rank, vertex) in &self.crown.vertices {
             let location = self.placement.location(rank);
             let more =
                 if vertex.hidden > 0 { format!("\\n+ {} below", vertex.hidden) } else { String::new() };
@@ -93,7 +65,7 @@ impl<'a> Forest<'a> {
             *sites.entry(location.site()).or_default() +=
                 &format!("    {rank} [label=\"{rank}\\n{node}{more}\"];\n");
             edges.extend(vertex.children.iter().map(|child| format!("  {rank} -> {child} [dir=none];\n")));
-            let partners = vertex.partners.iter().filter(|partner| self.vertices.contains_key(partner));
+            let partners = vertex.partners.iter().filter(|partner| self.crown.vertices.contains_key(partner));
             edges.extend(
                 partners.map(|partner| format!("  {rank} -> {partner} [color=red, constraint=false];\n")),
             );
