@@ -3,6 +3,7 @@
 use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
+use tierlink::topology::text::rounded_size;
 use tierlink::{Comm, Min};
 
 /// The result of this crate's calls.
@@ -38,8 +39,8 @@ pub enum Error {
     #[error("{0}")]
     Invalid(String),
     /// The work needs more memory than there is.
-    #[error("not enough memory: this needs {}{} on {node}, which has {} available", Bytes(*total),
-        if needed < total { format!(" in all, {} of it", Bytes(*needed)) } else { String::new() }, Bytes(*available))]
+    #[error("not enough memory: this needs {}{} on {node}, which has {} available", amount(*total),
+        if needed < total { format!(" in all, {} of it", amount(*needed)) } else { String::new() }, amount(*available))]
     #[non_exhaustive]
     Memory {
         /// The node that falls short.
@@ -117,13 +118,7 @@ pub fn agree<T>(comm: &Comm, outcome: Result<T>) -> Result<T> {
     Err(comm.broadcast_object(first, outcome.as_ref().err().filter(|_| comm.rank() == first))?)
 }
 
-struct Bytes(u64);
-
-impl Display for Bytes {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const UNITS: [&str; 7] = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
-        let power = self.0.max(1).ilog(1024);
-        let bound = if self.0 == u64::MAX { "over " } else { "" };
-        write!(f, "{bound}{:.1} {}", self.0 as f64 / 1024_u64.pow(power) as f64, UNITS[power as usize])
-    }
+/// A count of bytes that may have saturated.
+fn amount(bytes: u64) -> String {
+    format!("{}{}", if bytes == u64::MAX { "over " } else { "" }, rounded_size(bytes))
 }

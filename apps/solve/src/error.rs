@@ -1,6 +1,8 @@
 //! Why a system was not solved.
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
+
+use tierlink_topology::text::rounded_size;
 
 /// The result of this crate's calls.
 pub type Result<T> = std::result::Result<T, Error>;
@@ -14,7 +16,7 @@ pub enum Error {
     Input(String),
     /// The system fits no set of the nodes.
     #[error("not enough memory: {} is missing; the system needs at least {}, and the nodes have {} for it",
-        Bytes(*missing), Bytes(available.saturating_add(*missing)), Bytes(*available))]
+        rounded_size(*missing), rounded_size(available.saturating_add(*missing)), rounded_size(*available))]
     #[non_exhaustive]
     Memory {
         /// The bytes that all nodes have together.
@@ -65,20 +67,5 @@ impl Error {
 
     pub(crate) fn from_launch(error: tierlink_launch::Error) -> Self {
         if error.status() == 2 { Self::input(error) } else { Self::grid(error) }
-    }
-}
-
-/// An amount of memory, rounded for people.
-pub(crate) struct Bytes(pub u64);
-
-impl Display for Bytes {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (mut amount, mut unit) = (self.0 as f64 / 1024.0, "KiB");
-        for larger in ["MiB", "GiB", "TiB", "PiB", "EiB"] {
-            if amount >= 1024.0 {
-                (amount, unit) = (amount / 1024.0, larger);
-            }
-        }
-        f.pad(&format!("{amount:.1} {unit}"))
     }
 }

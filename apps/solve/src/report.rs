@@ -6,8 +6,7 @@ use serde::Serialize;
 use tierlink_lu::{Pivoting, Solution};
 use tierlink_matrix::Shape;
 use tierlink_topology::hostlist::compress;
-
-use crate::error::Bytes;
+use tierlink_topology::text::rounded_size;
 
 /// The nodes that were chosen, and what the choice rests on. It prints as tables.
 #[derive(Clone, Debug, Serialize)]
@@ -258,7 +257,7 @@ impl fmt::Display for Event {
 impl fmt::Display for Selection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let describe = |node: &NodeForecast| {
-            let memory = node.memory_bytes.map_or("unknown".to_owned(), |bytes| Bytes(bytes).to_string());
+            let memory = node.memory_bytes.map_or("unknown".to_owned(), rounded_size);
             let shared =
                 node.shared_cores.map_or(String::new(), |cores| format!(" (sharing {cores:.1} cores)"));
             (
@@ -295,7 +294,7 @@ impl fmt::Display for Selection {
             )?;
             match missing_bytes {
                 0 => writeln!(f)?,
-                &bytes => writeln!(f, " (short of {})", Bytes(bytes))?,
+                &bytes => writeln!(f, " (short of {})", rounded_size(bytes))?,
             }
         }
         writeln!(f, "\nchosen: {}, because {}", compress(&self.chosen.nodes), self.reason)

@@ -2,35 +2,10 @@
 
 use std::fmt::{self, Display, Write};
 
-/// Seconds in the unit that suits them.
-pub(crate) fn duration(seconds: f64) -> String {
-    match seconds {
-        0.0 => "0".to_owned(),
-        ..1e-3 => format!("{:.1} us", seconds * 1e6),
-        ..1.0 => format!("{:.1} ms", seconds * 1e3),
-        _ => format!("{seconds:.2} s"),
-    }
-}
-
-/// Bytes in the unit that suits them.
-pub(crate) fn size(bytes: u64) -> String {
-    match bytes.max(1).ilog(1024) as usize {
-        0 => format!("{bytes} B"),
-        power => {
-            let unit = ["KiB", "MiB", "GiB", "TiB", "PiB", "EiB"][power - 1];
-            format!("{:.1} {unit}", bytes as f64 / 1024f64.powi(power as i32))
-        }
-    }
-}
+pub(crate) use tierlink_topology::text::{quoted as excerpt, rounded_size as size, rounded_time as duration};
 
 pub(crate) fn percent(part: f64, whole: f64) -> String {
     format!("{:.0}%", if whole > 0.0 { 100.0 * part / whole } else { 0.0 })
-}
-
-/// The start of some input, quoted for an error message.
-pub(crate) fn excerpt(text: &str) -> String {
-    let start = &text[..text.floor_char_boundary(40)];
-    format!("{start:?}{}", if start.len() < text.len() { "..." } else { "" })
 }
 
 /// A name without the characters that would steer a terminal or end a line.

@@ -1,6 +1,6 @@
 //! A topology for people: as a tree, and for Graphviz. Both show only the figures that were stated.
 
-use crate::text::counted;
+use crate::text::{counted, dot_escaped};
 use crate::units::format_bytes;
 use crate::{Cluster, Node, Stated, Topology, hostlist};
 
@@ -145,6 +145,5 @@ fn abridged(mut lines: Vec<String>) -> Vec<String> {
 
 /// A quoted label in which names stay text.
 fn label(lines: impl IntoIterator<Item = String>) -> String {
-    let escape = |line: String| line.replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;");
-    format!("\"{}\"", lines.into_iter().map(escape).collect::<Vec<_>>().join("\\n"))
+    format!("\"{}\"", lines.into_iter().map(|line| dot_escaped(&line)).collect::<Vec<_>>().join("\\n"))
 }

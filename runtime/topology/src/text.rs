@@ -64,12 +64,39 @@ impl Lines {
     }
 }
 
-/// Puts a user's text in backquotes for a message: shortened, and with no control character.
+/// Puts a user's text in backquotes for a message: shortened, and with whatever is invisible escaped.
 pub fn quoted(text: &str) -> String {
     const SHOWN: usize = 60;
     let shown: String = text.chars().take(SHOWN).collect();
     let ellipsis = if shown.len() < text.len() { "..." } else { "" };
-    format!("`{}{ellipsis}`", printable(&shown))
+    let visible = |c: char| if c.is_ascii_graphic() { c.to_string() } else { c.escape_debug().to_string() };
+    format!("`{}{ellipsis}`", shown.chars().map(visible).collect::<String>())
+}
+
+/// Escapes a name for a quoted Graphviz label, which also reads HTML entities.
+pub fn dot_escaped(name: &str) -> String {
+    name.replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;")
+}
+
+/// Seconds, rounded in the unit that suits them: `1.5 ms`.
+pub fn rounded_time(seconds: f64) -> String {
+    match seconds {
+        0.0 => "0".to_owned(),
+        ..1e-3 => format!("{:.1} us", seconds * 1e6),
+        ..1.0 => format!("{:.1} ms", seconds * 1e3),
+        _ => format!("{seconds:.2} s"),
+    }
+}
+
+/// Bytes, rounded in the unit that suits them: `1.5 KiB`.
+pub fn rounded_size(bytes: u64) -> String {
+    match bytes.max(1).ilog(1024) as usize {
+        0 => format!("{bytes} B"),
+        power => {
+            let unit = ["KiB", "MiB", "GiB", "TiB", "PiB", "EiB"][power - 1];
+            format!("{:.1} {unit}", bytes as f64 / 1024f64.powi(power as i32))
+        }
+    }
 }
 
 /// A number and its noun: `1 node`, `2 nodes`.

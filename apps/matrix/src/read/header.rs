@@ -168,7 +168,5 @@ impl Header {
 
 /// Text from a file, made short and harmless enough for a message.
 pub(super) fn quoted(text: &[u8]) -> String {
-    const SHOWN: usize = 40;
-    let shown = String::from_utf8_lossy(&text[..text.len().min(SHOWN)]);
-    format!("`{}{}`", shown.escape_debug(), if text.len() > SHOWN { "..." } else { "" })
+    tierlink::topology::text::quoted(&String::from_utf8_lossy(text))
 }

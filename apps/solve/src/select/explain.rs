@@ -1,9 +1,9 @@
 //! A search's outcome, for people and scripts.
 
 use tierlink_topology::hostlist::compress;
+use tierlink_topology::text::rounded_size;
 
 use super::{Choice, baseline};
-use crate::error::Bytes;
 use crate::survey::{Inventory, distinct};
 use crate::{Candidate, Selection};
 
@@ -58,7 +58,7 @@ fn reason(inventory: &Inventory, ranking: &[Choice]) -> String {
             _ => format!("{names} would gain too little"),
         }
     };
-    let needed = Bytes((0..winner.ranks.len()).map(|rank| winner.plan.bytes(rank)).sum());
+    let needed = rounded_size((0..winner.ranks.len()).map(|rank| winner.plan.bytes(rank)).sum());
     let fewer = match rival(&|nodes| nodes < count) {
         Some(rival) => format!("with fewer nodes, {}", compare(rival)),
         None if count == 1 => format!("one node holds the {needed} needed"),

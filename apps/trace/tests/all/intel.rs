@@ -44,7 +44,7 @@ fn records_become_the_condensed_graph() {
 #[test]
 fn unknown_records_are_skipped_with_a_warning() {
     let trace = read(&format!("{HEADER}...\n5 GLOBALOP 1 ON 1{EVENTS}")).unwrap();
-    assert_eq!(trace.warnings(), ["2 records of unknown kinds are skipped; the first is \"...\""]);
+    assert_eq!(trace.warnings(), ["2 records of unknown kinds are skipped; the first is `...`"]);
 }
 
 #[test]

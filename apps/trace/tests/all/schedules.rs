@@ -133,11 +133,11 @@ fn the_gantt_chart_shows_names_as_text() {
 fn bad_tables_are_refused_with_their_line() {
     let costs = "task P1 P2\na 1 2\nb 3 4\nc 1 1";
     assert_fails(problem("task P1 P2\na 1", ""), ":2: expected a task and 2 costs");
-    assert_fails(problem("a 1\na 2", ""), ":2: task \"a\" is listed twice");
+    assert_fails(problem("a 1\na 2", ""), ":2: task `a` is listed twice");
     assert_fails(problem("a 1\nb NaN", ""), ":2: a cost must be from 0");
     assert_fails(problem("task P1", ""), "there are no tasks");
-    assert_fails(problem(costs, "a b 1\nb z 1"), ":2: task \"z\" has no costs");
-    assert_fails(problem(costs, "a b 1\n#REF! c 1"), ":2: task \"#REF!\" has no costs");
+    assert_fails(problem(costs, "a b 1\nb z 1"), ":2: task `z` has no costs");
+    assert_fails(problem(costs, "a b 1\n#REF! c 1"), ":2: task `#REF!` has no costs");
     assert_fails(problem(costs, "a b x"), ":1: expected a cost");
-    assert_fails(problem(costs, "c a 1\nc c 1"), "task \"c\" is on a cycle");
+    assert_fails(problem(costs, "c a 1\nc c 1"), "task `c` is on a cycle");
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 use tierlink_collectives::{Crown, Outline, Vertex};
 use tierlink_topology::Placement;
-use tierlink_topology::text::counted;
+use tierlink_topology::text::{counted, dot_escaped};
 
 /// The most partners that a line of text names.
 const NAMED_PARTNERS: usize = 8;
@@ -61,7 +61,7 @@ impl<'a> Forest<'a> {
             let location = self.placement.location(rank);
             let more =
                 if vertex.hidden > 0 { format!("\\n+ {} below", vertex.hidden) } else { String::new() };
-            let node = escaped(location.node());
+            let node = dot_escaped(location.node());
             *sites.entry(location.site()).or_default() +=
                 &format!("    {rank} [label=\"{rank}\\n{node}{more}\"];\n");
             edges.extend(vertex.children.iter().map(|child| format!("  {rank} -> {child} [dir=none];\n")));
@@ -71,14 +71,9 @@ impl<'a> Forest<'a> {
             );
         }
         let frame = |(index, (site, ranks)): (usize, (&str, String))| {
-            format!("  subgraph cluster_{index} {{\n    label=\"{}\";\n{ranks}  }}\n", escaped(site))
+            format!("  subgraph cluster_{index} {{\n    label=\"{}\";\n{ranks}  }}\n", dot_escaped(site))
         };
         let frames: String = sites.into_iter().enumerate().map(frame).collect();
         format!("digraph collective {{\n  node [shape=box];\n{frames}{edges}}}\n")
     }
-}
-
-/// For a quoted Graphviz label, which also reads HTML entities.
-fn escaped(name: &str) -> String {
-    name.replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;")
 }

@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value, json};
 use tierlink_collectives::{Choice, Method, Prediction, Reach};
+use tierlink_topology::text::{rounded_size, rounded_time};
 use tierlink_topology::units::format_bytes;
 
 const LEVELS: [(Reach, &str); 4] = [
@@ -64,23 +65,12 @@ pub(super) fn render(rows: &[Row]) -> String {
     };
     let mut text = line("algorithm", "time", LEVELS.map(|(_, name)| name.to_owned()), "");
     for row in rows {
-        let seconds = rounded(row.prediction.seconds() * 1e6, 1e3, &["us", "ms", "s"]);
+        let seconds = rounded_time(row.prediction.seconds());
         let levels = LEVELS.map(|(reach, _)| match row.prediction.volume(reach) {
-            Some(volume) => rounded(volume.bytes as f64, 1024.0, &["B", "KiB", "MiB", "GiB", "TiB", "PiB"]),
+            Some(volume) => rounded_size(volume.bytes),
             None => "?".to_owned(),
         });
         text += &line(row.choice.algorithm.name(), &seconds, levels, row.method());
     }
     text
-}
-
-/// To about three digits, in the largest of `units`, each `step` times the last, that keeps it at 1 or more.
-fn rounded(mut value: f64, step: f64, units: &[&str]) -> String {
-    let mut unit = 0;
-    while value >= step && unit + 1 < units.len() {
-        (value, unit) = (value / step, unit + 1);
-    }
-    let decimals =
-        if value.fract() == 0.0 { 0 } else { usize::from(value < 100.0) + usize::from(value < 10.0) };
-    format!("{value:.decimals$} {}", units[unit])
 }
