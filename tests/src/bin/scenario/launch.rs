@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::io::Write;
 use std::time::Duration;
 
+use rustix::thread::{CpuSet, sched_getaffinity};
 use tierlink::{Comm, Result, Sum};
 use tierlink_launch::{Login, Settings};
 use tierlink_topology::{MapBy, Placement, Topology};
@@ -16,6 +17,7 @@ pub fn run(name: &str, args: &[String]) -> Outcome {
         "lines" => print_lines(args[0].parse()?, args[1].parse()?)?,
         "count" => tierlink::run(count)?,
         "places" => tierlink::run(places)?,
+        "cores" => tierlink::run(cores)?,
         "busy" => tierlink::run(|world| stay_busy(world, args))?,
         "stall" => tierlink::run(stall)?,
         "panic" => tierlink::run(|world| {
@@ -59,6 +61,16 @@ fn count(world: &Comm) -> Result<()> {
 fn places(world: &Comm) -> Result<()> {
     if let Some(places) = world.gather_object(0, &world.location(world.rank()).to_string())? {
         println!("{}", places.join(" "));
+    }
+    Ok(())
+}
+
+/// A line for each rank, with the cores that it may use.
+fn cores(world: &Comm) -> Result<()> {
+    let allowed = sched_getaffinity(None).map_err(tierlink::Error::other)?;
+    let own: Vec<usize> = (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core)).collect();
+    for cores in world.gather_object(0, &own)?.unwrap_or_default() {
+        println!("{cores:?}");
     }
     Ok(())
 }

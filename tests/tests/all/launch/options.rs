@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use tierlink_tests::{Run, repository, scenario, scenario_path, tierlink};
 
 use super::shell;
@@ -30,6 +31,26 @@ fn mpiruns_options_place_ranks() {
         let job = shell(&format!("--emulate {options}"), WHERE).current_dir(&folder).finish().succeeds();
         assert_eq!(job.sorted_lines().join(" "), expected, "{options}");
     }
+}
+
+#[test]
+fn ranks_are_bound_to_cores_as_asked_and_where_there_are_enough() {
+    // The jobs inherit this thread's cores: two, or the only one, which they then share in every case.
+    let (allowed, mut chosen) = (sched_getaffinity(None).unwrap(), CpuSet::new());
+    let cores: Vec<usize> = (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core)).take(2).collect();
+    cores.iter().for_each(|&core| chosen.set(core));
+    sched_setaffinity(None, &chosen).unwrap();
+    let (bound, free) = (format!("[{}]\n[{}]\n", cores[0], cores[cores.len() - 1]), format!("{cores:?}\n"));
+    for (options, expected) in [
+        ("-n 2", &bound),
+        ("-n 2 --bind-to none", &free.repeat(2)),
+        ("-n 3 --bind-to core", &free.repeat(3)),
+        ("--emulate -H a,b", &free.repeat(2)),
+        ("--emulate -H a,b --bind-to core", &bound),
+    ] {
+        assert_eq!(&scenario(options, "launch cores").finish().succeeds().stdout, expected, "{options}");
+    }
+    sched_setaffinity(None, &allowed).unwrap();
 }
 
 #[test]
