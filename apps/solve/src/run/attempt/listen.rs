@@ -1,0 +1,74 @@
+//! Taking in what a running job reports.
+
+use std::time::Duration;
+
+use tierlink_launch::Event as JobEvent;
+use tierlink_lu::Factorization;
+
+use super::{Attempt, Break, Ending, Watched};
+use crate::Event;
+use crate::protocol::{Phase, sensor};
+use crate::survey::distinct;
+
+const TICK: Duration = Duration::from_millis(50);
+
+impl Attempt<'_, '_> {
+    pub(super) fn wait_until(&mut self, is_done: impl Fn(&Self) -> bool) -> Watched<()> {
+        while !is_done(self) {
+            self.listen()?;
+        }
+        Ok(())
+    }
+
+    /// Takes in the job's next event, if one comes soon.
+    pub(super) fn listen(&mut self) -> Watched<()> {
+        match self.errand.next_event(TICK) {
+            Some(JobEvent::Started) => self.run.journal.begin(Phase::Launch),
+            Some(JobEvent::Sensor { rank, name, value, .. }) if rank < self.choice.ranks.len() => {
+                self.hear(rank, &name, value)
+            }
+            Some(JobEvent::Lost { ranks, message, .. }) => {
+                let nodes = distinct(
+                    &ranks.iter().filter_map(|&rank| self.seats.get(rank).copied()).collect::<Vec<_>>(),
+                );
+                // Until the ranks have their data, even a keeper's loss breaks their collectives.
+                if self.heard.columns_done.is_none()
+                    || nodes.iter().any(|node| self.choice.ranks.contains(node))
+                {
+                    return Err(Break::Ending(Ending::Lost(nodes, message)));
+                }
+                nodes.iter().for_each(|&node| self.run.surveyor.leave_out(node, message.clone()));
+                self.run.survey(|_| Ok(()))?;
+            }
+            Some(JobEvent::Ended) => return Err(Break::JobEnded),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn hear(&mut self, rank: usize, name: &str, value: f64) {
+        let journal = &mut self.run.journal;
+        match name {
+            sensor::PHASE => {
+                Phase::ALL.get(value as usize).into_iter().for_each(|&phase| journal.begin(phase))
+            }
+            sensor::COLUMNS => self.heard.columns_done = Some(value as usize),
+            sensor::SAVED => self.heard.copies = Some(value as u8),
+            sensor::RESUMED => self.heard.resumed = Some(value as u32),
+            sensor::GFLOPS => _ = self.heard.gflops.insert(rank, value),
+            sensor::DAMAGED => {
+                self.run.saved.retain(|saved| saved.number != value as u32);
+                journal.tell(Event::Damaged { number: value as u32 });
+            }
+            Factorization::SENSOR => {
+                let Some((monitor, since)) = &mut self.monitor else { return };
+                let before = monitor.progress();
+                monitor.record(rank, value, journal.spent(Phase::Solve) - *since);
+                if let Some(fraction) = monitor.progress().filter(|&fraction| Some(fraction) != before) {
+                    journal.tell(Event::Progress { fraction });
+                }
+            }
+            _ => {}
+        }
+    }
+}
