@@ -24,13 +24,13 @@ nat() {
   }"
   firewall "$1" "ct status dnat accept; iifname wan$1 ct state new drop"
 }
-# sever HOST ADDRESS: drops all that passes between a host and an address. `nft flush ruleset` there ends it.
+# sever, mend: cut the way between s0n1 and s0n2, and open it. Packets vanish on arrival, so no sender is told.
 sever() {
-  ip netns exec "$1" nft -f - <<<"table inet cut {
-    chain in { type filter hook input priority 0; ip saddr $2 drop; }
-    chain out { type filter hook output priority 0; ip daddr $2 drop; }
-  }"
+  for n in 1 2; do
+    ip netns exec s0n$n nft "table inet cut { chain in { type filter hook input priority 0; ip saddr 10.77.0.$((4 - n)) drop; }; }"
+  done
 }
+mend() { for n in 1 2; do ip netns exec s0n$n nft delete table inet cut; done; }
 # site_keys SITE KEYS: adds lines to a site's entry in the topology file.
 site_keys() { sed -i "/^name = \"s$1\"/a $2" "$GRID_DIR/topology.toml"; }
 # flowing RANKS: waits until that many ranks have signalled, while the last background job lives.
@@ -365,9 +365,10 @@ fn a_pair_relayed_by_the_launcher_outlasts_the_back_off_of_its_login() {
            nat $site; ip netns exec s$site nft insert rule inet wall through tcp dport 22 accept
          done
          run --failure-timeout 9 $SCENARIO network stream $GRID_DIR & flowing 3
+         sleep 6 # until the pair has stopped trying for a better route
          ip netns exec s2 nft 'table inet cut { chain through { type filter hook forward priority 0; drop; }; }'
          sleep 7.4; ip netns exec s2 nft delete table inet cut
-         touch $GRID_DIR/stop; wait $!",
+         sleep 12; touch $GRID_DIR/stop; wait $!",
     );
     assert!(job.stdout.contains("1-2 relay"), "{}", job.stdout);
 }
@@ -378,7 +379,7 @@ fn a_cut_within_a_site_ends_the_job_though_both_nodes_reach_the_launcher() {
     let job = on_grid(
         one_rank_each("3"),
         "run --failure-timeout 5 $SCENARIO network stream $GRID_DIR & flowing 3
-         sever s0n1 10.77.0.3; SECONDS=0
+         sever; SECONDS=0
          wait $! || echo $?; (( SECONDS < 15 ))",
     );
     assert_eq!(job.stdout, "1\n");
@@ -392,7 +393,7 @@ fn a_shorter_cut_within_a_site_is_survived_though_tcp_backs_off_past_the_timeout
     let job = on_grid(
         one_rank_each("3"),
         "run --failure-timeout 9 $SCENARIO network stream $GRID_DIR & flowing 3
-         sever s0n1 10.77.0.3; sleep 7.4; ip netns exec s0n1 nft flush ruleset
+         sever; sleep 7.4; mend
          touch $GRID_DIR/stop; wait $!",
     );
     assert_eq!(job.sorted_lines(), ["0-1 TCP", "0-2 TCP", "1-2 TCP"]);
