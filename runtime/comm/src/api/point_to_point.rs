@@ -388,11 +388,6 @@ impl<'scope> Scope<'scope, '_> {
     }
 
     #[inline(always)]
-    fn start_send(&self, call: CallSite, send: Result<task::Send<'scope>>) -> Result<Request<'scope, ()>> {
-        self.start(call, send.map(Task::Send), |_, _| Ok(()))
-    }
-
-    #[inline]
     fn start_receive<T: Element>(
         &self,
         call: CallSite,
@@ -400,8 +395,8 @@ impl<'scope> Scope<'scope, '_> {
         tag: Tag,
         buffer: &'scope mut [T],
     ) -> Result<Request<'scope, (&'scope mut [T], Status)>> {
-        let describe = |into| self.comm.receiving::<T>(from, tag, Sink::Buffer(into)).map(Task::Receive);
-        self.start_on(call, buffer, describe, |comm, buffer, outcome| {
+        let filter = self.comm.filter(from, tag).map_err(|error| error.at(call))?;
+        self.start_receive_on(call, filter, buffer, |comm, buffer, outcome| {
             (buffer, status::<T>(comm.probed(&outcome)))
         })
     }

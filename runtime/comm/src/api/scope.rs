@@ -9,8 +9,9 @@ use std::marker::PhantomData;
 
 use super::Comm;
 use super::request::{Finish, Request, wait_for_all, wait_for_room};
-use crate::element::Element;
-use crate::engine::task::{Outcome, Task};
+use crate::driver::Turn;
+use crate::element::{Element, ElementType};
+use crate::engine::task::{self, Filter, Outcome, Receive, Sink, Task};
 use crate::engine::{Core, RequestId};
 use crate::error::{CallSite, Error, Result};
 use crate::memory::SpanMut;
@@ -92,8 +93,7 @@ impl Comm {
         let mut turn = self.driver().enter(call.named("scope"));
         let mut ids = started.ids.borrow_mut();
         wait_for_all(&mut turn, &ids)?;
-        turn.core.cancel(&ids);
-        ids.clear();
+        ids.drain(..).for_each(|id| turn.core.requests.forget(id));
         Ok(result)
     }
 }
@@ -155,12 +155,42 @@ impl<'scope, 'env> Scope<'scope, 'env> {
         describe: impl FnOnce(SpanMut<'scope>) -> Result<Task<'scope>>,
         finish: impl FnOnce(&Comm, &'scope mut [T], Outcome) -> O + Send + 'scope,
     ) -> Result<Request<'scope, O>> {
-        let (count, span) = (buffer.len(), SpanMut::of(buffer));
-        let finish = Finish::returning(span.lent(count), move |comm, lent, outcome| {
-            // SAFETY: it is `buffer`. This runs once, when the task has finished and the engine has let go.
-            Ok(finish(comm, unsafe { lent.reclaim::<T>() }, outcome))
-        });
+        let (span, finish) = handed_back(buffer, finish);
         self.start_with(call, describe(span), finish)
+    }
+
+    /// As `start`, for a send. One that leaves at once never becomes a task.
+    #[inline(always)]
+    pub(super) fn start_send(
+        &self,
+        call: CallSite,
+        send: Result<task::Send<'scope>>,
+    ) -> Result<Request<'scope, ()>> {
+        let send = send.map_err(|error| error.at(call))?;
+        let mut turn = self.comm.driver().enter(call);
+        let id = match turn.send_at_once(self.comm.inner.context, &send) {
+            true => None,
+            false => Some(self.lend(&mut turn, call, &mut Task::Send(send))?),
+        };
+        Ok(self.request(call, id, Finish::new(|_, _| Ok(()))))
+    }
+
+    /// As `start_on`, for a receive. Making a task of it would take as long as posting it.
+    #[inline(always)]
+    pub(super) fn start_receive_on<T: Element, O>(
+        &self,
+        call: CallSite,
+        filter: Filter,
+        buffer: &'scope mut [T],
+        finish: impl FnOnce(&Comm, &'scope mut [T], Outcome) -> O + Send + 'scope,
+    ) -> Result<Request<'scope, O>> {
+        let (span, finish) = handed_back(buffer, finish);
+        let receive = Receive { filter, element: ElementType::of::<T>(), sink: Sink::Buffer(span) };
+        let mut turn = self.comm.driver().enter(call);
+        // SAFETY: the buffer is borrowed for 'scope, and before that ends the request is finished or cancelled.
+        let id = turn.start_receive(call, self.comm.inner.context, unsafe { receive.lend() });
+        let id = self.answer_for(id.map_err(|error| error.at(call))?, &mut turn.core);
+        Ok(self.request(call, Some(id), finish))
     }
 
     #[inline(always)]
@@ -170,30 +200,52 @@ impl<'scope, 'env> Scope<'scope, 'env> {
         task: Result<Task<'scope>>,
         finish: Finish<'scope, O>,
     ) -> Result<Request<'scope, O>> {
-        let id = match task {
-            Ok(mut task) => self.lend(call, &mut task),
-            Err(error) => Err(error),
-        };
-        Ok(Request::new(Cow::Borrowed(self.comm), call, Ok(id.map_err(|error| error.at(call))?), finish))
+        let mut task = task.map_err(|error| error.at(call))?;
+        let id = self.lend(&mut self.comm.driver().enter(call), call, &mut task)?;
+        Ok(self.request(call, Some(id), finish))
     }
 
-    /// Starts a task, and returns its request unless it is done already.
-    #[inline(always)]
-    fn lend(&self, call: CallSite, task: &mut Task<'scope>) -> Result<Option<RequestId>> {
-        let (mut turn, context) = (self.comm.driver().enter(call), self.comm.inner.context);
-        if matches!(task, Task::Send(send) if turn.send_at_once(context, send)) {
-            return Ok(None);
-        }
-        wait_for_room(&mut turn, call, context, task);
+    fn lend(&self, turn: &mut Turn<'_>, call: CallSite, task: &mut Task<'scope>) -> Result<RequestId> {
+        let context = self.comm.inner.context;
+        wait_for_room(turn, call, context, task);
         // SAFETY: the buffers are borrowed for 'scope, and before that ends the request is finished or cancelled.
-        let id = turn.start(call, context, unsafe { task.lend() })?;
+        let id = turn.start(call, context, unsafe { task.lend() }).map_err(|error| error.at(call))?;
+        Ok(self.answer_for(id, &mut turn.core))
+    }
+
+    #[inline(always)]
+    fn answer_for(&self, id: RequestId, core: &mut Core) -> RequestId {
         let mut ids = self.ids.borrow_mut();
         if ids.len() == ids.capacity() {
-            make_room(&mut ids, &mut turn.core);
+            make_room(&mut ids, core);
         }
         ids.push(id);
-        Ok(Some(id))
+        id
     }
+
+    #[inline(always)]
+    fn request<O>(
+        &self,
+        call: CallSite,
+        id: Option<RequestId>,
+        finish: Finish<'scope, O>,
+    ) -> Request<'scope, O> {
+        Request::new(Cow::Borrowed(self.comm), call, Ok(id), finish)
+    }
+}
+
+/// A view of `buffer` for the engine, and the end of a request that gives the buffer back.
+#[inline(always)]
+fn handed_back<'a, T: Element, O>(
+    buffer: &'a mut [T],
+    finish: impl FnOnce(&Comm, &'a mut [T], Outcome) -> O + Send + 'a,
+) -> (SpanMut<'a>, Finish<'a, O>) {
+    let (count, span) = (buffer.len(), SpanMut::of(buffer));
+    let finish = Finish::returning(span.lent(count), move |comm, lent, outcome| {
+        // SAFETY: it is `buffer`. This runs once, when the task has finished and the engine has let go.
+        Ok(finish(comm, unsafe { lent.reclaim::<T>() }, outcome))
+    });
+    (span, finish)
 }
 
 /// Forgets the requests that were collected and the sends that succeeded, so that a long-lived scope stays small.

@@ -174,6 +174,16 @@ impl Requests {
         (self.get(id)?.stage == Stage::Finished).then(|| self.release(id.index))
     }
 
+    /// As `collect`, for a result that nobody wants.
+    #[inline(always)]
+    pub fn forget(&mut self, id: RequestId) {
+        if self.get(id).is_some_and(|request| request.stage == Stage::Finished) {
+            self.pool.release(id.index);
+            let request = &mut self.pool[id.index];
+            (request.stage, request.outcome.owned, request.error) = (Stage::Unused, None, None);
+        }
+    }
+
     #[inline(always)]
     fn release(&mut self, index: usize) -> Result<Outcome> {
         self.pool.release(index);
@@ -285,9 +295,7 @@ impl Core {
         if !pending.is_empty() {
             self.fail(&pending, &Error::new(ErrorKind::Cancelled, "cancelled"));
         }
-        for &id in ids {
-            self.requests.collect(id);
-        }
+        ids.iter().for_each(|&id| self.requests.forget(id));
     }
 
     /// Gives up the results of requests that own their buffers. Others count on a send or a collective, so

@@ -12,7 +12,7 @@ use crate::memory::Payload;
 
 impl Engine {
     /// Sends a small message if that needs no waiting and no request.
-    #[inline]
+    #[inline(always)]
     pub fn send_at_once(&mut self, context: u64, send: &Send<'_>) -> bool {
         let core = &mut self.core;
         !(send.synchronous || core.synchronous_sends || core.is_troubled || self.mailbox.has_mail())
@@ -22,17 +22,22 @@ impl Engine {
     /// Starts a task, and takes from it what the engine must hold.
     #[inline(always)]
     pub fn start(&mut self, call: CallSite, context: u64, task: &mut Task<'static>) -> Result<RequestId> {
-        if self.mailbox.has_mail() {
-            self.read_mail();
-        }
         match task {
             Task::Send(send) => self.start_send(call, context, send),
-            Task::Receive(receive) => self.start_receive(call, context, receive),
+            Task::Receive(receive) => self.start_receive(call, context, *receive),
             Task::Collective(collective) => self.start_collective(call, context, collective),
         }
     }
 
+    #[inline(always)]
+    fn read_any_mail(&mut self) {
+        if self.mailbox.has_mail() {
+            self.read_mail();
+        }
+    }
+
     fn start_send(&mut self, call: CallSite, context: u64, send: &mut Send<'static>) -> Result<RequestId> {
+        self.read_any_mail();
         let (peer, tag, bytes) = (send.peer, send.tag, send.payload.len());
         // A rank that only sends reads nothing, so its credit may be waiting in the link.
         while self.core.peers.get(peer).credit.is_short_for(Class::PointToPoint, bytes) && self.progress() {}
@@ -50,13 +55,14 @@ impl Engine {
     }
 
     #[inline(always)]
-    fn start_receive(
+    pub fn start_receive(
         &mut self,
         call: CallSite,
         context: u64,
-        receive: &Receive<'static>,
+        receive: Receive<'static>,
     ) -> Result<RequestId> {
-        let (core, &Receive { filter, element, sink }) = (&mut self.core, receive);
+        self.read_any_mail();
+        let (core, Receive { filter, element, sink }) = (&mut self.core, receive);
         let key = Key::of_filter(context, filter);
         if core.is_troubled {
             core.check_receive(context, filter, key)?;
@@ -72,6 +78,7 @@ impl Engine {
         context: u64,
         collective: &mut Collective<'static>,
     ) -> Result<RequestId> {
+        self.read_any_mail();
         if self.core.is_troubled {
             self.core.check_context(context)?;
             self.core.check_members(context)?;

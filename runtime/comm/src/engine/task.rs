@@ -45,10 +45,23 @@ pub(crate) struct Filter {
     pub tag: Option<u32>,
 }
 
+#[derive(Clone, Copy)]
 pub(crate) struct Receive<'a> {
     pub filter: Filter,
     pub element: ElementType,
     pub sink: Sink<'a>,
+}
+
+impl Receive<'_> {
+    /// As [`Task::lend`].
+    ///
+    /// # Safety
+    /// The buffer stays alive and untouched until the receive's request has finished or been cancelled.
+    #[inline(always)]
+    pub unsafe fn lend(self) -> Receive<'static> {
+        // SAFETY: only the lifetime changes, and the caller answers for that.
+        unsafe { std::mem::transmute::<Receive<'_>, Receive<'static>>(self) }
+    }
 }
 
 /// Where a message's data goes.
