@@ -1,5 +1,7 @@
 //! Exits, silence and deadlock: which of them end the job, and what the user is told.
 
+use tierlink_topology::Level;
+
 use super::{Job, Link, Output, Phase};
 use crate::control::coordinator::event::{Event, Exit};
 use crate::control::coordinator::roster::Stage;
@@ -8,12 +10,19 @@ use crate::control::liveness::COMPLAINT_GRACE;
 use crate::control::member::Notice;
 use crate::control::protocol::{Down, ToRank};
 
+/// For how many failure timeouts links that keep fading can put off a complaint. An outage and TCP's recovery from
+/// it take under three.
+const LONGEST_DOUBT: u64 = 4;
+
 /// A rank has found no route to a peer.
 pub(super) struct Complaint {
     rank: usize,
     peer: usize,
     cause: String,
+    /// Since either rank was last fading.
     beats: u64,
+    /// The beats since it was made.
+    age: u64,
 }
 
 impl Job {
@@ -100,7 +109,7 @@ impl Job {
     }
 
     pub(super) fn complain(&mut self, rank: usize, peer: usize, cause: String) {
-        self.complaints.push(Complaint { rank, peer, cause, beats: 0 });
+        self.complaints.push(Complaint { rank, peer, cause, beats: 0, age: 0 });
     }
 
     /// Only one, since another may be about a reset, which nothing mends.
@@ -157,23 +166,55 @@ impl Job {
     }
 
     fn judge_complaints(&mut self) {
-        for mut complaint in std::mem::take(&mut self.complaints) {
-            let Complaint { rank, peer, .. } = complaint;
-            if self.roster.is_lost(rank)
-                || self.roster.is_lost(peer)
-                || self.roster.all_reached(Stage::Finished)
-            {
-                continue;
-            }
+        let mut complaints = std::mem::take(&mut self.complaints);
+        complaints.retain(|complaint| self.still_matters(complaint));
+        for complaint in &mut complaints {
             // If either is falling silent, that will decide which of them is cut off. If it comes back,
             // the pair needs time to link again.
-            let is_open = self.is_fading(rank) || self.is_fading(peer);
+            let is_open = self.is_fading(complaint.rank) || self.is_fading(complaint.peer);
             complaint.beats = if is_open { 0 } else { complaint.beats + 1 };
-            if complaint.beats < self.pulse.beats_in(COMPLAINT_GRACE) {
-                self.complaints.push(complaint);
-            } else {
-                let fate = format!("cannot be reached from {}: {}", self.roster.name(rank), complaint.cause);
-                self.lose_rank(peer, 1, &fate);
+            complaint.age += 1;
+        }
+        let grace = self.pulse.beats_in(COMPLAINT_GRACE);
+        let longest_doubt = self.pulse.beats_in(self.pulse.timeout).saturating_mul(LONGEST_DOUBT).max(grace);
+        for complaint in &complaints {
+            let is_due = complaint.beats >= grace || complaint.beats > 0 && complaint.age > longest_doubt;
+            if is_due && self.still_matters(complaint) {
+                self.uphold(complaint, &complaints);
+            }
+        }
+        self.complaints = complaints;
+    }
+
+    fn still_matters(&self, &Complaint { rank, peer, .. }: &Complaint) -> bool {
+        self.phase != Phase::Over
+            && !self.roster.is_lost(rank)
+            && !self.roster.is_lost(peer)
+            && !self.roster.all_reached(Stage::Finished)
+    }
+
+    /// Loses one of the pair. A rank that cannot reach two nodes that are both in good health is itself cut off.
+    fn uphold(&mut self, complaint: &Complaint, all: &[Complaint]) {
+        let Complaint { rank, peer, ref cause, .. } = *complaint;
+        let node = |rank| self.roster.placement().location(rank).index(Level::Node);
+        let elsewhere = all.iter().find(|other| {
+            other.rank == rank
+                && node(other.peer) != node(peer)
+                && other.beats > 0
+                && self.still_matters(other)
+        });
+        // A job that ends either way need not choose.
+        match elsewhere.filter(|_| self.survives == Some(true)) {
+            Some(other) => {
+                let (first, second) = (self.roster.name(other.peer), self.roster.name(peer));
+                self.lose_rank(rank, 1, &format!("can reach neither {first} nor {second}: {cause}"));
+            }
+            None => {
+                self.lose_rank(
+                    peer,
+                    1,
+                    &format!("cannot be reached from {}: {cause}", self.roster.name(rank)),
+                );
             }
         }
     }

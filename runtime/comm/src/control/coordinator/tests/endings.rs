@@ -64,6 +64,24 @@ fn a_peer_that_lives_but_cannot_be_reached_ends_the_job() {
 }
 
 #[test]
+fn heartbeats_that_keep_coming_late_do_not_put_off_a_complaint_for_ever() {
+    let mut rig = Rig::joined(false);
+    let stutter = |rig: &mut Rig, times| {
+        for reachable in [&[0, 1][..], &[0, 1, 2]].repeat(times) {
+            rig.reachable = reachable.to_vec();
+            rig.pass(1);
+        }
+    };
+    rig.reachable = vec![0, 1];
+    rig.pass(1);
+    rig.say(0, FromRank::Unreachable { peer: 4, cause: "no route".into() });
+    stutter(&mut rig, 39);
+    assert_eq!(rig.events, []);
+    stutter(&mut rig, 2);
+    rig.assert_over(1, &["rank 4 (", "cannot be reached from rank 0"]);
+}
+
+#[test]
 fn a_complaint_can_be_withdrawn_once_an_outage_is_over_in_both_directions() {
     let mut rig = Rig::joined(false);
     let ping = |rig: &mut Rig, is_deaf| {

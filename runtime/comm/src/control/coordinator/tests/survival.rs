@@ -77,3 +77,26 @@ fn an_abort_or_the_last_loss_ends_the_job() {
     (0..RANKS).for_each(|rank| rig.kill(rank));
     rig.assert_over(137, &["rank 5 ("]);
 }
+
+/// Who is lost after rank 4 has complained of `peers`, while only the `reachable` nodes send heartbeats.
+fn lost_after_complaints(peers: [usize; 2], reachable: &[usize]) -> Vec<usize> {
+    let mut rig = Rig::joined(true);
+    rig.reachable = reachable.to_vec();
+    for peer in peers {
+        rig.say(4, FromRank::Unreachable { peer, cause: "no route".into() });
+        rig.pass(1);
+    }
+    rig.pass(5);
+    (0..RANKS)
+        .filter(|rank| {
+            rig.events.iter().any(|it| matches!(it, Event::Lost { ranks, .. } if ranks.contains(rank)))
+        })
+        .collect()
+}
+
+#[test]
+fn a_rank_that_complains_of_two_healthy_nodes_is_the_one_lost() {
+    assert_eq!(lost_after_complaints([0, 2], &[0, 1, 2]), [4]);
+    assert_eq!(lost_after_complaints([0, 1], &[0, 1, 2]), [0, 1]);
+    assert_eq!(lost_after_complaints([0, 2], &[0, 2]), [0]);
+}
