@@ -3,6 +3,7 @@
 use tierlink_collectives::{balanced_dims, grid_order};
 
 use super::Comm;
+use super::request::wait_all;
 use crate::element::Element;
 use crate::error::{CallSite, Error, Result};
 
@@ -72,7 +73,9 @@ pub struct Cartesian {
 
 impl Cartesian {
     fn new(call: CallSite, comm: Comm, dims: Vec<usize>, periodic: Vec<bool>) -> Result<Self> {
-        Ok(Self { private: comm.split_among(call, "", 0, 0)?, comm, dims, periodic })
+        let private = comm.split_among(call, "", 0, 0)?;
+        comm.inner.private_context.get_or_init(|| private.inner.context);
+        Ok(Self { private, comm, dims, periodic })
     }
 
     /// The grid's communicator. All ranks that this type takes or returns are ranks of it.
@@ -191,8 +194,7 @@ impl Cartesian {
                     receives.push(s.start_exchange(call, (neighbour, side, data), from)?);
                 }
             }
-            for receive in receives {
-                let (_, status) = receive.wait()?;
+            for (_, status) in wait_all(receives)? {
                 if status.bytes() != len * size_of::<T>() {
                     let (them, us) =
                         (self.private.who(status.source()), self.private.who(self.private.rank()));

@@ -1,8 +1,8 @@
 //! The communicator: who its ranks are, and where.
 
 use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use rustix::time::{ClockId, clock_gettime};
@@ -54,6 +54,8 @@ pub(super) struct Inner {
     pub rank: Arc<Rank>,
     pub context: u64,
     pub group: Arc<Group>,
+    /// The context of a grid's exchanges, which is revoked with this one.
+    pub private_context: OnceLock<u64>,
 }
 
 impl Drop for Inner {
@@ -72,7 +74,10 @@ impl Comm {
     pub(super) fn open(rank: Arc<Rank>, context: u64, group: Group) -> Self {
         let group = Arc::new(group);
         rank.driver.lock().core.open_context(context, group.clone());
-        Self { inner: Arc::new(Inner { rank, context, group }), algorithm: None }
+        Self {
+            inner: Arc::new(Inner { rank, context, group, private_context: OnceLock::new() }),
+            algorithm: None,
+        }
     }
 
     /// This rank's number, from 0.

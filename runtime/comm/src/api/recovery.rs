@@ -49,12 +49,15 @@ impl Comm {
     }
 
     /// Makes every call on this communicator fail, on every rank and from now on, but for
-    /// [`agree`](Self::agree) and [`shrink`](Self::shrink). Any one rank can do this.
+    /// [`agree`](Self::agree) and [`shrink`](Self::shrink). Any one rank can do this. On a grid's communicator, it
+    /// also ends [`exchange_with_neighbours`](crate::Cartesian::exchange_with_neighbours).
     #[doc(alias = "MPIX_Comm_revoke")]
     #[track_caller]
     pub fn revoke(&self) {
-        self.driver().enter(CallSite::here("revoke")).core.revoke(self.inner.context);
-        self.session().revoke(self.inner.context);
+        for &context in [&self.inner.context].into_iter().chain(self.inner.private_context.get()) {
+            self.driver().enter(CallSite::here("revoke")).core.revoke(context);
+            self.session().revoke(context);
+        }
     }
 
     /// Whether every rank that is still there says yes. All of them get the same answer, whatever is lost

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use tierlink::testing::{World, crash};
 use tierlink::{Any, ErrorKind, Level, Sum};
 
@@ -42,4 +44,44 @@ fn revoking_frees_a_waiting_rank_and_shrinking_keeps_the_hierarchy() {
     });
     let survivors: Vec<_> = results.into_iter().skip(1).map(Result::unwrap).collect();
     assert_eq!(survivors, [(0, 10, 1), (1, 10, 1), (2, 10, 2), (3, 10, 2)]);
+}
+
+fn surviving(ranks: usize) -> World {
+    World::flat(ranks).survive_losses(true).deadline(Duration::from_secs(60))
+}
+
+#[test]
+fn revoking_a_grid_frees_a_rank_that_waits_for_its_neighbour() {
+    let results = surviving(3).try_run(|world| {
+        let line = world.cartesian(&[3], &[false])?;
+        world.agree(true)?;
+        match world.rank() {
+            0 => return Err(crash(world)),
+            1 => assert_eq!(world.recv::<u8>(0, 0).unwrap_err().kind(), ErrorKind::RankLost),
+            _ => {}
+        }
+        let error = line.exchange_with_neighbours(&[1u8; 2], &mut [0; 2]).unwrap_err();
+        line.comm().revoke();
+        line.comm().agree(false)?;
+        Ok(error.kind())
+    });
+    assert!(matches!(results[1..], [Ok(ErrorKind::RankLost), Ok(ErrorKind::Revoked)]), "{results:?}");
+}
+
+#[test]
+fn an_exchange_fails_with_one_neighbour_while_the_other_is_silent() {
+    let results = surviving(3).try_run(|world| {
+        let line = world.cartesian(&[3], &[false])?;
+        world.agree(true)?;
+        if world.rank() == 2 {
+            // Rank 1 is then most likely waiting already. The outcome is the same if it is not.
+            std::thread::sleep(Duration::from_millis(200));
+            return Err(crash(world));
+        } else if world.rank() == 1 {
+            let error = line.exchange_with_neighbours(&[1u8; 2], &mut [0; 2]).unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::RankLost);
+        }
+        world.agree(true)
+    });
+    assert!(matches!(results[..2], [Ok(true), Ok(true)]), "{results:?}");
 }
