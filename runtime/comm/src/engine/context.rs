@@ -62,6 +62,8 @@ pub(super) struct Context {
     pub group: Arc<Group>,
     transport: Transport,
     pub next_sequence: u32,
+    /// How many of its collectives have ended, once they are counted. It wraps as `next_sequence` does.
+    pub ended: Option<u32>,
     pub next_agreement: u32,
     /// How many lost members a receive from any source has been told of.
     pub losses_reported: usize,
@@ -79,6 +81,7 @@ impl Context {
             group,
             transport,
             next_sequence: 0,
+            ended: None,
             next_agreement: 0,
             losses_reported: 0,
             recent: [None; REMEMBERED],

@@ -7,6 +7,7 @@ use tierlink_collectives::Action;
 
 use super::context::Started;
 use super::matching::Key;
+use super::overflow::MOST_COLLECTIVES;
 use super::receive::Target;
 use super::requests::{Owner, Purpose, RequestId};
 use super::run::Run;
@@ -43,6 +44,8 @@ impl Core {
         }
         context.note_started(started);
         if let Err(error) = run.prepare(id, collective).and_then(|()| self.check_against_early(id, index)) {
+            // `prepare` may have failed before it set this.
+            self.runs[index].context = id;
             self.end_run(index);
             return Err(error);
         }
@@ -175,6 +178,9 @@ impl Core {
 
     #[inline(always)]
     pub(super) fn end_run(&mut self, index: usize) -> Option<Owned> {
+        if self.runs.records().len() >= MOST_COLLECTIVES {
+            self.count_as_ended(index);
+        }
         self.runs.release(index);
         let keep_scratch = self.runs.idle() <= RUNS_WITH_SCRATCH;
         self.runs[index].end(keep_scratch)

@@ -10,15 +10,39 @@ use super::receive::Arriving;
 use super::requests::Purpose;
 use crate::frame::{Class, Header};
 
-/// How many collectives a rank may have unfinished. Each holds memory here, and its announcements do at its peers.
+/// How many collectives a rank may have unfinished on one communicator. Each holds memory here, and its
+/// announcements do at its peers. A limit on all together would deadlock ranks that use communicators in different orders.
 pub(super) const MOST_COLLECTIVES: usize = 1 << 14;
 
 impl Core {
     /// Whether a collective that would not block must wait before it starts.
     #[inline(always)]
-    pub fn is_full_of_collectives(&self, context: u64) -> bool {
+    pub fn is_full_of_collectives(&mut self, context: u64) -> bool {
         self.runs.records().len() - self.runs.idle() >= MOST_COLLECTIVES
+            && self.has_most_collectives(context)
             && self.check_context(context).is_ok()
+            && self.check_members(context).is_ok()
+    }
+
+    /// A communicator's collectives are counted only once it might be full, so that others pay nothing for it.
+    #[cold]
+    fn has_most_collectives(&mut self, id: u64) -> bool {
+        let Some(context) = self.contexts.get_mut(&id) else { return false };
+        let started = context.next_sequence;
+        if context.ended.is_none() && started as usize >= MOST_COLLECTIVES {
+            let unfinished = self.requests.all_pending().filter(|(_, request)| {
+                request.context == id && matches!(request.purpose, Purpose::Collective { .. })
+            });
+            context.ended = Some(started.wrapping_sub(unfinished.count() as u32));
+        }
+        context.ended.is_some_and(|ended| started.wrapping_sub(ended) as usize >= MOST_COLLECTIVES)
+    }
+
+    #[cold]
+    pub(super) fn count_as_ended(&mut self, run: usize) {
+        if let Some(context) = self.contexts.get_mut(&self.runs[run].context) {
+            context.ended = context.ended.map(|ended| ended.wrapping_add(1));
+        }
     }
 
     /// Whether a send that would not block must wait before it starts.

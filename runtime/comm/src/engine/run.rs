@@ -40,7 +40,7 @@ pub(super) struct Run {
     pub varied: Option<VariedStore>,
     /// The number that frames give the first segment: 1 behind an object's head, else 0.
     pub first_segment: u32,
-    context: u64,
+    pub context: u64,
     kernel: Option<KernelRef<'static>>,
     elements: usize,
     segments: usize,

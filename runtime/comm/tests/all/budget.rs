@@ -1,10 +1,12 @@
 //! Senders that have used up their share of the budget for unexpected messages.
 
+use std::time::Duration;
+
 use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
-use tierlink::testing::World;
-use tierlink::{Error, wait_all};
+use tierlink::testing::{World, crash};
+use tierlink::{Error, ErrorKind, wait_all};
 
 use crate::{on_each_link, pattern};
 
@@ -119,4 +121,35 @@ fn a_scoped_send_can_be_waited_for_after_its_scope_has_forgotten_it() {
                 .try_for_each(|send| send.wait())
         })
     });
+}
+
+const MOST_COLLECTIVES: usize = 16_384;
+
+#[test]
+fn each_communicator_has_its_own_room_for_collectives() {
+    World::flat(2).deadline(Duration::from_secs(120)).run(|world| {
+        let mut comms = [world.duplicate()?, world.duplicate()?];
+        comms.rotate_left(world.rank());
+        let mut barriers: Vec<_> = (0..MOST_COLLECTIVES).map(|_| comms[0].barrier_async()).collect();
+        barriers.extend((0..MOST_COLLECTIVES).map(|_| comms[1].barrier_async()));
+        // These need the room that the others leave.
+        barriers
+            .extend((0..MOST_COLLECTIVES).flat_map(|_| comms.each_ref().map(|comm| comm.barrier_async())));
+        wait_all(barriers).map(drop)
+    });
+}
+
+#[test]
+fn a_collective_that_needs_a_lost_rank_does_not_wait_for_room() {
+    let results = World::flat(3).survive_losses(true).deadline(Duration::from_secs(120)).try_run(|world| {
+        let pair = world.subset(world.rank() < 2)?;
+        world.agree(true)?;
+        let Some(pair) = pair else { return Err(crash(world)) };
+        let start = || (0..MOST_COLLECTIVES).map(|_| pair.barrier_async()).collect::<Vec<_>>();
+        let early = (world.rank() == 0).then(start);
+        assert_eq!(world.barrier_async().wait().unwrap_err().kind(), ErrorKind::RankLost);
+        world.agree(true)?;
+        wait_all(early.unwrap_or_else(start)).map(drop)
+    });
+    assert!(results[..2].iter().all(Result::is_ok), "{results:?}");
 }

@@ -19,7 +19,8 @@ use crate::op::Op;
 /// # Async collectives
 ///
 /// Each starts when it is called, not when it is first polled, and so takes its place in the communicator's order
-/// then. Several can be in flight at once.
+/// then. Several can be in flight at once. While this rank has 16,384 unfinished on the communicator, the call that
+/// starts another blocks its thread until one finishes, in async code as well.
 impl Comm {
     /// Starts [`barrier`](Self::barrier).
     ///
