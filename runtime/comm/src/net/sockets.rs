@@ -69,8 +69,10 @@ fn bind_udp(address: SocketAddr) -> io::Result<UdpSocket> {
 /// Raises the soft limit on open files where a rank that talks to every other would run into it.
 pub(super) fn allow_enough_files(ranks: usize, in_process: bool) {
     const SPARE: u64 = 512;
+    // Two to link with it, and two for the calls to its host during an outage.
+    const PER_RANK: u64 = 4;
     // One process may hold both ends of every pair, for many jobs at once.
-    let needed = if in_process { 1 << 16 } else { 2 * ranks as u64 + SPARE };
+    let needed = if in_process { 1 << 16 } else { PER_RANK * ranks as u64 + SPARE };
     let Rlimit { current: Some(current), maximum } = getrlimit(Resource::Nofile) else { return };
     if current < needed {
         let current = Some((current + needed).min(maximum.unwrap_or(u64::MAX)));

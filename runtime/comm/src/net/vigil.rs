@@ -7,15 +7,16 @@
 #![allow(unsafe_code)]
 
 use std::io::ErrorKind;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::os::fd::AsRawFd;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 use socket2::Socket;
 use tokio::net::TcpStream;
-use tokio::task::JoinSet;
+use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::hub::Hub;
@@ -39,9 +40,38 @@ struct Watched {
     /// The engine owns it.
     socket: Weak<Socket>,
     silence: Silence,
-    /// At most one task, which ends when the peer's host answers.
-    calling: JoinSet<()>,
+    calling: Option<Arc<Call>>,
     is_reported: bool,
+}
+
+/// A task that ends when a host answers, or when no link waits for that any more.
+struct Call(JoinHandle<()>);
+
+impl Call {
+    fn is_answered(&self) -> bool {
+        self.0.is_finished()
+    }
+}
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+/// The latest call to each host, which all its silent links share.
+#[derive(Default)]
+struct Calls(FxHashMap<IpAddr, Weak<Call>>);
+
+impl Calls {
+    /// The call to `host` that is under way, or else `call`. An earlier answer says nothing of a new silence.
+    fn join(&mut self, host: IpAddr, call: impl Future<Output = ()> + Send + 'static) -> Arc<Call> {
+        let latest = self.0.entry(host.to_canonical()).or_default();
+        let under_way = latest.upgrade().filter(|call| !call.is_answered());
+        let call = under_way.unwrap_or_else(|| Arc::new(Call(tokio::spawn(call))));
+        *latest = Arc::downgrade(&call);
+        call
+    }
 }
 
 /// What the kernel has sent in vain.
@@ -59,11 +89,11 @@ pub(super) fn watch(hub: &Arc<Hub>, peer: usize, address: SocketAddr, socket: &A
         let pulse = Pulse::new(hub.policy.patience() - COMPLAINT_GRACE);
         let hub = hub.clone();
         tokio::spawn(async move {
-            let mut beats = pulse.interval();
+            let (mut beats, mut calls) = (pulse.interval(), Calls::default());
             loop {
                 beats.tick().await;
                 if let Some(links) = &mut *hub.vigil.links.lock() {
-                    links.retain_mut(|link| link.beat(&hub, pulse));
+                    links.retain_mut(|link| link.beat(&hub, pulse, &mut calls));
                 }
             }
         });
@@ -74,14 +104,14 @@ pub(super) fn watch(hub: &Arc<Hub>, peer: usize, address: SocketAddr, socket: &A
         address,
         socket: Arc::downgrade(socket),
         silence: Silence::default(),
-        calling: JoinSet::new(),
+        calling: None,
         is_reported: false,
     });
 }
 
 impl Watched {
     /// Returns whether the socket is still open.
-    fn beat(&mut self, hub: &Arc<Hub>, pulse: Pulse) -> bool {
+    fn beat(&mut self, hub: &Arc<Hub>, pulse: Pulse, calls: &mut Calls) -> bool {
         let Some(socket) = self.socket.upgrade() else { return false };
         match unanswered(&socket, pulse.period) {
             None if self.silence.beats == 0 => {}
@@ -89,9 +119,10 @@ impl Watched {
             Some(unanswered) => {
                 self.silence.beats += 1;
                 if self.silence.beats == pulse.beats_in(QUIET_TIME) {
-                    self.calling.spawn(call(hub.clone(), self.peer, self.address));
+                    self.calling =
+                        Some(calls.join(self.address.ip(), call(hub.clone(), self.peer, self.address)));
                 }
-                match self.calling.try_join_next() {
+                match self.calling.take_if(|call| call.is_answered()) {
                     Some(_) if unanswered == Unanswered::Probes => self.silence = Silence::default(),
                     Some(_) => self.silence.note_beacon(),
                     None => {}
@@ -170,6 +201,17 @@ mod tests {
     use std::net::{Ipv4Addr, TcpListener};
 
     use super::*;
+
+    #[tokio::test]
+    async fn links_to_one_host_share_a_call_until_it_is_answered() {
+        let (mut calls, [host, other]) =
+            (Calls::default(), [1, 2].map(|last| IpAddr::from([127, 0, 0, last])));
+        let first = calls.join(host, async {});
+        assert!(Arc::ptr_eq(&first, &calls.join(host, async {})));
+        assert!(!Arc::ptr_eq(&first, &calls.join(other, async {})));
+        tokio::time::sleep(Duration::from_millis(10)).await;
+        assert!(first.is_answered() && !calls.join(host, async {}).is_answered());
+    }
 
     #[test]
     fn a_receiver_that_does_not_read_is_not_silent() {
