@@ -97,7 +97,7 @@ fn graphviz_accepts_our_text_and_finds_no_cycle() {
 }
 
 #[test]
-#[ignore = "needs the reference files"]
+#[ignore = "needs the samples in TIERLINK_REFERENCE"]
 fn gtgraphs_sample_is_read_exactly() {
     let graph = Graph::read(reference("graphs/gtgraph_64.gr")).unwrap();
     assert_eq!((graph.nodes().len(), graph.edges().len(), is_acyclic(&graph)), (64, 288, false));

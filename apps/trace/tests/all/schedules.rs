@@ -17,7 +17,7 @@ fn booking<'a>(schedule: &'a Schedule, task: &str) -> &'a Booking {
 }
 
 #[test]
-#[ignore = "needs the reference files"]
+#[ignore = "needs the samples in TIERLINK_REFERENCE"]
 fn the_papers_schedules_are_reproduced() {
     let table = |name: &str| fs::read_to_string(reference(&format!("taskgraphs/{name}.tsv"))).unwrap();
     let (expected, bookings) = (table("expected"), table("schedules"));
