@@ -12,8 +12,8 @@ const MAX_SEGMENT_LOAD: f64 = (1 << 20) as f64;
 const MIN_WINDOW: f64 = 2.0;
 const MAX_WINDOW: f64 = 512.0;
 /// Nothing overlaps the first segment's way to a wide-area link, nor the last one's way from it, and hosts may
-/// be far slower than their stated networks. So a segment holds that link for at most half of its latency, or
-/// for this many bytes.
+/// be far slower than their stated networks. So a segment holds that link for at most its latency, or for this
+/// many bytes. Finer segments would cost the hosts more messages than they gain.
 const WIDE_AREA_SEGMENT_LOAD: f64 = (64 << 10) as f64;
 /// How many latencies' worth of data is kept under way on a wide-area link. It must last through a
 /// retransmission, and fill a link that is several times faster than its stated bandwidth. With more, the
@@ -116,7 +116,10 @@ impl Stage {
     fn segment_limit(&self) -> f64 {
         let load = match self.medium {
             Medium::WideArea => {
-                (self.latency / self.byte_time / 2.0).clamp(WIDE_AREA_SEGMENT_LOAD, MAX_SEGMENT_LOAD)
+                // A segment that is passed on is stored at each leader, where it also waits behind another.
+                let stored = (self.traffic.path / self.traffic.load.max(1.0)).clamp(1.0, 2.0);
+                (self.latency / self.byte_time / (stored * stored))
+                    .clamp(WIDE_AREA_SEGMENT_LOAD / stored, MAX_SEGMENT_LOAD)
             }
             _ => MAX_SEGMENT_LOAD,
         };
