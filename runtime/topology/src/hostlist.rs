@@ -81,7 +81,9 @@ pub(crate) fn items(list: &str) -> impl Iterator<Item = &str> {
 
 /// Whether this is a bare IPv6 address, with or without a zone.
 pub(crate) fn is_ipv6(text: &str) -> bool {
-    text.split_once('%').map_or(text, |(address, _)| address).parse::<Ipv6Addr>().is_ok()
+    let (address, zone) = text.split_once('%').unwrap_or((text, ""));
+    address.parse::<Ipv6Addr>().is_ok()
+        && zone.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
 }
 
 /// Text and bracketed ranges in alternation.

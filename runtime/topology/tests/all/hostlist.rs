@@ -12,7 +12,7 @@ fn the_lower_bound_sets_the_padding() {
 
 #[test]
 fn malformed_and_huge_lists_are_refused() {
-    for list in ["x[", "x]", "x[1-]", "x[[1]]", "x[+1]", "x[1,,2]", "x[2-1]"] {
+    for list in ["x[", "x]", "x[1-]", "x[[1]]", "x[+1]", "x[1,,2]", "x[2-1]", "[fe80::1%a b]", "[::1%a,b]"] {
         assert_eq!(expand(list).unwrap_err().kind(), ErrorKind::Invalid, "{list}");
     }
     for list in ["x[0-1000000]", "x[1-9999]y[1-9999]", &"[0-999999999999]".repeat(4), &"x".repeat(256)] {
