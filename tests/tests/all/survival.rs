@@ -64,3 +64,21 @@ fn one_rank_may_be_all_that_is_left() {
 fn a_program_that_has_not_opted_in_ends() {
     work("plain", "4@2").exits(137).says("error: rank 4 (b/c/b0)");
 }
+
+/// Rank 1 exits, and leaves a process that holds its output and kills its agent. Rank 0 exits after `pause` seconds.
+fn lose_a_node_late(mode: &str, pause: u32) -> Finished {
+    let script = format!(
+        r#""$0" survival {mode} 1 || exit
+        [ "$TIERLINK_RANK" = 1 ] || exec sleep {pause}
+        (sleep 0.3; kill -9 $PPID) &"#
+    );
+    tierlink("run --emulate --host a,b -n 2 sh -c").arg(script).arg(scenario_path()).finish()
+}
+
+#[test]
+fn a_node_lost_after_its_ranks_have_exited_counts_like_any_other() {
+    for pause in [0, 2] {
+        lose_a_node_late("survive", pause).succeeds().says("warning: node").says("was lost");
+        lose_a_node_late("plain", pause).exits(1).says("error: node").says("was lost");
+    }
+}

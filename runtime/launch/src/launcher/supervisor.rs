@@ -39,6 +39,8 @@ pub(super) struct Supervisor<'a> {
     stdin: Option<Stdin>,
     returns: Returns,
     lost: HashSet<usize>,
+    /// Nodes that failed while the job ran, and why. Those whose ranks had exited may still have owed output.
+    failed_nodes: Vec<(usize, String)>,
     interruption: Option<Interruption>,
     reader_left: bool,
     over_since: Option<Instant>,
@@ -75,6 +77,7 @@ impl<'a> Supervisor<'a> {
             stdin,
             returns,
             lost: HashSet::new(),
+            failed_nodes: Vec::new(),
             interruption: None,
             reader_left: false,
             over_since: None,
@@ -155,21 +158,26 @@ impl<'a> Supervisor<'a> {
             control::Event::Sensor { rank, name, value } => {
                 (self.report)(Event::Sensor { rank, name, value })
             }
-            control::Event::Lost { ranks, message } => {
-                self.console.note(format!("warning: {message}"));
-                self.lost.extend(&ranks);
-                self.agents.send_to_all(|| Order::Kill(ranks.clone()));
-                (self.report)(Event::Lost { ranks, message });
-            }
+            control::Event::Lost { ranks, message } => self.go_on_without(ranks, message),
             control::Event::Over { status, message } => {
                 // As in a shell, a writer that loses its reader dies without a word.
                 let message = message.filter(|_| !(self.reader_left && status == KILLED_BY_SIGPIPE));
                 (self.outcome.status, self.outcome.message) = (status, message);
                 self.over_since = Some(Instant::now());
                 let signal = self.interruption.as_ref().and_then(|interruption| interruption.signal);
+                for (node, cause) in std::mem::take(&mut self.failed_nodes) {
+                    self.output_lost(node, &cause);
+                }
                 self.agents.send_to_all(|| Order::Stop { signal, patiently: status == 0 });
             }
         }
+    }
+
+    fn go_on_without(&mut self, ranks: Vec<usize>, message: String) {
+        self.console.note(format!("warning: {message}"));
+        self.lost.extend(&ranks);
+        self.agents.send_to_all(|| Order::Kill(ranks.clone()));
+        (self.report)(Event::Lost { ranks, message });
     }
 
     fn on_feedback(&mut self, feedback: Feedback) {
@@ -228,11 +236,26 @@ impl<'a> Supervisor<'a> {
     }
 
     fn node_failed(&mut self, node: usize, cause: String) {
-        if self.over_since.is_none() {
-            self.coordinator.node_lost(node, cause);
-        } else if self.counts(node) {
-            let name = self.name_of(node);
-            self.fail(1, format!("node {name} was lost before all its output had come back: {cause}"));
+        if self.over_since.is_some() {
+            return self.output_lost(node, &cause);
+        }
+        self.coordinator.node_lost(node, cause.clone());
+        self.failed_nodes.push((node, cause));
+    }
+
+    /// Judges a loss that the coordinator has not, because it came after the node's ranks had exited.
+    fn output_lost(&mut self, node: usize, cause: &str) {
+        if !self.counts(node) {
+            return;
+        }
+        let name = self.name_of(node);
+        let message = format!("node {name} was lost before all its output had come back: {cause}");
+        let mut ranks = self.job.placement.ranks_on(node).to_vec();
+        ranks.retain(|rank| !self.lost.contains(rank));
+        if self.coordinator.survives_losses() && self.lost.len() + ranks.len() < self.job.placement.size() {
+            self.go_on_without(ranks, message);
+        } else {
+            self.fail(1, message);
         }
     }
 

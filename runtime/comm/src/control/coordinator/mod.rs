@@ -91,9 +91,14 @@ impl Coordinator {
         self.with(|job| job.exited(rank, exit));
     }
 
-    /// Reports that the agent of `node` is gone, which is harmless if its ranks had all exited.
+    /// Reports that the agent of `node` is gone. No rank is lost if they had all exited.
     pub fn node_lost(&self, node: usize, cause: String) {
         self.with(|job| job.lose_links(&[node], &format!("was lost: {cause}")));
+    }
+
+    /// Whether the ranks have opted to go on after losses.
+    pub fn survives_losses(&self) -> bool {
+        self.with(|job| job.survives_losses())
     }
 
     /// Ends the job, unless it is over already.

@@ -39,6 +39,7 @@ pub fn judge(plan: &Plan, ended: &Finished) {
             [
                 format!("error: rank {rank} ("),
                 format!("error: node {site}/c/{host} ("),
+                format!("error: node {host} was lost before all its output"),
                 format!("error: site {site} ("),
             ]
         };

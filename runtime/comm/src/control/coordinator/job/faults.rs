@@ -35,6 +35,10 @@ impl Job {
         }
     }
 
+    pub fn survives_losses(&self) -> bool {
+        self.survives == Some(true)
+    }
+
     pub fn exited(&mut self, rank: usize, exit: Exit) {
         let stage = self.roster.stage(rank);
         if stage >= Stage::Exited {
@@ -133,7 +137,7 @@ impl Job {
     /// Goes on without `ranks` if the job survives losses and has any rank left, or else ends it.
     fn lose(&mut self, ranks: Vec<usize>, status: u8, message: String) {
         let survivors = self.roster.size() - self.roster.count_at(Stage::Lost) - ranks.len();
-        if self.phase == Phase::Over || self.survives != Some(true) || survivors == 0 {
+        if self.phase == Phase::Over || !self.survives_losses() || survivors == 0 {
             return self.end(status, message);
         }
         self.first_loss.get_or_insert_with(|| (status, message.clone()));
@@ -204,7 +208,7 @@ impl Job {
                 && self.still_matters(other)
         });
         // A job that ends either way need not choose.
-        match elsewhere.filter(|_| self.survives == Some(true)) {
+        match elsewhere.filter(|_| self.survives_losses()) {
             Some(other) => {
                 let (first, second) = (self.roster.name(other.peer), self.roster.name(peer));
                 self.lose_rank(rank, 1, &format!("can reach neither {first} nor {second}: {cause}"));
@@ -225,7 +229,7 @@ impl Job {
     }
 
     fn watch_stalls(&mut self) {
-        let (knot, certain) = match self.stalls.beat(&self.roster, self.survives == Some(true)) {
+        let (knot, certain) = match self.stalls.beat(&self.roster, self.survives_losses()) {
             None => return,
             Some(Finding::Ask(ranks, query)) => return self.ask(ranks, query),
             Some(Finding::Certain(knot)) => (knot, true),
