@@ -23,6 +23,8 @@ enum Link {
 struct Probe {
     link: Link,
     ends: [usize; 2],
+    /// The ends if no node were loaded. They name the link in the history, so that a passing load does not.
+    usual_ends: [usize; 2],
 }
 
 impl Surveyor<'_> {
@@ -72,7 +74,7 @@ impl Surveyor<'_> {
     }
 
     /// Names a link in the history. A reboot, or other figures in the topology, make it a new one.
-    fn key(&self, &Probe { ends: [a, b], .. }: &Probe) -> String {
+    fn key(&self, &Probe { usual_ends: [a, b], .. }: &Probe) -> String {
         let end = |node| {
             let facts = self.facts.get(&node).map(|facts| format!("{} {}", facts.machine, facts.incarnation));
             format!("{} ({})", self.dispatch.name(node), facts.unwrap_or_default())
@@ -94,17 +96,24 @@ pub(crate) fn with_ideal_links(inventory: &Inventory) -> Result<Inventory> {
 }
 
 fn probes(inventory: &Inventory) -> Vec<Probe> {
-    let topology = &inventory.topology;
     // A loaded node would make its link look slow.
+    let unloaded = pairs_avoiding(inventory, |node| inventory.nodes[node].availability < 1.0);
+    let pairs = unloaded.into_iter().zip(pairs_avoiding(inventory, |_| false));
+    pairs.map(|((link, ends), (_, usual_ends))| Probe { link, ends, usual_ends }).collect()
+}
+
+/// Each link with the first nodes at its ends. Those that are avoided come last.
+fn pairs_avoiding(inventory: &Inventory, is_avoided: impl Fn(&usize) -> bool) -> Vec<(Link, [usize; 2])> {
+    let topology = &inventory.topology;
     let best = |nodes| {
         let mut nodes: Vec<usize> = inventory.nodes.range(nodes).map(|(&node, _)| node).collect();
-        nodes.sort_by_key(|node| inventory.nodes[node].availability < 1.0);
+        nodes.sort_by_key(&is_avoided);
         nodes
     };
-    let first_two = |link, nodes: &[usize]| nodes.first_chunk().map(|&ends| Probe { link, ends });
-    let mut probes = Vec::new();
+    let first_two = |link, nodes: &[usize]| nodes.first_chunk().map(|&ends| (link, ends));
+    let mut pairs = Vec::new();
     for (index, cluster) in topology.clusters().iter().enumerate() {
-        probes.extend(first_two(Link::Cluster(index), &best(cluster.nodes())));
+        pairs.extend(first_two(Link::Cluster(index), &best(cluster.nodes())));
     }
     let mut leaders: Vec<(usize, usize)> = Vec::new();
     for (index, site) in topology.sites().iter().enumerate() {
@@ -112,17 +121,13 @@ fn probes(inventory: &Inventory) -> Vec<Probe> {
             .clusters()
             .filter_map(|cluster| best(topology.clusters()[cluster].nodes()).first().copied())
             .collect();
-        probes.extend(first_two(Link::Site(index), &firsts));
+        pairs.extend(first_two(Link::Site(index), &firsts));
         if let Some(&leader) = firsts.first() {
-            probes.extend(
-                leaders
-                    .iter()
-                    .map(|&(site, other)| Probe { link: Link::Sites(site, index), ends: [other, leader] }),
-            );
+            pairs.extend(leaders.iter().map(|&(site, other)| (Link::Sites(site, index), [other, leader])));
             leaders.push((index, leader));
         }
     }
-    probes
+    pairs
 }
 
 /// Groups the probes so that those of a round compete for nothing.
@@ -220,6 +225,16 @@ mod tests {
                 2 * round.len()
             );
         }
+    }
+
+    #[test]
+    fn a_load_moves_a_probe_but_does_not_rename_its_link() {
+        let mut inventory = four_sites();
+        let before = probes(&inventory);
+        inventory.nodes.get_mut(&0).unwrap().availability = 0.5;
+        let after = probes(&inventory);
+        assert!(before[0].ends.contains(&0) && after.iter().all(|probe| !probe.ends.contains(&0)));
+        assert!(before.iter().zip(&after).all(|(before, after)| before.usual_ends == after.usual_ends));
     }
 
     #[test]
