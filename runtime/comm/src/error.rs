@@ -1,9 +1,11 @@
-//! What can go wrong in a call, and where the call was made.
+//! What can go wrong in a call.
 
 use std::any::Any;
-use std::panic::{Location, RefUnwindSafe, UnwindSafe};
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::{fmt, io};
+
+pub(crate) use crate::call_site::CallSite;
 
 /// The result of a tierlink call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -140,6 +142,11 @@ impl Error {
     }
 }
 
+/// Whether the error's text names the call that failed, and its line.
+pub fn names_call(error: &Error) -> bool {
+    error.0.call.is_some()
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0.call {
@@ -214,28 +221,4 @@ fn copy_as_text(error: &dyn std::error::Error) -> Error {
 pub(crate) fn panic_message(panic: &(dyn Any + Send)) -> &str {
     let text = panic.downcast_ref::<String>().map(String::as_str);
     text.or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or("with a value that is not text")
-}
-
-/// A public call: its name, and the line of the program that made it.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct CallSite {
-    pub name: &'static str,
-    location: &'static Location<'static>,
-}
-
-impl CallSite {
-    #[track_caller]
-    #[inline]
-    pub fn here(name: &'static str) -> Self {
-        Self { name, location: Location::caller() }
-    }
-
-    /// A part of this call that goes by another name.
-    pub fn named(self, name: &'static str) -> Self {
-        Self { name, ..self }
-    }
-
-    pub fn line(&self) -> String {
-        format!("{}:{}", self.location.file(), self.location.line())
-    }
 }

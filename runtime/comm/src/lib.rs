@@ -65,7 +65,7 @@
 //! nothing that it drops, nor its exit, disturbs the rank. [`std::process::Command`] works as in any program.
 //!
 //! # Stability
-//! The API is what this documentation shows. Any release may change the words of an error, so match on its
+//! The API is what this documentation shows, but for [`untyped`]. Any release may change the words of an error, so match on its
 //! [`kind`](Error::kind). The only foreign crates in signatures are serde 1 and bytemuck 1, and with
 //! their features half 2 and num-complex 0.4.
 //!
@@ -76,6 +76,7 @@
 //! `half` and `num-complex`, also on by default, add the built-in operators on `f16` and `bf16`, and on complex numbers.
 
 mod api;
+mod call_site;
 mod connect;
 mod driver;
 mod element;
@@ -110,6 +111,7 @@ pub mod __describe {
 pub use tierlink_topology as topology;
 pub use tierlink_topology::{Figures, Level, Location, Placement, Topology};
 
+pub use self::api::untyped;
 pub use self::api::{
     Any, Cartesian, Comm, Graph, Matched, Parts, PartsMut, Probed, Region, Request, Scope, Source, Status,
     Tag, wait_all, wait_any,

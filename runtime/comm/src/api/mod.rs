@@ -18,6 +18,7 @@ mod scope;
 mod split;
 mod start;
 mod status;
+pub mod untyped;
 mod values;
 
 pub use cartesian::Cartesian;

@@ -96,7 +96,7 @@ impl Comm {
         self.revoke_with(CallSite::here("revoke"), Descendants::All);
     }
 
-    fn revoke_with(&self, call: CallSite, descendants: Descendants) {
+    pub(super) fn revoke_with(&self, call: CallSite, descendants: Descendants) {
         let Ok(mut engine) = self.driver().enter(call) else { return };
         if engine.check_running().is_err() {
             return;
@@ -154,7 +154,7 @@ impl Comm {
     }
 
     /// The coordinator compares the names of the ranks' calls, so all forms of a call give it the same.
-    fn spawn_agreement<O>(
+    pub(super) fn spawn_agreement<O>(
         &self,
         call: CallSite,
         value: u64,

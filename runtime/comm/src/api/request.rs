@@ -98,6 +98,10 @@ impl<'a, O> Request<'a, O> {
         }
     }
 
+    pub(super) fn engine_ids(&self) -> &[RequestId] {
+        self.ids.as_ref().map_or(&[], Ids::as_slice)
+    }
+
     /// `None` if there is nothing to wait for.
     #[inline(always)]
     fn started(&self) -> Option<&Ids> {
@@ -171,7 +175,7 @@ impl<'a, O> Request<'a, O> {
     }
 
     /// The result of a request that is known to have finished.
-    fn take(mut self) -> Result<O> {
+    pub(super) fn take(mut self) -> Result<O> {
         self.conclude(|comm, ids| ids.wait(&mut comm.driver().lock()?))
     }
 

@@ -6,7 +6,7 @@ use super::request::{Conversion, Request};
 use crate::engine::RequestId;
 use crate::engine::task::Outcome;
 use crate::error::{CallSite, Result};
-use crate::raw::{self, Task};
+use crate::raw::{self, Mode, Task};
 
 /// What can start a task whose buffers live for `'a`, without waiting for it.
 pub(super) trait StartTask<'a> {
@@ -17,7 +17,7 @@ pub(super) trait StartTask<'a> {
 impl StartTask<'static> for Comm {
     fn start_task(&self, call: CallSite, mut task: impl Task<'static>) -> Result<Option<RequestId>> {
         let mut engine = self.driver().enter(call)?;
-        raw::spawn(&mut engine, call, self.state.context, &mut task)
+        raw::spawn(&mut engine, call, self.state.context, &mut task, Mode::NonBlocking)
     }
 }
 

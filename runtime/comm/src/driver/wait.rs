@@ -47,6 +47,16 @@ impl EngineGuard<'_> {
             || self.may_spin() && self.spin(&mut is_done) == Spin::Done
     }
 
+    /// Drives the engine once. If that does nothing and other threads need this one's core, it yields to them.
+    pub fn poll(&mut self) {
+        if !self.progress() && !self.may_spin() {
+            self.publish();
+            let start = Instant::now();
+            MutexGuard::unlocked(&mut self.state, std::thread::yield_now);
+            self.state.back_off.note_yield(start.elapsed());
+        }
+    }
+
     /// Whether no other thread seems to need this one's core.
     pub fn may_spin(&self) -> bool {
         self.state.back_off.may_spin()

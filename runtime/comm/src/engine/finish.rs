@@ -86,6 +86,14 @@ impl Engine {
         self.core.faults.check_running()
     }
 
+    pub fn is_open(&self, context: u64) -> bool {
+        self.core.collectives.is_open(context)
+    }
+
+    pub fn is_revoked(&self, context: u64) -> bool {
+        self.core.faults.is_revoked(context)
+    }
+
     /// The world ranks known to be lost.
     pub fn lost_ranks(&self) -> impl Iterator<Item = usize> {
         self.core.faults.lost_ranks()
@@ -121,6 +129,11 @@ impl Engine {
     /// Whether all ranks have closed, and the envelope of every message from a live one is here.
     pub fn is_drained(&self) -> bool {
         self.core.closing.is_drained(&self.core.messages)
+    }
+
+    /// From now on it is no mistake if a point-to-point message is never received.
+    pub fn allow_unreceived(&mut self) {
+        self.core.closing.allows_unreceived = true;
     }
 
     /// Fails if a message was never received.

@@ -190,7 +190,7 @@ impl Requests {
     }
 
     #[inline(always)]
-    pub(super) fn note_change(&mut self) {
+    pub fn note_change(&mut self) {
         self.changes += 1;
     }
 

@@ -24,8 +24,10 @@ pub(crate) struct Send<'a> {
 
 /// Which messages a receive or probe accepts; `None` is any.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Filter {
+pub struct Filter {
+    /// The sender's world rank.
     pub source: Option<usize>,
+    /// The message's tag.
     pub tag: Option<u32>,
 }
 
@@ -191,10 +193,12 @@ impl<'a> KernelRef<'a> {
 
 /// What a finished task leaves.
 #[derive(Default)]
-pub(crate) struct Outcome {
-    /// A received message's sender, tag and length.
+pub struct Outcome {
+    /// The world rank that sent a received message.
     pub source: usize,
+    /// That message's tag.
     pub tag: u32,
+    /// That message's length.
     pub bytes: usize,
     /// What the engine made for the task, or else what it was given to keep.
     pub owned: Option<Owned>,
@@ -202,7 +206,7 @@ pub(crate) struct Outcome {
 
 /// The answer to an attempt to cancel a request.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Cancellation {
+pub enum Cancellation {
     /// The request fails as cancelled, and no message has been taken or will be.
     Done,
     /// The receiver decides. The send either fails as cancelled, or goes on as usual.

@@ -11,7 +11,7 @@ use std::sync::mpsc;
 use tierlink_topology::{Placement, Topology};
 
 use self::runtime::{Joining, Runtime, spawn_thread};
-use crate::api::{Comm, Rank};
+use crate::api::{Comm, Rank, untyped};
 use crate::driver::ProgramThreads;
 use crate::engine::{Awaited, Engine};
 use crate::error::{CallSite, Error, ErrorKind, Result, panic_message};
@@ -232,6 +232,16 @@ impl Job {
             thread?;
             result.await.map_err(|_| Error::other("a panic has interrupted this call").at(call))?
         }
+    }
+
+    /// As [`finish`](Self::finish), for a front end in another language, and like [`untyped`] no part of the stable API.
+    /// A point-to-point message that was never received is no error, since many MPI programs leave one behind.
+    ///
+    /// # Errors
+    /// As for [`finish`](Self::finish) otherwise.
+    pub fn finish_untyped(self, call: untyped::Call) -> Result<()> {
+        self.rank().driver.lock()?.allow_unreceived();
+        self.run(call.into(), |_| Ok(()), OnFailure::Return)
     }
 
     /// As [`Comm::abort`].

@@ -9,10 +9,9 @@ use super::span::{Span, SpanMut};
 
 /// An arrangement of runs within one buffer.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Layout {
+pub struct Layout {
     /// The bytes in all runs.
     size: usize,
-    /// From the start of the buffer to the end of the run that reaches furthest.
     extent: usize,
     /// `None` for a single run.
     repeat: Option<Repeat>,
@@ -26,6 +25,7 @@ struct Repeat {
 }
 
 impl Layout {
+    /// One run.
     pub fn contiguous(bytes: usize) -> Self {
         Self { size: bytes, extent: bytes, repeat: None }
     }
@@ -40,6 +40,7 @@ impl Layout {
         Some(Self { size, extent, repeat: Some(Repeat { stride, child: Box::new(child) }) })
     }
 
+    /// From the start of the buffer to the end of the run that reaches furthest.
     pub fn extent(&self) -> usize {
         self.extent
     }
@@ -95,6 +96,12 @@ impl<B> BufferList<B> {
     /// Appends all `bytes` of a buffer.
     pub fn push(&mut self, buffer: B, bytes: usize) {
         self.try_push(buffer, Layout::contiguous(bytes)).expect("whole buffers fit in memory");
+    }
+
+    /// The same list, with another view of each buffer.
+    pub fn map<C>(self, view: impl Fn(B) -> C) -> BufferList<C> {
+        let entry = |Entry { buffer, layout, start }| Entry { buffer: view(buffer), layout, start };
+        BufferList { entries: self.entries.into_iter().map(entry).collect(), len: self.len }
     }
 
     /// The length of the message.

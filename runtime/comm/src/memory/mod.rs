@@ -6,7 +6,8 @@ mod span;
 
 use std::any::Any;
 
-pub(crate) use self::layout::{BufferList, Layout};
+pub(crate) use self::layout::BufferList;
+pub use self::layout::Layout;
 pub(crate) use self::payload::{Block, Payload, Runs};
 pub(crate) use self::span::{RawSlice, Span, SpanMut};
 use crate::element::Element;

@@ -3,7 +3,7 @@
 //! A collective in place reads and writes the same memory through several steps at once, which Rust's
 //! references cannot express. These views behave like `&[Cell<u8>]`: they are copied freely, and data moves
 //! through them by value. They carry the lifetime of the borrow that they came from. The engine holds `'static`
-//! ones, which only [`raw`](crate::raw) and a collective's store make.
+//! ones, which only [`raw`](crate::raw), [`untyped`](crate::untyped) and a collective's store make.
 //!
 //! Only the holder of the engine's lock uses a view, and it lets go of a slice from [`Span::bytes`] before it
 //! writes to the same bytes.
@@ -74,6 +74,15 @@ impl<'a> SpanMut<'a> {
             start: items.as_mut_ptr().cast_const().cast(),
             borrow: PhantomData,
         })
+    }
+
+    /// # Safety
+    /// For `'a`, the bytes that the view is used to read or write are valid for that, and reached only through views.
+    #[inline(always)]
+    pub unsafe fn from_raw(start: *mut u8, len: usize) -> Self {
+        // C passes a null pointer for no bytes, and a slice may not have one.
+        let start = if len == 0 { std::ptr::dangling() } else { start.cast_const() };
+        Self(Span { start, len, borrow: PhantomData })
     }
 
     #[inline]

@@ -89,9 +89,10 @@ pub(crate) fn spawn(
     call: CallSite,
     context: u64,
     task: &mut impl Task<'static>,
+    mode: Mode,
 ) -> Result<Option<RequestId>> {
     // SAFETY: the buffers last for ever.
-    Ok(unsafe { start(engine, call, context, task, Mode::NonBlocking) }?.disarm())
+    Ok(unsafe { start(engine, call, context, task, mode) }?.disarm())
 }
 
 /// The vectors of a collective that owns them. With no input, it is in place.

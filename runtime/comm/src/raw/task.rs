@@ -10,11 +10,14 @@ use crate::error::{CallSite, Result};
 use crate::memory::{Payload, SpanMut};
 use crate::op::Kernel;
 
-/// Whether the caller waits for a task at once. If not, the number of unfinished ones must be bounded.
+/// Whether the caller waits for a task at once.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Mode {
     Blocking,
+    /// Starting waits while too many are unfinished, so that a flood takes bounded memory.
     NonBlocking,
+    /// Starting never waits, as MPI demands.
+    Unbounded,
 }
 
 /// A piece of communication, with the buffers that it borrows for `'buffers`.

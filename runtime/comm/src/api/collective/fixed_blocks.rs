@@ -24,7 +24,7 @@ pub(super) fn barrier() -> FixedCall<u8> {
 }
 
 #[inline(always)]
-pub(super) fn broadcast<T>(root: usize) -> FixedCall<T> {
+pub(in crate::api) fn broadcast<T>(root: usize) -> FixedCall<T> {
     describe(Broadcast, root, ())
 }
 

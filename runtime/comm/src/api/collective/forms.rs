@@ -36,7 +36,7 @@ impl Comm {
     }
 
     /// The engine keeps the vectors until the collective is done, and then `convert` gets the output.
-    pub(super) fn spawn_collective<T: Element, R>(
+    pub(in crate::api) fn spawn_collective<T: Element, R>(
         &self,
         call: CallSite,
         description: FixedCall<T, impl OptionalOperator + 'static>,

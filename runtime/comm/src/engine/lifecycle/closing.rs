@@ -7,7 +7,7 @@ use crate::engine::collective::describe;
 use crate::engine::message::Messages;
 use crate::engine::request::{Purpose, RequestId, Requests};
 use crate::error::{Error, Result};
-use crate::frame::Class;
+use crate::frame::{Class, Header};
 use crate::group::Identity;
 
 #[derive(Default)]
@@ -20,6 +20,8 @@ pub(crate) struct Closing {
     pub has_finished: bool,
     /// All ranks have.
     pub is_released: bool,
+    /// Only the messages of collectives must have been received.
+    pub allows_unreceived: bool,
     /// By context, the first message that was lost because the program dropped the receive that had taken it.
     dropped: BTreeMap<u64, Error>,
 }
@@ -82,7 +84,10 @@ impl Closing {
         if let Some((_, error)) = self.dropped.iter().find(|&(&context, _)| matters(context)) {
             return Err(error.clone());
         }
-        let left = || messages.unexpected().filter(|envelope| matters(envelope.header.context()));
+        let is_mistake = |header: &Header| {
+            matters(header.context()) && (!self.allows_unreceived || header.class() == Class::Collective)
+        };
+        let left = || messages.unexpected().filter(|envelope| is_mistake(envelope.header));
         let Some(envelope) = left().min_by_key(|envelope| (envelope.from, envelope.number)) else {
             self.has_finished = true;
             return Ok(());

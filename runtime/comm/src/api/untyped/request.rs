@@ -1,0 +1,126 @@
+//! Waiting for requests, testing them and ending them.
+
+use super::Call;
+use crate::api::Comm;
+use crate::driver::EngineGuard;
+use crate::engine::task::{Cancellation, Outcome};
+use crate::engine::{Awaited, Engine, RequestId};
+use crate::error::{CallSite, Result};
+use crate::raw::{self, Mode, Task};
+
+/// Names a task that the engine has started. Its result must be taken once, unless it is
+/// [detached](EngineLock::detach).
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[must_use]
+pub struct Request(pub(super) RequestId);
+
+/// Starts a task. Returns `None` for one that is done already.
+#[inline(always)]
+pub(super) fn start(comm: &Comm, call: Call, mut task: impl Task<'static>) -> Result<Option<Request>> {
+    let call = CallSite::from(call);
+    let mut engine = comm.driver().enter(call)?;
+    let id = raw::spawn(&mut engine, call, comm.state.context, &mut task, Mode::Unbounded);
+    Ok(id.map_err(|error| error.at(call))?.map(Request))
+}
+
+/// Runs a task to its end.
+#[inline(always)]
+pub(super) fn run(comm: &Comm, call: Call, mut task: impl Task<'static>) -> Result<Outcome> {
+    let call = CallSite::from(call);
+    let mut engine = comm.driver().enter(call)?;
+    raw::run(&mut engine, call, comm.state.context, &mut task).map_err(|error| error.at(call))
+}
+
+/// A thread's hold on its rank's engine. No other call may be made while the thread has one.
+pub struct EngineLock<'c>(EngineGuard<'c>);
+
+/// Takes the engine of the rank that `comm` belongs to, for a call that a trace shows.
+///
+/// # Errors
+/// In a process that was forked from the rank.
+#[inline(always)]
+pub fn enter(comm: &Comm, call: Call) -> Result<EngineLock<'_>> {
+    comm.driver().enter(call.into()).map(EngineLock)
+}
+
+/// As [`enter`], but a trace shows nothing.
+///
+/// # Errors
+/// As [`enter`].
+#[inline(always)]
+pub fn lock(comm: &Comm) -> Result<EngineLock<'_>> {
+    comm.driver().lock().map(EngineLock)
+}
+
+impl EngineLock<'_> {
+    /// Handles what has arrived, and sends what can be sent. If there is nothing, and other threads need the core, it
+    /// lets them run, since a program that tests in a loop would else hold up the rank that it waits for.
+    pub fn progress(&mut self) {
+        self.0.poll();
+    }
+
+    /// Whether the request has finished. One whose result has been taken has.
+    #[inline(always)]
+    pub fn is_finished(&mut self, request: Request) -> bool {
+        self.0.requests().is_finished(request.0)
+    }
+
+    /// Takes the request's result, if it has finished.
+    #[inline(always)]
+    pub fn take(&mut self, request: Request) -> Option<Result<Outcome>> {
+        self.is_finished(request).then(|| raw::collect(&mut self.0, request.0))
+    }
+
+    /// Waits for the request, and takes its result.
+    ///
+    /// # Errors
+    /// Those of the request.
+    #[inline(always)]
+    pub fn wait(&mut self, request: Request) -> Result<Outcome> {
+        raw::wait(&mut self.0, request.0)
+    }
+
+    /// Waits until one of the requests has finished, the job has ended, or `is_interrupted`. A thread that makes the
+    /// last true must then call [`wake`](Self::wake).
+    ///
+    /// # Errors
+    /// If the job has ended, and no request tells of it.
+    pub fn wait_for_any(&mut self, requests: &[Request], is_interrupted: impl Fn() -> bool) -> Result<()> {
+        let awaited = || Awaited::Requests(requests.iter().map(|request| request.0).collect());
+        let is_done = |engine: &mut Engine| any_finished(engine, requests) || is_interrupted();
+        self.0.wait(None, awaited, |engine| is_done(engine) || engine.check_running().is_err());
+        if is_done(&mut self.0) { Ok(()) } else { self.0.check_running() }
+    }
+
+    /// Makes the threads in [`wait_for_any`](Self::wait_for_any) look again.
+    pub fn wake(&mut self) {
+        self.0.requests().note_change();
+    }
+
+    /// Tries to end a send or a receive as if it had never been started. Its result must still be taken.
+    pub fn cancel(&mut self, request: Request) -> Cancellation {
+        self.0.cancel(request.0)
+    }
+
+    /// Gives up the result of a request, which goes on.
+    pub fn detach(&mut self, request: Request) {
+        self.0.detach_exchange(&[request.0]);
+    }
+}
+
+pub(super) fn any_finished(engine: &mut Engine, requests: &[Request]) -> bool {
+    requests.iter().any(|request| engine.requests().is_finished(request.0))
+}
+
+/// What a request of the safe API waits for. Once all of them have finished, [`finish`] returns at once.
+pub fn requests_behind<O>(request: &crate::Request<'_, O>) -> Vec<Request> {
+    request.engine_ids().iter().copied().map(Request).collect()
+}
+
+/// As [`Request::wait`](crate::Request::wait), but a trace shows nothing.
+///
+/// # Errors
+/// Those of the request.
+pub fn finish<O>(request: crate::Request<'_, O>) -> Result<O> {
+    request.take()
+}

@@ -1,0 +1,9 @@
+//! MPI on tierlink: the library that `tierlink run --mpi` loads in place of MPICH's.
+//!
+//! The core has one module for each chapter of the standard, and knows no handles and no C constants. The interface
+//! converts those, and its functions' signatures are the table from which the symbols and the headers are generated.
+
+mod call;
+mod error;
+mod group;
+mod status;
