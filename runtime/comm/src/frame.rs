@@ -24,12 +24,14 @@ pub(crate) enum Kind {
     Withdraw,
     /// The receiver has room again for `length` bytes of the [`Class`] in `tag`.
     Credit,
-    /// The data of a `RequestToSend` of `length` bytes follows unasked after all, on credit.
+    /// The data of a `RequestToSend` of `length` bytes follows unasked after all: on credit, or if `tag` is 1 on a `Loan`.
     Promote,
     /// The sender asks to cancel a `RequestToSend`.
     Cancel,
     /// Nothing had matched it, so it is cancelled.
     Cancelled,
+    /// The receiver has set room aside for a `RequestToSend` that wanted credit.
+    Loan,
 }
 
 /// Messages of the two classes never match each other and have separate credit, so that a flood of one
@@ -90,7 +92,8 @@ pub(crate) struct Header {
     subject: u64,
     /// The program's tag, or a collective's place in its communicator's order.
     pub tag: u32,
-    /// Which segment and which message of a collective's plan.
+    /// Which segment and which message of a collective's plan. In a point-to-point `RequestToSend`, 1 if it
+    /// lacks only credit.
     pub step: u32,
     /// The whole message's length in bytes.
     pub length: u64,
@@ -117,8 +120,13 @@ impl Header {
         Self { tag: after_a_loss.into(), ..Self::about(Kind::Withdraw, number) }
     }
 
-    pub fn promotion(number: u64, bytes: usize) -> Self {
-        Self { length: bytes as u64, ..Self::about(Kind::Promote, number) }
+    pub fn promotion(number: u64, bytes: usize, is_on_loan: bool) -> Self {
+        Self { tag: is_on_loan.into(), length: bytes as u64, ..Self::about(Kind::Promote, number) }
+    }
+
+    /// Whether this is the request to send of a message that would have been eager, had its sender had credit.
+    pub fn wants_credit(&self) -> bool {
+        self.kind() == Some(Kind::RequestToSend) && self.class() == Class::PointToPoint && self.step == 1
     }
 
     pub fn with_kind(self, kind: Kind) -> Self {
@@ -157,9 +165,21 @@ impl Header {
     #[inline]
     pub fn kind(&self) -> Option<Kind> {
         use Kind::*;
-        [Eager, RequestToSend, ClearToSend, NoDataNeeded, Data, Withdraw, Credit, Promote, Cancel, Cancelled]
-            .get(usize::from(self.kind).wrapping_sub(1))
-            .copied()
+        [
+            Eager,
+            RequestToSend,
+            ClearToSend,
+            NoDataNeeded,
+            Data,
+            Withdraw,
+            Credit,
+            Promote,
+            Cancel,
+            Cancelled,
+            Loan,
+        ]
+        .get(usize::from(self.kind).wrapping_sub(1))
+        .copied()
     }
 
     #[inline]

@@ -50,6 +50,7 @@ pub use os::{interfaces, sockets};
 pub use protocol::framing;
 pub use protocol::heartbeat::{Heartbeat, MissedHeartbeats, UNREACHABLE_GRACE};
 pub use protocol::notice::{BlockedCall, Notice, WaitReport};
+pub use protocol::rank_set::RankSet;
 pub use rank::engine::RankEngine;
 pub use rank::session::{NoAddresses, Session};
 pub use settings::variables::{VariableError, restrict_by_environment};

@@ -1,6 +1,7 @@
 //! The [`Request`] of a call that does not block, and waiting for several.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};
@@ -198,6 +199,14 @@ impl<'a, O> Request<'a, O> {
         }
     }
 
+    /// Whether this is the request that began with `id`, and has finished.
+    fn is_finished_as(&self, id: RequestId) -> bool {
+        self.started().is_some_and(|ids| {
+            ids.as_slice().first() == Some(&id)
+                && self.comm.driver().lock().is_ok_and(|mut engine| ids.is_finished(&mut engine))
+        })
+    }
+
     /// Whether this has started in the same engine as `first`. Where ranks are threads, a process has several.
     fn is_started_beside(&self, first: &Self) -> bool {
         self.started().is_some() && std::ptr::eq(self.comm.driver(), first.comm.driver())
@@ -262,6 +271,15 @@ impl<O> fmt::Debug for Request<'_, O> {
     }
 }
 
+/// From this length on, searching a list costs far more than a small message.
+const LONG_LIST: usize = 256;
+
+thread_local! {
+    /// The requests that [`wait_any`] has found finished in a long list, with their places. Later calls return them with
+    /// no search, from the last, so that the other places stay right and few requests must move.
+    static FOUND_FINISHED: RefCell<Vec<(usize, RequestId)>> = const { RefCell::new(Vec::new()) };
+}
+
 /// Waits until one of the requests is done, removes it, and returns its former index and its result. The
 /// others keep their order. `None` if there are none.
 ///
@@ -277,6 +295,11 @@ impl<O> fmt::Debug for Request<'_, O> {
 #[must_use = "this holds the request's result"]
 #[track_caller]
 pub fn wait_any<O>(requests: &mut Vec<Request<'_, O>>) -> Option<(usize, Result<O>)> {
+    while let Some((index, id)) = FOUND_FINISHED.with_borrow_mut(Vec::pop) {
+        if requests.get(index).is_some_and(|request| request.is_finished_as(id)) {
+            return Some((index, requests.remove(index).take()));
+        }
+    }
     let first = requests.first()?;
     if let Some(index) = requests.iter().position(|request| !request.is_started_beside(first)) {
         return Some((index, requests.remove(index).wait()));
@@ -285,7 +308,14 @@ pub fn wait_any<O>(requests: &mut Vec<Request<'_, O>>) -> Option<(usize, Result<
     let awaited = || Awaited::Requests(all_ids().flat_map(Ids::as_slice).copied().collect());
     let mut finished = None;
     let any_is_finished = |engine: &mut Engine| {
-        finished = all_ids().position(|ids| ids.is_finished(engine));
+        let mut found = all_ids().enumerate().filter(|(_, ids)| ids.is_finished(engine));
+        finished = match requests.len() {
+            ..LONG_LIST => found.next().map(|(index, _)| index),
+            _ => FOUND_FINISHED.with_borrow_mut(|list| {
+                list.extend(found.filter_map(|(index, ids)| Some((index, *ids.as_slice().first()?))));
+                list.pop().map(|(index, _)| index)
+            }),
+        };
         finished.is_some()
     };
     match first.comm.driver().enter(CallSite::here("wait_any")) {
@@ -323,7 +353,6 @@ pub fn wait_all<'a, O>(requests: impl IntoIterator<Item = Request<'a, O>>) -> Re
             }
             conversions.push(request.conversion.take());
         }
-        // All at once, since cancelling a receive searches those that remain.
         engine.detach(given_up);
         drop(engine);
         return Err(error);

@@ -64,10 +64,18 @@ impl<'d> EngineGuard<'d> {
         let state = &mut *self.state;
         let changes = state.engine.changes();
         if std::mem::replace(&mut state.published, changes) != changes
-            && (state.has_sleeper || state.followers > 0 || !state.engine.requests().callbacks.is_empty())
+            && (state.has_sleeper
+                || state.followers.asleep() > 0
+                || !state.engine.requests().callbacks.is_empty())
         {
             self.wake_others();
         }
+    }
+
+    /// Makes every waiting thread look again, after a change that the engine knows nothing of.
+    pub fn wake_waiting_threads(&mut self) {
+        self.requests().note_change();
+        self.state.followers.wake_all();
     }
 
     /// This thread leaves work behind.
@@ -87,7 +95,11 @@ impl<'d> EngineGuard<'d> {
             if self.state.has_sleeper {
                 self.driver.poller.wake();
             }
-            self.driver.followers.notify_all();
+            let State { followers, blocked, engine, .. } = &mut *self.state;
+            match engine.check_running() {
+                Ok(()) => followers.wake_finished(blocked, engine),
+                Err(_) => followers.wake_all(),
+            }
             let callbacks = std::mem::take(&mut self.requests().callbacks);
             if callbacks.is_empty() {
                 return;

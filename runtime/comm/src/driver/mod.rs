@@ -9,6 +9,7 @@
 //! and all calls fail.
 
 mod back_off;
+mod followers;
 mod fork;
 mod guard;
 mod progress_thread;

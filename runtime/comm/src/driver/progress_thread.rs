@@ -26,11 +26,12 @@ impl EngineGuard<'_> {
         {
             let Some(time_left) = until.checked_duration_since(Instant::now()) else { break };
             if !self.progress() {
-                self.sleep(Some(time_left));
+                self.sleep(Some(time_left), None);
             }
             self.publish();
             parking_lot::MutexGuard::bump(&mut self.state);
         }
+        self.hand_over();
         if self.state.progress_mode == ProgressMode::Driving {
             self.state.progress_mode = ProgressMode::Watching;
         }

@@ -8,6 +8,7 @@ use slab::Slab;
 use tierlink_control::{Notice, RankEngine, WaitReport};
 
 use super::back_off::BackOff;
+use super::followers::Followers;
 use super::fork::Process;
 use super::threads::ProgramThreads;
 use crate::engine::{Awaited, Engine, Mail, Mailbox};
@@ -22,9 +23,9 @@ pub(super) struct State {
     pub(super) waiting: usize,
     /// Those of them that have gone to sleep with no time limit.
     pub(super) blocked: Slab<Awaited>,
-    /// One thread at a time sleeps on the poller. Others sleep on `Driver::followers`.
+    /// One thread at a time sleeps on the poller. Others are followers.
     pub(super) has_sleeper: bool,
-    pub(super) followers: usize,
+    pub(super) followers: Followers,
     /// The engine's count of changes when sleepers were last told of them.
     pub(super) published: u64,
     pub(super) back_off: BackOff,
@@ -33,7 +34,6 @@ pub(super) struct State {
 
 pub(crate) struct Driver {
     pub(super) state: Mutex<State>,
-    pub(super) followers: Condvar,
     pub(super) poller: Arc<Poller>,
     pub(super) mailbox: Arc<Mailbox>,
     pub(super) wakeup: Wakeup,
@@ -57,20 +57,12 @@ impl Driver {
             waiting: 0,
             blocked: Slab::new(),
             has_sleeper: false,
-            followers: 0,
+            followers: Followers::default(),
             published: 0,
             back_off: BackOff::new(is_crowded),
             progress_mode: ProgressMode::Idle,
         };
-        Self {
-            state: Mutex::new(state),
-            followers: Condvar::new(),
-            poller,
-            mailbox,
-            wakeup: Wakeup::default(),
-            threads,
-            process,
-        }
+        Self { state: Mutex::new(state), poller, mailbox, wakeup: Wakeup::default(), threads, process }
     }
 
     /// Whether this is a child of the process that joined. It must then leave the rank's state alone.

@@ -12,6 +12,10 @@ const POLLS_PER_ROUND: u32 = 32;
 /// Reading a socket is a system call, so where there are rings too, only one poll in so many does.
 const POLLS_PER_SOCKET_READ: u32 = 8;
 
+/// So many waiting threads poll at most, and further ones sleep until their own wait is over. With two, a thread that
+/// waits for long does not add a wake-up to each message of another.
+const MOST_LEADERS: usize = 2;
+
 #[derive(Clone, Copy, PartialEq)]
 enum Spin {
     Done,
@@ -81,26 +85,40 @@ impl EngineGuard<'_> {
         result
     }
 
-    /// Sleeps until something may have happened, or for `timeout`.
-    pub(super) fn sleep(&mut self, timeout: Option<Duration>) {
+    /// Sleeps until something may have happened, or for `timeout`. `blocked` is the thread's place among the blocked calls.
+    pub(super) fn sleep(&mut self, timeout: Option<Duration>, blocked: Option<usize>) {
         let driver = self.driver;
         if self.state.has_sleeper {
-            self.state.followers += 1;
-            match timeout {
-                Some(timeout) => drop(driver.followers.wait_for(&mut self.state, timeout)),
-                None => driver.followers.wait(&mut self.state),
-            }
-            self.state.followers -= 1;
-            return;
+            return self.follow(timeout, blocked);
         }
         if self.prepare_to_sleep() {
             self.state.has_sleeper = true;
             MutexGuard::unlocked(&mut self.state, || driver.poller.sleep(timeout));
             self.state.has_sleeper = false;
-            // This thread may be done now, and then another must watch the links.
-            driver.followers.notify_all();
         }
         self.stay_awake();
+    }
+
+    /// As `sleep`, while another thread drives the engine.
+    fn follow(&mut self, timeout: Option<Duration>, blocked: Option<usize>) {
+        let (key, condition) = self.state.followers.add(blocked);
+        match timeout {
+            Some(timeout) => drop(condition.wait_for(&mut self.state, timeout)),
+            None => condition.wait(&mut self.state),
+        }
+        self.state.followers.remove(key);
+    }
+
+    /// How many waiting calls are driving the engine, or have been woken to.
+    fn leaders(&self) -> usize {
+        self.state.waiting.saturating_sub(self.state.followers.asleep())
+    }
+
+    /// This thread stops driving the engine. If no other does, a follower must.
+    pub(super) fn hand_over(&mut self) {
+        if self.state.followers.asleep() > 0 && self.leaders() == 0 && !self.state.has_sleeper {
+            self.state.followers.wake_one();
+        }
     }
 }
 
@@ -142,21 +160,30 @@ impl Waiting<'_, '_> {
                 return false;
             }
             let (idle, limits) = (now - *idle_since.get_or_insert(now), engine.state.back_off.limits());
-            if idle < limits.spin {
+            let is_needless = engine.leaders() > MOST_LEADERS;
+            if idle < limits.spin && !is_needless {
                 match engine.spin(is_done) {
                     Spin::Done => return true,
                     Spin::Progressed => idle_since = None,
                     Spin::Idle => {}
                 }
-            } else if idle < limits.yielding {
+            } else if idle < limits.yielding && !is_needless {
                 MutexGuard::unlocked(&mut engine.state, std::thread::yield_now);
                 engine.state.back_off.note_yield(now.elapsed());
             } else {
                 if self.entry.is_none() && deadline.is_none() {
                     self.entry = Some(engine.state.blocked.insert(awaited()));
                 }
-                engine.state.back_off.note_sleep();
-                engine.sleep(deadline.map(|deadline| deadline - now));
+                let timeout = deadline.map(|deadline| deadline - now);
+                if is_needless {
+                    engine.publish();
+                    if engine.changes() == seen && engine.leaders() > MOST_LEADERS {
+                        engine.follow(timeout, self.entry);
+                    }
+                } else {
+                    engine.state.back_off.note_sleep();
+                    engine.sleep(timeout, self.entry);
+                }
             }
         }
     }
@@ -168,5 +195,6 @@ impl Drop for Waiting<'_, '_> {
         if let Some(entry) = self.entry {
             self.engine.state.blocked.remove(entry);
         }
+        self.engine.hand_over();
     }
 }

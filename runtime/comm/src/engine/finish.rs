@@ -13,7 +13,7 @@ impl Engine {
         let core = &mut self.core;
         let Some(request) = core.requests.pending(id) else { return Cancellation::TooLate };
         let cancellation = match core.requests.at(request).purpose {
-            Purpose::Receive { .. } => core.messages.cancel_receive(request),
+            Purpose::Receive { .. } => core.messages.cancel_receive(&mut core.requests, request),
             Purpose::Send { peer, .. } => core.messages.cancel_send(&mut core.requests, request, peer),
             Purpose::Collective { .. } | Purpose::Agreement { .. } => Cancellation::TooLate,
         };
@@ -23,9 +23,17 @@ impl Engine {
 
     /// Ends and forgets requests at once, whatever their state, so that their buffers can be released.
     pub fn abandon(&mut self, ids: &[RequestId]) {
-        let pending: Vec<usize> = ids.iter().filter_map(|&id| self.core.requests.pending(id)).collect();
-        if !pending.is_empty() {
-            self.core.fail(pending, &Error::new(ErrorKind::Cancelled, "cancelled"));
+        let mut under_way = Vec::new();
+        for &id in ids {
+            let Core { requests, messages, .. } = &mut self.core;
+            let Some(request) = requests.pending(id) else { continue };
+            let is_receive = matches!(requests.at(request).purpose, Purpose::Receive { .. });
+            if !is_receive || messages.cancel_receive(requests, request) == Cancellation::TooLate {
+                under_way.push(request);
+            }
+        }
+        if !under_way.is_empty() {
+            self.core.fail(under_way, &Error::new(ErrorKind::Cancelled, "cancelled"));
             self.core.handle_any_events();
         }
         ids.iter().for_each(|&id| self.core.requests.forget(id));

@@ -99,7 +99,7 @@ impl Engine {
         self.read_any_mail();
         let (core, MatchedReceive { message, element, sink }) = (&mut self.core, receive);
         core.faults.check_context(context)?;
-        let Some(envelope) = core.messages.set_aside_envelope(message) else {
+        let Some(envelope) = core.messages.envelope_of(message) else {
             core.faults.check_peer(message.source)?;
             let sender = core.identity.who(message.source);
             return Err(Error::new(

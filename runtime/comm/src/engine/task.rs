@@ -44,7 +44,7 @@ pub(crate) struct MatchedReceive<'a> {
     pub sink: Sink<'a>,
 }
 
-/// Names a message that a matched probe has set aside.
+/// Names an unexpected message, such as one that a matched probe has set aside.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct MessageId {
     pub(super) source: usize,

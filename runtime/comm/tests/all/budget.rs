@@ -37,6 +37,21 @@ fn a_send_that_was_held_back_goes_on_once_there_is_room() {
 }
 
 #[test]
+fn sending_first_to_both_neighbours_works_though_no_share_holds_a_message() {
+    World::flat(12).unexpected_budget(60_000).run(|world| {
+        let neighbours = [1, world.size() - 1].map(|step| (world.rank() + step) % world.size());
+        // In all, far more is lent than the pool holds.
+        for round in 0..20 {
+            neighbours.iter().try_for_each(|&to| world.send(to, 0, &pattern(round + to, 4500)))?;
+            for from in neighbours {
+                assert_eq!(world.recv::<u8>(from, 0)?.0, pattern(round + world.rank(), 4500));
+            }
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn a_send_is_not_left_behind_a_larger_one_that_its_receive_has_taken() {
     World::flat(2).unexpected_budget(10_000).run(|world| {
         if world.rank() == 0 {

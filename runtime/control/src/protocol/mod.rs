@@ -6,3 +6,4 @@ pub mod framing;
 pub(crate) mod heartbeat;
 pub(crate) mod messages;
 pub(crate) mod notice;
+pub(crate) mod rank_set;

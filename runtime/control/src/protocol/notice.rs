@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::rank_set::RankSet;
+
 /// A decision of the coordinator. All ranks hear decisions in the same order.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Notice {
@@ -69,7 +71,7 @@ pub struct BlockedCall {
     /// Such as "src/main.rs:41".
     pub location: String,
     /// Every rank whose action could let this call, or anything that runs behind it, go on.
-    pub peers: Vec<usize>,
+    pub peers: RankSet,
     /// A collective's context, sequence number and signature.
     pub collective: Option<(u64, u32, String)>,
     /// Whether it waits because the peer's budget for unexpected messages is full.

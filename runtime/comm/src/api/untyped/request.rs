@@ -94,7 +94,7 @@ impl EngineLock<'_> {
 
     /// Makes the threads in [`wait_for_any`](Self::wait_for_any) look again.
     pub fn wake(&mut self) {
-        self.0.requests().note_change();
+        self.0.wake_waiting_threads();
     }
 
     /// Tries to end a send or a receive as if it had never been started. Its result must still be taken.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use tierlink_control::{BlockedCall, WaitReport};
+use tierlink_control::{BlockedCall, RankSet, WaitReport};
 
 use crate::engine::collective::{Collectives, MOST_UNFINISHED, describe};
 use crate::engine::message::Messages;
@@ -83,20 +83,20 @@ impl Snapshot<'_> {
                     let before = requests.len();
                     requests.extend(ids.iter().filter_map(|&id| self.requests.pending(id)));
                     if requests.len() == before {
-                        // It is done, and only waits for a self.
+                        // It is done, and only waits for its turn at the lock.
                         continue;
                     }
                 }
                 Awaited::Everything => requests.extend(self.requests.all_pending().map(|(index, _)| index)),
                 &Awaited::Probe { call, context, filter } => {
                     calls.push(BlockedCall {
-                        peers: self.senders(context, filter),
+                        peers: self.senders(context, filter).into_iter().collect(),
                         ..receiving(call, filter)
                     });
                 }
                 &Awaited::SendCapacity { call, peer, tag } => {
                     calls.push(BlockedCall {
-                        peers: vec![peer],
+                        peers: RankSet::from_iter([peer]),
                         over_budget: true,
                         ..sending(call, peer, tag)
                     });
@@ -116,7 +116,7 @@ impl Snapshot<'_> {
         calls.extend(listed.iter().zip(needs).map(|(&request, needs)| self.blocked_call(request, needs)));
         if let Some(last) = calls.last_mut() {
             let mut needs = of_others;
-            needs.peers.extend(&last.peers);
+            needs.peers.extend(last.peers.iter());
             last.peers = self.peers_of(needs);
         } else if !self.has_closed {
             return None;
@@ -190,7 +190,7 @@ impl Snapshot<'_> {
         (needs, of_others)
     }
 
-    fn peers_of(&self, Needs { mut peers, any_member_of, .. }: Needs) -> Vec<usize> {
+    fn peers_of(&self, Needs { mut peers, any_member_of, .. }: Needs) -> RankSet {
         for context in any_member_of {
             peers.extend(self.senders(context, Filter { source: None, tag: None }));
         }
@@ -210,7 +210,7 @@ fn blocked(call: CallSite, description: String) -> BlockedCall {
     BlockedCall {
         description,
         location: call.line(),
-        peers: Vec::new(),
+        peers: RankSet::default(),
         collective: None,
         over_budget: false,
     }

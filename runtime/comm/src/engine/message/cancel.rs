@@ -22,11 +22,12 @@ pub(crate) enum Withdrawal {
 }
 
 impl Messages {
-    pub fn cancel_receive(&mut self, request: usize) -> Cancellation {
-        if self.matched_source(request).is_some() {
+    /// It takes constant time.
+    pub fn cancel_receive(&mut self, requests: &mut Requests, request: usize) -> Cancellation {
+        if self.posted.take_of_request(request).is_none() {
             return Cancellation::TooLate;
         }
-        self.fail(Owner::of_request(request), cancelled());
+        requests.finish(request, Err(cancelled()));
         Cancellation::Done
     }
 

@@ -1,8 +1,8 @@
 //! Flow control: how much a rank may send to another before a receive has matched it.
 //!
 //! A message within the eager limit and the sender's credit is eager, and any other goes by rendezvous. So unexpected
-//! data is bounded, and a posted receive always finds a started send. [`promotion`](super::promotion) deals with a
-//! sender that has run out.
+//! data is bounded, and a posted receive always finds a started send. [`promotion`](super::promotion) and
+//! [`loans`](super::loans) deal with a sender that has run out.
 
 use tierlink_topology::{Level, Placement};
 
@@ -61,7 +61,7 @@ impl Credit {
             _ => rendezvous_bytes.max(NETWORK_EAGER_BYTES),
         };
         let peers = (placement.size() - 1).max(1);
-        let share_of_budget = settings.unexpected_budget / peers;
+        let share_of_budget = (settings.unexpected_budget - loan_pool_bytes(placement, settings)) / peers;
         let least = (RTS_PER_RANK / peers).clamp(*LEAST_RTS_PER_PAIR.start(), *LEAST_RTS_PER_PAIR.end());
         let requests_to_send = (share_of_budget / BUDGET_PER_RTS).max(least);
         // A rank cannot wait for itself to receive.
@@ -121,8 +121,13 @@ impl Credit {
     }
 }
 
+/// The part of the budget that is not divided among the senders. Where there is only one, it may as well have all.
+pub(crate) fn loan_pool_bytes(placement: &Placement, settings: &Settings) -> usize {
+    if placement.size() > 2 { settings.unexpected_budget / 3 } else { 0 }
+}
+
 #[inline(always)]
-fn cost(bytes: usize) -> usize {
+pub(super) fn cost(bytes: usize) -> usize {
     bytes.saturating_add(BOOKKEEPING_BYTES)
 }
 
@@ -134,7 +139,7 @@ mod tests {
 
     #[test]
     fn the_senders_of_a_large_job_share_a_total_of_requests_to_send() {
-        for (ranks, each) in [(2, 131_072), (17, 65_536), (65, 16_384), (4097, 256)] {
+        for (ranks, each) in [(2, 196_608), (17, 65_536), (65, 16_384), (4097, 256)] {
             let placement = Placement::new(Topology::single_node("node", ranks), vec![0; ranks]).unwrap();
             assert_eq!(Credit::between(&placement, &Settings::default(), 0, 1).most_unfinished_sends, each);
         }

@@ -2,6 +2,7 @@
 
 use tierlink_trace_format::Message;
 
+use super::matching::Posted;
 use crate::engine::request::Owner;
 use crate::engine::task::{Outcome, Sink};
 use crate::frame::{Class, Header, Kind, Signature};
@@ -12,6 +13,12 @@ pub(crate) struct Target {
     /// What the message must carry. Any other is a mismatch, and none of its data is used.
     pub signature: Signature,
     pub sink: Sink<'static>,
+}
+
+impl Posted for Target {
+    fn sole_request(&self) -> Option<usize> {
+        matches!(self.owner, Owner::Request(_)).then(|| self.owner.request())
+    }
 }
 
 /// A message's header, with its sender and its number among that sender's.
@@ -63,6 +70,8 @@ pub(super) struct UnexpectedMessage {
     stored: StoredEnvelope,
     /// What has arrived of an eager message.
     pub data: Vec<u8>,
+    /// Whether room has been set aside for it in the pool. It then takes none of its sender's credit.
+    pub has_loan: bool,
 }
 
 impl UnexpectedMessage {
@@ -70,7 +79,7 @@ impl UnexpectedMessage {
     pub fn new(envelope: Envelope<'_>, first_bytes: &[u8]) -> Self {
         let mut data = Vec::with_capacity(if envelope.is_eager() { envelope.bytes() } else { 0 });
         data.extend_from_slice(first_bytes);
-        Self { stored: envelope.store(), data }
+        Self { stored: envelope.store(), data, has_loan: false }
     }
 
     pub fn envelope(&self) -> Envelope<'_> {

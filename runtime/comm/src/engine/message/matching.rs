@@ -139,16 +139,24 @@ pub(super) struct PostedQueue<T> {
     in_order: VecDeque<(Key, T)>,
     waiting: Slab<Waiting<T>>,
     queues: Queues,
+    /// The place in `waiting` of each that has a request to itself.
+    of_request: FxHashMap<usize, usize>,
     with_wildcards: usize,
     count: u64,
 }
 
-impl<T> PostedQueue<T> {
+pub(super) trait Posted {
+    /// The request that is nothing but this receive.
+    fn sole_request(&self) -> Option<usize>;
+}
+
+impl<T: Posted> PostedQueue<T> {
     pub fn new() -> Self {
         Self {
             in_order: VecDeque::new(),
             waiting: Slab::new(),
             queues: Queues::default(),
+            of_request: FxHashMap::default(),
             with_wildcards: 0,
             count: 0,
         }
@@ -173,7 +181,10 @@ impl<T> PostedQueue<T> {
     fn index(&mut self, key: Key, item: T) {
         self.count += 1;
         self.with_wildcards += usize::from(key.shape() != 0);
-        self.queues.push(key, self.waiting.insert(Waiting { key, order: self.count, item }));
+        let (request, index) =
+            (item.sole_request(), self.waiting.insert(Waiting { key, order: self.count, item }));
+        self.of_request.extend(request.map(|request| (request, index)));
+        self.queues.push(key, index);
     }
 
     /// Takes the earliest receive that accepts the message.
@@ -190,12 +201,22 @@ impl<T> PostedQueue<T> {
         self.in_order.is_empty() && self.waiting.is_empty()
     }
 
-    fn search(&mut self, message: Key) -> Option<T> {
+    /// Takes a request's receive, unless that has matched a message.
+    pub fn take_of_request(&mut self, request: usize) -> Option<T> {
+        self.index_all();
+        self.of_request.get(&request).copied().map(|index| self.remove(index))
+    }
+
+    fn index_all(&mut self) {
         while let Some((key, item)) = self.in_order.pop_front() {
             self.index(key, item);
         }
+    }
+
+    fn search(&mut self, message: Key) -> Option<T> {
+        self.index_all();
         if self.with_wildcards == 0 {
-            return self.queues.remove(message, None).map(|index| self.waiting.remove(index).item);
+            return self.queues.remove(message, None).map(|index| self.take_unqueued(index).item);
         }
         let candidates = (0..SHAPES).filter_map(|shape| self.queues.first(message.widened(shape)?));
         candidates.min_by_key(|&index| self.waiting[index].order).map(|index| self.remove(index))
@@ -215,10 +236,18 @@ impl<T> PostedQueue<T> {
     }
 
     fn remove(&mut self, index: usize) -> T {
-        let Waiting { key, item, .. } = self.waiting.remove(index);
+        let Waiting { key, item, .. } = self.take_unqueued(index);
         self.with_wildcards -= usize::from(key.shape() != 0);
         self.queues.remove(key, Some(index));
         item
+    }
+
+    fn take_unqueued(&mut self, index: usize) -> Waiting<T> {
+        let waiting = self.waiting.remove(index);
+        if let Some(request) = waiting.item.sole_request() {
+            self.of_request.remove(&request);
+        }
+        waiting
     }
 }
 
@@ -252,6 +281,10 @@ impl<T> UnexpectedQueue<T> {
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.waiting.is_empty()
+    }
+
+    pub fn len(&self) -> usize {
+        self.waiting.len()
     }
 
     /// The earliest message that the receive accepts.
@@ -327,6 +360,12 @@ impl<T> UnexpectedQueue<T> {
 
 #[cfg(test)]
 mod tests {
+    impl super::Posted for usize {
+        fn sole_request(&self) -> Option<usize> {
+            Some(*self)
+        }
+    }
+
     use bytemuck::Zeroable;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;

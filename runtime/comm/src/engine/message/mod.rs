@@ -8,6 +8,7 @@ mod cancel;
 mod credit;
 mod envelope;
 mod inbound;
+mod loans;
 mod matching;
 mod peer;
 mod promotion;

@@ -30,25 +30,31 @@ impl Messages {
             peer.credit.next_to_promote += 1;
             if let Some(bytes) = bytes {
                 peer.credit.spend(Class::PointToPoint, bytes);
-                self.reply(requests, to, Header::promotion(number, bytes));
+                self.reply(requests, to, Header::promotion(number, bytes, false));
                 self.on_clear_to_send(requests, to, number);
             }
         }
     }
 
-    pub(super) fn on_promote(&mut self, requests: &mut Requests, from: usize, number: u64, bytes: usize) {
+    pub(super) fn on_promote(&mut self, requests: &mut Requests, from: usize, header: &Header) {
+        let (number, bytes, is_on_loan) = (header.number(), header.length as usize, header.tag != 0);
         let peer = self.peers.get(from);
-        if !peer.credit.admit(Class::PointToPoint, bytes) {
+        if !is_on_loan && !peer.credit.admit(Class::PointToPoint, bytes) {
             return self.on_malformed(from, "a message beyond its credit");
         }
         if let Some(&Arriving::Unexpected(index)) = peer.arriving.get(&number) {
             let message = self.unexpected.get_mut(index);
-            if !message.promote(bytes) {
-                self.on_malformed(from, "a promotion that fits no request to send");
-            } else if message.is_complete() {
+            if is_on_loan && !message.has_loan || !message.promote(bytes) {
+                return self.on_malformed(from, "a promotion that fits no request to send");
+            }
+            if message.is_complete() {
                 peer.arriving.remove(&number);
             }
-        } else if let Some(credit) = peer.credit.free(Class::PointToPoint, bytes) {
+            if !is_on_loan {
+                self.loans.repay(message);
+                self.lend(requests);
+            }
+        } else if !is_on_loan && let Some(credit) = peer.credit.free(Class::PointToPoint, bytes) {
             // A receive came first, so the data takes no room.
             self.reply(requests, from, Header::credit(Class::PointToPoint, credit));
         }

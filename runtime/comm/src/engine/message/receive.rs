@@ -44,9 +44,10 @@ impl Messages {
         let (number, bytes) = (header.number(), header.length as usize);
         match kind {
             Kind::Withdraw => return self.on_withdraw(requests, from, number, header.tag != 0),
-            Kind::Promote => return self.on_promote(requests, from, number, bytes),
+            Kind::Promote => return self.on_promote(requests, from, header),
             Kind::Cancel => return self.on_cancel(requests, from, number),
             Kind::Cancelled => return self.on_cancelled(from, number),
+            Kind::Loan => self.on_loan(requests, from, number),
             Kind::ClearToSend => self.on_clear_to_send(requests, from, number),
             Kind::NoDataNeeded => self.on_no_data_needed(requests, from, number),
             Kind::Credit => {
@@ -94,21 +95,20 @@ impl Messages {
         MessageId { source: envelope.from, number: envelope.number, index }
     }
 
-    /// The envelope of a message that was set aside, unless it has been withdrawn or discarded since.
-    pub fn set_aside_envelope(&self, id: MessageId) -> Option<Envelope<'_>> {
+    /// The envelope of an unexpected message, unless it has been received, withdrawn or discarded since.
+    pub fn envelope_of(&self, id: MessageId) -> Option<Envelope<'_>> {
         let envelope = self.unexpected.get(id.index)?.envelope();
         (envelope.from == id.source && envelope.number == id.number).then_some(envelope)
     }
 
     pub fn receive_unexpected(&mut self, requests: &mut Requests, index: usize, target: Target) {
-        let message = self.remove_unexpected(index);
+        let message = self.remove_unexpected(requests, index);
         self.deliver(requests, message.envelope(), &message.data, target);
     }
 
     /// Throws away an unexpected message.
     pub fn discard(&mut self, requests: &mut Requests, index: usize) {
-        let message = self.remove_unexpected(index);
-        self.free_credit(requests, message.envelope());
+        self.remove_unexpected(requests, index);
     }
 
     /// Throws away the unexpected messages that `is_unwanted` picks, given whether all their data is here.
@@ -149,8 +149,13 @@ impl Messages {
         let Some(target) = self.posted.take(Key::of_message(from, header)) else {
             // A probe may be waiting for this, and so may the end of the job.
             requests.note_change();
-            return Some(self.add_unexpected(envelope, data));
+            let index = self.add_unexpected(envelope, data);
+            if header.wants_credit() {
+                self.apply_for_loan(requests, index);
+            }
+            return Some(index);
         };
+        self.free_credit(requests, envelope);
         self.deliver(requests, envelope, data, target);
         None
     }
@@ -165,11 +170,17 @@ impl Messages {
         index
     }
 
-    fn remove_unexpected(&mut self, index: usize) -> UnexpectedMessage {
-        let message = self.unexpected.remove(index);
+    /// Takes a message out of the queue, and frees its room.
+    fn remove_unexpected(&mut self, requests: &mut Requests, index: usize) -> UnexpectedMessage {
+        let mut message = self.unexpected.remove(index);
         if !message.is_complete() {
             self.peers.get(message.envelope().from).arriving.remove(&message.envelope().number);
         }
+        if !message.has_loan {
+            self.free_credit(requests, message.envelope());
+        }
+        self.loans.repay(&mut message);
+        self.lend(requests);
         message
     }
 
@@ -186,7 +197,6 @@ impl Messages {
     /// A message has met its receive; `data` is what has come of it so far.
     #[inline(always)]
     fn deliver(&mut self, requests: &mut Requests, envelope: Envelope<'_>, data: &[u8], target: Target) {
-        self.free_credit(requests, envelope);
         let Target { owner, signature, sink } = target;
         let fits = match (sink.capacity(), owner) {
             (Some(capacity), Owner::Request(_)) => envelope.bytes() <= capacity,

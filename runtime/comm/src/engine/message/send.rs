@@ -61,6 +61,9 @@ impl Messages {
         let is_eager = !synchronous && peer.credit.allows(class, bytes);
         let lacks_credit = !synchronous && peer.credit.is_short_for(class, bytes);
         if !is_eager {
+            if class == Class::PointToPoint {
+                header.step = lacks_credit.into();
+            }
             peer.request_to_send(header, Outbound { owner, number, payload, written: 0, lacks_credit });
         } else if bytes <= peer.outlet.frame_bytes() {
             peer.credit.spend(class, bytes);

@@ -5,8 +5,9 @@ use std::collections::VecDeque;
 use tierlink_control::Settings;
 use tierlink_trace_format::Recorder;
 
-use super::credit::Credit;
+use super::credit::{Credit, loan_pool_bytes};
 use super::envelope::{Envelope, Target, UnexpectedMessage};
+use super::loans::LoanPool;
 use super::matching::{PostedQueue, UnexpectedQueue};
 use super::peer::{Arriving, Peer, Peers};
 use crate::engine::request::{Failure, Owner, Requests, StepId};
@@ -48,6 +49,7 @@ pub(crate) struct Messages {
     pub(super) identity: Identity,
     pub(super) posted: PostedQueue<Target>,
     pub(super) unexpected: UnexpectedQueue<UnexpectedMessage>,
+    pub(super) loans: LoanPool,
     pub peers: Peers,
     /// The peers with frames that their link had no room for.
     pub(super) backlog: Vec<usize>,
@@ -59,6 +61,7 @@ pub(crate) struct Messages {
 impl Messages {
     pub fn new(identity: Identity, settings: &Settings) -> Self {
         let (rank, placement, settings) = (identity.rank, identity.placement.clone(), settings.clone());
+        let loans = LoanPool::new(loan_pool_bytes(&placement, &settings));
         let peers = Peers::new(placement.size(), move |peer| {
             let outlet = if peer == rank { Outlet::Own(None) } else { Outlet::Absent };
             Peer::new(outlet, Credit::between(&placement, &settings, rank, peer))
@@ -67,6 +70,7 @@ impl Messages {
             identity,
             posted: PostedQueue::new(),
             unexpected: UnexpectedQueue::new(),
+            loans,
             peers,
             backlog: Vec::new(),
             events: VecDeque::new(),

@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
+use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
@@ -34,22 +35,10 @@ impl Knot {
             .map(|(&rank, _)| rank)
             .collect();
 
-        // Who may be woken from outside, and whom each of those could wake in turn.
-        let mut free = awaiting_frames(stalled, &blocked);
-        let mut waiters: FxHashMap<usize, Vec<usize>> = FxHashMap::default();
-        for &rank in &blocked {
-            for peer in peers(rank, &stalled[&rank], table) {
-                match blocked.contains(&peer) {
-                    true => waiters.entry(peer).or_default().push(rank),
-                    false => free.push(rank),
-                }
-            }
+        for rank in awaiting_frames(stalled, &blocked) {
+            blocked.remove(&rank);
         }
-        while let Some(rank) = free.pop() {
-            if blocked.remove(&rank) {
-                free.extend(waiters.remove(&rank).unwrap_or_default());
-            }
-        }
+        remove_wakeable(&mut blocked, stalled, table);
         let blocks_a_running_rank = blocked.iter().any(|&rank| table.state(rank) == RankState::Running);
         blocks_a_running_rank
             .then(|| Self(blocked.into_iter().map(|rank| (rank, stalled[&rank].clone())).collect()))
@@ -150,10 +139,39 @@ fn describe_cycle(cycle: &[usize]) -> String {
     }
 }
 
-/// The live ranks that could wake `rank`. Nobody can wake one that has closed.
+/// Leaves in `blocked` only the ranks that no live rank outside it can wake, directly or through others.
+fn remove_wakeable(blocked: &mut BTreeSet<usize>, stalled: &BTreeMap<usize, WaitReport>, table: &RankTable) {
+    // Every rank may wait for every other, so those are looked up by run, and never listed pair by pair.
+    let mut waiters_by_run: FxHashMap<&Range<usize>, Vec<usize>> = FxHashMap::default();
+    let mut waiters_by_rank: FxHashMap<usize, Vec<usize>> = FxHashMap::default();
+    for &rank in blocked.iter() {
+        for run in calls(rank, &stalled[&rank], table).iter().flat_map(|call| call.peers.runs()) {
+            match run.len() {
+                1 => waiters_by_rank.entry(run.start).or_default().push(rank),
+                _ => waiters_by_run.entry(run).or_default().push(rank),
+            }
+        }
+    }
+    let mut free: BTreeSet<usize> =
+        (0..table.size()).filter(|&rank| !blocked.contains(&rank) && !table.is_lost(rank)).collect();
+    while !free.is_empty() {
+        let mut woken: Vec<usize> =
+            free.iter().filter_map(|rank| waiters_by_rank.remove(rank)).flatten().collect();
+        let reached =
+            waiters_by_run.extract_if(|&run, _| !run.is_empty() && free.range(run.clone()).next().is_some());
+        woken.extend(reached.flat_map(|(_, waiters)| waiters));
+        free = woken.into_iter().filter(|rank| blocked.remove(rank)).collect();
+    }
+}
+
+/// Nobody can wake a rank that has closed.
+fn calls<'a>(rank: usize, report: &'a WaitReport, table: &RankTable) -> &'a [BlockedCall] {
+    if table.state(rank) == RankState::Running { &report.calls } else { &[] }
+}
+
+/// The live ranks that could wake `rank`.
 fn peers<'a>(rank: usize, report: &'a WaitReport, table: &'a RankTable) -> impl Iterator<Item = usize> + 'a {
-    let calls = if table.state(rank) == RankState::Running { &report.calls[..] } else { &[] };
-    calls.iter().flat_map(|call| &call.peers).copied().filter(|&peer| !table.is_lost(peer))
+    calls(rank, report, table).iter().flat_map(|call| call.peers.iter()).filter(|&peer| !table.is_lost(peer))
 }
 
 /// Those of `ranks` whose count of frames received differs from what another of them has sent.

@@ -14,7 +14,7 @@ impl Model<'_> {
             Kind::Eager => *arrived.last().unwrap(),
             Kind::Data | Kind::Promote | Kind::Cancel | Kind::Withdraw => arrived[header.number() as usize],
             // These answer messages that go the other way.
-            Kind::ClearToSend | Kind::NoDataNeeded | Kind::Cancelled | Kind::Credit => None,
+            Kind::ClearToSend | Kind::NoDataNeeded | Kind::Cancelled | Kind::Credit | Kind::Loan => None,
             Kind::RequestToSend => panic!("a request to send has a payload"),
         };
         let Some(send) = send else { return };
@@ -25,6 +25,7 @@ impl Model<'_> {
             Kind::Eager | Kind::Promote => {
                 assert!(!message.sending.synchronous, "a synchronous message is eager");
                 message.is_eager = true;
+                message.is_on_loan = kind == Kind::Promote && header.tag == 1;
                 self.check_budget(from, to);
             }
             Kind::Cancel => {

@@ -22,6 +22,7 @@ impl Model<'_> {
             from: rank,
             sending,
             is_eager: false,
+            is_on_loan: false,
             arrived_bytes: 0,
             fate: Fate::Unmatched,
             is_asked_to_cancel: false,

@@ -11,6 +11,10 @@ const BOOKKEEPING_BYTES: usize = 256;
 /// The longest eager message between two ranks of a node. On other links the limit is above all sizes here.
 const SHARED_EAGER_BYTES: usize = 64 << 10;
 
+fn cost(message: &Message) -> usize {
+    message.len() + BOOKKEEPING_BYTES
+}
+
 impl Model<'_> {
     /// Checks that a request may end now, and in this way. The result is `None` if the program gave it up.
     pub fn end(&mut self, ticket: Ticket, result: Option<Result<(), ErrorKind>>) {
@@ -55,6 +59,7 @@ impl Model<'_> {
         }
         for rank in self.live_ranks() {
             assert!(self.is_drained(rank), "a message to rank {rank} has not arrived");
+            self.check_pool_is_used(rank);
             for &send in &self.ranks[rank].unexpected {
                 let is_owed = !self.message(send).is_complete();
                 assert_eq!(is_owed, !self.requests[send.0].has_ended, "{:?}", self.message(send));
@@ -76,13 +81,28 @@ impl Model<'_> {
         oldest != Some(&send) || self.sure_credit(message.from, to).is_none_or(|bytes| bytes < message.len())
     }
 
-    /// Whether it is to become eager once the receiver has room.
+    /// The oldest message that could have a loan must have one, if there is room for it.
+    fn check_pool_is_used(&self, rank: usize) {
+        // Room may be set aside for such a message, though its sender does not take the loan.
+        if self.unexpected(rank).any(|message| message.is_asked_to_cancel) {
+            return;
+        }
+        let is_applicant = |message: &&Message| self.could_be_eager(message) && cost(message) <= self.pool();
+        if let Some(oldest) = self.unexpected(rank).find(is_applicant) {
+            assert!(self.lent_bytes(rank) + cost(oldest) > self.pool(), "there is no loan for {oldest:?}");
+        }
+    }
+
+    /// Whether it is to become eager once its sender has credit.
     fn wants_credit(&self, message: &Message) -> bool {
+        self.could_be_eager(message) && cost(message) <= self.sure_share()
+    }
+
+    fn could_be_eager(&self, message: &Message) -> bool {
         let (from, to) = (message.from, message.sending.to);
         let is_shared = from != to && self.scenario.placement.shared_level(from, to) == Some(Level::Node);
         !(message.is_eager || message.sending.synchronous || message.is_asked_to_cancel)
             && (!is_shared || message.len() <= SHARED_EAGER_BYTES)
-            && message.len() + BOOKKEEPING_BYTES <= self.sure_share()
     }
 
     /// The longest message that there must be credit for at rest, if any.
@@ -92,11 +112,21 @@ impl Model<'_> {
 
     pub(super) fn check_budget(&self, from: usize, to: usize) {
         assert!(self.held_bytes(from, to) <= self.share(), "rank {to} holds too much from rank {from}");
+        assert!(self.lent_bytes(to) <= self.pool(), "rank {to} has lent too much");
+    }
+
+    /// The part of the budget that is for loans.
+    fn pool(&self) -> usize {
+        if self.scenario.size() > 2 { self.scenario.settings.unexpected_budget / 3 } else { 0 }
+    }
+
+    fn lent_bytes(&self, rank: usize) -> usize {
+        self.unexpected(rank).filter(|message| message.is_on_loan).map(cost).sum()
     }
 
     /// Each sender's part of the budget.
     fn share(&self) -> usize {
-        self.scenario.settings.unexpected_budget / (self.scenario.size() - 1)
+        (self.scenario.settings.unexpected_budget - self.pool()) / (self.scenario.size() - 1)
     }
 
     /// A receiver may keep back an eighth, until that is worth a frame.
@@ -106,7 +136,7 @@ impl Model<'_> {
 
     fn held_bytes(&self, from: usize, to: usize) -> usize {
         let held = self.unexpected(to).filter(|message| message.from == from && message.is_eager);
-        held.map(|message| message.len() + BOOKKEEPING_BYTES).sum()
+        held.filter(|message| !message.is_on_loan).map(cost).sum()
     }
 
     fn have_all_called(&self, call: usize) -> bool {

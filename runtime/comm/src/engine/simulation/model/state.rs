@@ -39,6 +39,8 @@ pub(crate) struct Message {
     pub sending: Sending,
     /// Whether its data comes on credit, with no receive asking for it.
     pub(super) is_eager: bool,
+    /// Whether it takes room in its receiver's pool, and none of its sender's credit.
+    pub(super) is_on_loan: bool,
     pub(super) arrived_bytes: usize,
     pub(super) fate: Fate,
     pub(super) is_asked_to_cancel: bool,
