@@ -105,6 +105,14 @@ impl Error {
         self.0.is_job_over
     }
 
+    /// As [`describe`](Self::describe), without the line, which is slow to find.
+    pub fn summary(&self) -> String {
+        match self.0.names_call {
+            true => self.0.message.clone(),
+            false => format!("{}: {}", crate::call::current().name, self.0.message),
+        }
+    }
+
     /// The message, with the name and the line of the present call unless it blames an earlier one.
     pub fn describe(&self) -> String {
         if self.0.names_call {

@@ -3,10 +3,13 @@
 //! The core has one module for each chapter of the standard, and knows no handles and no C constants. The interface
 //! converts those, and its functions' signatures are the table from which the symbols and the headers are generated.
 
+mod abi;
 mod attribute;
 mod call;
 mod errhandler;
 mod error;
+mod exports;
 mod group;
 mod info;
+mod interface;
 mod status;

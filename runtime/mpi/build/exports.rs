@@ -1,0 +1,111 @@
+//! Writes the Rust source of the symbols, which `src/exports.rs` includes.
+//!
+//! Each function gets a module. Its `run` takes one word for each of the function's parameters, and then the lengths of
+//! Fortran's strings. Each form has an entry that puts its arguments into that order.
+
+use crate::kinds::{Fortran, Passing};
+use crate::table::{Function, Parameter};
+
+pub fn source(functions: &[Function]) -> String {
+    functions.iter().map(module).collect()
+}
+
+fn is_string(parameter: &Parameter) -> bool {
+    parameter.element.fortran == Fortran::Character
+}
+
+/// The expression for the `Word` of a parameter, from `form` and `words`.
+fn word(function: &Function, index: usize) -> String {
+    let parameter = &function.parameters[index];
+    let strings_before = function.parameters[..index].iter().filter(|other| is_string(other)).count();
+    let length = match is_string(parameter) {
+        true => format!("words[{}]", function.parameters.len() + strings_before),
+        false => "0".to_owned(),
+    };
+    format!("Word {{ bits: words[{index}], length: {length}, form, name: {:?} }}", parameter.name)
+}
+
+fn module(function: &Function) -> String {
+    let Function { name, path, .. } = function;
+    let arguments = (0..function.parameters.len())
+        .map(|index| format!("Argument::from_word({})?", word(function, index)));
+    let call = format!("crate::interface::{path}({})", arguments.collect::<Vec<_>>().join(", "));
+    let mut text = format!("mod {name} {{\nuse super::*;\n#[allow(unused_unsafe)]\n");
+    text += &match &function.returns {
+        Some(returns) => format!(
+            "unsafe fn run(form: Form, words: &[usize]) -> Result<{}> {{ unsafe {{ Ok({call}) }} }}\n",
+            result_type(returns)
+        ),
+        None => format!(
+            "unsafe fn run(form: Form, words: &[usize]) -> Result<()> {{ unsafe {{ {call} }} }}\n\
+             #[allow(unused_unsafe)]\n\
+             unsafe fn find(form: Form, words: &[usize]) -> Recipient {{ unsafe {{ recipient({}) }} }}\n\
+             static FUNCTION: Function = Function {{ name: {name:?}, run, recipient: find }};\n",
+            owner(function)
+        ),
+    };
+    text += &entry(function, if function.is_large_form() { "Large" } else { "C" }, name);
+    if function.has_large_form {
+        text += &entry(function, "Large", &format!("{name}_c"));
+    }
+    if function.has_fortran_form() {
+        text += &entry(function, "Fortran", &format!("{}_", name.to_lowercase()));
+    }
+    text + "}\n"
+}
+
+fn result_type(returns: &str) -> String {
+    if returns == "f64" { returns.to_owned() } else { format!("crate::abi::{returns}") }
+}
+
+/// The expression for the argument whose error handler hears of a failure.
+fn owner(function: &Function) -> String {
+    let first_input = |types: &[&str]| {
+        let is_input = |parameter: &Parameter| matches!(parameter.passing, Passing::Value | Passing::InOut);
+        let mut parameters = function.parameters.iter().enumerate();
+        parameters.find(|(_, parameter)| is_input(parameter) && types.contains(&parameter.element.c.as_str()))
+    };
+    let passed_handler =
+        || first_input(&["MPI_Errhandler"]).filter(|(_, found)| found.passing == Passing::Value);
+    match first_input(&["MPI_Comm", "MPI_Win", "MPI_File", "MPI_Session"]).or_else(passed_handler) {
+        Some((index, parameter)) => {
+            let is_pointer = parameter.passing == Passing::InOut;
+            let kind = &parameter.element.c["MPI_".len()..];
+            format!("Owner::{kind}({}.handle({is_pointer}))", word(function, index))
+        }
+        None if function.name.starts_with("MPI_File_") => "Owner::File(None)".to_owned(),
+        None => "Owner::Comm(None)".to_owned(),
+    }
+}
+
+/// The function that the symbols of one form jump to, and those symbols.
+fn entry(function: &Function, form: &str, symbol: &str) -> String {
+    let is_fortran = form == "Fortran";
+    let (mut parameters, mut words) = (Vec::new(), Vec::new());
+    let mut pass = |name: String, is_passed: bool| {
+        words.push(if is_passed { name.clone() } else { "0".to_owned() });
+        parameters.extend(is_passed.then_some(name));
+    };
+    for (index, parameter) in function.parameters.iter().enumerate() {
+        let is_absent = is_fortran && parameter.element.fortran == Fortran::Absent;
+        pass(format!("word{index}"), parameter.passing != Passing::Implied && !is_absent);
+    }
+    let strings = function.parameters.iter().filter(|parameter| is_string(parameter)).count();
+    (0..strings).for_each(|index| pass(format!("length{index}"), is_fortran));
+    let words = format!("Form::{form}, &[{}]", words.join(", "));
+    let (returns, body) = match &function.returns {
+        Some(returns) => (result_type(returns), format!("run({words}).unwrap_or_default()")),
+        None if is_fortran => {
+            parameters.insert(parameters.len() - strings, "ierror".to_owned());
+            ("()".to_owned(), format!("tell_fortran(ierror, FUNCTION.enter({words}, caller))"))
+        }
+        None => ("i32".to_owned(), format!("FUNCTION.enter({words}, caller)")),
+    };
+    let returns = if returns == "()" { String::new() } else { format!("-> {returns}") };
+    let parameters: String = parameters.iter().map(|name| format!("{name}: usize, ")).collect();
+    let profiled = if is_fortran { 'p' } else { 'P' };
+    format!(
+        "unsafe extern \"C-unwind\" fn {form}({parameters}caller: f64) {returns} {{ unsafe {{ {body} }} }}\n\
+         export!({form}: {symbol} {profiled}{symbol});\n"
+    )
+}

@@ -1,0 +1,63 @@
+//! Parameters that are the program's buffers, of any type.
+
+use super::{Argument, Class, Form, Result, Word, refuse, sentinels};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Buf(Word);
+
+/// A buffer that the call may write to.
+pub(crate) type BufMut = Buf;
+
+impl Argument for Buf {
+    #[inline(always)]
+    unsafe fn from_word(word: Word) -> Result<Self> {
+        Ok(Self(word))
+    }
+}
+
+impl Buf {
+    #[inline(always)]
+    pub fn is_in_place(&self) -> bool {
+        self.0.bits == sentinels::of(self.0.form).in_place
+    }
+
+    /// Whether it is `MPI_BUFFER_AUTOMATIC`.
+    pub fn is_automatic(&self) -> bool {
+        self.0.bits == sentinels::of(self.0.form).automatic
+    }
+
+    /// It is null for `MPI_BOTTOM`.
+    #[inline(always)]
+    pub fn address(&self) -> Result<*mut u8> {
+        let sentinels = sentinels::of(self.0.form);
+        match self.0.bits {
+            bits if bits == sentinels.in_place => {
+                Err(refuse(self.0.name, Class::Buffer, "cannot be MPI_IN_PLACE here"))
+            }
+            bits if bits == sentinels.bottom => Ok(std::ptr::null_mut()),
+            bits => Ok(bits as *mut u8),
+        }
+    }
+}
+
+/// Where C is told the address of the buffer that it has detached. Fortran passes the buffer itself, and is told nothing.
+pub(crate) struct DetachedBuffer(Option<*mut usize>);
+
+impl Argument for DetachedBuffer {
+    unsafe fn from_word(word: Word) -> Result<Self> {
+        Ok(Self(if word.form == Form::Fortran { None } else { Some(word.pointer()?.cast()) }))
+    }
+}
+
+impl DetachedBuffer {
+    pub fn set(&self, address: usize) {
+        if let Some(pointer) = self.0 {
+            // SAFETY: The pointer is not null, and so points to the program's pointer.
+            unsafe { pointer.write_unaligned(address) }
+        }
+    }
+
+    pub fn set_automatic(&self) {
+        self.set(sentinels::of(Form::C).automatic);
+    }
+}

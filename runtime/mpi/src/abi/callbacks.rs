@@ -1,0 +1,81 @@
+//! Functions of the program's, which the library calls back.
+
+use super::{Argument, Class, Error, Form, Result, Word, refuse};
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Callback {
+    address: usize,
+    /// That of the call which passed it. Fortran takes every argument by its address, and its error code as the last.
+    pub form: Form,
+}
+
+// The generator finds each one's C type by these names.
+pub(crate) type UserFunction = Callback;
+pub(crate) type GrequestQueryFunction = Callback;
+pub(crate) type GrequestFreeFunction = Callback;
+pub(crate) type GrequestCancelFunction = Callback;
+pub(crate) type DatarepConversionFunction = Callback;
+pub(crate) type DatarepExtentFunction = Callback;
+pub(crate) type CommCopyAttrFunction = Callback;
+pub(crate) type CommDeleteAttrFunction = Callback;
+pub(crate) type TypeCopyAttrFunction = Callback;
+pub(crate) type TypeDeleteAttrFunction = Callback;
+pub(crate) type WinCopyAttrFunction = Callback;
+pub(crate) type WinDeleteAttrFunction = Callback;
+pub(crate) type CommErrhandlerFunction = Callback;
+pub(crate) type WinErrhandlerFunction = Callback;
+pub(crate) type FileErrhandlerFunction = Callback;
+pub(crate) type SessionErrhandlerFunction = Callback;
+
+/// No callback has more parameters than Fortran's for copying an attribute.
+const MOST_ARGUMENTS: usize = 7;
+
+impl Argument for Callback {
+    unsafe fn from_word(word: Word) -> Result<Self> {
+        Ok(Self { address: word.bits, form: word.form })
+    }
+}
+
+impl Callback {
+    pub fn address(&self) -> usize {
+        self.address
+    }
+
+    pub fn is_null(&self) -> bool {
+        self.address == 0
+    }
+
+    /// Fails if it is null. `name` is the parameter's.
+    pub fn required(self, name: &str) -> Result<Self> {
+        if self.is_null() { Err(refuse(name, Class::Arg, "is a null pointer")) } else { Ok(self) }
+    }
+
+    /// Returns what the function returns, which means nothing if that is `void`.
+    ///
+    /// A pointer to an `i64` serves for one to an `int`, a count or a handle of any size.
+    ///
+    /// # Safety
+    ///
+    /// It is not null, and the words are the integers and pointers that it takes.
+    pub unsafe fn call(&self, words: &[usize]) -> i32 {
+        type Function = unsafe extern "C-unwind" fn(usize, usize, usize, usize, usize, usize, usize) -> i32;
+        let mut all = [0; MOST_ARGUMENTS];
+        all[..words.len()].copy_from_slice(words);
+        // SAFETY: The caller's promise. The calling conventions let a function ignore further arguments.
+        unsafe {
+            std::mem::transmute::<usize, Function>(self.address)(
+                all[0], all[1], all[2], all[3], all[4], all[5], all[6],
+            )
+        }
+    }
+}
+
+/// Fails unless a callback has returned `MPI_SUCCESS`.
+pub(crate) fn check_returned(code: i32) -> Result<()> {
+    match code {
+        0 => Ok(()),
+        _ => {
+            Err(Error::new(Class::Returned(code), format_args!("a callback returned the error code {code}")))
+        }
+    }
+}
