@@ -6,6 +6,7 @@
 mod abi;
 mod attribute;
 mod call;
+mod datatype;
 mod errhandler;
 mod error;
 mod exports;

@@ -4,40 +4,94 @@
 //! without walking those before. So a transfer's cursor is only its position in the message, and it can resume anywhere.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::span::{Span, SpanMut};
 
-/// An arrangement of runs within one buffer.
+/// An arrangement of runs within one buffer, which begins at the lowest of them. Clones share their parts.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Layout {
     /// The bytes in all runs.
     size: usize,
     extent: usize,
     /// `None` for a single run.
-    repeat: Option<Repeat>,
+    shape: Option<Arc<Shape>>,
 }
 
-/// Copies of a layout, each `stride` bytes after the one before.
-#[derive(Debug, Clone, PartialEq, Eq)]
-struct Repeat {
-    stride: usize,
-    child: Box<Layout>,
+#[derive(Debug, PartialEq, Eq)]
+enum Shape {
+    /// Copies of a layout, the first at `first` and each `stride` bytes after the one before.
+    Repeat {
+        first: usize,
+        stride: isize,
+        child: Layout,
+    },
+    List(Vec<Part>),
+}
+
+#[derive(Debug, PartialEq, Eq)]
+struct Part {
+    /// Where it lies in the buffer.
+    offset: usize,
+    /// Where its bytes begin in the message.
+    start: usize,
+    layout: Layout,
 }
 
 impl Layout {
     /// One run.
     pub fn contiguous(bytes: usize) -> Self {
-        Self { size: bytes, extent: bytes, repeat: None }
+        Self { size: bytes, extent: bytes, shape: None }
     }
 
     /// `count` copies of `child`. `None` if they would not fit in the address space.
     pub fn strided(count: usize, stride: usize, child: Self) -> Option<Self> {
+        Self::repeated(count, if count > 1 { stride.try_into().ok()? } else { 0 }, child)
+    }
+
+    /// As [`strided`](Self::strided), but with a negative stride the first copy is the highest in the buffer.
+    pub fn repeated(count: usize, stride: isize, child: Self) -> Option<Self> {
         let size = count.checked_mul(child.size)?;
-        if size == 0 || child.repeat.is_none() && stride == child.size {
+        if size == 0 || child.is_contiguous() && usize::try_from(stride) == Ok(child.size) {
             return Some(Self::contiguous(size));
         }
-        let extent = (count - 1).checked_mul(stride)?.checked_add(child.extent)?;
-        Some(Self { size, extent, repeat: Some(Repeat { stride, child: Box::new(child) }) })
+        if count == 1 {
+            return Some(child);
+        }
+        let reach = (count - 1).checked_mul(stride.unsigned_abs())?;
+        let (extent, first) = (reach.checked_add(child.extent)?, if stride < 0 { reach } else { 0 });
+        Some(Self { size, extent, shape: Some(Arc::new(Shape::Repeat { first, stride, child })) })
+    }
+
+    /// The layouts in order, each at its offset. `None` if they would not fit in the address space.
+    pub fn list(layouts: impl IntoIterator<Item = (usize, Self)>) -> Option<Self> {
+        let (mut parts, mut size, mut extent) = (Vec::<Part>::new(), 0usize, 0);
+        for (offset, layout) in layouts.into_iter().filter(|(_, layout)| layout.size > 0) {
+            let start = size;
+            size = size.checked_add(layout.size)?;
+            extent = extent.max(offset.checked_add(layout.extent)?);
+            match parts.last_mut() {
+                Some(last)
+                    if last.layout.is_contiguous()
+                        && layout.is_contiguous()
+                        && last.offset + last.layout.size == offset =>
+                {
+                    last.layout = Self::contiguous(size - last.start);
+                }
+                _ => parts.push(Part { offset, start, layout }),
+            }
+        }
+        Some(match &parts[..] {
+            [] => Self::contiguous(0),
+            [Part { offset: 0, layout, .. }] => layout.clone(),
+            _ => Self { size, extent, shape: Some(Arc::new(Shape::List(parts))) },
+        })
+    }
+
+    /// The bytes in all runs.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.size
     }
 
     /// From the start of the buffer to the end of the run that reaches furthest.
@@ -45,14 +99,47 @@ impl Layout {
         self.extent
     }
 
-    /// Visits the parts of the buffer that hold `wanted` of the message. The layout begins at `offset`.
+    /// Whether it is one run.
+    #[inline]
+    pub fn is_contiguous(&self) -> bool {
+        self.shape.is_none()
+    }
+
+    /// Visits, in order, the parts of the buffer that hold `wanted` of the message, as far as the message goes.
+    #[inline]
+    pub fn runs(&self, wanted: Range<usize>, mut visit: impl FnMut(Range<usize>)) {
+        let wanted = wanted.start..wanted.end.min(self.size);
+        if !wanted.is_empty() {
+            self.for_each_run(0, wanted, &mut visit);
+        }
+    }
+
+    /// The layout begins at `offset`. A single run is visited here, which saves the innermost loop a call.
+    #[inline(always)]
     fn for_each_run(&self, offset: usize, wanted: Range<usize>, visit: &mut impl FnMut(Range<usize>)) {
-        let Some(Repeat { stride, child }) = &self.repeat else {
-            return visit(offset + wanted.start..offset + wanted.end);
-        };
-        for copy in wanted.start / child.size..wanted.end.div_ceil(child.size) {
-            let part = within(&wanted, copy * child.size, child.size);
-            child.for_each_run(offset + copy * stride, part, visit);
+        match &self.shape {
+            None => visit(offset + wanted.start..offset + wanted.end),
+            Some(shape) => shape.for_each_run(offset, wanted, visit),
+        }
+    }
+}
+
+impl Shape {
+    fn for_each_run(&self, offset: usize, wanted: Range<usize>, visit: &mut impl FnMut(Range<usize>)) {
+        match self {
+            Self::Repeat { first, stride, child } => {
+                for copy in wanted.start / child.size..wanted.end.div_ceil(child.size) {
+                    let offset = (offset + first).wrapping_add(copy.wrapping_mul(stride.cast_unsigned()));
+                    child.for_each_run(offset, within(&wanted, copy * child.size, child.size), visit);
+                }
+            }
+            Self::List(parts) => {
+                let first = parts.partition_point(|part| part.start + part.layout.size <= wanted.start);
+                for part in parts[first..].iter().take_while(|part| part.start < wanted.end) {
+                    let wanted = within(&wanted, part.start, part.layout.size);
+                    part.layout.for_each_run(offset + part.offset, wanted, visit);
+                }
+            }
         }
     }
 }
