@@ -100,6 +100,12 @@ impl Error {
         self.0.class
     }
 
+    /// The same message in another class.
+    pub fn with_class(mut self, class: Class) -> Self {
+        self.0.class = class;
+        self
+    }
+
     /// Whether the job had failed before, so that the launcher reports a cause and this is only its effect.
     pub fn is_job_over(&self) -> bool {
         self.0.is_job_over

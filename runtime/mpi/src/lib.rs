@@ -6,6 +6,7 @@
 mod abi;
 mod attribute;
 mod call;
+mod comm;
 mod datatype;
 mod errhandler;
 mod error;
@@ -13,4 +14,9 @@ mod exports;
 mod group;
 mod info;
 mod interface;
+mod point_to_point;
+mod process;
+mod request;
+mod session;
 mod status;
+mod topology;

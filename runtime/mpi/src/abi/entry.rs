@@ -110,6 +110,5 @@ fn panicked(panic: &(dyn Any + Send)) -> Error {
 /// Ends the job, with the error's class as its status where that fits.
 fn abort(error: &Error, code: i32) -> ! {
     let class = codes::class_of(code).ok().and_then(|class| u8::try_from(class).ok());
-    eprintln!("error: {}", error.describe());
-    std::process::exit(class.filter(|&class| class != 0).unwrap_or(1).into())
+    crate::process::abort(class.filter(|&class| class != 0).unwrap_or(1), &error.describe())
 }

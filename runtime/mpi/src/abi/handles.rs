@@ -283,6 +283,13 @@ impl<T: Object> HandleMut<T> {
         Ok(taken)
     }
 
+    /// Sets this to null, and leaves the program's copies of the handle valid until the result is called.
+    pub fn free_later(&self) -> impl FnOnce() + Send + use<T> {
+        let handle = self.handle();
+        self.set_null();
+        move || drop(T::table().remove(handle, None))
+    }
+
     /// As [`take`](Self::take), but refuses predefined objects, except those that calls hand out to be freed.
     #[inline(always)]
     pub fn free(&self) -> Result<()> {

@@ -235,7 +235,11 @@ pub(super) fn peer(number: i32, name: &str) -> Result<Peer> {
         _ if number == MPI_PROC_NULL.get() => Peer::Null,
         _ if number == MPI_ROOT.get() => Peer::Root,
         _ => {
-            return Err(negative(number.into(), name, if name == "root" { Class::Root } else { Class::Rank }));
+            return Err(negative(
+                number.into(),
+                name,
+                if name == "root" { Class::Root } else { Class::Rank },
+            ));
         }
     })
 }

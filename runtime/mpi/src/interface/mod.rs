@@ -88,3 +88,21 @@ pub(crate) mod environment;
 pub(crate) mod errors;
 
 pub(crate) mod info;
+
+pub(crate) mod buffered;
+
+pub(crate) mod comm;
+
+pub(crate) mod generalized;
+
+pub(crate) mod group;
+
+pub(crate) mod process;
+
+pub(crate) mod recovery;
+
+pub(crate) mod request;
+
+pub(crate) mod session;
+
+pub(crate) mod topology;
