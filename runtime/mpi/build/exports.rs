@@ -3,23 +3,44 @@
 //! Each function gets a module. Its `run` takes one word for each of the function's parameters, and then the lengths of
 //! Fortran's strings. Each form has an entry that puts its arguments into that order.
 
+use crate::fortran::F08_SUFFIX;
 use crate::kinds::{Fortran, Passing};
-use crate::table::{Function, Parameter};
+use crate::table::{Function, Parameter, Table};
 
-pub fn source(functions: &[Function]) -> String {
-    functions.iter().map(module).collect()
+pub fn source(table: &Table) -> String {
+    let direct =
+        table.direct.iter().map(|each| format!("export!(crate::abi::{}: {1} P{1});\n", each.body, each.name));
+    let missing = table.missing.iter().map(|name| missing_module(name));
+    table.functions.iter().map(module).chain(direct).chain(missing).collect()
+}
+
+fn missing_module(name: &str) -> String {
+    format!(
+        "mod {name} {{\nuse super::*;\n\
+         static FUNCTION: Function = Function {{ name: {name:?}, run: unsupported, recipient: |_, _| recipient(Owner::Comm(None)) }};\n\
+         unsafe extern \"C-unwind\" fn C(caller: f64) -> i32 {{ unsafe {{ FUNCTION.enter(Form::C, &[], caller) }} }}\n\
+         export!(C: {name} P{name});\n}}\n"
+    )
 }
 
 fn is_string(parameter: &Parameter) -> bool {
     parameter.element.fortran == Fortran::Character
 }
 
+fn is_detached_buffer(parameter: &Parameter) -> bool {
+    parameter.element.fortran == Fortran::Choice && parameter.passing == Passing::Out
+}
+
+fn has_length(parameter: &Parameter) -> bool {
+    is_string(parameter) || is_detached_buffer(parameter)
+}
+
 /// The expression for the `Word` of a parameter, from `form` and `words`.
 fn word(function: &Function, index: usize) -> String {
     let parameter = &function.parameters[index];
-    let strings_before = function.parameters[..index].iter().filter(|other| is_string(other)).count();
-    let length = match is_string(parameter) {
-        true => format!("words[{}]", function.parameters.len() + strings_before),
+    let lengths_before = function.parameters[..index].iter().filter(|other| has_length(other)).count();
+    let length = match has_length(parameter) {
+        true => format!("words[{}]", function.parameters.len() + lengths_before),
         false => "0".to_owned(),
     };
     format!("Word {{ bits: words[{index}], length: {length}, form, name: {:?} }}", parameter.name)
@@ -44,14 +65,29 @@ fn module(function: &Function) -> String {
             owner(function)
         ),
     };
-    text += &entry(function, if function.is_large_form() { "Large" } else { "C" }, name);
+    let form = if function.is_large_form() { "Large" } else { "C" };
+    text += &entry(function, form);
+    text += &format!("export!({form}: {name} P{name});\n");
     if function.has_large_form {
-        text += &entry(function, "Large", &format!("{name}_c"));
+        text += &entry(function, "Large");
+        text += &format!("export!(Large: {name}_c P{name}_c);\n");
     }
     if function.has_fortran_form() {
-        text += &entry(function, "Fortran", &format!("{}_", name.to_lowercase()));
+        text += &fortran_symbols(function);
     }
     text + "}\n"
+}
+
+fn fortran_symbols(function: &Function) -> String {
+    let (name, mut text) = (function.name.to_lowercase(), entry(function, "Fortran"));
+    text += &format!("export!(Fortran: {name}_ p{name}_);\n");
+    if function.parameters.iter().any(|parameter| parameter.name == "baseptr") {
+        text += &format!("export!(Fortran: {name}_cptr_ p{name}_cptr_);\n");
+    }
+    match function.parameters.iter().any(is_detached_buffer) {
+        true => format!("{text}{}export!(F08: {name}{F08_SUFFIX}_);\n", entry(function, "F08")),
+        false => format!("{text}export!(Fortran: {name}{F08_SUFFIX}_);\n"),
+    }
 }
 
 fn result_type(returns: &str) -> String {
@@ -78,8 +114,9 @@ fn owner(function: &Function) -> String {
     }
 }
 
-/// The function that the symbols of one form jump to, and those symbols.
-fn entry(function: &Function, form: &str, symbol: &str) -> String {
+/// The function that the symbols of one form jump to. `name` is the form, or `F08` for that kind of Fortran.
+fn entry(function: &Function, name: &str) -> String {
+    let form = if name == "F08" { "Fortran" } else { name };
     let is_fortran = form == "Fortran";
     let (mut parameters, mut words) = (Vec::new(), Vec::new());
     let mut pass = |name: String, is_passed: bool| {
@@ -92,6 +129,9 @@ fn entry(function: &Function, form: &str, symbol: &str) -> String {
     }
     let strings = function.parameters.iter().filter(|parameter| is_string(parameter)).count();
     (0..strings).for_each(|index| pass(format!("length{index}"), is_fortran));
+    if function.parameters.iter().any(is_detached_buffer) {
+        words.push(if name == "F08" { "size_of::<usize>()" } else { "0" }.to_owned());
+    }
     let words = format!("Form::{form}, &[{}]", words.join(", "));
     let (returns, body) = match &function.returns {
         Some(returns) => (result_type(returns), format!("run({words}).unwrap_or_default()")),
@@ -103,9 +143,7 @@ fn entry(function: &Function, form: &str, symbol: &str) -> String {
     };
     let returns = if returns == "()" { String::new() } else { format!("-> {returns}") };
     let parameters: String = parameters.iter().map(|name| format!("{name}: usize, ")).collect();
-    let profiled = if is_fortran { 'p' } else { 'P' };
     format!(
-        "unsafe extern \"C-unwind\" fn {form}({parameters}caller: f64) {returns} {{ unsafe {{ {body} }} }}\n\
-         export!({form}: {symbol} {profiled}{symbol});\n"
+        "unsafe extern \"C-unwind\" fn {name}({parameters}caller: f64) {returns} {{ unsafe {{ {body} }} }}\n"
     )
 }

@@ -119,6 +119,8 @@ fn element(name: &str) -> Element {
         "Argv" => plain("char ***", Fortran::Absent),
         "ArgumentCount" => plain("int", Fortran::Absent),
         "Arguments" => plain("char **", Fortran::Absent),
+        "Strings" => plain("char **", Fortran::Choice),
+        "StringLists" => plain("char ***", Fortran::Choice),
         "Form" => plain("", Fortran::Absent),
         _ if name.ends_with("Function") => {
             // `CommCopyAttrFunction` is `MPI_Comm_copy_attr_function`.

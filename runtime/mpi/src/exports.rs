@@ -3,7 +3,7 @@
 #![allow(unsafe_code, reason = "the program calls these, and vouches for its pointers")]
 #![allow(non_snake_case, unused_variables, clippy::undocumented_unsafe_blocks, clippy::too_many_arguments)]
 
-use crate::abi::entry::{Function, Recipient, export, tell_fortran};
+use crate::abi::entry::{Function, Recipient, export, tell_fortran, unsupported};
 use crate::abi::{Argument, Form, Result, Word};
 use crate::interface::errors::{Owner, recipient};
 

@@ -12,6 +12,7 @@ mod errhandler;
 mod error;
 mod exports;
 mod group;
+pub mod headers;
 mod info;
 mod interface;
 mod point_to_point;

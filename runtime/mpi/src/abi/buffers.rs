@@ -40,12 +40,17 @@ impl Buf {
     }
 }
 
-/// Where C is told the address of the buffer that it has detached. Fortran passes the buffer itself, and is told nothing.
+/// Where the program is told the address of the buffer that it has detached. Only with `mpi_f08` does Fortran pass room
+/// for that.
 pub(crate) struct DetachedBuffer(Option<*mut usize>);
 
 impl Argument for DetachedBuffer {
     unsafe fn from_word(word: Word) -> Result<Self> {
-        Ok(Self(if word.form == Form::Fortran { None } else { Some(word.pointer()?.cast()) }))
+        Ok(Self(if word.form == Form::Fortran && word.length == 0 {
+            None
+        } else {
+            Some(word.pointer()?.cast())
+        }))
     }
 }
 

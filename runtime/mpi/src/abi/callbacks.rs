@@ -27,8 +27,8 @@ pub(crate) type WinErrhandlerFunction = Callback;
 pub(crate) type FileErrhandlerFunction = Callback;
 pub(crate) type SessionErrhandlerFunction = Callback;
 
-/// No callback has more parameters than Fortran's for copying an attribute.
-const MOST_ARGUMENTS: usize = 7;
+/// No callback has more parameters than MPICH's proxies for copying an attribute.
+const MOST_ARGUMENTS: usize = 8;
 
 impl Argument for Callback {
     unsafe fn from_word(word: Word) -> Result<Self> {
@@ -58,13 +58,14 @@ impl Callback {
     ///
     /// It is not null, and the words are the integers and pointers that it takes.
     pub unsafe fn call(&self, words: &[usize]) -> i32 {
-        type Function = unsafe extern "C-unwind" fn(usize, usize, usize, usize, usize, usize, usize) -> i32;
+        type Function =
+            unsafe extern "C-unwind" fn(usize, usize, usize, usize, usize, usize, usize, usize) -> i32;
         let mut all = [0; MOST_ARGUMENTS];
         all[..words.len()].copy_from_slice(words);
         // SAFETY: The caller's promise. The calling conventions let a function ignore further arguments.
         unsafe {
             std::mem::transmute::<usize, Function>(self.address)(
-                all[0], all[1], all[2], all[3], all[4], all[5], all[6],
+                all[0], all[1], all[2], all[3], all[4], all[5], all[6], all[7],
             )
         }
     }

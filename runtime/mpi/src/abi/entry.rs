@@ -15,6 +15,7 @@ use crate::errhandler::ErrorHandler;
 macro_rules! export {
     ($target:path: $($symbol:ident)*) => {$(
         #[unsafe(naked)]
+        #[allow(non_snake_case)]
         #[unsafe(no_mangle)]
         unsafe extern "C-unwind" fn $symbol() {
             #[cfg(target_arch = "x86_64")]
@@ -86,6 +87,11 @@ impl Function {
         }
         code
     }
+}
+
+/// The body of a function that only exists so that programs which import it can be loaded.
+pub(crate) fn unsupported(_: Form, _: &[usize]) -> Result<()> {
+    Err(Error::new(Class::UnsupportedOperation, "tierlink does not support this function"))
 }
 
 /// Stores a call's code in Fortran's last argument.

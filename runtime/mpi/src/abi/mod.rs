@@ -13,12 +13,15 @@ mod buffers;
 mod callbacks;
 pub(crate) mod codes;
 pub(crate) mod constants;
+pub(crate) mod direct;
 pub(crate) mod entry;
+mod fortran;
 mod handles;
 mod sentinels;
 mod statuses;
 mod strings;
 mod table;
+pub(crate) mod tools;
 mod values;
 
 use std::ffi::{CStr, c_int, c_void};
@@ -76,7 +79,7 @@ pub(crate) enum Form {
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Word {
     pub bits: usize,
-    /// Of a Fortran string.
+    /// Of a Fortran string, or of the room for a [`DetachedBuffer`].
     pub length: usize,
     pub form: Form,
     /// The parameter's name.

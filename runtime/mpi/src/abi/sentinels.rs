@@ -5,7 +5,7 @@
 
 use std::ffi::CStr;
 use std::sync::LazyLock;
-use std::sync::atomic::AtomicI32;
+use std::sync::atomic::{AtomicI32, AtomicPtr};
 
 use super::Form;
 use super::constants::{MPI_BUFFER_AUTOMATIC, MPI_F_STATUS_SIZE, MPI_IN_PLACE, MPI_STATUS_IGNORE};
@@ -55,6 +55,19 @@ common_blocks! {
     mpifcmb9_: 1;
     /// `MPI_BUFFER_AUTOMATIC`
     mpifcmba_: 1;
+}
+
+/// Defines variables by which C recognizes one of Fortran's sentinels.
+macro_rules! fortran_addresses {
+    ($($($name:ident)* = $integer:expr;)*) => {$($(
+        #[unsafe(no_mangle)]
+        static $name: AtomicPtr<i32> = AtomicPtr::new($integer.as_ptr());
+    )*)*};
+}
+
+fortran_addresses! {
+    MPI_F_STATUS_IGNORE MPI_F08_STATUS_IGNORE = mpipriv1_.0[2];
+    MPI_F_STATUSES_IGNORE MPI_F08_STATUSES_IGNORE = mpipriv2_.0[0];
 }
 
 /// Where the program has a variable that the library defines too. The program's own definition wins.

@@ -19,6 +19,12 @@ pub(crate) struct StatusMut(*mut i32);
 
 pub(crate) type StatusIn = StatusMut;
 
+// The same, where C sees them as Fortran's.
+pub(crate) type FortranStatusIn = StatusMut;
+pub(crate) type FortranStatusMut = StatusMut;
+pub(crate) type F08StatusIn = StatusMut;
+pub(crate) type F08StatusMut = StatusMut;
+
 /// A status that may be `MPI_STATUS_IGNORE`.
 #[derive(Clone, Copy)]
 pub(crate) struct StatusOut(Option<StatusMut>);

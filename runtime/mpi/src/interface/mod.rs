@@ -83,6 +83,8 @@
 
 pub(crate) mod attribute;
 
+pub(crate) mod conversion;
+
 pub(crate) mod environment;
 
 pub(crate) mod errors;
