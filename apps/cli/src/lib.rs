@@ -41,6 +41,8 @@ struct Cli {
 
 /// Runs the command that this process's arguments name, and returns its exit status.
 pub fn main() -> ExitCode {
+    #[cfg(feature = "mpi")]
+    tierlink_launch::mpi::carry(tierlink_mpi_embed::library!());
     tierlink_solve::serve_if_asked();
     let mut words: Vec<_> = std::env::args_os().collect();
     let own_words = commands::run::respell(&mut words);

@@ -30,6 +30,7 @@ pub struct Job {
     pub(crate) handle_signals: bool,
     pub(crate) folder: Option<Folder>,
     pub(crate) spared: Vec<PathBuf>,
+    pub(crate) mpi: bool,
 }
 
 /// Where the ranks' standard output and error go.
@@ -73,6 +74,7 @@ impl Job {
             handle_signals: false,
             folder: None,
             spared: Vec::new(),
+            mpi: false,
         }
     }
 
@@ -88,6 +90,12 @@ impl Job {
     /// The runtime's settings. `trace_dir` is a folder on this machine, to which the ranks' files come back.
     pub fn settings(mut self, settings: Settings) -> Self {
         self.settings = settings;
+        self
+    }
+
+    /// Runs programs that were built for MPICH on the [MPI library](crate::mpi) that the `tierlink` command carries.
+    pub fn mpi(mut self, mpi: bool) -> Self {
+        self.mpi = mpi;
         self
     }
 

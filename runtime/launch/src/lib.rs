@@ -20,6 +20,7 @@
 
 mod agent;
 mod builtin_job;
+mod cache_folder;
 mod console;
 mod deadline;
 pub mod doctor;
@@ -30,6 +31,7 @@ mod files;
 mod job;
 mod launcher;
 mod login;
+pub mod mpi;
 mod os;
 mod outcome;
 pub mod probe;

@@ -96,6 +96,7 @@ pub(crate) struct Assignment {
     pub(crate) settings: Settings,
     pub(crate) secret: Secret,
     pub(crate) tasks: Vec<Task>,
+    pub(crate) mpi: Option<MpiLibrary>,
     /// Variables that the ranks get unless the agent has them.
     pub(crate) inherited: Vec<(OsString, OsString)>,
     /// The ranks' working directory where the node has it, unless something else is asked for.
@@ -106,6 +107,14 @@ pub(crate) struct Assignment {
     /// Both streams of a rank go to one place, so one pipe keeps them in order.
     pub(crate) merge_streams: bool,
     pub(crate) stdin_rank: Option<usize>,
+}
+
+/// The MPI library that the ranks load.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum MpiLibrary {
+    /// The one in the agent's executable.
+    Carried,
+    Given(Staged),
 }
 
 /// The ranks of a node that run one program.

@@ -12,6 +12,7 @@ use std::time::{Duration, SystemTime};
 use sha2::{Digest, Sha256};
 use tierlink_files::{Draft, DraftOptions};
 
+use crate::cache_folder::note_use;
 use crate::files::{CacheKey, hex};
 use crate::protocol::CHUNK;
 
@@ -37,6 +38,11 @@ impl Cache {
         Self { root, opened: SystemTime::now() }
     }
 
+    /// `None` for an agent on the launcher's machine, which is given no folder.
+    pub(super) fn root(&self) -> Option<&Path> {
+        Some(&*self.root).filter(|root| root.is_absolute())
+    }
+
     pub(super) fn path(&self, key: &CacheKey) -> PathBuf {
         self.root.join(key.entry())
     }
@@ -45,8 +51,7 @@ impl Cache {
     pub(super) fn holds(&self, key: &CacheKey) -> bool {
         let held = hash_of(&self.path(key)).is_ok_and(|hash| hash == key.hash);
         if held {
-            let _ =
-                File::open(self.root.join(&key.hash)).and_then(|entry| entry.set_modified(SystemTime::now()));
+            note_use(&self.root.join(&key.hash));
         }
         held
     }

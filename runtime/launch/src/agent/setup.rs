@@ -11,14 +11,17 @@ use super::cache::Cache;
 use super::job_folder::JobFolder;
 use super::reaper::Reaper;
 use crate::files::find_on_path;
+use crate::mpi::{Installation, guard};
 use crate::os;
-use crate::protocol::{Assignment, Executable, Refusal, Staged, Task};
+use crate::protocol::{Assignment, Executable, MpiLibrary, Refusal, Staged, Task};
 
 pub(super) struct NodeSetup {
     /// Made only if the job needs it.
     pub(super) folder: Option<JobFolder>,
     /// The executable and working directory of each task.
     tasks: Vec<(PathBuf, Option<PathBuf>)>,
+    mpi: Option<Installation>,
+    job_size: usize,
     pub(super) reaper: Reaper,
 }
 
@@ -32,7 +35,9 @@ impl NodeSetup {
         let folder = make_folder(&root, assignment, cache).map_err(|error| {
             Refusal::node(format!("cannot fill the job's folder {}: {error}", root.display()))
         })?;
-        let mut setup = Self { folder, tasks: Vec::new(), reaper };
+        let mpi = assignment.mpi.as_ref().map(|library| install_mpi(library, cache)).transpose()?;
+        let mut setup =
+            Self { folder, tasks: Vec::new(), mpi, job_size: assignment.placement.size(), reaper };
         let default_dir = match assignment.private_folder {
             Some(_) => setup.folder.as_ref().map(JobFolder::work),
             None => assignment.launcher_dir.as_ref().map(PathBuf::from).filter(|dir| can_enter(dir)),
@@ -42,7 +47,11 @@ impl NodeSetup {
             if let Some(dir) = dir.as_ref().filter(|dir| !can_enter(dir)) {
                 return Err(Refusal::input(format!("cannot enter the working directory {}", dir.display())));
             }
-            setup.tasks.push((find_executable(task, cache)?, dir.or(default_dir.clone())));
+            let executable = find_executable(task, cache)?;
+            if let Some(objection) = guard::objection(&executable, setup.mpi.is_some(), setup.job_size) {
+                return Err(Refusal::input(objection));
+            }
+            setup.tasks.push((executable, dir.or(default_dir.clone())));
         }
         cache.trim();
         Ok(setup)
@@ -55,9 +64,36 @@ impl NodeSetup {
         if let Some(dir) = dir {
             command.current_dir(dir).env("PWD", dir);
         }
+        command.envs(guard::variables(self.mpi.is_some(), self.job_size));
         command.args(&task.args).envs(task.variables.iter().map(|(name, value)| (name, value)));
+        if let Some(mpi) = &self.mpi {
+            // What the user preloads may be a profiler, which must come first to see the MPI calls.
+            let preloads = [value_for(task, "LD_PRELOAD"), Some(mpi.preloads())];
+            let folders = [Some(mpi.folder().into()), value_for(task, "LD_LIBRARY_PATH")];
+            command.env("LD_PRELOAD", list(preloads)).env("LD_LIBRARY_PATH", list(folders));
+        }
         command
     }
+}
+
+fn install_mpi(library: &MpiLibrary, cache: &Cache) -> Result<Installation, Refusal> {
+    let given = match library {
+        MpiLibrary::Carried => None,
+        MpiLibrary::Given(file) => Some(path_of(file, cache)),
+    };
+    Installation::for_running(cache.root(), given.as_deref())
+        .map_err(|error| Refusal::node(error.to_string()))
+}
+
+/// What the variable `name` is for the task's ranks.
+fn value_for(task: &Task, name: &str) -> Option<OsString> {
+    let given = task.variables.iter().rfind(|(given, _)| given == name);
+    given.map(|(_, value)| value.clone()).or(env::var_os(name))
+}
+
+/// Joins lists of paths. An empty item would mean the working directory to the loader.
+fn list(parts: impl IntoIterator<Item = Option<OsString>>) -> OsString {
+    parts.into_iter().flatten().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(":".as_ref())
 }
 
 fn make_folder(root: &Path, assignment: &Assignment, cache: &Cache) -> io::Result<Option<JobFolder>> {
@@ -91,13 +127,9 @@ fn find_executable(task: &Task, cache: &Cache) -> Result<PathBuf, Refusal> {
             let named = env::current_exe().ok().filter(|path| path.is_file());
             Ok(named.unwrap_or_else(|| "/proc/self/exe".into()))
         }
-        Executable::OnPath(name) => {
-            let given = task.variables.iter().find(|(name, _)| name == "PATH");
-            let search_path: Option<OsString> = given.map(|(_, path)| path.clone()).or(env::var_os("PATH"));
-            find_on_path(name, search_path).ok_or_else(|| {
-                let name = name.display();
-                Refusal::input(format!("the program `{name}` is not on PATH; to ship a file, write ./{name}"))
-            })
-        }
+        Executable::OnPath(name) => find_on_path(name, value_for(task, "PATH")).ok_or_else(|| {
+            let name = name.display();
+            Refusal::input(format!("the program `{name}` is not on PATH; to ship a file, write ./{name}"))
+        }),
     }
 }

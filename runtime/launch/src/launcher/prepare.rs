@@ -12,9 +12,9 @@ use tokio::task::JoinSet;
 use crate::files::stays_inside;
 use crate::login::Route;
 use crate::program::Lookup;
-use crate::protocol::{Assignment, Executable, Input, PrivateFolder, Request, Staged, Task};
+use crate::protocol::{Assignment, Executable, Input, MpiLibrary, PrivateFolder, Request, Staged, Task};
 use crate::remote::{Connection, Connector, StagedFile};
-use crate::{Error, Job, Program, Result, slurm};
+use crate::{Error, Job, Program, Result, mpi, slurm};
 
 pub(super) struct Preparation {
     pub(super) job: Arc<Job>,
@@ -91,6 +91,7 @@ impl Preparation {
             settings: job.settings.clone(),
             secret: self.secret.clone(),
             tasks,
+            mpi: self.mpi_library(&mut connection).await?,
             inherited: if self.connector.route(node).is_own_srun() {
                 slurm::inherited_variables()
             } else {
@@ -122,6 +123,15 @@ impl Preparation {
             variables: program.variables.clone().into_iter().collect(),
             working_dir: program.working_dir.as_deref().map(absolute).transpose()?.map(Into::into),
         })
+    }
+
+    async fn mpi_library(&self, connection: &mut Connection) -> Result<Option<MpiLibrary>> {
+        if !self.job.mpi {
+            return Ok(None);
+        }
+        let given = mpi::given_library().map(|path| self.connector.staged_file(&path, "MPI library"));
+        let staged = self.connector.stage(connection, given.transpose()?.as_slice()).await?.pop();
+        Ok(Some(staged.map_or(MpiLibrary::Carried, MpiLibrary::Given)))
     }
 
     /// The file to ship, if the program is one.

@@ -47,6 +47,10 @@ pub(crate) struct Args {
     #[arg(long, alias = "rf", value_name = "FILE", conflicts_with_all = ["per_node", "map_by"])]
     rankfile: Option<PathBuf>,
 
+    /// Run a program that was built for MPICH or with `tierlink mpicc`, on tierlink's MPI library
+    #[arg(long)]
+    mpi: bool,
+
     /// Allow more ranks than slots
     #[arg(long)]
     oversubscribe: bool,
@@ -196,7 +200,7 @@ impl Args {
         };
         let job =
             job.login(self.hosts.login()).output(destination).tag_output(self.tag_output).handle_signals();
-        let job = job.spare(self.hosts.file().into_iter().chain(&self.rankfile));
+        let job = job.mpi(self.mpi).spare(self.hosts.file().into_iter().chain(&self.rankfile));
         self.stdin.0.into_iter().fold(job, Job::stdin_to)
     }
 }
