@@ -1,0 +1,48 @@
+//! Checkpoints of a tierlink job: saved while the program goes on, kept twice, and restored on any number of ranks.
+//!
+//! ```
+//! use tierlink_checkpoint::{Checkpoints, Snapshot};
+//!
+//! # let folder = tempfile::tempdir().unwrap();
+//! # let folder = folder.path();
+//! # tierlink::testing::World::flat(2).run(|world| {
+//! let mut checkpoints = Checkpoints::open(world, folder)?;
+//! let (first_step, mut field) = match checkpoints.restore()? {
+//!     Some(saved) => (saved.step(), saved.array::<f64>("field")?),
+//!     None => (0, vec![0.0; 1000]),
+//! };
+//! for step in first_step + 1..=100 {
+//!     field.iter_mut().for_each(|value| *value += 1.0);
+//!     if step % 25 == 0 {
+//!         checkpoints.save(Snapshot::new(step).array("field", &field))?;
+//!     }
+//! }
+//! checkpoints.wait()?;
+//! # Ok(()) });
+//! ```
+//!
+//! The folder may be on each node's own disk, or shared. The manual's page on checkpoints has the format and the rules
+//! for keeping and removing them.
+
+mod checkpoints;
+mod copies;
+mod error;
+mod folder;
+mod format;
+mod restore;
+mod restored;
+mod save;
+mod snapshot;
+
+pub use self::checkpoints::Checkpoints;
+pub use self::error::{Error, Result};
+pub use self::restored::Restored;
+pub use self::snapshot::Snapshot;
+
+/// Set by `tierlink deploy run`, whose working folders do not outlive the job. It names the deployment, and a relative
+/// folder of checkpoints then lies under `~/.local/state/tierlink/checkpoints/NAME` on each node.
+pub const DEPLOYMENT_VARIABLE: &str = "TIERLINK_DEPLOYMENT";
+
+/// Set by `tierlink deploy run`. With `required`, it is an error if [`Checkpoints::restore`] finds nothing. With `since:TIME`,
+/// it finds only what was saved since then, in microseconds since 1970.
+pub const RESUME_VARIABLE: &str = "TIERLINK_RESUME";
