@@ -32,6 +32,9 @@ pub(crate) enum Kind {
     Cancelled,
     /// The receiver has set room aside for a `RequestToSend` that wanted credit.
     Loan,
+    /// The next `length` bytes of the pair's records about windows. A `tag` other than 0 says why the data that was
+    /// arriving ends early.
+    Window,
 }
 
 /// Messages of the two classes never match each other and have separate credit, so that a flood of one
@@ -129,6 +132,16 @@ impl Header {
         self.kind() == Some(Kind::RequestToSend) && self.class() == Class::PointToPoint && self.step == 1
     }
 
+    #[inline(always)]
+    pub fn window(bytes: usize, abort: u32) -> Self {
+        Self { kind: Kind::Window as u8, tag: abort, length: bytes as u64, ..Self::zeroed() }
+    }
+
+    #[inline(always)]
+    pub fn is_window(&self) -> bool {
+        self.kind == Kind::Window as u8
+    }
+
     pub fn with_kind(self, kind: Kind) -> Self {
         Self { kind: kind as u8, ..self }
     }
@@ -177,6 +190,7 @@ impl Header {
             Cancel,
             Cancelled,
             Loan,
+            Window,
         ]
         .get(usize::from(self.kind).wrapping_sub(1))
         .copied()

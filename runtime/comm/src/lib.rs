@@ -40,6 +40,8 @@
 //!
 //! Arguments come in one order: the other rank or the root, the tag, the input, the output, the operator.
 //!
+//! A [`Window`] lets ranks read and write each other's memory with no matching call.
+//!
 //! [`testing`] runs ranks as threads on any hierarchy.
 //!
 //! # Objects
@@ -113,8 +115,8 @@ pub use tierlink_topology::{Figures, Level, Location, Placement, Topology};
 
 pub use self::api::untyped;
 pub use self::api::{
-    Any, Cartesian, Comm, Graph, Matched, Parts, PartsMut, Probed, Region, Request, Scope, Source, Status,
-    Tag, wait_all, wait_any,
+    Any, Cartesian, Comm, Graph, Matched, Number, Parts, PartsMut, Probed, Region, Request, Scope, Source,
+    Status, Tag, Window, WindowLock, WindowOp, wait_all, wait_any,
 };
 pub use self::element::{Bool, Element, Value};
 pub use self::error::{Error, ErrorKind, Result};

@@ -20,6 +20,7 @@ mod start;
 mod status;
 pub mod untyped;
 mod values;
+mod window;
 
 pub use cartesian::Cartesian;
 pub use comm::{Comm, Region};
@@ -30,3 +31,4 @@ pub(crate) use rank::Rank;
 pub use request::{Request, wait_all, wait_any};
 pub use scope::Scope;
 pub use status::{Any, Probed, Source, Status, Tag};
+pub use window::{Number, Window, WindowLock, WindowOp};

@@ -14,6 +14,7 @@
 //! | [`connection`], [`pair`] | What is yielded, and the state of each pair |
 //! | [`addresses`], [`listen`] | Opens this rank's ports, and tells where other ranks listen |
 //! | [`unix`], [`tunnel`], [`gateway`] | The routes within a node, through the launcher, and through a gateway |
+//! | [`memfd`], [`handover`] | Memory that the ranks of a node share, and passing a window's to them |
 //! | [`route`] | Which routes a pair may take, and which of them are encrypted |
 
 mod accept;
@@ -27,6 +28,7 @@ mod connector;
 mod dial;
 mod error;
 mod gateway;
+mod handover;
 mod listen;
 mod memfd;
 mod pair;
@@ -40,6 +42,7 @@ pub(crate) use self::byte_stream::{Duplex, Writer};
 pub(crate) use self::connection::{Incoming, LimitersRequest, PolledConnection, StreamConnection};
 pub(crate) use self::connector::Connector;
 pub(crate) use self::error::StartError;
+pub(crate) use self::handover::{Recipient, hand_over};
 pub(crate) use self::memfd::sealed_memory;
 pub(crate) use self::pair::Pair;
 pub(crate) use self::route::{Route, RoutePolicy};

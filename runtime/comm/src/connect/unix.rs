@@ -2,7 +2,7 @@
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::io::Errno;
 use rustix::net::{
@@ -34,27 +34,30 @@ pub(super) async fn connect(secret: &Secret, rank: usize) -> io::Result<UnixStre
 
 /// Sends one or two descriptors.
 pub(super) async fn send_files(stream: &UnixStream, files: &[BorrowedFd<'_>]) -> io::Result<()> {
-    let send = || {
-        let mut space = [MaybeUninit::uninit(); CONTROL_BYTES];
-        let mut control = SendAncillaryBuffer::new(&mut space);
-        control.push(SendAncillaryMessage::ScmRights(files));
-        Ok(sendmsg(stream, &[IoSlice::new(&[0])], &mut control, SendFlags::NOSIGNAL)?)
-    };
-    stream.async_io(Interest::WRITABLE, send).await.map(drop)
+    stream.async_io(Interest::WRITABLE, || try_send_files(stream, files)).await
+}
+
+pub(super) fn try_send_files(stream: impl AsFd, files: &[BorrowedFd<'_>]) -> io::Result<()> {
+    let mut space = [MaybeUninit::uninit(); CONTROL_BYTES];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    control.push(SendAncillaryMessage::ScmRights(files));
+    sendmsg(stream, &[IoSlice::new(&[0])], &mut control, SendFlags::NOSIGNAL)?;
+    Ok(())
 }
 
 pub(super) async fn receive_files<const N: usize>(stream: &UnixStream) -> io::Result<[OwnedFd; N]> {
-    let receive = || {
-        let mut space = [MaybeUninit::uninit(); CONTROL_BYTES];
-        let mut control = RecvAncillaryBuffer::new(&mut space);
-        let got = recvmsg(stream, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)?;
-        match control.drain().next() {
-            _ if got.bytes == 0 => Err(io::ErrorKind::UnexpectedEof.into()),
-            Some(RecvAncillaryMessage::ScmRights(files)) => Ok(files.collect()),
-            _ => Ok(Vec::new()),
-        }
+    stream.async_io(Interest::READABLE, || try_receive_files(stream)).await
+}
+
+pub(super) fn try_receive_files<const N: usize>(stream: impl AsFd) -> io::Result<[OwnedFd; N]> {
+    let mut space = [MaybeUninit::uninit(); CONTROL_BYTES];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    let got = recvmsg(stream, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)?;
+    let files: Vec<OwnedFd> = match control.drain().next() {
+        _ if got.bytes == 0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+        Some(RecvAncillaryMessage::ScmRights(files)) => files.collect(),
+        _ => Vec::new(),
     };
-    let files: Vec<OwnedFd> = stream.async_io(Interest::READABLE, receive).await?;
     // The kernel drops those that would exceed the receiver's limit, and gives no error (unix(7)).
     files
         .try_into()

@@ -10,6 +10,7 @@ use super::lifecycle::{Agreed, Closing, Faults};
 use super::message::{Event, Messages, Withdrawal};
 use super::request::{Failure, Purpose, RequestRecord, Requests};
 use super::task::Outcome;
+use super::window::{Links, Windows};
 use crate::error::{Error, ErrorKind};
 use crate::frame::{Class, Header};
 use crate::group::Identity;
@@ -31,6 +32,7 @@ pub(super) struct Core {
     pub requests: Requests,
     pub messages: Messages,
     pub collectives: Collectives,
+    pub windows: Windows,
     pub faults: Faults,
     pub closing: Closing,
     host: Box<dyn Host>,
@@ -42,11 +44,17 @@ impl Core {
             requests: Requests::default(),
             messages: Messages::new(identity.clone(), settings),
             collectives: Collectives::new(identity.clone(), settings),
+            windows: Windows::new(identity.clone()),
             faults: Faults::new(identity.clone()),
             closing: Closing::default(),
             identity,
             host,
         }
+    }
+
+    #[inline(always)]
+    pub fn windows_and_links(&mut self) -> (&mut Windows, Links<'_>) {
+        (&mut self.windows, Links { messages: &mut self.messages, requests: &mut self.requests })
     }
 
     /// Follows every call of the message protocol.
@@ -112,6 +120,8 @@ impl Core {
             withdrawal,
         );
         self.collectives.abandon(&mut self.requests, &failed);
+        let (windows, mut links) = self.windows_and_links();
+        windows.abandon(&mut links, &failed, error);
         for request in failed {
             self.requests.finish(request, Err(error.clone()));
         }
@@ -128,6 +138,8 @@ impl Core {
     pub fn stop(&mut self, error: Error) {
         let error = self.faults.note_stop(error);
         self.requests.note_change();
+        let (windows, mut links) = self.windows_and_links();
+        windows.stop(&mut links, &error);
         self.fail_where(&error, |_| true);
     }
 
@@ -137,6 +149,8 @@ impl Core {
         }
         let error = self.faults.note_loss(rank, cause);
         self.host.forget(rank);
+        let (windows, mut links) = self.windows_and_links();
+        windows.lose(&mut links, rank, &error);
         let has_member =
             |context| self.collectives.group_of(context).is_some_and(|group| group.rank_of(rank).is_some());
         let mut failed = Vec::new();
@@ -177,6 +191,8 @@ impl Core {
     pub fn revoke(&mut self, context: u64) {
         if let Some(error) = self.faults.note_revocation(context) {
             self.requests.note_change();
+            let (windows, mut links) = self.windows_and_links();
+            windows.revoke(&mut links, context, &error);
             self.fail_where(&error, |request| {
                 request.context == context && !matches!(request.purpose, Purpose::Agreement { .. })
             });
@@ -228,23 +244,40 @@ impl Core {
 impl Arrivals for Core {
     #[inline]
     fn frame(&mut self, from: usize, header: &Header, payload: &[u8]) {
-        if let Some(index) = self.messages.on_frame(&mut self.requests, from, header, payload) {
+        if header.is_window() {
+            let (windows, mut links) = self.windows_and_links();
+            windows.on_frame(&mut links, from, header, payload);
+        } else if let Some(index) = self.messages.on_frame(&mut self.requests, from, header, payload) {
             self.on_unexpected(index);
         }
         self.handle_any_events();
     }
 
     fn more(&mut self, from: usize, payload: &[u8]) {
-        self.messages.on_data(&mut self.requests, from, payload);
+        if self.windows.is_within_frame(from) {
+            let (windows, mut links) = self.windows_and_links();
+            windows.on_data(&mut links, from, payload);
+        } else {
+            self.messages.on_data(&mut self.requests, from, payload);
+        }
         self.handle_any_events();
     }
 
     fn direct_buffer(&mut self, from: usize) -> Option<SpanMut<'_>> {
-        self.messages.direct_buffer(from)
+        if self.windows.is_within_frame(from) {
+            self.windows.direct_buffer(from)
+        } else {
+            self.messages.direct_buffer(from)
+        }
     }
 
     fn written_directly(&mut self, from: usize, count: usize) {
-        self.messages.on_direct_write(&mut self.requests, from, count);
+        if self.windows.is_within_frame(from) {
+            let (windows, mut links) = self.windows_and_links();
+            windows.on_direct_write(&mut links, from, count);
+        } else {
+            self.messages.on_direct_write(&mut self.requests, from, count);
+        }
         self.handle_any_events();
     }
 

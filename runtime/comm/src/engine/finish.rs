@@ -15,7 +15,9 @@ impl Engine {
         let cancellation = match core.requests.at(request).purpose {
             Purpose::Receive { .. } => core.messages.cancel_receive(&mut core.requests, request),
             Purpose::Send { peer, .. } => core.messages.cancel_send(&mut core.requests, request, peer),
-            Purpose::Collective { .. } | Purpose::Agreement { .. } => Cancellation::TooLate,
+            Purpose::Collective { .. } | Purpose::Agreement { .. } | Purpose::Window { .. } => {
+                Cancellation::TooLate
+            }
         };
         core.handle_any_events();
         cancellation

@@ -5,10 +5,11 @@
 //!
 //! | module | job |
 //! | --- | --- |
-//! | [`progress`], [`start`], [`finish`] | What the engine's holder can do |
-//! | [`core`] | Passes events between the three parts below |
+//! | [`progress`], [`start`], [`finish`], [`one_sided`] | What the engine's holder can do |
+//! | [`core`] | Passes events between the four parts below |
 //! | [`lifecycle`] | Faults, closing and wait reports |
 //! | [`collective`] | Running plans |
+//! | [`window`] | One-sided access |
 //! | [`message`] | Matching, credit and rendezvous |
 //! | [`request`], [`task`] | What callers ask for, and how far it has got |
 
@@ -18,6 +19,7 @@ mod finish;
 mod lifecycle;
 mod mailbox;
 mod message;
+mod one_sided;
 mod pool;
 mod progress;
 mod request;
@@ -25,6 +27,7 @@ mod request;
 mod simulation;
 mod start;
 pub(crate) mod task;
+pub(crate) mod window;
 
 pub(crate) use self::core::Host;
 pub(crate) use self::lifecycle::{Agreed, Awaited, Descendants, ThreadActivity};

@@ -59,7 +59,7 @@ impl Engine {
     /// Whether anything is under way that needs the engine to be driven.
     #[inline(always)]
     pub fn has_work(&self) -> bool {
-        self.core.requests.any_unfinished() || self.core.messages.has_backlog()
+        self.core.requests.any_unfinished() || self.core.messages.has_backlog() || self.has_windows()
     }
 
     /// The payload bytes written so far to the link to a world rank.
@@ -94,7 +94,9 @@ impl Engine {
         if let Some(frame) = &own_frame {
             core.on_whole_frame(core.identity.rank, frame);
         }
-        let has_written = core.messages.write_backlog(&mut core.requests);
+        let mut has_written = core.messages.write_backlog(&mut core.requests);
+        let (windows, mut links) = core.windows_and_links();
+        has_written |= windows.write_backlog(&mut links);
         core.handle_any_events();
         has_written || own_frame.is_some()
     }
@@ -172,6 +174,7 @@ impl Engine {
                 Mail::Link(LinkEvent::Room) => {}
                 Mail::Control(notice) => self.on_notice(notice),
                 Mail::ContextDropped(id) => {
+                    self.close_window(id);
                     self.core.collectives.drop_context(id);
                     self.core.faults.forget_context(id);
                 }

@@ -74,10 +74,24 @@ impl Failure {
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Purpose {
-    Send { peer: usize, tag: u32 },
-    Receive { filter: Filter, element: ElementType },
-    Collective { run: usize },
-    Agreement { round: u32 },
+    Send {
+        peer: usize,
+        tag: u32,
+    },
+    Receive {
+        filter: Filter,
+        element: ElementType,
+    },
+    Collective {
+        run: usize,
+    },
+    Agreement {
+        round: u32,
+    },
+    /// A lock or a flush, at one world rank or at all of a window.
+    Window {
+        target: Option<usize>,
+    },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

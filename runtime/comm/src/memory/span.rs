@@ -6,7 +6,7 @@
 //! ones, which only [`raw`](crate::raw), [`untyped`](crate::untyped) and a collective's store make.
 //!
 //! Only the holder of the engine's lock uses a view, and it lets go of a slice from [`Span::bytes`] before it
-//! writes to the same bytes.
+//! writes to the same bytes. The exception is a window, whose ranks use its memory at once and order that themselves.
 
 #![allow(unsafe_code)]
 
@@ -29,6 +29,8 @@ pub(crate) struct SpanMut<'a>(Span<'a>);
 
 // SAFETY: the bytes are plain data, and the engine's lock orders all access to them.
 unsafe impl Send for Span<'_> {}
+// SAFETY: a reference to a view allows no more than a copy of it does.
+unsafe impl Sync for Span<'_> {}
 
 impl Default for Span<'_> {
     #[inline]
@@ -103,6 +105,11 @@ impl<'a> SpanMut<'a> {
     #[inline]
     pub fn slice(self, range: Range<usize>) -> Self {
         Self(self.0.slice(range))
+    }
+
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        self.0.bytes()
     }
 
     /// Copies `from`, which may overlap this view, to its start.

@@ -19,7 +19,7 @@ pub(in crate::api) struct FixedCall<T, O = ()> {
 }
 
 #[inline(always)]
-pub(super) fn barrier() -> FixedCall<u8> {
+pub(in crate::api) fn barrier() -> FixedCall<u8> {
     describe(Barrier, 0, ())
 }
 

@@ -15,4 +15,4 @@ mod reduction;
 mod varied;
 mod varied_blocks;
 
-pub(super) use self::fixed_blocks::{allgather, alltoall, broadcast};
+pub(super) use self::fixed_blocks::{allgather, alltoall, barrier, broadcast};

@@ -9,6 +9,7 @@ mod communicator;
 mod memory;
 mod point_to_point;
 mod request;
+pub mod window;
 
 pub use self::communicator::{Agreement, ContextId, agree, allgather, broadcast, is_revoked, open, revoke};
 pub use self::memory::Memory;

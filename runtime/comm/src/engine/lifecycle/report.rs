@@ -154,7 +154,12 @@ impl Snapshot<'_> {
                 let collective = Some((request.context, call.sequence, signature.clone()));
                 BlockedCall { collective, ..blocked(request.call, signature) }
             }
-            Purpose::Agreement { .. } => blocked(request.call, request.call.name.to_owned()),
+            Purpose::Window { target: Some(target) } => {
+                blocked(request.call, format!("{} on the window of rank {target}", request.call.name))
+            }
+            Purpose::Agreement { .. } | Purpose::Window { target: None } => {
+                blocked(request.call, request.call.name.to_owned())
+            }
         };
         BlockedCall { peers: self.peers_of(needs), ..call }
     }
@@ -183,7 +188,9 @@ impl Snapshot<'_> {
             note(transfer.owner.request(), transfer.peer, transfer.lacks_credit);
         }
         for &request in awaited {
-            if matches!(self.requests.at(request).purpose, Purpose::Agreement { .. }) {
+            // Any member of a window may hold the lock that a request waits for.
+            if matches!(self.requests.at(request).purpose, Purpose::Agreement { .. } | Purpose::Window { .. })
+            {
                 note(request, None, false);
             }
         }

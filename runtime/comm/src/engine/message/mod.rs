@@ -16,6 +16,7 @@ mod receive;
 mod rendezvous;
 mod send;
 mod state;
+mod window_frames;
 
 pub(super) use self::cancel::Withdrawal;
 pub(super) use self::envelope::{Envelope, Target};

@@ -93,6 +93,8 @@ pub(crate) struct Peer {
     pub(super) is_backlogged: bool,
     /// A message has been withdrawn, which may have stood before one that there is credit for.
     pub(super) has_withdrawn: bool,
+    /// One-sided access has frames for the peer.
+    pub(super) has_window_frames: bool,
     pub is_lost: bool,
 }
 
@@ -112,6 +114,7 @@ impl Peer {
             current: 0,
             is_backlogged: false,
             has_withdrawn: false,
+            has_window_frames: false,
             is_lost: false,
         }
     }
@@ -162,7 +165,10 @@ impl Peer {
 
     #[inline(always)]
     pub(super) fn has_backlog(&self) -> bool {
-        !self.queued.is_empty() || !self.streaming.is_empty() || !self.outlet.is_flushed()
+        !self.queued.is_empty()
+            || !self.streaming.is_empty()
+            || self.has_window_frames
+            || !self.outlet.is_flushed()
     }
 }
 

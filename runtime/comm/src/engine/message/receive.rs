@@ -55,6 +55,7 @@ impl Messages {
                 self.peers.get(from).credit.regain(class, bytes);
             }
             Kind::Eager | Kind::RequestToSend | Kind::Data => unreachable!("these are parts of a message"),
+            Kind::Window => unreachable!("these frames go to the windows"),
         }
         // There is more credit, or a message has left that may have stood before one that there is credit for.
         self.promote(requests, from);

@@ -154,7 +154,7 @@ impl Messages {
         any
     }
 
-    fn note_backlog(&mut self, requests: &mut Requests, to: usize) {
+    pub(super) fn note_backlog(&mut self, requests: &mut Requests, to: usize) {
         let peer = self.peers.get(to);
         if !peer.is_backlogged && peer.has_backlog() {
             peer.is_backlogged = true;

@@ -16,6 +16,7 @@ impl Model<'_> {
             // These answer messages that go the other way.
             Kind::ClearToSend | Kind::NoDataNeeded | Kind::Cancelled | Kind::Credit | Kind::Loan => None,
             Kind::RequestToSend => panic!("a request to send has a payload"),
+            Kind::Window => panic!("the simulation has no windows"),
         };
         let Some(send) = send else { return };
         let message = self.message_mut(send);
