@@ -24,14 +24,24 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let start = Instant::now();
     for number in 0..rounds as u64 {
-        let message =
-            |peer| Message { peer: peer % RANKS, number, context: 0, tag: 7, bytes: 4096, collective: false };
+        let message = |peer| Message {
+            peer: peer % RANKS,
+            number,
+            context: 0,
+            tag: 7,
+            bytes: 4096,
+            collective: false,
+            rendezvous: false,
+            request: 0,
+        };
         for (rank, recorder) in recorders.iter_mut().enumerate() {
-            recorder.enter("send_recv");
+            recorder.enter("send_recv", 1, || format!("{}:{}", file!(), line!()));
+            recorder.started(0);
             recorder.sent(message(rank + 1));
         }
         for (rank, recorder) in recorders.iter_mut().enumerate() {
             recorder.received(message(rank + RANKS - 1));
+            recorder.collected(0);
             recorder.leave();
         }
     }

@@ -52,6 +52,15 @@ impl CallSite {
         Self { name, ..self }
     }
 
+    /// Differs between places in the program, and is cheap.
+    #[inline]
+    pub fn key(&self) -> usize {
+        match self.origin {
+            Origin::Source(location) => std::ptr::from_ref(location).addr(),
+            Origin::ReturnAddress(address) => address,
+        }
+    }
+
     /// The place in words: its file and line, where those are known.
     pub fn line(&self) -> String {
         match (self.origin, LOCATOR.get()) {

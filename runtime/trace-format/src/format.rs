@@ -1,4 +1,4 @@
-//! The layout of a trace file, version 1.
+//! The layout of a trace file, version 2.
 //!
 //! ```text
 //! file    = "tierlink-trace\n\0" version:u32 block(header) block(events)* block()
@@ -6,17 +6,21 @@
 //! header  = rank size node{size} topology     the topology as the text of a topology file
 //! events  = clock_offset:i64 record*          nanoseconds from this host's clock to the job's
 //! record  = NAME id text                      binds `id` until it is bound again
-//!         | (ENTER | BEGIN_REGION) elapsed id
+//!         | ENTER elapsed id id               the call's name, and its place in the program
+//!         | BEGIN_REGION elapsed id
 //!         | (LEAVE | END_REGION) elapsed
-//!         | (SENT | RECEIVED)[+ COLLECTIVE] elapsed peer number context tag bytes
+//!         | (SENT | RECEIVED)[+ COLLECTIVE][+ RENDEZVOUS] elapsed peer number context tag bytes request
+//!         | (STARTED | COLLECTED) request     at the time of the record before
 //! ```
 //!
 //! Fields with a width are little-endian, the other numbers are LEB128, and text is a length and
 //! UTF-8. `elapsed` is in nanoseconds since the record before. A block is written in one call and
 //! holds whole records, so a crash can cost only the block that had not been written.
+//!
+//! Version 1 lacks a call's place, `RENDEZVOUS`, and everything about requests.
 
 /// The format version that this build writes, and the newest that it reads.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 pub(super) const MAGIC: &[u8; 16] = b"tierlink-trace\n\0";
 /// The length and the checksum before a block's payload.
@@ -37,6 +41,9 @@ pub(super) mod kind {
     pub const END_REGION: u8 = 4;
     pub const SENT: u8 = 5;
     pub const RECEIVED: u8 = 6;
+    pub const STARTED: u8 = 7;
+    pub const COLLECTED: u8 = 8;
+    pub const RENDEZVOUS: u8 = 0x40;
     pub const COLLECTIVE: u8 = 0x80;
 }
 
@@ -55,13 +62,26 @@ pub struct Message {
     pub bytes: usize,
     /// Whether a collective sent it.
     pub collective: bool,
+    /// Whether its data moves only once the receiver has asked for it.
+    pub rendezvous: bool,
+    /// The request on this side that it belongs to. It means nothing unless that has been [started](Event::Started).
+    pub request: u32,
+}
+
+/// A public call.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Call<'a> {
+    /// The method's or function's name.
+    pub name: &'a str,
+    /// Where the program made it, such as `src/main.rs:41`. Empty if that is unknown.
+    pub location: &'a str,
 }
 
 /// Something that a rank did.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Event<'a> {
     /// A public call began.
-    Enter(&'a str),
+    Enter(Call<'a>),
     /// The latest call still open returned.
     Leave,
     /// A region that the program named began.
@@ -72,6 +92,10 @@ pub enum Event<'a> {
     Sent(Message),
     /// A message was delivered.
     Received(Message),
+    /// The latest call started a request: a send, a receive or a collective. Its number may have been used before.
+    Started(u32),
+    /// The program took a finished request's result, so it could not have gone on before that had finished.
+    Collected(u32),
 }
 
 /// The name of `rank`'s file within a trace directory.

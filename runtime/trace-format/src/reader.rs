@@ -5,8 +5,8 @@ use std::io::{self, Read};
 use tierlink_topology::{Placement, Topology};
 
 use super::format::{
-    BLOCK_PREFIX, Event, MAGIC, MAX_BLOCK, MAX_NAME_BYTES, MAX_NAMES, Message, VERSION, kind, take_number,
-    take_text,
+    BLOCK_PREFIX, Call, Event, MAGIC, MAX_BLOCK, MAX_NAME_BYTES, MAX_NAMES, Message, VERSION, kind,
+    take_number, take_text,
 };
 
 /// Why a trace file cannot be read.
@@ -43,6 +43,7 @@ pub struct Ending {
 /// One rank's trace, with its header read.
 pub struct Reader<R> {
     blocks: Blocks<R>,
+    version: u32,
     rank: usize,
     nodes: Vec<usize>,
     topology: String,
@@ -60,7 +61,8 @@ impl<R: Read> Reader<R> {
             return Err(ReadError::Foreign);
         }
         let version = start.strip_prefix(MAGIC).and_then(<[u8]>::first_chunk).ok_or(ReadError::Truncated)?;
-        match u32::from_le_bytes(*version) {
+        let version = u32::from_le_bytes(*version);
+        match version {
             0 => return Err(ReadError::Foreign),
             1..=VERSION => {}
             newer => return Err(ReadError::Newer(newer)),
@@ -68,7 +70,7 @@ impl<R: Read> Reader<R> {
         let mut blocks = Blocks { input, payload: Vec::new(), start: 0, end: start.len() as u64 };
         let header = blocks.next()?.ok_or(ReadError::Truncated)?;
         let (rank, nodes, topology) = parse_header(header).ok_or_else(|| blocks.damaged())?;
-        Ok(Self { blocks, rank, nodes, topology })
+        Ok(Self { blocks, version, rank, nodes, topology })
     }
 
     /// The rank that wrote the file.
@@ -96,7 +98,13 @@ impl<R: Read> Reader<R> {
     /// # Errors
     /// If a block is damaged. A file that is merely cut short is read up to its last whole block.
     pub fn read_events(mut self, mut visit: impl FnMut(u64, Event<'_>)) -> Result<Ending, ReadError> {
-        let mut decoder = Decoder { ranks: self.nodes.len(), names: Vec::new(), time: 0, clock_offset: 0 };
+        let mut decoder = Decoder {
+            version: self.version,
+            ranks: self.nodes.len(),
+            names: Vec::new(),
+            time: 0,
+            clock_offset: 0,
+        };
         let complete = loop {
             match self.blocks.next()? {
                 None => break false,
@@ -156,6 +164,7 @@ impl<R: Read> Blocks<R> {
 
 /// The state that carries over from block to block. Its methods return `None` on a malformed record.
 struct Decoder {
+    version: u32,
     ranks: usize,
     names: Vec<String>,
     time: u64,
@@ -171,15 +180,19 @@ impl Decoder {
                 self.bind(&mut bytes)?;
                 continue;
             }
-            self.time = self.time.checked_add(take_number(&mut bytes)?)?;
-            let collective = first & kind::COLLECTIVE != 0;
-            let event = match first & !kind::COLLECTIVE {
-                kind::ENTER => Event::Enter(self.name(&mut bytes)?),
+            if !matches!(first, kind::STARTED | kind::COLLECTED) {
+                self.time = self.time.checked_add(take_number(&mut bytes)?)?;
+            }
+            let flags = first & (kind::COLLECTIVE | kind::RENDEZVOUS);
+            let event = match first & !flags {
+                kind::ENTER => Event::Enter(self.call(&mut bytes)?),
                 kind::LEAVE => Event::Leave,
                 kind::BEGIN_REGION => Event::BeginRegion(self.name(&mut bytes)?),
                 kind::END_REGION => Event::EndRegion,
-                kind::SENT => Event::Sent(self.message(&mut bytes, collective)?),
-                kind::RECEIVED => Event::Received(self.message(&mut bytes, collective)?),
+                kind::SENT => Event::Sent(self.message(&mut bytes, flags)?),
+                kind::RECEIVED => Event::Received(self.message(&mut bytes, flags)?),
+                kind::STARTED => Event::Started(take_number(&mut bytes)?),
+                kind::COLLECTED => Event::Collected(take_number(&mut bytes)?),
                 _ => return None,
             };
             visit(self.time, event);
@@ -201,15 +214,22 @@ impl Decoder {
         self.names.get(take_number::<usize>(bytes)?).map(String::as_str)
     }
 
+    fn call(&self, bytes: &mut &[u8]) -> Option<Call<'_>> {
+        let name = self.name(bytes)?;
+        Some(Call { name, location: if self.version == 1 { "" } else { self.name(bytes)? } })
+    }
+
     #[inline]
-    fn message(&self, bytes: &mut &[u8], collective: bool) -> Option<Message> {
+    fn message(&self, bytes: &mut &[u8], flags: u8) -> Option<Message> {
         Some(Message {
             peer: take_number(bytes).filter(|&peer| peer < self.ranks)?,
             number: take_number(bytes)?,
             context: take_number(bytes)?,
             tag: take_number(bytes)?,
             bytes: take_number(bytes)?,
-            collective,
+            request: if self.version == 1 { 0 } else { take_number(bytes)? },
+            collective: flags & kind::COLLECTIVE != 0,
+            rendezvous: flags & kind::RENDEZVOUS != 0,
         })
     }
 }

@@ -5,10 +5,11 @@ use std::io;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use rustc_hash::FxHashMap;
 use rustix::time::{ClockId, clock_gettime};
 use tierlink_topology::Placement;
 
-use super::format::{Event, Message, file_name};
+use super::format::{Call, Event, MAX_NAME_BYTES, Message, file_name};
 use super::writer::Writer;
 
 /// Records one rank. Dropping it marks the trace as complete; without that it reads as cut short.
@@ -16,7 +17,9 @@ pub struct Recorder {
     writer: Writer<File>,
     /// The trace that was there before, which is removed once this one is stored.
     earlier: Option<PathBuf>,
-    calls: OpenIntervals<&'static str>,
+    /// Each call's name, and the key of its place in the program.
+    calls: OpenIntervals<(&'static str, usize)>,
+    locations: FxHashMap<usize, String>,
     regions: OpenIntervals<String>,
 }
 
@@ -60,25 +63,49 @@ impl Recorder {
             .and_then(|()| create_successor(&path))
             .and_then(|(earlier, file)| Ok((earlier, Writer::new(file, rank, placement)?)))
             .map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", path.display())))?;
-        let mut recorder =
-            Self { writer, earlier, calls: OpenIntervals::default(), regions: OpenIntervals::default() };
+        let mut recorder = Self {
+            writer,
+            earlier,
+            calls: OpenIntervals::default(),
+            locations: FxHashMap::default(),
+            regions: OpenIntervals::default(),
+        };
         // Computing before the first call is measured from here.
-        recorder.enter("join");
+        recorder.enter("join", 0, String::new);
         recorder.leave();
         Ok(recorder)
     }
 
-    /// A public call begins.
-    pub fn enter(&mut self, call: &'static str) {
-        self.calls.begin(call);
-        self.writer.record(now(), Event::Enter(call));
+    /// A public call begins. `key` stands for its place in the program, and `locate` is asked once for each key.
+    pub fn enter(&mut self, name: &'static str, key: usize, locate: impl FnOnce() -> String) {
+        // The time to look a place up is not the program's work, so it goes into the call.
+        let time = now();
+        let location = self.locations.entry(key).or_insert_with(|| {
+            let mut text = locate();
+            // The end of a long path says the most.
+            text.split_off(text.ceil_char_boundary(text.len().saturating_sub(MAX_NAME_BYTES)))
+        });
+        self.calls.begin((name, key));
+        self.writer.record(time, Event::Enter(Call { name, location }));
     }
 
     /// A public call returns.
     pub fn leave(&mut self) {
         let (time, later) = (now(), self.calls.end());
         (0..=later.len()).for_each(|_| self.writer.record(time, Event::Leave));
-        later.iter().for_each(|(_, call)| self.writer.record(time, Event::Enter(call)));
+        for &(_, (name, key)) in later {
+            self.writer.record(time, Event::Enter(Call { name, location: &self.locations[&key] }));
+        }
+    }
+
+    /// The current call starts a request.
+    pub fn started(&mut self, request: u32) {
+        self.writer.record(0, Event::Started(request));
+    }
+
+    /// The program takes a finished request's result.
+    pub fn collected(&mut self, request: u32) {
+        self.writer.record(0, Event::Collected(request));
     }
 
     /// A message starts to leave.
@@ -129,7 +156,7 @@ fn create_successor(path: &Path) -> io::Result<(Option<PathBuf>, File)> {
         return Ok((None, File::create(path)?));
     };
     // A rename would get round the file's protection.
-    File::options().write(true).open(path)?;
+    tierlink_files::check_writable(path)?;
     let mut names = (1..).map(|number| path.with_added_extension(format!("earlier-{number}")));
     let aside = names.find(|name| name.symlink_metadata().is_err()).expect("there is no last number");
     fs::rename(path, &aside)?;

@@ -6,8 +6,17 @@ use tierlink_topology::{Placement, Topology};
 use super::format::{MAGIC, MAX_NAME_BYTES, MAX_NAMES};
 use super::*;
 
-const MESSAGE: Message =
-    Message { peer: 2, number: 300, context: u64::MAX, tag: u32::MAX, bytes: 5 << 32, collective: true };
+const MESSAGE: Message = Message {
+    peer: 2,
+    number: 300,
+    context: u64::MAX,
+    tag: u32::MAX,
+    bytes: 5 << 32,
+    collective: true,
+    rendezvous: true,
+    request: 70_000,
+};
+const CALL: Call = Call { name: "send", location: "main.rs:4" };
 
 fn placement() -> Placement {
     Placement::new(Topology::from_shape(&[vec![vec![2]], vec![vec![1]]]), vec![0, 1, 0]).unwrap()
@@ -27,7 +36,7 @@ fn read(input: impl io::Read) -> Result<(Vec<(u64, String)>, Ending), ReadError>
 
 fn two_blocks() -> Vec<u8> {
     written(|writer| {
-        writer.record(5, Event::Enter("send"));
+        writer.record(5, Event::Enter(CALL));
         writer.flush(7).unwrap();
         writer.record(6, Event::Sent(MESSAGE));
     })
@@ -37,9 +46,11 @@ fn two_blocks() -> Vec<u8> {
 fn every_kind_of_event_survives_the_round_trip() {
     let events = [
         (1 << 50, Event::BeginRegion("étape <1>")),
-        (1 << 50, Event::Enter("allreduce")),
+        (1 << 50, Event::Enter(CALL)),
+        (1 << 50, Event::Started(70_000)),
         (1 << 51, Event::Sent(MESSAGE)),
         (1 << 52, Event::Received(Message { collective: false, ..MESSAGE })),
+        (1 << 52, Event::Collected(70_000)),
         (1 << 53, Event::Leave),
         (u64::MAX, Event::EndRegion),
     ];
@@ -109,8 +120,8 @@ fn a_flipped_bit_never_goes_unnoticed() {
 fn foreign_and_newer_files_are_refused() {
     assert!(matches!(read(&b"digraph G {}"[..]), Err(ReadError::Foreign)));
     let mut bytes = two_blocks();
-    bytes[MAGIC.len()] = 2;
-    assert!(matches!(read(&bytes[..]), Err(ReadError::Newer(2))));
+    bytes[MAGIC.len()] = VERSION as u8 + 1;
+    assert!(matches!(read(&bytes[..]), Err(ReadError::Newer(version)) if version == VERSION + 1));
 }
 
 #[test]
@@ -138,18 +149,17 @@ fn only_our_own_file_names_are_recognised() {
 fn calls_of_two_threads_that_overlap_keep_their_own_times() {
     let folder = tempfile::tempdir().unwrap();
     let mut recorder = Recorder::create(folder.path(), 1, &placement()).unwrap();
-    recorder.enter("short");
-    std::thread::scope(|scope| drop(scope.spawn(|| recorder.enter("long"))));
+    recorder.enter("short", 1, || "a.rs:1".to_owned());
+    std::thread::scope(|scope| drop(scope.spawn(|| recorder.enter("long", 2, || "a.rs:2".to_owned()))));
     recorder.leave();
     recorder.leave();
     recorder.finish(0).unwrap();
 
     let (events, _) = read(File::open(folder.path().join(file_name(1))).unwrap()).unwrap();
     let events: Vec<_> = events.iter().skip(2).map(|(_, event)| event.as_str()).collect();
-    assert_eq!(
-        events,
-        [r#"Enter("short")"#, r#"Enter("long")"#, "Leave", "Leave", r#"Enter("long")"#, "Leave"]
-    );
+    let [short, long] = [("short", "a.rs:1"), ("long", "a.rs:2")]
+        .map(|(name, location)| format!("{:?}", Event::Enter(Call { name, location })));
+    assert_eq!(events, [&short, &long, "Leave", "Leave", &long, "Leave"]);
 }
 
 #[test]

@@ -43,7 +43,7 @@ impl<W: Write> Writer<W> {
         seal(&mut header);
         out.write_all(&[MAGIC, &VERSION.to_le_bytes()[..], &header].concat())?;
 
-        let mut block = Vec::with_capacity(BLOCK_BYTES + 2 * MAX_NAME_BYTES);
+        let mut block = Vec::with_capacity(BLOCK_BYTES + 3 * MAX_NAME_BYTES);
         block.resize(RECORDS_START, 0);
         Ok(Self {
             out,
@@ -61,12 +61,14 @@ impl<W: Write> Writer<W> {
     #[inline(always)]
     pub fn record(&mut self, time: u64, event: Event<'_>) {
         match event {
-            Event::Enter(name) => self.put_named(kind::ENTER, time, name),
+            Event::Enter(call) => self.put_named(kind::ENTER, time, [call.name, call.location]),
             Event::Leave => self.put_start(kind::LEAVE, time),
-            Event::BeginRegion(name) => self.put_named(kind::BEGIN_REGION, time, name),
+            Event::BeginRegion(name) => self.put_named(kind::BEGIN_REGION, time, [name]),
             Event::EndRegion => self.put_start(kind::END_REGION, time),
             Event::Sent(message) => self.put_message(kind::SENT, time, message),
             Event::Received(message) => self.put_message(kind::RECEIVED, time, message),
+            Event::Started(request) => self.put_request(kind::STARTED, request),
+            Event::Collected(request) => self.put_request(kind::COLLECTED, request),
         }
         if self.block.len() >= BLOCK_BYTES {
             self.write_block();
@@ -104,27 +106,36 @@ impl<W: Write> Writer<W> {
         self.time = self.time.max(time);
     }
 
-    fn put_named(&mut self, kind: u8, time: u64, name: &str) {
-        let name = &name[..name.floor_char_boundary(MAX_NAME_BYTES)];
-        let id = self.names.get(name).copied().unwrap_or_else(|| self.bind(name));
+    fn put_named<const N: usize>(&mut self, kind: u8, time: u64, names: [&str; N]) {
+        // A program may make up a new region name in every step.
+        if self.names.len() + N > MAX_NAMES {
+            self.names.clear();
+        }
+        let ids = names.map(|name| {
+            let name = &name[..name.floor_char_boundary(MAX_NAME_BYTES)];
+            self.names.get(name).copied().unwrap_or_else(|| self.bind(name))
+        });
         self.put_start(kind, time);
-        put_number(&mut self.block, id.into());
+        ids.into_iter().for_each(|id| put_number(&mut self.block, id.into()));
     }
 
     fn put_message(&mut self, kind: u8, time: u64, message: Message) {
-        let Message { peer, number, context, tag, bytes, collective } = message;
-        self.put_start(if collective { kind | kind::COLLECTIVE } else { kind }, time);
-        for field in [peer as u64, number, context, tag.into(), bytes as u64] {
+        let Message { peer, number, context, tag, bytes, collective, rendezvous, request } = message;
+        let flags = (u8::from(collective) * kind::COLLECTIVE) | (u8::from(rendezvous) * kind::RENDEZVOUS);
+        self.put_start(kind | flags, time);
+        for field in [peer as u64, number, context, tag.into(), bytes as u64, request.into()] {
             put_number(&mut self.block, field);
         }
     }
 
+    #[inline]
+    fn put_request(&mut self, kind: u8, request: u32) {
+        self.block.push(kind);
+        put_number(&mut self.block, request.into());
+    }
+
     #[cold]
     fn bind(&mut self, name: &str) -> u32 {
-        // A program may make up a new region name in every step.
-        if self.names.len() == MAX_NAMES {
-            self.names.clear();
-        }
         let id = self.names.len() as u32;
         self.names.insert(name.into(), id);
         self.block.push(kind::NAME);

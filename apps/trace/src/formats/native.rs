@@ -83,11 +83,11 @@ fn add_rank(builder: &mut Builder, reader: Reader<File>, path: &Path) -> Result<
         latest = time;
         let time = time.min(MAX_TIME as u64) as Time;
         match event {
-            Event::Enter(name) => builder.begin(rank, time, Layer::Call, name),
+            Event::Enter(call) => builder.begin(rank, time, Layer::Call, call.name),
             Event::Leave => builder.end(rank, time, Layer::Call),
             Event::BeginRegion(name) => builder.begin(rank, time, Layer::Region, name),
             Event::EndRegion => builder.end(rank, time, Layer::Region),
-            Event::Sent(Message { peer, number, context, tag, bytes, collective }) => {
+            Event::Sent(Message { peer, number, context, tag, bytes, collective, .. }) => {
                 builder.send(
                     rank,
                     time,
@@ -95,6 +95,7 @@ fn add_rank(builder: &mut Builder, reader: Reader<File>, path: &Path) -> Result<
                 );
             }
             Event::Received(message) => builder.receive(rank, time, message.peer, message.number),
+            Event::Started(_) | Event::Collected(_) => {}
         }
     });
     let ending = ending.map_err(|error| blame(path, error))?;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 use tierlink_topology::{MapBy, Placement, Topology};
 use tierlink_trace::Trace;
-use tierlink_trace_format::{Event, Message, Writer, file_name};
+use tierlink_trace_format::{Call, Event, Message, Writer, file_name};
 
 /// Far enough from 0 for a clock to be set back.
 const BOOT: i64 = 1_000_000_000_000;
@@ -48,7 +48,7 @@ impl Script {
     }
 
     pub fn call(&mut self, rank: usize, name: &'static str, start: i64, end: i64) {
-        self.event(rank, start, Event::Enter(name));
+        self.event(rank, start, Event::Enter(Call { name, location: "" }));
         self.event(rank, end, Event::Leave);
     }
 
@@ -56,7 +56,16 @@ impl Script {
     pub fn message(&mut self, (from, sent): (usize, i64), (to, received): (usize, i64), bytes: usize) {
         let number = self.numbers.entry((from, to)).and_modify(|number| *number += 1).or_insert(0);
         let (context, collective) = (self.collective.unwrap_or(0), self.collective.is_some());
-        let message = Message { peer: to, number: *number, context, tag: 7, bytes, collective };
+        let message = Message {
+            peer: to,
+            number: *number,
+            context,
+            tag: 7,
+            bytes,
+            collective,
+            rendezvous: false,
+            request: 0,
+        };
         self.event(from, sent, Event::Sent(message));
         self.event(to, received, Event::Received(Message { peer: from, ..message }));
     }

@@ -16,7 +16,7 @@ impl Driver {
         let mut engine = self.lock().map_err(|error| error.at(call))?;
         engine.is_call = true;
         if let Some(recorder) = engine.recorder() {
-            recorder.enter(call.name);
+            recorder.enter(call.name, call.key(), move || call.line());
         }
         Ok(engine)
     }

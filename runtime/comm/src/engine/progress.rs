@@ -47,7 +47,7 @@ impl Engine {
 
     #[inline(always)]
     pub fn recorder(&mut self) -> &mut Option<Recorder> {
-        &mut self.core.messages.recorder
+        &mut self.core.requests.recorder
     }
 
     /// Counts the events that can end a wait, or change what a sleeper must watch.

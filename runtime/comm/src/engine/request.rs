@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::task::Waker;
 
+use tierlink_trace_format::Recorder;
+
 use super::pool::Pool;
 use super::task::{Filter, Outcome};
 use crate::element::ElementType;
@@ -168,6 +170,7 @@ pub(crate) struct Requests {
     /// The first mistake in a request that the program dropped.
     pub unreported: Option<Error>,
     pub callbacks: Vec<Callback>,
+    pub recorder: Option<Recorder>,
 }
 
 impl Requests {
@@ -190,6 +193,9 @@ impl Requests {
         let request = &mut self.pool[index];
         (request.serial, request.state, request.call, request.context) = (serial, state, call, context);
         request.purpose = purpose;
+        if let Some(recorder) = &mut self.recorder {
+            recorder.started(index as u32);
+        }
         RequestId { index, serial }
     }
 
@@ -272,13 +278,24 @@ impl Requests {
     /// Takes a finished request's result. `None` if it is unfinished, or was collected before.
     #[inline(always)]
     pub fn collect(&mut self, id: RequestId) -> Option<Result<Outcome>> {
-        (self.get(id)?.state == State::Finished).then(|| self.release(id.index))
+        (self.get(id)?.state == State::Finished).then(|| {
+            self.trace_collection(id);
+            self.release(id.index)
+        })
+    }
+
+    #[inline(always)]
+    fn trace_collection(&mut self, id: RequestId) {
+        if let Some(recorder) = &mut self.recorder {
+            recorder.collected(id.index as u32);
+        }
     }
 
     /// As `collect`, for a result that nobody wants.
     #[inline(always)]
     pub fn forget(&mut self, id: RequestId) {
         if self.get(id).is_some_and(|request| request.state == State::Finished) {
+            self.trace_collection(id);
             self.pool.release(id.index);
             let request = &mut self.pool[id.index];
             (request.state, request.outcome.owned, request.error) = (State::Unused, None, None);

@@ -106,7 +106,7 @@ impl UnexpectedMessage {
 }
 
 /// A message as a trace records it.
-pub(super) fn traced(peer: usize, number: u64, header: &Header) -> Message {
+pub(super) fn traced(peer: usize, number: u64, header: &Header, owner: Owner, is_eager: bool) -> Message {
     Message {
         peer,
         number,
@@ -114,5 +114,7 @@ pub(super) fn traced(peer: usize, number: u64, header: &Header) -> Message {
         tag: header.tag,
         bytes: header.length as usize,
         collective: header.class() == Class::Collective,
+        rendezvous: !is_eager,
+        request: owner.request() as u32,
     }
 }

@@ -297,8 +297,14 @@ impl Messages {
 
     #[inline(always)]
     fn received(&mut self, requests: &mut Requests, envelope: Envelope<'_>, owner: Owner, outcome: Outcome) {
-        if let Some(recorder) = &mut self.recorder {
-            recorder.received(traced(envelope.from, envelope.number, envelope.header));
+        if let Some(recorder) = &mut requests.recorder {
+            recorder.received(traced(
+                envelope.from,
+                envelope.number,
+                envelope.header,
+                owner,
+                envelope.is_eager(),
+            ));
         }
         self.complete(requests, owner, outcome);
     }

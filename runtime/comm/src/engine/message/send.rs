@@ -27,7 +27,7 @@ impl Messages {
         header.length = payload.len() as u64;
         let is_clear = peer.queued.is_empty() && payload.len() <= peer.outlet.frame_bytes();
         // A trace must show a message leaving before it can arrive, which the general path sees to.
-        if !(is_clear && peer.credit.allows(class, payload.len()) && self.recorder.is_none()) {
+        if !(is_clear && peer.credit.allows(class, payload.len()) && requests.recorder.is_none()) {
             return false;
         }
         if !peer.write(&header, payload) {
@@ -55,10 +55,10 @@ impl Messages {
         let number = peer.messages.sent;
         peer.messages.sent += 1;
         header.length = bytes as u64;
-        if let Some(recorder) = &mut self.recorder {
-            recorder.sent(traced(to, number, &header));
-        }
         let is_eager = !synchronous && peer.credit.allows(class, bytes);
+        if let Some(recorder) = &mut requests.recorder {
+            recorder.sent(traced(to, number, &header, owner, is_eager));
+        }
         let lacks_credit = !synchronous && peer.credit.is_short_for(class, bytes);
         if !is_eager {
             if class == Class::PointToPoint {

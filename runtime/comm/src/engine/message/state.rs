@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 
 use tierlink_control::Settings;
-use tierlink_trace_format::Recorder;
 
 use super::credit::{Credit, loan_pool_bytes};
 use super::envelope::{Envelope, Target, UnexpectedMessage};
@@ -55,7 +54,6 @@ pub(crate) struct Messages {
     pub(super) backlog: Vec<usize>,
     /// The caller takes all of these after each call.
     pub events: VecDeque<Event>,
-    pub recorder: Option<Recorder>,
 }
 
 impl Messages {
@@ -74,7 +72,6 @@ impl Messages {
             peers,
             backlog: Vec::new(),
             events: VecDeque::new(),
-            recorder: None,
         }
     }
 
