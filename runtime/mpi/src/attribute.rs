@@ -2,6 +2,7 @@
 //!
 //! No lock is held while a callback runs, since callbacks often set and delete attributes themselves.
 
+use std::any::Any;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, Weak};
@@ -30,7 +31,7 @@ pub(crate) enum Value {
 }
 
 /// What a key does with its attributes. `owner` is the program's name for the object that has them.
-pub(crate) trait Callbacks: Send + Sync {
+pub(crate) trait Callbacks: Any + Send + Sync {
     /// The value for a duplicate of the owner, if it is to have one.
     fn copy(&self, owner: u32, key: i32, value: &Value) -> Result<Option<Value>>;
 
@@ -60,13 +61,25 @@ impl Key {
     }
 
     pub fn find(kind: &str, number: i32) -> Result<Arc<Self>> {
+        let key = Self::find_any(number)?;
+        if key.kind != kind {
+            return Err(Error::new(
+                Class::Keyval,
+                format_args!("the key was made for a {}, not for a {kind}", key.kind),
+            ));
+        }
+        Ok(key)
+    }
+
+    pub fn find_any(number: i32) -> Result<Arc<Self>> {
         let key = KEYS.lock().known.get(&number).and_then(|(key, _)| key.upgrade());
-        let cause = match key {
-            Some(key) if key.kind == kind => return Ok(key),
-            Some(key) => format!("the key was made for a {}, not for a {kind}", key.kind),
-            None => format!("{number:#x} is no key that the program has made, or it has been freed"),
-        };
-        Err(Error::new(Class::Keyval, cause))
+        key.ok_or_else(|| {
+            Error::new(Class::Keyval, format_args!("{number:#x} is no key, or the key has been freed"))
+        })
+    }
+
+    pub fn callbacks(&self) -> &dyn Callbacks {
+        &*self.callbacks
     }
 
     /// Gives up the program's reference.
@@ -82,26 +95,48 @@ impl Drop for Key {
     }
 }
 
-/// The attributes of one object, in the order in which they were set.
+/// The attributes of one object.
 #[derive(Default)]
-pub(crate) struct Attributes(Mutex<Vec<(Arc<Key>, Value)>>);
+pub(crate) struct Attributes {
+    /// The program's own, in the order in which they were set.
+    own: Mutex<Vec<(Arc<Key>, Value)>>,
+    /// The predefined ones that the program has asked for, and has pointers to for as long as the object lasts.
+    integers: Mutex<Vec<(&'static str, Arc<i64>)>>,
+    arrays: Mutex<Vec<(&'static str, Box<[u64]>)>>,
+}
 
 impl Attributes {
     pub const fn new() -> Self {
-        Self(Mutex::new(Vec::new()))
+        Self { own: Mutex::new(Vec::new()), integers: Mutex::new(Vec::new()), arrays: Mutex::new(Vec::new()) }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.0.lock().is_empty()
+    /// The value of a predefined attribute, whose address lasts.
+    pub fn keep_integer(&self, name: &'static str, value: i64) -> Value {
+        let (mut integers, new) = (self.integers.lock(), (name, Arc::new(value)));
+        let place = integers.iter().position(|known| *known == new).unwrap_or_else(|| {
+            integers.push(new);
+            integers.len() - 1
+        });
+        Value::Integer(integers[place].1.clone())
+    }
+
+    /// The lasting address of a predefined array, which never changes.
+    pub fn keep_array(&self, name: &'static str, bytes: &[u8]) -> usize {
+        let mut arrays = self.arrays.lock();
+        let place = arrays.iter().position(|(known, _)| *known == name).unwrap_or_else(|| {
+            arrays.push((name, bytemuck::pod_collect_to_vec(bytes).into()));
+            arrays.len() - 1
+        });
+        arrays[place].1.as_ptr() as usize
     }
 
     pub fn get(&self, key: &Key) -> Option<Value> {
-        self.0.lock().iter().find(|(known, _)| known.number == key.number).map(|(_, value)| value.clone())
+        self.own.lock().iter().find(|(known, _)| known.number == key.number).map(|(_, value)| value.clone())
     }
 
     pub fn set(&self, owner: u32, key: Arc<Key>, value: Value) -> Result<()> {
         self.delete(owner, &key)?;
-        let mut attributes = self.0.lock();
+        let mut attributes = self.own.lock();
         // Another thread, or the callback, may have set it meanwhile.
         attributes.retain(|(known, _)| known.number != key.number);
         attributes.push((key, value));
@@ -112,18 +147,18 @@ impl Attributes {
     pub fn delete(&self, owner: u32, key: &Key) -> Result<()> {
         if let Some(value) = self.get(key) {
             key.callbacks.delete(owner, key.number, &value)?;
-            self.0.lock().retain(|(known, _)| known.number != key.number);
+            self.own.lock().retain(|(known, _)| known.number != key.number);
         }
         Ok(())
     }
 
     /// Gives a duplicate of the owner what the keys' callbacks choose.
     pub fn copy(&self, owner: u32, to: &Self) -> Result<()> {
-        let keys: Vec<_> = self.0.lock().iter().map(|(key, _)| key.clone()).collect();
+        let keys: Vec<_> = self.own.lock().iter().map(|(key, _)| key.clone()).collect();
         for key in keys {
             let Some(value) = self.get(&key) else { continue };
             if let Some(copy) = key.callbacks.copy(owner, key.number, &value)? {
-                to.0.lock().push((key, copy));
+                to.own.lock().push((key, copy));
             }
         }
         Ok(())
@@ -132,7 +167,7 @@ impl Attributes {
     /// Deletes them all, the newest first, as the standard demands for `MPI_COMM_SELF`.
     pub fn clear(&self, owner: u32) -> Result<()> {
         loop {
-            let Some(key) = self.0.lock().last().map(|(key, _)| key.clone()) else { return Ok(()) };
+            let Some(key) = self.own.lock().last().map(|(key, _)| key.clone()) else { return Ok(()) };
             self.delete(owner, &key)?;
         }
     }
@@ -140,7 +175,7 @@ impl Attributes {
 
 impl fmt::Debug for Attributes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_map().entries(self.0.lock().iter().map(|(key, value)| (key.number, value))).finish()
+        f.debug_map().entries(self.own.lock().iter().map(|(key, value)| (key.number, value))).finish()
     }
 }
 

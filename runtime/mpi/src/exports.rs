@@ -5,6 +5,6 @@
 
 use crate::abi::entry::{Function, Recipient, export, tell_fortran, unsupported};
 use crate::abi::{Argument, Form, Result, Word};
-use crate::interface::errors::{Owner, recipient};
+use crate::interface::handlers::{Owner, recipient};
 
 include!(concat!(env!("OUT_DIR"), "/exports.rs"));

@@ -1,6 +1,6 @@
 //! Functions of the program's, which the library calls back.
 
-use super::{Argument, Class, Error, Form, Result, Word, refuse};
+use super::{Argument, Class, Error, Form, Pointer, Result, Word, refuse};
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Callback {
@@ -67,6 +67,41 @@ impl Callback {
             std::mem::transmute::<usize, Function>(self.address)(
                 all[0], all[1], all[2], all[3], all[4], all[5], all[6], all[7],
             )
+        }
+    }
+
+    /// Calls an error handler, which takes both by their addresses in every language.
+    pub fn call_handler(&self, handle: u32, code: i32) {
+        let (mut handle, mut code) = (u64::from(handle), code);
+        // SAFETY: It was passed as an error handler, and is not null.
+        unsafe { self.call(&[&raw mut handle as usize, &raw mut code as usize]) };
+    }
+}
+
+/// A function whose last argument is a state, with which a destructor is called in the end. MPICH's own libraries pass them.
+pub(crate) struct Closure {
+    function: Callback,
+    destructor: Callback,
+    state: usize,
+}
+
+impl Closure {
+    /// Only `destructor` may be null.
+    pub fn new(function: Callback, destructor: Callback, state: Pointer) -> Self {
+        Self { function, destructor, state: state.0 }
+    }
+
+    pub fn call_handler(&self, handle: u32, code: i32) {
+        // SAFETY: It was passed as an error handler of this form.
+        unsafe { self.function.call(&[handle as usize, code as usize, self.state]) };
+    }
+}
+
+impl Drop for Closure {
+    fn drop(&mut self) {
+        if !self.destructor.is_null() {
+            // SAFETY: A destructor takes the state.
+            unsafe { self.destructor.call(&[self.state]) };
         }
     }
 }

@@ -78,15 +78,19 @@ impl Function {
     #[cold]
     unsafe fn fail(&self, form: Form, words: &[usize], error: &Error) -> i32 {
         // SAFETY: The caller's promise.
-        let (handler, handle) = CHOSEN.take().unwrap_or_else(|| unsafe { (self.recipient)(form, words) });
-        let code = error_code(error);
-        match handler {
-            ErrorHandler::Fatal | ErrorHandler::Abort => abort(error, code),
-            ErrorHandler::Return | ErrorHandler::Throw => {}
-            ErrorHandler::Function(function) => (function.call)(handle, code),
-        }
-        code
+        notify(CHOSEN.take().unwrap_or_else(|| unsafe { (self.recipient)(form, words) }), error)
     }
+}
+
+/// Tells a handler of an error, and returns the error's code.
+pub(crate) fn notify((handler, handle): Recipient, error: &Error) -> i32 {
+    let code = error_code(error);
+    match handler {
+        ErrorHandler::Fatal | ErrorHandler::Abort => abort(error, code),
+        ErrorHandler::Return | ErrorHandler::Throw => {}
+        ErrorHandler::Function(function) => (function.call)(handle, code),
+    }
+    code
 }
 
 /// The body of a function that only exists so that programs which import it can be loaded.

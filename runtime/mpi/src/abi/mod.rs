@@ -8,6 +8,7 @@
 
 #![allow(unsafe_code, reason = "this is where the program's pointers are followed")]
 
+pub(crate) mod allocations;
 mod arrays;
 mod buffers;
 mod callbacks;
@@ -17,6 +18,7 @@ pub(crate) mod direct;
 pub(crate) mod entry;
 mod fortran;
 mod handles;
+mod keys;
 mod sentinels;
 mod statuses;
 mod strings;
@@ -34,6 +36,7 @@ pub(crate) use self::codes::error_code;
 use self::constants::Constant;
 pub(crate) use self::entry::raise_on;
 pub(crate) use self::handles::*;
+pub(crate) use self::keys::{KeyFunctions, Width};
 pub(crate) use self::statuses::*;
 pub(crate) use self::strings::*;
 pub(crate) use self::table::Table;

@@ -83,6 +83,10 @@ pub(crate) type Argv = Argc;
 pub(crate) type ArgumentCount = Argc;
 pub(crate) type Arguments = Argc;
 
+// The commands and arguments of processes to spawn, which are ignored too.
+pub(crate) type Strings = Argc;
+pub(crate) type StringLists = Argc;
+
 impl Argument for Argc {
     unsafe fn from_word(_: Word) -> Result<Self> {
         Ok(Self)

@@ -35,6 +35,10 @@ pub(crate) struct Index(pub usize);
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Pointer(pub usize);
 
+/// A [`Pointer`] that is a default integer in Fortran, in the deprecated calls.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct OldPointer(pub usize);
+
 /// What is an integer to the program.
 pub(crate) trait Value: Sized {
     /// Whether it has 64 bits in memory, and not 32.
@@ -186,6 +190,9 @@ values! {
     Displacement: |form| form == Form::Large, |number, name| Self(number as isize), |value| value.0 as i64;
     WideAint: |form| true, |number, name| Self(number as isize), |value| value.0 as i64;
     Pointer: |form| true, |number, name| Self(number as usize), |value| value.0 as i64;
+    OldPointer: |form| form != Form::Fortran,
+        |number, name| Self(number as usize),
+        |value| if form == Form::Fortran { (value.0 as i32).into() } else { value.0 as i64 };
     Index: |form| false,
         |number, name| Self(natural(number - i64::from(form == Form::Fortran), name)?),
         |value| value.0 as i64 + i64::from(form == Form::Fortran);

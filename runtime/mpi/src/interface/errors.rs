@@ -1,56 +1,7 @@
-//! Error handlers, classes, codes and strings.
-
-use std::sync::Arc;
+//! Error classes, codes and strings.
 
 use crate::abi::constants::MPI_MAX_ERROR_STRING;
-use crate::abi::entry::Recipient;
 use crate::abi::*;
-use crate::errhandler::{self, ErrorHandler};
-
-const PREDEFINED: [(&str, ErrorHandler); 4] = [
-    ("MPI_ERRORS_ARE_FATAL", ErrorHandler::Fatal),
-    ("MPI_ERRORS_ABORT", ErrorHandler::Abort),
-    ("MPI_ERRORS_RETURN", ErrorHandler::Return),
-    ("MPIR_ERRORS_THROW_EXCEPTIONS", ErrorHandler::Throw),
-];
-
-object!(ErrorHandler, ERRHANDLER, {
-    fn named(name: &str) -> Result<Option<Self>> {
-        Ok(PREDEFINED.into_iter().find(|(known, _)| *known == name).map(|(_, handler)| handler))
-    }
-
-    fn name(&self) -> Option<&'static str> {
-        let is_same = |handler: &Self| std::mem::discriminant(handler) == std::mem::discriminant(self);
-        PREDEFINED.into_iter().find(|(_, handler)| is_same(handler)).map(|(name, _)| name)
-    }
-
-    fn identity(&self) -> Option<usize> {
-        match self {
-            Self::Function(function) => Some(Arc::as_ptr(function) as usize),
-            _ => None,
-        }
-    }
-});
-
-/// The argument of a failed call that decides who hears of it, if the call has one.
-pub(crate) enum Owner {
-    Comm(Option<u32>),
-    Win(Option<u32>),
-    File(Option<u32>),
-    Session(Option<u32>),
-    Errhandler(Option<u32>),
-}
-
-pub(crate) fn recipient(owner: Owner) -> Recipient {
-    match owner {
-        Owner::File(_) => (errhandler::FILE_DEFAULT.lock().clone(), constants::FILE.null()),
-        _ => (ErrorHandler::Fatal, constants::COMM.null()),
-    }
-}
-
-pub fn errhandler_free(errhandler: HandleMut<ErrorHandler>) -> Result<()> {
-    errhandler.free()
-}
 
 pub fn error_class(errorcode: Int, errorclass: Out<Int>) -> Result<()> {
     errorclass.set(codes::class_of(errorcode)?);

@@ -89,7 +89,13 @@ pub(crate) mod environment;
 
 pub(crate) mod errors;
 
+pub(crate) mod handlers;
+
 pub(crate) mod info;
+
+pub(crate) mod mpich_bindings;
+
+pub(crate) mod unsupported;
 
 pub(crate) mod buffered;
 

@@ -1,0 +1,68 @@
+//! The attributes that the library itself sets.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use tierlink::Level;
+
+use crate::abi::constants::{MPI_ANY_SOURCE, MPI_PROC_NULL};
+use crate::abi::*;
+use crate::attribute::Value;
+use crate::comm::Comm;
+use crate::process;
+use crate::status::MAX_TAG;
+
+/// The levels below the whole job, from the widest.
+const LEVELS: [Level; 3] = [Level::Site, Level::Cluster, Level::Node];
+const DEPTH: usize = 1 + LEVELS.len();
+
+pub(crate) trait Predefined: Object {
+    /// The attribute whose key has this name in C.
+    fn predefined(&self, name: &'static str) -> Result<Option<Value>> {
+        Err(not_for::<Self>(name))
+    }
+}
+
+fn not_for<T: Object>(name: &str) -> Error {
+    Error::new(Class::Keyval, format_args!("{name} is no key for a {}", T::KIND.noun))
+}
+
+impl Predefined for Arc<Comm> {
+    fn predefined(&self, name: &'static str) -> Result<Option<Value>> {
+        let keep = |name, integers: &[i32]| self.attributes.keep_array(name, bytemuck::cast_slice(integers));
+        let integer = match name {
+            "MPI_TAG_UB" => MAX_TAG as i32,
+            "MPI_HOST" => MPI_PROC_NULL.get(),
+            "MPI_IO" => MPI_ANY_SOURCE.get(),
+            "MPI_WTIME_IS_GLOBAL" | "MPI_APPNUM" => 0,
+            "MPI_UNIVERSE_SIZE" => process::current()?.world.size() as i32,
+            "MPI_LASTUSEDCODE" => codes::last_class(),
+            "MPIX_TOPOLOGY_DEPTHS" => {
+                return Ok(Some(Value::Pointer(keep(name, &vec![DEPTH as i32; self.size()]))));
+            }
+            "MPIX_TOPOLOGY_COLORS" => {
+                let first = keep("the rows of colors", colors(self).as_flattened());
+                let rows: Vec<usize> =
+                    (0..self.size()).map(|rank| first + rank * size_of::<[i32; DEPTH]>()).collect();
+                return Ok(Some(Value::Pointer(
+                    self.attributes.keep_array(name, bytemuck::cast_slice(&rows)),
+                )));
+            }
+            _ => return Err(not_for::<Self>(name)),
+        };
+        Ok(Some(self.attributes.keep_integer(name, integer.into())))
+    }
+}
+
+/// For each rank, the numbers of its job, site, cluster and node. Each level counts from 0, in the order of the ranks.
+fn colors(comm: &Comm) -> Vec<[i32; DEPTH]> {
+    let mut colors = vec![[0; DEPTH]; comm.size()];
+    for (place, level) in LEVELS.into_iter().enumerate() {
+        let mut seen = FxHashMap::default();
+        for (rank, row) in colors.iter_mut().enumerate() {
+            let next = seen.len() as i32;
+            row[1 + place] = *seen.entry(comm.local().location(rank).index(level)).or_insert(next);
+        }
+    }
+    colors
+}
