@@ -14,7 +14,7 @@ use tierlink_topology::{Placement, Topology};
 
 use crate::connect::PolledConnection;
 use crate::element::ElementType;
-use crate::engine::task::{Blocks, Collective, Filter, Operator, Receive, Send, Sink};
+use crate::engine::task::{Blocks, Collective, Filter, Operator, Options, Receive, Send, Sink};
 use crate::engine::{Engine, Host, Mail, Mailbox};
 use crate::error::CallSite;
 use crate::group::{Group, Identity};
@@ -104,7 +104,15 @@ pub fn object(message: &[u8]) -> bool {
 fn conversation(rank: usize, [first, second, sums]: &mut [[u32; 4]; 3]) -> Vec<Task<'_>> {
     let (peer, element) = (1 - rank, ElementType::of::<u32>());
     let collective = move |operation, operator, blocks| {
-        Task::Collective(Collective { operation, root: 0, element, operator, blocks, algorithm: None })
+        Task::Collective(Collective {
+            operation,
+            root: 0,
+            element,
+            operator,
+            blocks,
+            algorithm: None,
+            options: Options::default(),
+        })
     };
     let output = SpanMut::of(sums);
     let (input, block_bytes): (Span<'_>, _) = (output.read(), output.len());

@@ -20,9 +20,28 @@ pub(crate) struct ElementType {
     pub name: &'static str,
 }
 
+const UNEVEN: &str = "bytes at most";
+
 impl ElementType {
     /// The bytes of a serialised value.
     pub const OBJECT: Self = Self { fingerprint: 0, size: 1, name: "serialised object" };
+
+    /// Data of any type, from a front end that compares only lengths.
+    pub const BYTES: Self = Self { fingerprint: 1, size: 1, name: "bytes" };
+
+    /// Elements that only the caller's operator understands.
+    pub fn opaque(size: usize) -> Self {
+        Self { fingerprint: fingerprint(size.to_le_bytes().into_iter()), size, name: "of its datatype" }
+    }
+
+    /// The bytes of blocks that differ in length. Ranks compare the lengths by their `fingerprint`.
+    pub fn uneven(fingerprint: u32) -> Self {
+        Self { fingerprint, size: 1, name: UNEVEN }
+    }
+
+    pub fn is_uneven(self) -> bool {
+        self.name == UNEVEN
+    }
 
     #[inline]
     pub fn of<T: Element>() -> Self {
@@ -51,7 +70,7 @@ impl ElementType {
 
     /// The type behind another rank's fingerprint, if it is `ours` or one that every rank knows.
     pub fn recognise(fingerprint: u32, ours: Option<Self>) -> Option<Self> {
-        macro_rules! types { ($($t:ty)*) => { [Self::OBJECT, $(Self::of::<$t>()),*] } }
+        macro_rules! types { ($($t:ty)*) => { [Self::OBJECT, Self::BYTES, $(Self::of::<$t>()),*] } }
         let known = types!(u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize f32 f64);
         ours.into_iter().chain(known).chain(library_numbers()).find(|known| known.fingerprint == fingerprint)
     }

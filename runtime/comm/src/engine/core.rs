@@ -74,7 +74,7 @@ impl Core {
                     collectives.on_transferred(requests, step, source, vector)
                 }
                 Some(Event::Mismatch { step, source, theirs }) => {
-                    Err(collectives.on_mismatch(requests, step, source, theirs))
+                    collectives.on_mismatch(requests, step, source, theirs)
                 }
                 Some(Event::LinkNeeded(peer)) => {
                     self.host.connect(peer);

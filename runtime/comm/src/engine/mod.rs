@@ -29,6 +29,7 @@ mod start;
 pub(crate) mod task;
 pub(crate) mod window;
 
+pub use self::collective::DueReduction;
 pub(crate) use self::core::Host;
 pub(crate) use self::lifecycle::{Agreed, Awaited, Descendants, ThreadActivity};
 pub(crate) use self::mailbox::{Mail, Mailbox};

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use super::collective::DueReduction;
 use super::message::{Key, Target};
 use super::progress::Engine;
 use super::request::{Owner, Purpose, RequestId};
-use super::task::{Collective, Filter, MatchedReceive, MessageId, Outcome, Receive, Send};
+use super::task::{Collective, Filter, MatchedReceive, MessageId, Outcome, Receive, Send, Turn};
 use crate::element::ElementType;
 use crate::error::{CallSite, Error, ErrorKind, Result};
 use crate::frame::{Header, Signature};
@@ -134,6 +135,28 @@ impl Engine {
         }
         core.run_until_idle();
         Ok(request)
+    }
+
+    pub fn reserve_turn(&mut self, context: u64) -> Result<Turn> {
+        self.core.collectives.reserve_turn(context)
+    }
+
+    #[inline]
+    pub fn has_due_reductions(&mut self, id: RequestId) -> bool {
+        self.core.collectives.due_reductions(&self.core.requests, id).is_some_and(|due| !due.is_empty())
+    }
+
+    pub fn take_due_reductions(&mut self, id: RequestId) -> Vec<DueReduction> {
+        self.core.collectives.due_reductions(&self.core.requests, id).map(std::mem::take).unwrap_or_default()
+    }
+
+    /// Starts the steps that have waited for the caller's operator.
+    pub fn finish_reduction(&mut self, id: RequestId, reduction: &DueReduction) {
+        let core = &mut self.core;
+        if let Err(failure) = core.collectives.finish_reduction(&mut core.requests, id, reduction) {
+            core.on_failure(failure);
+        }
+        core.run_until_idle();
     }
 
     /// Takes the communicator's next round of agreement. The coordinator's answer finishes the request.

@@ -93,7 +93,21 @@ pub(crate) struct Collective<'a> {
     pub blocks: Blocks<'a>,
     /// The algorithm that the program insists on.
     pub algorithm: Option<&'static str>,
+    pub options: Options,
 }
+
+/// What only front ends for other languages ask of a collective.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Options {
+    /// Its place in the communicator's order, if that is not the next.
+    pub turn: Option<Turn>,
+    /// A mismatch among ranks that run the same plan fails this request alone, and not the engine.
+    pub contains_mismatch: bool,
+}
+
+/// A reserved place in the order of a communicator's collectives. One collective must take it.
+#[derive(Debug, Clone, Copy)]
+pub struct Turn(pub(super) u32);
 
 impl<'a> Collective<'a> {
     /// Takes over the duty to drop the operator, if that has a destructor. The caller holds what this returns until
@@ -112,6 +126,9 @@ impl<'a> Collective<'a> {
 pub(crate) enum Blocks<'a> {
     /// All blocks have one length, which every rank knows. In place, input and output are the same memory.
     Even { block_bytes: usize, input: Span<'a>, output: SpanMut<'a>, in_place: bool },
+    /// An allgather's blocks, which lie anywhere and have lengths that every rank knows. Each is cut as if it had
+    /// `block_bytes`, the length of the longest.
+    Uneven { block_bytes: usize, input: Span<'a>, output: Vec<SpanMut<'a>> },
     /// One block that is both input and output. The engine takes the vector, and returns it in the outcome.
     Owned { block_bytes: usize, vector: Option<Box<dyn Vector>> },
     /// Each block has a length of its own. The output goes to `then`, or else into the outcome as a `Vec<Bytes>`.
@@ -123,7 +140,9 @@ impl Blocks<'_> {
     #[inline(always)]
     pub fn block_bytes(&self) -> Option<usize> {
         match *self {
-            Self::Even { block_bytes, .. } | Self::Owned { block_bytes, .. } => Some(block_bytes),
+            Self::Even { block_bytes, .. }
+            | Self::Uneven { block_bytes, .. }
+            | Self::Owned { block_bytes, .. } => Some(block_bytes),
             Self::Varied { .. } => None,
         }
     }
@@ -139,7 +158,7 @@ pub(crate) enum Stage {
 }
 
 pub(crate) struct Operator<'a> {
-    /// The engine takes it.
+    /// The engine takes it. With none, the caller applies the operator.
     pub kernel: Option<KernelRef<'a>>,
     pub name: &'static str,
     pub fingerprint: u32,
@@ -164,6 +183,11 @@ impl<'a> Operator<'a> {
     pub fn owned<T: Element, O: Op<T> + 'a>(op: O) -> Self {
         let hold = if std::mem::needs_drop::<O>() { KernelRef::Owned } else { KernelRef::Shared };
         Self::new(op.name(), op.is_commutative(), hold(Arc::new(Typed::new(op))))
+    }
+
+    pub fn of_caller(commutative: bool) -> Self {
+        let name = if commutative { "a commutative user operator" } else { "a user operator" };
+        Self { kernel: None, name, fingerprint: fingerprint(name.bytes()), commutative }
     }
 
     #[inline]

@@ -7,7 +7,7 @@ use tierlink_collectives::Operation::{self, *};
 use crate::api::Comm;
 use crate::api::values::zeroed;
 use crate::element::{Element, ElementType};
-use crate::engine::task::{Blocks, Collective, Operator};
+use crate::engine::task::{Blocks, Collective, Operator, Options};
 use crate::error::{Error, Result};
 use crate::memory::{Span, SpanMut};
 use crate::op::{Op, Typed};
@@ -177,6 +177,7 @@ impl<T: Element> Shape<T> {
             operator,
             blocks,
             algorithm: comm.algorithm,
+            options: Options::default(),
         })
     }
 

@@ -10,7 +10,7 @@ use tierlink_collectives::{Algorithm, Operation};
 
 use crate::api::Comm;
 use crate::element::ElementType;
-use crate::engine::task::{Blocks, Collective, Stage};
+use crate::engine::task::{Blocks, Collective, Options, Stage};
 use crate::error::{Error, Result};
 use crate::group::Identity;
 use crate::memory::{Block, Vector, allocate};
@@ -44,6 +44,7 @@ pub(super) fn broadcast(
         operator: None,
         blocks,
         algorithm,
+        options: Options::default(),
     };
     let plan_body = move |heads: Vec<Bytes>| {
         let who = || root_identity.who(root_identity.rank);

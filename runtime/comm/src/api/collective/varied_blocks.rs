@@ -7,7 +7,7 @@ use tierlink_collectives::Operation::{self, *};
 use crate::api::Comm;
 use crate::api::values::{encode, owned, zeroed};
 use crate::element::{Element, ElementType};
-use crate::engine::task::{Blocks, Collective, Outcome, Stage};
+use crate::engine::task::{Blocks, Collective, Options, Outcome, Stage};
 use crate::error::{Error, Result};
 use crate::memory::{Block, Span, SpanMut};
 
@@ -80,6 +80,7 @@ impl<'a> Input<'a> {
             operator: None,
             blocks,
             algorithm: comm.algorithm,
+            options: Options::default(),
         })
     }
 }

@@ -4,7 +4,7 @@
 
 #![allow(clippy::missing_errors_doc)]
 
-use super::request::{any_finished, run, start};
+use super::request::{any_ready, run, start};
 use super::{Call, Memory, Request};
 use crate::api::Comm;
 use crate::element::ElementType;
@@ -96,7 +96,7 @@ fn find<F>(
         if let Some(requests) = wait_unless {
             let is_over = |engine: &mut Engine| {
                 found = look(engine, context, filter);
-                !matches!(found, Ok(None)) || any_finished(engine, requests)
+                !matches!(found, Ok(None)) || any_ready(engine, requests)
             };
             engine.wait(None, || Awaited::Probe { call, context, filter }, is_over);
         } else {

@@ -4,7 +4,7 @@ use super::Call;
 use crate::api::Comm;
 use crate::driver::EngineGuard;
 use crate::engine::task::{Cancellation, Outcome};
-use crate::engine::{Awaited, Engine, RequestId};
+use crate::engine::{Awaited, DueReduction, Engine, RequestId};
 use crate::error::{CallSite, Result};
 use crate::raw::{self, Mode, Task};
 
@@ -65,6 +65,28 @@ impl EngineLock<'_> {
         self.0.requests().is_finished(request.0)
     }
 
+    /// Whether the request has finished, or has [due reductions](Self::take_due_reductions).
+    #[inline(always)]
+    pub fn is_ready(&mut self, request: Request) -> bool {
+        is_ready(&mut self.0, request)
+    }
+
+    /// What a collective with the [caller's operator](super::Operator::Caller) waits for. The caller applies that
+    /// without this lock, and gives each result to [`finish_reduction`](Self::finish_reduction).
+    pub fn take_due_reductions(&mut self, request: Request) -> Vec<DueReduction> {
+        self.0.take_due_reductions(request.0)
+    }
+
+    /// Lets the request that a reduction was taken from go on.
+    pub fn finish_reduction(&mut self, request: Request, reduction: &DueReduction) {
+        self.0.finish_reduction(request.0, reduction);
+    }
+
+    /// Ends and forgets a request at once, whatever its state, so that its memory can be released.
+    pub fn abandon(&mut self, request: Request) {
+        self.0.abandon(&[request.0]);
+    }
+
     /// Takes the request's result, if it has finished.
     #[inline(always)]
     pub fn take(&mut self, request: Request) -> Option<Result<Outcome>> {
@@ -80,14 +102,14 @@ impl EngineLock<'_> {
         raw::wait(&mut self.0, request.0)
     }
 
-    /// Waits until one of the requests has finished, the job has ended, or `is_interrupted`. A thread that makes the
+    /// Waits until one of the requests is [ready](Self::is_ready), the job has ended, or `is_interrupted`. A thread that makes the
     /// last true must then call [`wake`](Self::wake).
     ///
     /// # Errors
     /// If the job has ended, and no request tells of it.
     pub fn wait_for_any(&mut self, requests: &[Request], is_interrupted: impl Fn() -> bool) -> Result<()> {
         let awaited = || Awaited::Requests(requests.iter().map(|request| request.0).collect());
-        let is_done = |engine: &mut Engine| any_finished(engine, requests) || is_interrupted();
+        let is_done = |engine: &mut Engine| any_ready(engine, requests) || is_interrupted();
         self.0.wait(None, awaited, |engine| is_done(engine) || engine.check_running().is_err());
         if is_done(&mut self.0) { Ok(()) } else { self.0.check_running() }
     }
@@ -108,8 +130,13 @@ impl EngineLock<'_> {
     }
 }
 
-pub(super) fn any_finished(engine: &mut Engine, requests: &[Request]) -> bool {
-    requests.iter().any(|request| engine.requests().is_finished(request.0))
+pub(super) fn any_ready(engine: &mut Engine, requests: &[Request]) -> bool {
+    requests.iter().any(|&request| is_ready(engine, request))
+}
+
+#[inline(always)]
+fn is_ready(engine: &mut Engine, request: Request) -> bool {
+    engine.requests().is_finished(request.0) || engine.has_due_reductions(request.0)
 }
 
 /// What a request of the safe API waits for. Once all of them have finished, [`finish`] returns at once.

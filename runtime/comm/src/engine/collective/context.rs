@@ -17,7 +17,7 @@ const REMEMBERED: usize = 8;
 pub(super) struct Context {
     pub id: u64,
     pub schedules: ScheduleCache,
-    pub next_sequence: u32,
+    next_sequence: u32,
     pub unfinished: usize,
     /// The program has dropped the communicator. The context stays until its collectives have ended, since other ranks
     /// count on them.
@@ -26,11 +26,16 @@ pub(super) struct Context {
 }
 
 impl Context {
-    /// Gives a collective the next place in the order.
+    /// Takes the next place in the order.
+    #[inline(always)]
+    pub fn take_sequence(&mut self) -> u32 {
+        let next = self.next_sequence.wrapping_add(1);
+        std::mem::replace(&mut self.next_sequence, next)
+    }
+
     #[inline(always)]
     pub fn note_started(&mut self, call: LocalCall) {
         self.recent[call.sequence as usize % REMEMBERED] = Some(call);
-        self.next_sequence = call.sequence.wrapping_add(1);
         self.unfinished += 1;
     }
 

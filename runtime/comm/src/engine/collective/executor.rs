@@ -8,13 +8,14 @@ use tierlink_collectives::Action;
 use tierlink_control::{Settings, Transport};
 
 use super::context::Contexts;
+use super::deferred::DueReduction;
 use super::run::Run;
 use super::signature::LocalCall;
 use super::store::VariedStore;
 use crate::engine::message::{Envelope, Key, Messages, Target};
 use crate::engine::pool::Pool;
 use crate::engine::request::{Callback, Failure, Owner, Purpose, RequestId, Requests, StepId};
-use crate::engine::task::{Collective, Outcome, Reduction, Sink, Stage};
+use crate::engine::task::{Collective, Outcome, Reduction, Sink, Stage, Turn};
 use crate::error::{CallSite, Error, Result};
 use crate::frame::Signature;
 use crate::group::{Group, Identity};
@@ -82,6 +83,16 @@ impl Collectives {
             && self.contexts.get(context).is_some_and(|context| context.unfinished >= MOST_UNFINISHED)
     }
 
+    #[inline(always)]
+    fn slot_of(&self, context: u64) -> Result<usize> {
+        self.contexts.slot_of(context).ok_or_else(|| Error::invalid("the communicator is closed"))
+    }
+
+    pub fn reserve_turn(&mut self, context: u64) -> Result<Turn> {
+        let slot = self.slot_of(context)?;
+        Ok(Turn(self.contexts[slot].take_sequence()))
+    }
+
     /// Opens a request whose first steps are ready. After an error the collective has not been called.
     #[inline(always)]
     pub fn start(
@@ -91,17 +102,17 @@ impl Collectives {
         context_id: u64,
         collective: &mut Collective<'static>,
     ) -> Result<(RequestId, Result<(), Failure>)> {
-        let slot =
-            self.contexts.slot_of(context_id).ok_or_else(|| Error::invalid("the communicator is closed"))?;
+        let slot = self.slot_of(context_id)?;
         let context = &mut self.contexts[slot];
         let schedule = context.schedules.get(collective, &self.identity.placement)?;
-        let call = LocalCall::new(collective, schedule.algorithm, context.next_sequence, site);
+        let mut call = LocalCall::new(collective, schedule, 0, site);
 
         let index = self.runs.acquire(|| Run::new(call, schedule.clone()));
         let run = &mut self.runs[index];
         if !Arc::ptr_eq(&run.schedule, schedule) {
             run.schedule = schedule.clone();
         }
+        call.sequence = collective.options.turn.map_or_else(|| context.take_sequence(), |turn| turn.0);
         run.call = call;
         run.context_id = context_id;
         run.context_slot = slot;
@@ -137,7 +148,7 @@ impl Collectives {
             return Ok(());
         };
         match context.recent_call(sequence) {
-            Some(ours) if ours.signature != theirs => {
+            Some(ours) if ours.conflicts_with(theirs) => {
                 Err(Failure::Engine(ours.disagreement(&self.identity, envelope.from, theirs)))
             }
             _ => Ok(()),
@@ -150,23 +161,31 @@ impl Collectives {
             return Ok(());
         }
         match self.early.remove(&(context_id, ours.sequence)) {
-            Some((peer, theirs)) if theirs != ours.signature => {
+            Some((peer, theirs)) if ours.conflicts_with(theirs) => {
                 Err(Failure::Engine(ours.disagreement(&self.identity, peer, theirs)))
             }
             _ => Ok(()),
         }
     }
 
-    /// Ranks that disagree on a collective have lost the order of all later ones, so the engine stops.
+    /// Ranks that disagree on a collective have lost the order of all later ones, so the engine stops, unless their plans
+    /// can still run to the end.
     #[cold]
     pub fn on_mismatch(
-        &self,
-        requests: &Requests,
+        &mut self,
+        requests: &mut Requests,
         step: StepId,
         source: usize,
         theirs: Signature,
-    ) -> Failure {
-        Failure::Engine(self.runs[run_of(requests, step)].call.disagreement(&self.identity, source, theirs))
+    ) -> Result<(), Failure> {
+        let index = run_of(requests, step);
+        let run = &mut self.runs[index];
+        let error = run.call.disagreement(&self.identity, source, theirs);
+        if !run.call.can_end_with(theirs) {
+            return Err(Failure::Engine(error));
+        }
+        run.mismatch.get_or_insert(error);
+        self.step_done(requests, index, step)
     }
 
     #[inline(always)]
@@ -201,6 +220,10 @@ impl Collectives {
                 None => (from, message, even.sink(&segment, slots)),
                 Some(_) => (from, message, Sink::Allocate(allocate::<u8>)),
             },
+            Action::ReceiveReduce { from, message, .. } if run.defers => {
+                (from, message, Sink::Allocate(allocate::<u8>))
+            }
+            Action::Reduce { .. } if run.defers => return self.defer(requests, index, step, Vec::new()),
             Action::ReceiveReduce { from, message, local, into, local_first } => {
                 let (local, into) = (even.read(&segment, local), even.write(&segment, into));
                 let kernel = even.kernel().map_err(failed)?;
@@ -230,7 +253,7 @@ impl Collectives {
         Ok(())
     }
 
-    /// A step's message has left or arrived. One of varied blocks arrives in a `vector` of its own.
+    /// A step's message has left or arrived. Varied blocks and a caller's operands arrive in a `vector` of their own.
     #[inline]
     pub fn on_transferred(
         &mut self,
@@ -240,27 +263,70 @@ impl Collectives {
         vector: Option<Owned>,
     ) -> Result<(), Failure> {
         let index = run_of(requests, step);
-        if let Some(message) = vector
-            && !self.unpack(index, step, message)
-        {
-            let message = format!("{} sent blocks that do not fit the call", self.identity.who(source));
-            return Err(Failure::Engine(Error::mismatch(message)));
+        match vector {
+            None => self.step_done(requests, index, step),
+            Some(message) => self.on_vector(requests, index, step, source, message),
         }
-        self.step_done(requests, index, step)
     }
 
-    fn unpack(&mut self, index: usize, step: StepId, message: Owned) -> bool {
+    fn on_vector(
+        &mut self,
+        requests: &mut Requests,
+        index: usize,
+        step: StepId,
+        source: usize,
+        message: Owned,
+    ) -> Result<(), Failure> {
         let run = &mut self.runs[index];
-        match (
-            &run.schedule.plan.steps()[step.index as usize].action,
-            &mut run.varied,
-            message.downcast::<Vec<u8>>(),
-        ) {
-            (Action::Receive { slots, .. }, Some(varied), Ok(message)) => {
-                varied.unpack(slots, (*message).into())
-            }
-            _ => false,
+        let message = *message.downcast::<Vec<u8>>().expect("a step allocates bytes");
+        if run.deferred_bytes(step) == Some(message.len()) {
+            return self.defer(requests, index, step, message);
         }
+        if let Action::Receive { slots, .. } = &run.schedule.plan.steps()[step.index as usize].action
+            && run.varied.as_mut().is_some_and(|varied| varied.unpack(slots, message.into()))
+        {
+            return self.step_done(requests, index, step);
+        }
+        let message = format!("{} sent blocks that do not fit the call", self.identity.who(source));
+        Err(Failure::Engine(Error::mismatch(message)))
+    }
+
+    fn defer(
+        &mut self,
+        requests: &mut Requests,
+        index: usize,
+        step: StepId,
+        received: Vec<u8>,
+    ) -> Result<(), Failure> {
+        if !self.runs[index].defer(step, received) {
+            return self.step_done(requests, index, step);
+        }
+        requests.note_change();
+        Ok(())
+    }
+
+    /// The reductions that a request's caller has yet to take, if it is an unfinished collective.
+    #[inline]
+    pub fn due_reductions(&mut self, requests: &Requests, id: RequestId) -> Option<&mut Vec<DueReduction>> {
+        match requests.at(requests.pending(id)?).purpose {
+            Purpose::Collective { run } => Some(&mut self.runs[run].due),
+            _ => None,
+        }
+    }
+
+    /// The request may have failed while its caller was applying the operator.
+    pub fn finish_reduction(
+        &mut self,
+        requests: &mut Requests,
+        id: RequestId,
+        reduction: &DueReduction,
+    ) -> Result<(), Failure> {
+        if requests.pending(id) != Some(reduction.step.request()) {
+            return Ok(());
+        }
+        let index = run_of(requests, reduction.step);
+        self.runs[index].store_result(reduction);
+        self.step_done(requests, index, reduction.step)
     }
 
     #[inline]
@@ -274,6 +340,9 @@ impl Collectives {
         let run = &mut self.runs[index];
         if !run.is_done() {
             return Ok(());
+        }
+        if let Some(mismatch) = run.mismatch.take() {
+            return Err(Failure::Request(request, mismatch));
         }
         if run.varied.is_some() {
             return self.end_varied_stage(requests, request, index);
@@ -324,6 +393,8 @@ impl Collectives {
         for &request in sorted_failures {
             if let Purpose::Collective { run } = requests.at(request).purpose {
                 self.runs[run].varied = None;
+                self.runs[run].due.clear();
+                self.runs[run].mismatch = None;
                 self.runs[run].even.take_output();
                 self.release(requests, run);
             }

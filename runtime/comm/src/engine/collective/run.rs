@@ -7,12 +7,13 @@ use std::collections::VecDeque;
 use std::mem::take;
 use std::sync::Arc;
 
+use super::deferred::DueReduction;
 use super::schedule::Schedule;
-use super::signature::LocalCall;
+use super::signature::{LocalCall, SPOILED};
 use super::store::{EvenStore, Segment, VariedStore};
 use crate::engine::request::StepId;
 use crate::engine::task::{Blocks, Collective};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::frame::Header;
 use crate::memory::Block;
 
@@ -36,6 +37,11 @@ pub(super) struct Run {
     pub varied: Option<VariedStore>,
     /// The number that headers give the first segment. The stages of a request go on counting.
     pub first_segment: u32,
+    /// Whether the caller applies the operator, and the reductions that it has yet to take.
+    pub defers: bool,
+    pub due: Vec<DueReduction>,
+    /// What spoils the result. The run goes on, so that the other ranks' runs end too, and then fails with this.
+    pub mismatch: Option<Error>,
     elements: usize,
     segments: usize,
     segments_started: usize,
@@ -55,6 +61,9 @@ impl Run {
             even: EvenStore::default(),
             varied: None,
             first_segment: 0,
+            defers: false,
+            due: Vec::new(),
+            mismatch: None,
             elements: 0,
             segments: 0,
             segments_started: 0,
@@ -67,11 +76,13 @@ impl Run {
     /// Takes the operator and the blocks of a collective, once the public fields above are set for it.
     #[inline(always)]
     pub fn prepare(&mut self, collective: &mut Collective<'static>) -> Result<()> {
+        self.defers = collective.operator.as_ref().is_some_and(|operator| operator.kernel.is_none());
         self.even.set_operator(collective.operator.as_mut().and_then(|operator| operator.kernel.take()));
         self.cut_into_segments(collective.blocks.block_bytes().unwrap_or(0), cutting_unit(collective));
         let plan = &self.schedule.plan;
         match &mut collective.blocks {
             Blocks::Even { input, output, .. } => self.even.borrow_buffers(*input, *output),
+            Blocks::Uneven { input, output, .. } => self.even.borrow_uneven(*input, take(output)),
             Blocks::Owned { vector, .. } => {
                 self.even.own_buffer(vector.take().expect("a task is started once"))
             }
@@ -174,6 +185,9 @@ impl Run {
     #[inline(always)]
     pub fn header(&self, segment: &Segment, message: u32) -> Header {
         let mut header = Header::envelope(self.context_id, self.call.sequence, self.call.signature);
+        if self.mismatch.is_some() {
+            header.signature.algorithm |= SPOILED;
+        }
         header.step = (self.first_segment + segment.index as u32) << 16 | message;
         header
     }

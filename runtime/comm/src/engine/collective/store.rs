@@ -33,6 +33,8 @@ pub(super) struct EvenStore {
     input: Span<'static>,
     output: SpanMut<'static>,
     scratch: SpanMut<'static>,
+    /// Takes the place of `output` where the blocks are uneven.
+    uneven: Vec<SpanMut<'static>>,
     /// The vectors behind `scratch`, and behind `output` if the caller gave one away.
     scratch_vector: Option<Box<dyn Vector>>,
     output_vector: Option<Box<dyn Vector>>,
@@ -48,12 +50,19 @@ impl EvenStore {
     pub fn borrow_buffers(&mut self, input: Span<'static>, output: SpanMut<'static>) {
         self.input = input;
         self.output = output;
+        self.uneven.clear();
+    }
+
+    pub fn borrow_uneven(&mut self, input: Span<'static>, output: Vec<SpanMut<'static>>) {
+        self.input = input;
+        self.uneven = output;
     }
 
     pub fn own_buffer(&mut self, vector: Box<dyn Vector>) {
         // SAFETY: the vector stays here, untouched, until the collective has ended.
         self.output = unsafe { self.output_vector.insert(vector).span().extend_lifetime() };
         self.input = self.output.read();
+        self.uneven.clear();
     }
 
     #[inline(always)]
@@ -121,8 +130,27 @@ impl EvenStore {
     }
 
     #[inline(always)]
+    fn is_uneven(&self) -> bool {
+        !self.uneven.is_empty()
+    }
+
+    /// A slot's range within its uneven block of `len` bytes. An allgather's plans use no scratch memory.
+    fn clipped(&self, segment: &Segment, slot: Slot, len: usize) -> Range<usize> {
+        assert_ne!(
+            slot.buffer,
+            Buffer::Scratch,
+            "the length of an uneven block in scratch memory is unknown"
+        );
+        let range = self.range(segment, Slot { block: 0, ..slot });
+        range.start.min(len)..range.end.min(len)
+    }
+
+    #[inline(always)]
     pub fn read(&self, segment: &Segment, slot: Slot) -> Span<'static> {
         match slot.buffer {
+            Buffer::Input if self.is_uneven() => {
+                self.input.slice(self.clipped(segment, slot, self.input.len()))
+            }
             Buffer::Input => self.input.slice(self.range(segment, slot)),
             Buffer::Output | Buffer::Scratch => self.write(segment, slot).read(),
         }
@@ -130,6 +158,10 @@ impl EvenStore {
 
     #[inline(always)]
     pub fn write(&self, segment: &Segment, slot: Slot) -> SpanMut<'static> {
+        if self.is_uneven() {
+            let block = self.uneven[slot.block as usize];
+            return block.slice(self.clipped(segment, slot, block.len()));
+        }
         let buffer = if slot.buffer == Buffer::Scratch { self.scratch } else { self.output };
         buffer.slice(self.range(segment, slot))
     }
@@ -138,6 +170,9 @@ impl EvenStore {
     #[inline(always)]
     fn joined(&self, segment: &Segment, slots: &[Slot]) -> Option<(Buffer, Range<usize>)> {
         let Some((first, others)) = slots.split_first() else { return Some((Buffer::Scratch, 0..0)) };
+        if self.is_uneven() {
+            return None;
+        }
         let mut whole = self.range(segment, *first);
         for slot in others {
             let range = self.range(segment, *slot);
@@ -159,7 +194,8 @@ impl EvenStore {
     }
 
     fn gathered(&self, segment: &Segment, slots: &[Slot]) -> Payload<'static> {
-        slots.iter().map(|&slot| Block::Borrowed(self.read(segment, slot))).collect()
+        let block = |&slot| Block::Borrowed(self.read(segment, slot));
+        if let [only] = slots { block(only).into() } else { slots.iter().map(block).collect() }
     }
 
     /// Where one message for these slots goes.
@@ -173,6 +209,9 @@ impl EvenStore {
     }
 
     fn scattered(&self, segment: &Segment, slots: &[Slot]) -> Sink<'static> {
+        if let [only] = *slots {
+            return Sink::Buffer(self.write(segment, only));
+        }
         let mut list = BufferList::with_capacity(slots.len());
         for &slot in slots {
             let into = self.write(segment, slot);

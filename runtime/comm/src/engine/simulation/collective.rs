@@ -7,7 +7,7 @@ use tierlink_collectives::Operation::{self, *};
 
 use super::buffer::{BLANK, Buffer, pattern};
 use crate::element::ElementType;
-use crate::engine::task::{Blocks, Collective, Operator, Outcome, Stage};
+use crate::engine::task::{Blocks, Collective, Operator, Options, Outcome, Stage};
 use crate::memory::Block;
 use crate::op::Custom;
 
@@ -62,7 +62,10 @@ impl Call {
         let element = if operator.is_some() { ElementType::of::<u64>() } else { ElementType::of::<u8>() };
         let algorithm = self.algorithm.filter(|_| !matches!(self.form, Form::Staged { .. }));
         let Self { operation, root, .. } = *self;
-        (Collective { operation, root, element, operator, blocks, algorithm }, buffers)
+        (
+            Collective { operation, root, element, operator, blocks, algorithm, options: Options::default() },
+            buffers,
+        )
     }
 
     /// Checks the result of a task that has succeeded.
@@ -182,7 +185,15 @@ impl Call {
             let vector = data.map_or_else(|| vec![BLANK; block_bytes], <[u8]>::to_vec);
             let blocks = Blocks::Owned { block_bytes, vector: Some(Box::new(vector)) };
             let element = ElementType::of::<u8>();
-            Ok(Stage::Then(Collective { operation, root, element, operator: None, blocks, algorithm }))
+            Ok(Stage::Then(Collective {
+                operation,
+                root,
+                element,
+                operator: None,
+                blocks,
+                algorithm,
+                options: Options::default(),
+            }))
         };
         Blocks::Varied { input: Vec::new(), output: vec![head], then: Some(Box::new(plan_body)) }
     }
