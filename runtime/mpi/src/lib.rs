@@ -15,6 +15,7 @@ mod group;
 pub mod headers;
 mod info;
 mod interface;
+mod op;
 mod point_to_point;
 mod process;
 mod request;

@@ -87,7 +87,7 @@ impl Tasks {
         }
         let ready: Vec<Task> = {
             let (mut suspended, mut engine) = (self.suspended.lock(), self.lock()?);
-            let is_ready = |task: &mut Task| task.awaited.iter().any(|&request| engine.is_finished(request));
+            let is_ready = |task: &mut Task| task.awaited.iter().any(|&request| engine.is_ready(request));
             suspended.extract_if(.., is_ready).collect()
         };
         if ready.is_empty() {
@@ -171,7 +171,7 @@ impl Tasks {
     /// Waits inside a future, and leaves the result in the engine.
     pub fn until_finished(&self, request: untyped::Request) -> impl Future<Output = Result<()>> {
         std::future::poll_fn(move |_| {
-            if self.lock()?.is_finished(request) {
+            if self.lock()?.is_ready(request) {
                 return Poll::Ready(Ok(()));
             }
             AWAITED.with_borrow_mut(|awaited| awaited.push(request));
