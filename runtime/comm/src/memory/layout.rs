@@ -105,6 +105,29 @@ impl Layout {
         self.shape.is_none()
     }
 
+    /// Whether each byte lies after the one before.
+    pub fn is_ascending(&self) -> bool {
+        match self.shape.as_deref() {
+            None => true,
+            Some(Shape::Repeat { stride, child, .. }) => {
+                usize::try_from(*stride).is_ok_and(|stride| stride >= child.extent) && child.is_ascending()
+            }
+            Some(Shape::List(parts)) => {
+                parts.is_sorted_by(|a, b| a.offset + a.layout.extent <= b.offset)
+                    && parts.iter().all(|part| part.layout.is_ascending())
+            }
+        }
+    }
+
+    /// How many runs there are, of which some may touch.
+    pub fn run_count(&self) -> usize {
+        match self.shape.as_deref() {
+            None => 1,
+            Some(Shape::Repeat { child, .. }) => self.size / child.size * child.run_count(),
+            Some(Shape::List(parts)) => parts.iter().map(|part| part.layout.run_count()).sum(),
+        }
+    }
+
     /// Visits, in order, the parts of the buffer that hold `wanted` of the message, as far as the message goes.
     #[inline]
     pub fn runs(&self, wanted: Range<usize>, mut visit: impl FnMut(Range<usize>)) {

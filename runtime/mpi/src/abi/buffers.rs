@@ -1,6 +1,7 @@
 //! Parameters that are the program's buffers, of any type.
 
 use super::{Argument, Class, Form, Result, Word, refuse, sentinels};
+use crate::datatype::{Buffer, Datatype};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Buf(Word);
@@ -37,6 +38,20 @@ impl Buf {
             bits if bits == sentinels.bottom => Ok(std::ptr::null_mut()),
             bits => Ok(bits as *mut u8),
         }
+    }
+
+    /// So many elements at this address.
+    #[inline(always)]
+    pub fn buffer(&self, count: usize, datatype: &Datatype) -> Result<Buffer> {
+        // Linux maps nothing in the first page, so a displacement within it is no absolute address.
+        const FIRST_PAGE: isize = 4096;
+        datatype.check_committed()?;
+        let address = self.address()?;
+        if address.is_null() && count > 0 && datatype.size() > 0 && datatype.true_lb() < FIRST_PAGE {
+            return Err(refuse(self.0.name, Class::Buffer, "is a null pointer"));
+        }
+        // SAFETY: The standard demands that the elements are there, and are left alone until the operation has ended.
+        unsafe { Buffer::new(address, count, datatype.clone()) }
     }
 }
 

@@ -27,6 +27,10 @@ pub(crate) struct Displacement(pub isize);
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct WideAint(pub isize);
 
+/// An `MPI_Aint` that is a default integer in Fortran, in the removed calls.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct OldAint(pub isize);
+
 /// A place in an array, which Fortran counts from 1.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Index(pub usize);
@@ -185,6 +189,7 @@ values! {
     isize: |form| true, |number, name| number as isize, |value| value as i64;
     usize: |form| false, |number, name| natural(number, name)?, |value| value as i64;
     bool: |form| false, |number, name| number != 0, |value| value.into();
+    OldAint: |form| form != Form::Fortran, |number, name| Self(number as isize), |value| value.0 as i64;
     Length: |form| form == Form::Large, |number, name| Self(length(number, name)?), |value| value.0 as i64;
     Wide: |form| form == Form::Large, |number, name| Self(number), |value| value.0;
     Displacement: |form| form == Form::Large, |number, name| Self(number as isize), |value| value.0 as i64;

@@ -6,7 +6,10 @@
 mod array;
 mod buffer;
 mod constructor;
+pub(crate) mod external32;
 mod predefined;
+#[cfg(test)]
+mod tests;
 mod type_map;
 
 use std::fmt;
@@ -227,6 +230,17 @@ impl Datatype {
         let reach = isize::try_from(layout.extent()).map_err(|_| too_large())? - self.true_extent();
         let lowest = self.true_lb().checked_sub(if self.extent() < 0 { reach } else { 0 });
         Ok((lowest.ok_or_else(too_large)?, layout))
+    }
+
+    /// The type of bytes that the same calls would make if each basic type had another size, and needed no alignment.
+    pub fn with_sizes(&self, size_of: &dyn Fn(Predefined) -> Result<usize>) -> Result<Self> {
+        match self {
+            Self::Derived(derived) => {
+                Self::new(derived.constructor.map_types(|old| old.with_sizes(size_of))?)
+            }
+            Self::Predefined(Predefined::Lb | Predefined::Ub) => Ok(self.clone()),
+            Self::Predefined(_) => Self::contiguous(self.size_with(1, size_of)?, &Self::BYTE),
+        }
     }
 
     fn labels(&self) -> &Labels {

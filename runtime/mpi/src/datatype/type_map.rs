@@ -239,32 +239,41 @@ impl Datatype {
         Some(sum)
     }
 
-    /// Visits the signature of `count` elements in order, as runs of one predefined type, until `visit` fails.
-    pub(super) fn try_for_each_run<E>(
+    /// The bytes of data in `count` elements, if each basic type had another size.
+    pub fn size_with(&self, count: usize, size_of: &dyn Fn(Predefined) -> Result<usize>) -> Result<usize> {
+        let add = |sum: usize, more: usize| sum.checked_add(more).ok_or_else(too_large);
+        let (each, copies) = match self {
+            Self::Derived(derived) => {
+                let mut sizes =
+                    derived.map.filled().map(|block| block.datatype.size_with(block.count, size_of));
+                (sizes.try_fold(0, |sum, size| add(sum, size?))?, derived.map.repeats)
+            }
+            Self::Predefined(Predefined::Lb | Predefined::Ub) => (0, 1),
+            Self::Predefined(predefined) => match predefined.pair() {
+                Some((value, index)) => (add(size_of(value)?, size_of(index)?)?, 1),
+                None => (size_of(*predefined)?, 1),
+            },
+        };
+        Self::BYTE.size_of(each.saturating_mul(copies).saturating_mul(count))
+    }
+
+    /// Visits the signature of `count` elements in order, as runs of one basic type, until `visit` fails.
+    pub fn try_for_each_run<E>(
         &self,
         count: usize,
         visit: &mut impl FnMut(Predefined, usize) -> Result<(), E>,
     ) -> Result<(), E> {
         match (self.base(), self.derived()) {
             _ if self.size() == 0 => Ok(()),
-            (Some(base), _) => visit(base, count * (self.size() / base.size())),
+            (Some(base), _) => {
+                let count = count * (self.size() / base.size());
+                let Some((value, index)) = base.pair() else { return visit(base, count) };
+                (0..count).try_for_each(|_| visit(value, 1).and_then(|()| visit(index, 1)))
+            }
             (None, None) => unreachable!("a predefined type is its own base"),
             (None, Some(Derived { map, .. })) => (0..count * map.repeats).try_for_each(|_| {
                 map.filled().try_for_each(|block| block.datatype.try_for_each_run(block.count, visit))
             }),
-        }
-    }
-
-    /// The size of one element, if each predefined type had the size that `size_of` gives.
-    pub(super) fn size_with(&self, size_of: fn(Predefined) -> usize) -> usize {
-        match (self.base(), self.derived()) {
-            _ if self.size() == 0 => 0,
-            (Some(base), _) => self.size() / base.size() * size_of(base),
-            (None, None) => unreachable!("a predefined type is its own base"),
-            (None, Some(Derived { map, .. })) => {
-                map.repeats
-                    * map.filled().map(|block| block.count * block.datatype.size_with(size_of)).sum::<usize>()
-            }
         }
     }
 }

@@ -85,6 +85,10 @@ pub(crate) mod attribute;
 
 pub(crate) mod conversion;
 
+pub(crate) mod datatype;
+
+pub(crate) mod datatype_contents;
+
 pub(crate) mod environment;
 
 pub(crate) mod errors;
@@ -104,6 +108,8 @@ pub(crate) mod comm;
 pub(crate) mod generalized;
 
 pub(crate) mod group;
+
+pub(crate) mod packing;
 
 pub(crate) mod process;
 
