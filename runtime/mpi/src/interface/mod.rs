@@ -120,3 +120,5 @@ pub(crate) mod request;
 pub(crate) mod session;
 
 pub(crate) mod topology;
+
+pub(crate) mod point_to_point;
