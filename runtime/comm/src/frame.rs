@@ -35,6 +35,9 @@ pub(crate) enum Kind {
     /// The next `length` bytes of the pair's records about windows. A `tag` other than 0 says why the data that was
     /// arriving ends early.
     Window,
+    /// The sender is about to leave the job, and asks to hear that all before this has arrived.
+    Flush,
+    Flushed,
 }
 
 /// Messages of the two classes never match each other and have separate credit, so that a flood of one
@@ -191,6 +194,8 @@ impl Header {
             Cancelled,
             Loan,
             Window,
+            Flush,
+            Flushed,
         ]
         .get(usize::from(self.kind).wrapping_sub(1))
         .copied()

@@ -125,4 +125,4 @@ pub use self::link::LinkKind;
 pub use self::op::{
     And, BitAnd, BitOr, BitXor, Custom, ExactSum, Located, Max, MaxAt, Min, MinAt, Op, Or, Product, Sum, Xor,
 };
-pub use tierlink_control::{Transport, UnknownChoice};
+pub use tierlink_control::{JoinConfig, Transport, UnknownChoice};

@@ -44,7 +44,7 @@ pub use auth::tls::{self, Tls};
 pub use coordinator::{Activity, Coordinator, Event, Exit, JobStatus, RankStatus};
 pub use join::error::ControlError;
 pub use join::in_process::InProcess;
-pub use join::standalone::{is_one_of_several, rank_in_environment};
+pub use join::standalone::{JoinConfig, is_one_of_several, rank_in_environment};
 pub use os::limits::name_limit;
 pub use os::{interfaces, sockets};
 pub use protocol::framing;

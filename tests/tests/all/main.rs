@@ -15,6 +15,7 @@ mod mistakes;
 mod network;
 mod privacy;
 mod process;
+mod service;
 mod solve;
 mod standalone;
 mod survival;

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use super::Comm;
 use super::ids::{Ids, wait_for_all};
 use crate::engine::task::{Cancellation, Outcome};
-use crate::engine::{Awaited, Engine, RequestId};
+use crate::engine::{Awaited, Engine, ReceiveRole, RequestId};
 use crate::error::{CallSite, Error, ErrorKind, Result};
 use crate::memory::RawSlice;
 
@@ -51,7 +51,7 @@ impl<'a, O> Conversion<'a, O> {
 /// A request from a [`Scope`](super::Scope) may be dropped freely: the scope waits for it. One from an `_async`
 /// method owns its buffers, and may be dropped or leaked: a send or a collective then goes on, and a receive is
 /// cancelled. If it has already matched a message, that one is never received, which fails the job when this rank
-/// finishes. So in `select!`, use `&mut request`. A mistake in a call whose request was dropped fails the job too.
+/// finishes. So in `select!`, use `&mut request`, or else [`discard_if_late`](Self::discard_if_late). A mistake in a call whose request was dropped fails the job too.
 pub struct Request<'a, O> {
     /// Borrowed where a scope answers for the request.
     comm: Cow<'a, Comm>,
@@ -72,6 +72,37 @@ impl<O> Request<'static, O> {
         conversion: Conversion<'static, O>,
     ) -> Self {
         Self { comm: Cow::Owned(comm.clone()), call, ids, conversion: Some(conversion), first_polled: None }
+    }
+
+    /// Marks a receive as one that may wait for ever, as a service's does for its next request. A rank that waits for it is
+    /// no part of any deadlock. Other requests are not changed.
+    #[must_use = "await it, or wait for it"]
+    pub fn listening(self) -> Self {
+        self.with_role(|role| role.is_listener = true)
+    }
+
+    /// Marks a receive as one whose message may be thrown away, as the reply to a request that can time out. If it is dropped
+    /// or [cancelled](Self::cancel), it still takes that message whenever it comes, and that is no mistake. Give each
+    /// such reply a tag of its own, or one that never comes makes this take the next. Other requests are not changed.
+    ///
+    /// ```
+    /// # tierlink::testing::World::flat(1).run(|world| {
+    /// drop(world.recv_async::<u8>(0, 7).discard_if_late());
+    /// world.send(0, 7, &[1u8])?;
+    /// # Ok(()) });
+    /// ```
+    #[must_use = "await it, or wait for it"]
+    pub fn discard_if_late(self) -> Self {
+        self.with_role(|role| role.discards_if_late = true)
+    }
+
+    fn with_role(self, change: impl FnOnce(&mut ReceiveRole)) -> Self {
+        if let (Ok(Ids::One(id)), Ok(mut engine)) = (&self.ids, self.comm.driver().lock())
+            && let Some(role) = engine.requests().role_of(*id)
+        {
+            change(role);
+        }
+        self
     }
 
     /// The request of an async call that could not start.
@@ -160,7 +191,16 @@ impl<'a, O> Request<'a, O> {
     pub fn cancel(self) -> Result<Option<O>> {
         let call = CallSite::here("cancel");
         let cancellation = match self.ids {
-            Ok(Ids::One(id)) => self.comm.driver().enter(call)?.cancel(id),
+            Ok(Ids::One(id)) => {
+                let mut engine = self.comm.driver().enter(call)?;
+                let requests = engine.requests();
+                if !requests.is_finished(id) && requests.role_of(id).is_some_and(|role| role.discards_if_late)
+                {
+                    drop(engine);
+                    return Ok(None);
+                }
+                engine.cancel(id)
+            }
             _ => Cancellation::TooLate,
         };
         match self.wait_at(call.named("wait")) {

@@ -42,13 +42,13 @@ impl Engine {
     }
 
     /// Gives up the results of requests that own their buffers. Others count on a send or a collective, so that goes
-    /// on; a receive is abandoned.
+    /// on; a receive is abandoned, unless it is to discard its message.
     pub fn detach(&mut self, ids: impl IntoIterator<Item = RequestId>) {
         let requests = &mut self.core.requests;
         let mut abandoned = Vec::new();
         for id in ids {
             match requests.pending(id) {
-                Some(index) if !matches!(requests.at(index).purpose, Purpose::Receive { .. }) => {
+                Some(index) if !matches!(requests.at(index).purpose, Purpose::Receive { role, .. } if !role.discards_if_late) => {
                     requests.detach(index)
                 }
                 _ => abandoned.push(id),
@@ -118,17 +118,37 @@ impl Engine {
     }
 
     /// Ends the receives that the program left behind. Its sends and collectives go on, and so do the exchanges that it
-    /// dropped, unless they have lost a member.
+    /// dropped, unless they have lost a member. A receive that discards its message stays, since that may yet come.
     pub fn give_up_receives(&mut self) {
         let error = Error::new(ErrorKind::JobEnded, "this rank has finished");
         let Core { requests, collectives, faults, .. } = &self.core;
         let left_behind = requests.all_pending().filter(|(_, request)| {
             let has_lost_member = || faults.check_members(collectives.group_of(request.context)).is_err();
-            matches!(request.purpose, Purpose::Receive { .. })
+            matches!(request.purpose, Purpose::Receive { role, .. } if !role.discards_if_late)
                 && (!request.is_detached() || has_lost_member())
         });
         let left_behind = left_behind.map(|(index, _)| index).collect();
         self.core.fail(left_behind, &error);
+    }
+
+    /// Whether any request is unfinished, other than the receives that discard their messages.
+    pub fn has_needed_requests(&self) -> bool {
+        self.core.requests.any_unfinished() && self.core.requests.any_pending_but_discards()
+    }
+
+    /// Asks each peer to say when it has all that this rank has sent.
+    pub fn start_flush(&mut self) {
+        self.core.messages.start_flush(&mut self.core.requests);
+        self.core.handle_any_events();
+    }
+
+    pub fn is_flushed(&self) -> bool {
+        self.core.messages.is_flushed()
+    }
+
+    /// Notes that this rank is out of a job that goes on, so that a link which breaks is no news.
+    pub fn leave(&mut self) {
+        self.core.closing.has_finished = true;
     }
 
     /// Notes that the program is done, and returns how many messages went to each peer.

@@ -34,4 +34,4 @@ pub(crate) use self::core::Host;
 pub(crate) use self::lifecycle::{Agreed, Awaited, Descendants, ThreadActivity};
 pub(crate) use self::mailbox::{Mail, Mailbox};
 pub(crate) use self::progress::Engine;
-pub(crate) use self::request::{Callback, RequestId};
+pub(crate) use self::request::{Callback, ReceiveRole, RequestId};

@@ -213,7 +213,9 @@ impl Engine {
     }
 
     fn lose(&mut self, ranks: &[usize], cause: &str) {
-        for &rank in ranks {
+        // A rank that has left hears of that too, if it stays to host the coordinator.
+        let own_rank = self.core.identity.rank;
+        for &rank in ranks.iter().filter(|&&rank| rank != own_rank) {
             self.inlets.detach(rank);
             self.core.lose(rank, cause);
         }

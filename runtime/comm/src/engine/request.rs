@@ -83,6 +83,7 @@ pub(crate) enum Purpose {
     Receive {
         filter: Filter,
         element: ElementType,
+        role: ReceiveRole,
     },
     Collective {
         run: usize,
@@ -94,6 +95,15 @@ pub(crate) enum Purpose {
     Window {
         target: Option<usize>,
     },
+}
+
+/// What the program has said of a receive.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct ReceiveRole {
+    /// Its message may never come, so waiting for it is no deadlock.
+    pub is_listener: bool,
+    /// If the program drops it, it stays posted and throws its message away.
+    pub discards_if_late: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -121,6 +131,13 @@ impl RequestRecord {
     /// The sender of the message that a finished receive holds.
     pub fn received_from(&self) -> Option<usize> {
         self.error.is_none().then_some(self.outcome.source)
+    }
+
+    pub fn role(&self) -> ReceiveRole {
+        match self.purpose {
+            Purpose::Receive { role, .. } => role,
+            _ => ReceiveRole::default(),
+        }
     }
 
     pub fn is_detached(&self) -> bool {
@@ -214,6 +231,15 @@ impl Requests {
         self.changes += 1;
     }
 
+    /// The role of a receive that has not been collected.
+    pub fn role_of(&mut self, id: RequestId) -> Option<&mut ReceiveRole> {
+        self.get(id)?;
+        match &mut self.pool[id.index].purpose {
+            Purpose::Receive { role, .. } => Some(role),
+            _ => None,
+        }
+    }
+
     /// Nobody will collect the result of this pending request.
     pub(super) fn detach(&mut self, index: usize) {
         self.pool[index].state = State::Detached;
@@ -253,6 +279,15 @@ impl Requests {
     #[inline(always)]
     pub fn any_unfinished(&self) -> bool {
         self.unfinished > 0
+    }
+
+    /// It searches from the last, since requests mostly finish in the order of their places.
+    pub(super) fn any_pending_but_discards(&self) -> bool {
+        self.pool
+            .records()
+            .iter()
+            .rev()
+            .any(|request| request.is_pending() && !request.role().discards_if_late)
     }
 
     #[inline(always)]

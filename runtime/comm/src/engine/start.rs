@@ -83,7 +83,8 @@ impl Engine {
             self.check_receive(context, filter)?;
         }
         let core = &mut self.core;
-        let request = core.requests.open(call, context, Purpose::Receive { filter, element });
+        let request =
+            core.requests.open(call, context, Purpose::Receive { filter, element, role: Default::default() });
         let target =
             Target { owner: Owner::of_request(request.index()), signature: signature_of(element), sink };
         core.messages.post(&mut core.requests, Key::of_filter(context, filter), target);
@@ -109,7 +110,8 @@ impl Engine {
             ));
         };
         let filter = Filter { source: Some(envelope.from), tag: Some(envelope.header.tag) };
-        let request = core.requests.open(call, context, Purpose::Receive { filter, element });
+        let request =
+            core.requests.open(call, context, Purpose::Receive { filter, element, role: Default::default() });
         let target =
             Target { owner: Owner::of_request(request.index()), signature: signature_of(element), sink };
         core.messages.receive_unexpected(&mut core.requests, message.index, target);

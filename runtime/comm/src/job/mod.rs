@@ -1,6 +1,7 @@
 //! Joining a job and leaving it.
 
 mod affinity;
+mod closing;
 mod cores;
 mod runtime;
 
@@ -13,9 +14,8 @@ use tierlink_topology::{Placement, Topology};
 use self::runtime::{Joining, Runtime, spawn_thread};
 use crate::api::{Comm, Rank, untyped};
 use crate::driver::ProgramThreads;
-use crate::engine::{Awaited, Engine};
 use crate::error::{CallSite, Error, ErrorKind, Result, panic_message};
-use tierlink_control::{InProcess, Session, Settings};
+use tierlink_control::{InProcess, JoinConfig, Session, Settings};
 
 /// The status of a Rust program that panics.
 const PANIC_STATUS: u8 = 101;
@@ -54,6 +54,7 @@ pub fn run<R>(program: impl FnOnce(&Comm) -> Result<R>) -> Result<R> {
 #[derive(Debug, Clone, Default)]
 pub struct Options {
     survive_losses: bool,
+    config: Option<JoinConfig>,
 }
 
 impl Options {
@@ -70,6 +71,13 @@ impl Options {
     #[must_use]
     pub fn survive_losses(mut self, survive: bool) -> Self {
         self.survive_losses = survive;
+        self
+    }
+
+    /// Joins the job that `config` describes, whatever started this process.
+    #[must_use]
+    pub fn config(mut self, config: JoinConfig) -> Self {
+        self.config = Some(config);
         self
     }
 
@@ -107,9 +115,12 @@ impl Options {
 
     /// The receiver gets the coordinator, if there turns out to be no job around this process.
     fn start_joining(&self) -> Result<(Joining, mpsc::Receiver<InProcess>)> {
-        let (survive, alone) = (self.survive_losses, alone()?);
+        let (survive, config, alone) = (self.survive_losses, self.config.clone(), alone()?);
         let (keep, kept) = mpsc::channel();
         let joining = Joining::start(ProgramThreads::All, move || async move {
+            if let Some(config) = config {
+                return Session::join_configured(config, survive).await;
+            }
             if let Some(session) = Session::join_from_environment(survive).await? {
                 return Ok(session);
             }
@@ -137,7 +148,7 @@ pub(crate) enum OnFailure {
 
 /// This process's part in a job, for programs that cannot be one closure under [`run`], such as async ones.
 ///
-/// End it with [`finish`](Self::finish). A rank that drops it instead has left early, which fails the job; to
+/// End it with [`finish`](Self::finish). A rank that drops it without that or [`leave`](Self::leave) has gone early, which fails the job; to
 /// give a cause, use [`abort`](Self::abort). Joining and finishing wait for the other ranks, and block their thread
 /// meanwhile; their `_async` forms let an executor's other tasks run.
 ///
@@ -224,14 +235,35 @@ impl Job {
     #[track_caller]
     pub fn finish_async(self) -> impl Future<Output = Result<()>> + Send {
         let call = CallSite::here("finish");
-        let (report, result) = tokio::sync::oneshot::channel();
-        let thread = spawn_thread("finish", move || {
-            let _ = report.send(self.run(call, |_| Ok(()), OnFailure::Return));
-        });
-        async move {
-            thread?;
-            result.await.map_err(|_| Error::other("a panic has interrupted this call").at(call))?
-        }
+        on_own_thread(call, move || self.run(call, |_| Ok(()), OnFailure::Return))
+    }
+
+    /// Leaves the job while the other ranks go on, once all that this rank has sent has arrived. That is no failure, in any job.
+    ///
+    /// To the others the rank is then lost: they can still receive what it sent, and every other call that needs it fails at
+    /// once with [`RankLost`](ErrorKind::RankLost). Messages that it has not received are dropped. Where there is no launcher,
+    /// rank 0 hosts the coordinator, and so its call returns only when the job has ended.
+    ///
+    /// # Errors
+    /// If a request that this rank dropped had a mistake, its trace could not be written whole, or the job has failed.
+    #[track_caller]
+    pub fn leave(self) -> Result<()> {
+        self.leave_at(CallSite::here("leave"))
+    }
+
+    /// Starts [`leave`](Self::leave), as [`finish_async`](Self::finish_async) starts finishing.
+    ///
+    /// # Errors
+    /// As for [`leave`](Self::leave), and if the thread cannot be started.
+    #[track_caller]
+    pub fn leave_async(self) -> impl Future<Output = Result<()>> + Send {
+        let call = CallSite::here("leave");
+        on_own_thread(call, move || self.leave_at(call))
+    }
+
+    fn leave_at(self, call: CallSite) -> Result<()> {
+        let left = closing::leave(self.rank(), call);
+        left.inspect_err(|error| self.fail(1, error.to_string(), false, OnFailure::Return))
     }
 
     /// As [`finish`](Self::finish), for a front end in another language, and like [`untyped`] no part of the stable API.
@@ -257,7 +289,7 @@ impl Job {
         on_failure: OnFailure,
     ) -> Result<R> {
         let program_and_close =
-            || program(&self.world).and_then(|result| self.close(finish).map(|()| result));
+            || program(&self.world).and_then(|result| closing::finish(self.rank(), finish).map(|()| result));
         let ended = catch_unwind(AssertUnwindSafe(program_and_close));
         if let Some(error) = self.rank().aborted() {
             return Err(error.clone());
@@ -280,30 +312,6 @@ impl Job {
         &self.runtime.rank
     }
 
-    fn close(&self, call: CallSite) -> Result<()> {
-        let Rank { driver, session, .. } = self.rank();
-        let or_stopped = |is_done: fn(&Engine) -> bool| {
-            move |engine: &mut Engine| is_done(engine) || engine.check_running().is_err()
-        };
-        let mut engine = driver.enter(call)?;
-        engine.give_up_receives();
-        engine.wait(None, || Awaited::Everything, |engine| !engine.requests().any_unfinished());
-        engine.check_running()?;
-        engine.requests().unreported.take().map_or(Ok(()), Err)?;
-        session.close(engine.close());
-        engine.wait(None, || Awaited::Others, or_stopped(Engine::is_drained));
-        engine.check_nothing_is_left().map_err(|error| error.at(call))?;
-        drop(engine);
-
-        // Before this rank counts as finished, so that the job's status can tell of a failure. The rank finishes
-        // all the same, so that the others keep their results.
-        let traced = self.rank().end_trace();
-        session.finish();
-        let mut engine = driver.lock()?;
-        engine.wait(None, || Awaited::Others, or_stopped(Engine::is_released));
-        engine.check_running().and(traced)
-    }
-
     fn fail(&self, status: u8, message: String, ends_the_job: bool, on_failure: OnFailure) {
         let rank = self.rank();
         if rank.driver.is_in_forked_child() {
@@ -313,6 +321,19 @@ impl Job {
         if on_failure == OnFailure::ExitIfLaunched && rank.session.is_launched() {
             std::process::exit(status.into());
         }
+    }
+}
+
+/// Makes a future for any executor of a call that blocks.
+fn on_own_thread(
+    call: CallSite,
+    run: impl FnOnce() -> Result<()> + Send + 'static,
+) -> impl Future<Output = Result<()>> + Send {
+    let (report, result) = tokio::sync::oneshot::channel();
+    let thread = spawn_thread(call.name, move || drop(report.send(run())));
+    async move {
+        thread?;
+        result.await.map_err(|_| Error::other("a panic has interrupted this call").at(call))?
     }
 }
 

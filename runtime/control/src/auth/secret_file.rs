@@ -51,13 +51,18 @@ pub(crate) fn read(path: &Path) -> Result<Secret, SecretFileError> {
     }
     let mut contents = Vec::new();
     file.take(*SIZES.end() as u64 + 1).read_to_end(&mut contents).map_err(unreadable)?;
+    parse(&contents).map_err(|problem| refuse(problem, make))
+}
+
+/// An error continues a sentence about the secret.
+pub(crate) fn parse(contents: &[u8]) -> Result<Secret, String> {
     // Editors and secret stores differ on a final newline.
     let key = contents.trim_ascii();
     if !SIZES.contains(&key.len()) || !SIZES.contains(&contents.len()) {
-        return Err(refuse(format!("must hold {} to {} bytes", SIZES.start(), SIZES.end()), make));
+        return Err(format!("must hold {} to {} bytes", SIZES.start(), SIZES.end()));
     }
     if estimated_bits(key) < LEAST_BITS {
-        return Err(refuse("holds a password or a pattern, which could be guessed".into(), make));
+        return Err("holds a password or a pattern, which could be guessed".into());
     }
     Ok(Secret::digest(key))
 }

@@ -8,11 +8,19 @@ pub(crate) mod standalone;
 
 use self::error::ControlError;
 use self::launched::Ticket;
-use self::standalone::JoinParameters;
+use self::standalone::{JoinConfig, JoinParameters};
 use crate::rank::session::Session;
 use crate::settings::variables::{VariableError, Variables};
 
 impl Session {
+    /// Joins the job that `config` describes.
+    ///
+    /// # Errors
+    /// If that makes no sense, or the job cannot be reached or refuses this rank.
+    pub async fn join_configured(config: JoinConfig, survive: bool) -> Result<Self, ControlError> {
+        standalone::join(config.into_parameters()?, survive).await
+    }
+
     /// Joins the job that this process was started in, or returns `None` if there is none.
     ///
     /// # Errors

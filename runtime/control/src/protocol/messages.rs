@@ -82,6 +82,11 @@ pub(crate) enum FromRank {
     },
     /// All that [`Notice::Drain`] announced has arrived.
     Finish,
+    /// The program is done and all that it sent has arrived, but the job goes on.
+    Leave {
+        /// The coordinator runs in the rank's process, which must therefore stay until the job's end.
+        hosts_coordinator: bool,
+    },
     /// Takes back one [`Self::Unreachable`].
     Reached {
         peer: usize,

@@ -161,12 +161,12 @@ impl Session {
     /// Fails the job: at once, or if it survives losses, when the other ranks are done. Returns once the
     /// coordinator has the message, or is out of reach.
     pub async fn fail(&self, status: u8, message: String) {
-        self.leave(FromRank::Fail { status, message, abort: false }).await;
+        self.give_up(FromRank::Fail { status, message, abort: false }).await;
     }
 
     /// As [`Self::fail`], but ends even a job that survives losses.
     pub async fn abort(&self, status: u8, message: String) {
-        self.leave(FromRank::Fail { status, message, abort: true }).await;
+        self.give_up(FromRank::Fail { status, message, abort: true }).await;
     }
 
     /// Revokes the communicator of `context` on every rank.
@@ -203,7 +203,14 @@ impl Session {
         self.send(FromRank::Finish);
     }
 
-    async fn leave(&self, message: FromRank) {
+    /// Leaves a job that goes on. [`Notice::Release`](crate::Notice::Release) follows.
+    pub fn leave(&self) {
+        self.flush_progress();
+        let hosts_coordinator = self.state.hosting == Hosting::Standalone && self.rank() == 0;
+        self.send(FromRank::Leave { hosts_coordinator });
+    }
+
+    async fn give_up(&self, message: FromRank) {
         // What follows from the end of the job, or from being cut off, is no failure of this rank's own.
         if self.state.is_over() {
             return;

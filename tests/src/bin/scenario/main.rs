@@ -9,6 +9,7 @@ mod launch;
 mod mistakes;
 mod network;
 mod process;
+mod service;
 mod survival;
 mod trace;
 
@@ -30,6 +31,7 @@ fn main() -> ExitCode {
             "chaos" => chaos::run(name, args),
             "faults" => faults::run(name, args),
             "mistakes" => mistakes::run(name, args),
+            "service" => service::run(name, args),
             "survival" => survival::run(name, args),
             _ => Err(format!("no topic {topic}").into()),
         },

@@ -37,7 +37,7 @@ impl Closing {
         id: RequestId,
     ) {
         let Some(request) = requests.get(id) else { return };
-        if !matches!(request.purpose, Purpose::Receive { .. }) {
+        if !matches!(request.purpose, Purpose::Receive { .. }) || request.role().discards_if_late {
             return;
         }
         let source = match requests.pending(id) {

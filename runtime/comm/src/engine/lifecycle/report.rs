@@ -132,10 +132,14 @@ impl Snapshot<'_> {
         // A pending future holds up no thread. It counts as a wait only while no thread of the program runs.
         let beside_futures =
             activity.filter(|_| self.requests.any_awaited() && !all_threads_blocked).unwrap_or_default();
+        let is_listening = requests.iter().any(|&request| self.requests.at(request).role().is_listener);
         Some(WaitReport {
             calls,
             all_threads_blocked,
-            quiet: !(self.messages.has_backlog() || self.has_unread || beside_futures.any_running),
+            quiet: !(self.messages.has_backlog()
+                || self.has_unread
+                || beside_futures.any_running
+                || is_listening),
             generation: self.generation + beside_futures.switches,
             frames,
         })

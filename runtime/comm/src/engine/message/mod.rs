@@ -7,6 +7,7 @@
 mod cancel;
 mod credit;
 mod envelope;
+mod flush;
 mod inbound;
 mod loans;
 mod matching;

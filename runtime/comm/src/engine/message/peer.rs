@@ -95,6 +95,8 @@ pub(crate) struct Peer {
     pub(super) has_withdrawn: bool,
     /// One-sided access has frames for the peer.
     pub(super) has_window_frames: bool,
+    /// It has yet to answer our `Flush`.
+    pub(super) is_flushing: bool,
     pub is_lost: bool,
 }
 
@@ -115,6 +117,7 @@ impl Peer {
             is_backlogged: false,
             has_withdrawn: false,
             has_window_frames: false,
+            is_flushing: false,
             is_lost: false,
         }
     }

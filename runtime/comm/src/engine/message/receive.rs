@@ -47,6 +47,8 @@ impl Messages {
             Kind::Promote => return self.on_promote(requests, from, header),
             Kind::Cancel => return self.on_cancel(requests, from, number),
             Kind::Cancelled => return self.on_cancelled(from, number),
+            Kind::Flush => return self.reply(requests, from, Header::about(Kind::Flushed, 0)),
+            Kind::Flushed => return self.on_flushed(requests, from),
             Kind::Loan => self.on_loan(requests, from, number),
             Kind::ClearToSend => self.on_clear_to_send(requests, from, number),
             Kind::NoDataNeeded => self.on_no_data_needed(requests, from, number),

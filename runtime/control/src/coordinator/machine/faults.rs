@@ -29,7 +29,7 @@ impl StateMachine {
     }
 
     pub fn exited(&mut self, rank: usize, exit: Exit) {
-        let state = self.table.state(rank);
+        let state = if self.departed.remove(&rank) { RankState::Finished } else { self.table.state(rank) };
         if state >= RankState::Exited {
             return;
         }
@@ -41,6 +41,11 @@ impl StateMachine {
             Exit::Code(0) if state == RankState::Finished => {}
             Exit::Code(_) if state == RankState::Finished => {
                 _ = self.failure.get_or_insert((exit.status(), None))
+            }
+            _ if self.table.is_lost(rank) => {
+                _ = self
+                    .failure
+                    .get_or_insert((exit.status(), Some(format!("{} {exit}", self.table.name(rank)))))
             }
             Exit::Code(0) if state == RankState::Starting => return self.lose_rank(rank, 1, NEVER_JOINED),
             Exit::Code(0) => {
@@ -57,9 +62,10 @@ impl StateMachine {
 
     /// As [`Self::exited`], where no agent can tell the status.
     pub fn disconnected(&mut self, rank: usize) {
-        match self.table.state(rank) {
-            RankState::Finished => self.exited(rank, Exit::Code(0)),
-            _ => self.gone(rank, "left the job without finishing"),
+        if self.table.state(rank) == RankState::Finished || self.departed.contains(&rank) {
+            self.exited(rank, Exit::Code(0));
+        } else {
+            self.gone(rank, "left the job without finishing");
         }
     }
 
@@ -77,6 +83,7 @@ impl StateMachine {
             connections.iter().copied().filter(|&connection| connection < self.connections.len()).collect();
         let mut ranks: Vec<usize> =
             connections.iter().flat_map(|&connection| self.table.ranks_of(connection)).collect();
+        let any_departed = ranks.iter().filter(|rank| self.departed.remove(rank)).count() > 0;
         ranks.retain(|&rank| self.table.state(rank) < RankState::Exited);
         ranks.sort_unstable();
         if !ranks.is_empty() {
@@ -90,6 +97,9 @@ impl StateMachine {
             );
         }
         connections.into_iter().for_each(|connection| self.connections[connection] = ConnectionState::Closed);
+        if any_departed {
+            self.advance_job();
+        }
     }
 
     /// Fails the job. Only the first cause counts.

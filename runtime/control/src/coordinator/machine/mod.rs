@@ -77,6 +77,8 @@ pub(super) struct StateMachine {
     first_loss: Option<(u8, String)>,
     /// The status and message of the program's first failure that did not end the job. It decides how the job ends.
     failure: Option<(u8, Option<String>)>,
+    /// The ranks that have left. To the others they are lost, but the job lasts until their processes have exited.
+    departed: FxHashSet<usize>,
     unreachable: Vec<UnreachableReport>,
     addresses: AddressTable,
     agreements: Agreements,
@@ -105,6 +107,7 @@ impl StateMachine {
             survives: None,
             first_loss: None,
             failure: None,
+            departed: FxHashSet::default(),
             unreachable: Vec::new(),
             addresses: AddressTable::default(),
             agreements: Agreements::default(),
@@ -183,6 +186,7 @@ impl StateMachine {
             FromRank::Stalled(report) => self.deadlocks.report(rank, report),
             FromRank::Report { query, report } => self.deadlocks.answer(rank, query, report),
             FromRank::Close { sent } => self.close(rank, sent),
+            FromRank::Leave { hosts_coordinator } => self.leave(rank, hosts_coordinator),
             FromRank::Finish => {
                 self.table.advance(rank, RankState::Finished);
                 self.advance_job();
@@ -210,6 +214,7 @@ impl StateMachine {
                 (RankState::Exited, _) => {
                     (Activity::Exited, self.table.exit(rank).map(|exit| exit.to_string()))
                 }
+                (RankState::Lost, _) if self.departed.contains(&rank) => (Activity::Finished, None),
                 (RankState::Lost, _) => (Activity::Lost, None),
             };
             let location = self.table.placement().location(rank).to_string();
@@ -240,6 +245,20 @@ impl StateMachine {
         self.advance_job();
     }
 
+    fn leave(&mut self, rank: usize, hosts_coordinator: bool) {
+        if !hosts_coordinator {
+            self.tell(rank, ToRank::Notice(Notice::Release));
+        }
+        self.departed.insert(rank);
+        self.table.advance(rank, RankState::Lost);
+        self.announce(&Notice::Lost {
+            ranks: vec![rank],
+            cause: format!("{} has left the job", self.table.name(rank)),
+        });
+        self.set_addresses(rank, None);
+        self.advance_job();
+    }
+
     /// Decides the agreements, and moves the job to its next phase, as far as no live rank is still awaited.
     fn advance_job(&mut self) {
         for (members, notice) in self.agreements.take_decided(&self.table) {
@@ -260,7 +279,8 @@ impl StateMachine {
             self.phase = Phase::Released;
             self.announce(&Notice::Release);
         }
-        if self.phase != Phase::Over && self.table.all_reached(RankState::Exited) {
+        if self.phase != Phase::Over && self.table.all_reached(RankState::Exited) && self.departed.is_empty()
+        {
             self.phase = Phase::Over;
             let (status, message) = self.failure.take().unwrap_or((0, None));
             self.outputs.push(Output::Event(Event::Over { status, message }));

@@ -9,8 +9,8 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::connection::Stream;
-use super::parameters::JoinParameters;
-use super::rank_end::{last_notice, show};
+use super::parameters::{JoinParameters, Log};
+use super::rank_end::last_notice;
 use super::registration::RegisteredRanks;
 use crate::auth::secret::Secret;
 use crate::coordinator::{Connections, Coordinator, Event};
@@ -36,8 +36,11 @@ pub(super) fn start(
         secret: Secret::random()?,
     };
     let admission = framing::encode(&Admission::Ok(config.clone()))?;
+    let log = parameters.log.clone();
     let coordinator =
-        Coordinator::new(config.placement.clone(), &config.settings, Connections::PerRank, report);
+        Coordinator::new(config.placement.clone(), &config.settings, Connections::PerRank, move |event| {
+            report(&log, event)
+        });
     coordinator.start_timers(&config.placement, &config.settings);
     let connect = |rank| {
         let (outbox, outgoing) = unbounded_channel();
@@ -58,7 +61,7 @@ pub(super) fn start(
     Ok((Box::new(near), config))
 }
 
-fn report(event: Event) {
+fn report(Log(show): &Log, event: Event) {
     match event {
         Event::Warning(warning) => show("warning", &warning),
         Event::Lost { ranks, message } if !ranks.contains(&0) => show("warning", &message),

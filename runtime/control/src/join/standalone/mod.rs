@@ -4,6 +4,7 @@
 //! Each rank registers with where it is; once all have, rank 0 builds the placement and stops listening.
 //! From then on each rank has a control connection of its own.
 
+mod config;
 mod connection;
 mod dial;
 mod host;
@@ -14,15 +15,20 @@ mod rank_end;
 mod registration;
 mod slurm;
 
+pub use self::config::JoinConfig;
 use self::connection::Credentials;
 pub(crate) use self::parameters::JoinParameters;
+use self::parameters::SecretSource;
 pub use self::parameters::{is_one_of_several, rank_in_environment};
 use crate::auth::secret_file;
 use crate::join::error::ControlError;
 use crate::rank::session::Session;
 
 pub(super) async fn join(parameters: JoinParameters, survive: bool) -> Result<Session, ControlError> {
-    let key = secret_file::read(&parameters.secret_file)?;
+    let key = match &parameters.secret {
+        SecretSource::File(path) => secret_file::read(path)?,
+        SecretSource::Given(secret) => secret.clone(),
+    };
     let credentials = Credentials::new(&key, parameters.job.as_deref())?;
     let (stream, mut config) = match parameters.rank {
         0 => host::start(&parameters, registration::wait_for_all(&parameters, credentials, survive).await?)?,

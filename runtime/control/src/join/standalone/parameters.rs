@@ -1,17 +1,22 @@
 //! Reads, from environment variables, which job a process with no launcher belongs to.
 
 use std::fmt;
+use std::io::Write;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
+use tierlink_topology::Topology;
 use tierlink_topology::limits::MAX_RANKS;
 
 use super::placement::LocationNames;
 use super::slurm;
+use crate::auth::secret::Secret;
+use crate::join::error::ControlError;
 use crate::settings::Settings;
 use crate::settings::variables::{SECONDS, VariableError, Variables, missing, seconds};
 
-const JOIN_TIMEOUT: Duration = Duration::from_secs(60);
+pub(super) const JOIN_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// What started this process as a rank, by the variables that it sets.
 #[derive(Clone, Copy, PartialEq)]
@@ -60,14 +65,37 @@ pub(crate) struct JoinParameters {
     pub(super) job: Option<String>,
     pub(super) address: CoordinatorAddress,
     pub(super) location: LocationNames,
-    pub(super) secret_file: PathBuf,
+    pub(super) secret: SecretSource,
     /// How long to wait for the other ranks to start.
     pub(super) join_timeout: Duration,
     /// Whether all ranks' output goes to one place.
     pub(super) shares_output: bool,
-    /// Rank 0's topology file and settings hold for all.
-    pub(super) topology: Option<PathBuf>,
+    pub(super) log: Log,
+    /// Rank 0's topology and settings hold for all.
+    pub(super) topology: Option<TopologySource>,
     pub(super) settings: Settings,
+}
+
+/// Where a rank with no launcher reports warnings and the cause of a failure, as a kind and a text.
+#[derive(Clone)]
+pub(super) struct Log(pub Arc<dyn Fn(&str, &str) + Send + Sync>);
+
+impl fmt::Debug for Log {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Log")
+    }
+}
+
+#[derive(Debug)]
+pub(super) enum SecretSource {
+    File(PathBuf),
+    Given(Secret),
+}
+
+#[derive(Debug)]
+pub(super) enum TopologySource {
+    File(PathBuf),
+    Given(Box<Topology>),
 }
 
 /// Where rank 0 listens: on the first of `ports` that is free.
@@ -79,6 +107,14 @@ pub(super) struct CoordinatorAddress {
 }
 
 impl JoinParameters {
+    pub(super) fn topology(&self) -> Result<Option<Topology>, ControlError> {
+        Ok(match &self.topology {
+            Some(TopologySource::File(file)) => Some(Topology::read(file)?),
+            Some(TopologySource::Given(topology)) => Some(Topology::clone(topology)),
+            None => None,
+        })
+    }
+
     /// `None` if the process is on its own. One that was started as a rank among several gets
     /// parameters or an error, and never runs alone.
     pub fn read(variables: &Variables) -> Result<Option<Self>, VariableError> {
@@ -134,18 +170,28 @@ impl JoinParameters {
                 .or_else(|| variables.get("PMIX_NAMESPACE").filter(|_| starter == OPEN_MPI)),
             address,
             location: read_location(variables, slurm),
-            secret_file: secret_file(variables)?,
+            secret: SecretSource::File(secret_file(variables)?),
             join_timeout: variables.parse("TIERLINK_JOIN_TIMEOUT", SECONDS, seconds)?.unwrap_or(JOIN_TIMEOUT),
             shares_output: starter != BY_HAND,
-            topology: variables.get("TIERLINK_TOPOLOGY").map(PathBuf::from),
+            topology: variables.get("TIERLINK_TOPOLOGY").map(|path| TopologySource::File(path.into())),
+            log: Log(Arc::new(write_to_stderr)),
             settings,
         }))
     }
 }
 
+pub(super) fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// Stands in for the launcher's standard error.
+fn write_to_stderr(kind: &str, text: &str) {
+    // One write, so that the lines of ranks that share a stream do not mix.
+    let _ = std::io::stderr().write_all(format!("{kind}: {text}\n").as_bytes());
+}
+
 fn read_location(variables: &Variables, slurm: bool) -> LocationNames {
     let name = |ours, slurms: Option<String>| variables.get(ours).or(slurms.filter(|_| slurm));
-    let host_name = || rustix::system::uname().nodename().to_string_lossy().into_owned();
     LocationNames {
         site: name("TIERLINK_SITE", variables.get("SLURM_CLUSTER_NAME")).unwrap_or_else(|| "site".into()),
         cluster: name("TIERLINK_CLUSTER", slurm::switch(variables)).unwrap_or_else(|| "cluster".into()),
@@ -163,7 +209,7 @@ fn secret_file(variables: &Variables) -> Result<PathBuf, VariableError> {
 
 impl CoordinatorAddress {
     /// `HOST:PORT`, with an IPv6 address in brackets.
-    fn parse(text: &str) -> Option<Self> {
+    pub fn parse(text: &str) -> Option<Self> {
         let (host, port) = text.rsplit_once(':')?;
         let bracketed = host.strip_prefix('[').and_then(|host| host.strip_suffix(']'));
         let host = bracketed.or((!host.contains(':')).then_some(host)).filter(|host| !host.is_empty())?;

@@ -1,7 +1,6 @@
 //! Builds a job's placement from where its ranks say they are.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use tierlink_topology::{ClusterSpec, NodeSpec, Placement, SiteSpec, Spec, Topology};
@@ -16,14 +15,14 @@ pub(super) struct LocationNames {
     pub node: String,
 }
 
-/// Places rank `r` at `ranks[r]`. With a topology `file`, only the nodes' names count.
-pub(super) fn place(ranks: &[&LocationNames], file: Option<&Path>) -> Result<Placement, ControlError> {
-    let topology = match file {
-        Some(file) => Topology::read(file)?,
+/// Places rank `r` at `ranks[r]`. With a `topology`, only the nodes' names count.
+pub(super) fn place(ranks: &[&LocationNames], topology: Option<Topology>) -> Result<Placement, ControlError> {
+    let topology = match topology {
+        Some(topology) => topology,
         None => Topology::new(describe(ranks)).map_err(ControlError::Locations)?,
     };
     let nodes = ranks.iter().enumerate().map(|(rank, LocationNames { node, .. })| {
-        let unknown = || format!("rank {rank} is on node {node}, which TIERLINK_TOPOLOGY does not list");
+        let unknown = || format!("rank {rank} is on node {node}, which the topology of rank 0 (TIERLINK_TOPOLOGY) does not list");
         topology.node_named(node).ok_or_else(|| ControlError::Refused(unknown()))
     });
     let nodes = nodes.collect::<Result<_, _>>()?;

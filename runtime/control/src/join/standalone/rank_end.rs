@@ -1,12 +1,10 @@
 //! A rank's end of its control connection to rank 0, where it does for itself what an agent would.
 
-use std::io::Write;
-
 use tokio::io::{AsyncRead, BufReader};
 use tokio::sync::mpsc::unbounded_channel;
 
 use super::connection::Stream;
-use super::parameters::JoinParameters;
+use super::parameters::{JoinParameters, Log};
 use crate::agent::multiplexer::Multiplexer;
 use crate::join::error::ControlError;
 use crate::protocol::framing;
@@ -35,28 +33,31 @@ pub(super) fn start(
         let multiplexer = multiplexer.clone();
         move |message| multiplexer.forward(rank, message)
     });
+    let log = parameters.log.clone();
     tokio::spawn(async move {
         let (reader, writer) = tokio::io::split(stream);
         // The stream closes when this ends, which tells rank 0 that its last notice has arrived.
         tokio::select! {
             biased;
-            ended = listen(reader, &multiplexer, repeats) => if ended { return },
+            ended = listen(reader, &multiplexer, repeats.then_some(&log)) => if ended { return },
             _ = framing::write_queued(writer, outgoing) => {}
             _ = multiplexer.cut_off() => {}
         }
         multiplexer.cut(format!("{host}, which hosts the job's coordinator, has gone"));
-        show("error", &format!("rank {rank}: {}", multiplexer.cut_off().await));
+        log.0("error", &format!("rank {rank}: {}", multiplexer.cut_off().await));
     });
     Ok(session)
 }
 
 /// Hands the coordinator's messages to `multiplexer`. Returns whether the last notice was among them.
-async fn listen(reader: impl AsyncRead + Unpin, multiplexer: &Multiplexer, repeats: bool) -> bool {
+async fn listen(reader: impl AsyncRead + Unpin, multiplexer: &Multiplexer, repeat_in: Option<&Log>) -> bool {
     let mut reader = BufReader::new(reader);
     while let Ok(Some(message)) = framing::read::<Down>(&mut reader).await {
         let last = last_notice(&message).cloned();
-        if repeats && let Some(Notice::Ended { message, .. }) = &last {
-            show("error", message);
+        if let Some(log) = repeat_in
+            && let Some(Notice::Ended { message, .. }) = &last
+        {
+            log.0("error", message);
         }
         multiplexer.deliver(message);
         if last.is_some() {
@@ -72,10 +73,4 @@ pub(super) fn last_notice(message: &Down) -> Option<&Notice> {
         Down::All(notice) | Down::Rank(_, ToRank::Notice(notice)) => notice.is_last().then_some(notice),
         _ => None,
     }
-}
-
-/// Stands in for the launcher's standard error.
-pub(super) fn show(kind: &str, text: &str) {
-    // One write, so that the lines of ranks that share a stream do not mix.
-    let _ = std::io::stderr().write_all(format!("{kind}: {text}\n").as_bytes());
 }

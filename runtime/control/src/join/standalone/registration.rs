@@ -53,7 +53,7 @@ pub(super) async fn wait_for_all(
         .and_then(|()| {
             let others = registrations.values().map(|(registration, _)| &registration.location);
             let all: Vec<_> = [&parameters.location].into_iter().chain(others).collect();
-            placement::place(&all, parameters.topology.as_deref())
+            parameters.topology().and_then(|topology| placement::place(&all, topology))
         });
     match placed {
         Ok(placement) => Ok(RegisteredRanks {
