@@ -36,8 +36,8 @@ pub(crate) enum Kind {
     /// arriving ends early.
     Window,
     /// The sender is about to leave the job, and asks to hear that all before this has arrived.
-    Flush,
-    Flushed,
+    Goodbye,
+    GoodbyeHeard,
 }
 
 /// Messages of the two classes never match each other and have separate credit, so that a flood of one
@@ -194,8 +194,8 @@ impl Header {
             Cancelled,
             Loan,
             Window,
-            Flush,
-            Flushed,
+            Goodbye,
+            GoodbyeHeard,
         ]
         .get(usize::from(self.kind).wrapping_sub(1))
         .copied()

@@ -137,13 +137,13 @@ impl Engine {
     }
 
     /// Asks each peer to say when it has all that this rank has sent.
-    pub fn start_flush(&mut self) {
-        self.core.messages.start_flush(&mut self.core.requests);
+    pub fn say_goodbye(&mut self) {
+        self.core.messages.say_goodbye(&mut self.core.requests);
         self.core.handle_any_events();
     }
 
-    pub fn is_flushed(&self) -> bool {
-        self.core.messages.is_flushed()
+    pub fn is_goodbye_heard(&self) -> bool {
+        self.core.messages.is_goodbye_heard()
     }
 
     /// Notes that this rank is out of a job that goes on, so that a link which breaks is no news.

@@ -16,8 +16,8 @@ pub(super) fn finish(rank: &Rank, call: CallSite) -> Result<()> {
 
 pub(super) fn leave(rank: &Rank, call: CallSite) -> Result<()> {
     let mut engine = complete_own_requests(rank, call)?;
-    engine.start_flush();
-    wait_for_others(&mut engine, Engine::is_flushed);
+    engine.say_goodbye();
+    wait_for_others(&mut engine, Engine::is_goodbye_heard);
     engine.check_running()?;
     engine.leave();
     drop(engine);

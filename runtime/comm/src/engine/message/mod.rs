@@ -7,7 +7,7 @@
 mod cancel;
 mod credit;
 mod envelope;
-mod flush;
+mod goodbye;
 mod inbound;
 mod loans;
 mod matching;

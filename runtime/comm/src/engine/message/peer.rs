@@ -95,8 +95,8 @@ pub(crate) struct Peer {
     pub(super) has_withdrawn: bool,
     /// One-sided access has frames for the peer.
     pub(super) has_window_frames: bool,
-    /// It has yet to answer our `Flush`.
-    pub(super) is_flushing: bool,
+    /// It has yet to answer our `Goodbye`.
+    pub(super) owes_goodbye: bool,
     pub is_lost: bool,
 }
 
@@ -117,7 +117,7 @@ impl Peer {
             is_backlogged: false,
             has_withdrawn: false,
             has_window_frames: false,
-            is_flushing: false,
+            owes_goodbye: false,
             is_lost: false,
         }
     }
