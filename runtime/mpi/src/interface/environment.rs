@@ -4,7 +4,7 @@ use rustix::time::{ClockId, Timespec, clock_getres, clock_gettime};
 
 use crate::abi::constants::{MPI_MAX_LIBRARY_VERSION_STRING, MPI_MAX_PROCESSOR_NAME, VERSION};
 use crate::abi::*;
-use crate::datatype::Predefined;
+use crate::datatype::{Datatype, Predefined};
 use crate::info::Info;
 
 pub fn get_version(version: Out<Int>, subversion: Out<Int>) -> Result<()> {
@@ -95,6 +95,22 @@ pub fn abi_get_fortran_info(info: Out<Info>) -> Result<()> {
         (format!("mpi_{name}_supported"), exists.to_string())
     });
     info.set(sizes.chain(supported).collect());
+    Ok(())
+}
+
+pub fn abi_get_fortran_booleans(
+    logical_size: usize,
+    logical_true: BufMut,
+    logical_false: BufMut,
+    is_set: Out<bool>,
+) -> Result<()> {
+    if ![1, 2, 4, 8, 16].contains(&logical_size) {
+        return Err(Error::new(Class::Arg, format_args!("no logical has {logical_size} bytes")));
+    }
+    for (place, value) in [(logical_true, 1_u128), (logical_false, 0)] {
+        place.buffer(logical_size, &Datatype::BYTE)?.unpack(&value.to_le_bytes()[..logical_size]);
+    }
+    is_set.set(true);
     Ok(())
 }
 

@@ -8,6 +8,7 @@ use super::handlers::new_handler;
 use crate::abi::*;
 use crate::attribute::Key;
 use crate::comm::Comm;
+use crate::datatype::Datatype;
 use crate::errhandler::ErrorHandler;
 use crate::session::Session;
 
@@ -78,4 +79,18 @@ pub fn mpix_session_create_errhandler_x(
     errhandler: Out<ErrorHandler>,
 ) -> Result<()> {
     create_handler::<Arc<Session>>(function, destructor, state, errhandler)
+}
+
+pub fn mpii_type_set_attr(object: &Datatype, keyval: Int, value: Pointer, value_type: Int) -> Result<()> {
+    attribute::set(object, keyval, value.0, form_of(value_type))
+}
+
+pub fn mpii_type_get_attr(
+    object: &Datatype,
+    keyval: Int,
+    value: Out<Pointer>,
+    flag: Out<bool>,
+    value_type: Int,
+) -> Result<()> {
+    get(object, keyval, value, flag, value_type)
 }

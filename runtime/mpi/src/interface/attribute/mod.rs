@@ -12,6 +12,7 @@ use crate::abi::constants::{ATTRIBUTE_KEYS, MPI_KEYVAL_INVALID};
 use crate::abi::*;
 use crate::attribute::{Attributes, Key, Value};
 use crate::comm::Comm;
+use crate::datatype::Datatype;
 
 /// Gives a duplicate the attributes that their keys' callbacks choose.
 pub(super) fn copy_attributes<T: Object + Clone>(old: &T, new: &T) -> Result<()> {
@@ -115,6 +116,43 @@ pub fn comm_get_attr(
 
 pub fn comm_delete_attr(comm: &Arc<Comm>, comm_keyval: Int) -> Result<()> {
     delete(comm, comm_keyval)
+}
+
+pub fn type_create_keyval(
+    type_copy_attr_fn: TypeCopyAttrFunction,
+    type_delete_attr_fn: TypeDeleteAttrFunction,
+    type_keyval: Out<Int>,
+    extra_state: Pointer,
+) -> Result<()> {
+    create_key::<Datatype>(type_copy_attr_fn, type_delete_attr_fn, type_keyval, extra_state.0, Width::Address)
+}
+
+pub fn type_free_keyval(type_keyval: InOut<Int>) -> Result<()> {
+    free_key::<Datatype>(type_keyval)
+}
+
+pub fn type_set_attr(
+    datatype: &Datatype,
+    type_keyval: Int,
+    attribute_val: Pointer,
+    form: Form,
+) -> Result<()> {
+    set(datatype, type_keyval, attribute_val.0, form)
+}
+
+pub fn type_get_attr(
+    datatype: &Datatype,
+    type_keyval: Int,
+    attribute_val: Out<Pointer>,
+    flag: Out<bool>,
+    form: Form,
+) -> Result<()> {
+    flag.set(get(datatype, type_keyval, form)?.map(|value| attribute_val.set(Pointer(value))).is_some());
+    Ok(())
+}
+
+pub fn type_delete_attr(datatype: &Datatype, type_keyval: Int) -> Result<()> {
+    delete(datatype, type_keyval)
 }
 
 // The deprecated forms, whose values are default integers in Fortran.

@@ -9,6 +9,7 @@ use crate::abi::constants::{MPI_ANY_SOURCE, MPI_PROC_NULL};
 use crate::abi::*;
 use crate::attribute::Value;
 use crate::comm::Comm;
+use crate::datatype::Datatype;
 use crate::process;
 use crate::status::MAX_TAG;
 
@@ -26,6 +27,8 @@ pub(crate) trait Predefined: Object {
 fn not_for<T: Object>(name: &str) -> Error {
     Error::new(Class::Keyval, format_args!("{name} is no key for a {}", T::KIND.noun))
 }
+
+impl Predefined for Datatype {}
 
 impl Predefined for Arc<Comm> {
     fn predefined(&self, name: &'static str) -> Result<Option<Value>> {
