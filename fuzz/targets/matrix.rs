@@ -1,4 +1,4 @@
-//! Matrix Market, .npy, and pairs of index and value files.
+//! Matrix Market, .npy, .npz, tables, archives, and pairs of index and value files.
 
 #![no_main]
 

@@ -42,6 +42,15 @@ pub enum Error {
         /// The system's answer.
         source: io::Error,
     },
+    /// Writing an output that had passed all checks failed, as on a full disk.
+    #[error("cannot write {}: {source}", path.display())]
+    #[non_exhaustive]
+    Storage {
+        /// The file.
+        path: PathBuf,
+        /// The system's answer.
+        source: io::Error,
+    },
     /// The ranks could not be started.
     #[error(transparent)]
     Launch(#[from] tierlink_launch::Error),
@@ -52,13 +61,17 @@ impl Error {
     pub fn status(&self) -> u8 {
         match self {
             Self::Launch(error) => error.status(),
-            Self::Download { .. } => 1,
+            Self::Download { .. } | Self::Storage { .. } => 1,
             _ => 2,
         }
     }
 
     pub(crate) fn in_file(path: &Path, cause: impl Display) -> Self {
         Self::Invalid(format!("{}: {cause}", path.display()))
+    }
+
+    pub(crate) fn unstored(path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |source| Self::Storage { path: path.to_owned(), source }
     }
 
     pub(crate) fn file(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {

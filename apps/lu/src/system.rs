@@ -231,7 +231,8 @@ impl System {
 
     pub fn read_vectors(size: usize, file: &MatrixFile) -> Result<Vec<f64>> {
         let (name, shape) = (file.name(), file.shape());
-        if shape.rows != size || shape.cols == 0 {
+        // A single row can only be meant as one vector.
+        if (shape.rows != size || shape.cols == 0) && shape != Shape::new(1, size) {
             return Err(Error::invalid(format_args!(
                 "{name} is {shape}, but right-hand sides must be columns of {size} rows"
             )));
@@ -250,7 +251,8 @@ fn check_size(comm: &Comm, size: usize) -> Result<()> {
         return Err(Error::invalid("the system has no equations"));
     }
     let bytes = Shape::new(size, size).area().saturating_mul(8);
-    let mut available = [tierlink_matrix::available_memory().map_or(f64::INFINITY, |bytes| bytes as f64)];
+    let mut available =
+        [tierlink_matrix::Headroom::here().alone().map_or(f64::INFINITY, |bytes| bytes as f64)];
     comm.allreduce(&mut available, tierlink::Sum)?;
     // Whether a smaller matrix fits depends on the plan, which may give ranks unequal shares.
     if bytes as f64 > available[0] {

@@ -35,6 +35,17 @@ pub enum Error {
         /// What the system said.
         cause: String,
     },
+    /// Writing an output that had passed all checks failed, as on a full disk.
+    #[error("cannot write {file}: {cause}")]
+    #[non_exhaustive]
+    Storage {
+        /// Its path.
+        file: String,
+        /// What the system said.
+        cause: String,
+        /// Whether it is a pipe whose reader has left.
+        is_closed_pipe: bool,
+    },
     /// The arguments contradict each other or the matrix.
     #[error("{0}")]
     Invalid(String),
@@ -94,6 +105,11 @@ impl Error {
     pub(crate) fn io(action: &str, file: impl Display, cause: impl Display) -> Self {
         let file = tierlink_files::without_password(&file.to_string());
         Self::Io { action: action.to_owned(), file, cause: cause.to_string() }
+    }
+
+    pub(crate) fn unstored(file: impl Display, error: &std::io::Error) -> Self {
+        let is_closed_pipe = error.kind() == std::io::ErrorKind::BrokenPipe;
+        Self::Storage { file: file.to_string(), cause: error.to_string(), is_closed_pipe }
     }
 
     pub(crate) fn invalid(cause: impl Display) -> Self {

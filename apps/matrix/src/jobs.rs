@@ -4,9 +4,9 @@ use std::path::Path;
 
 use tierlink::Comm;
 
-use crate::write::{check_output, column_slabs, row_slabs};
+use crate::write::{check_output, dense_slabs, row_slabs, write_array};
 use crate::{Complex, Error, Field, Format, MatrixFile, Random, Result, Shape};
-use crate::{write_columns, write_dense, write_sparse};
+use crate::{write_columns, write_dense, write_sparse, write_vector};
 
 /// Writes the matrix in `file` to `path`. Symmetry is written out in full, and values become `f64`.
 ///
@@ -17,7 +17,12 @@ pub fn convert(file: &MatrixFile, path: impl AsRef<Path>, format: Format) -> Res
     let (comm, shape) = (file.comm(), file.shape());
     file.check_output(path, format)?;
     if format.is_dense() {
-        return write_dense(&file.read_dense(column_slabs(comm, shape)?)?, path, format);
+        return write_array(
+            &file.read_dense(dense_slabs(comm, shape, format)?)?,
+            path,
+            format,
+            file.is_vector(),
+        );
     }
     let layout = row_slabs(comm, shape, file.stored())?;
     match (file.field(), format) {
@@ -46,7 +51,7 @@ pub fn generate(
         Some(entries) => {
             write_sparse(&random.sparse(comm, row_slabs(comm, shape, entries)?, entries)?, path, format)
         }
-        None => write_dense(&random.dense(comm, column_slabs(comm, shape)?)?, path, format),
+        None => write_dense(&random.dense(comm, dense_slabs(comm, shape, format)?)?, path, format),
     }
 }
 
@@ -72,5 +77,8 @@ pub fn multiply(
     file.check_output(path, format)?;
     vectors.check_output(path, format)?;
     let product = file.multiply(&vectors.read_columns()?)?;
+    if vectors.is_vector() {
+        return write_vector(file.comm(), left.rows, &product, path, format);
+    }
     write_columns(file.comm(), Shape::new(left.rows, right.cols), &product, path, format)
 }

@@ -30,6 +30,9 @@ pub enum Error {
     /// No node is left, or jobs keep failing on those that are.
     #[error("{0}")]
     Grid(String),
+    /// The solution or a temporary file could not be stored.
+    #[error(transparent)]
+    Storage(tierlink_matrix::Error),
     /// A signal ended the work.
     #[error("the work was interrupted")]
     #[non_exhaustive]
@@ -44,7 +47,7 @@ impl Error {
     pub fn status(&self) -> u8 {
         match self {
             Self::Input(_) | Self::Memory { .. } => 2,
-            Self::Numerical(_) | Self::Grid(_) => 1,
+            Self::Numerical(_) | Self::Grid(_) | Self::Storage(_) => 1,
             Self::Interrupted { signal } => 128 + signal,
         }
     }
@@ -59,6 +62,7 @@ impl Error {
 
     pub(crate) fn from_lu(error: tierlink_lu::Error) -> Self {
         match error {
+            tierlink_lu::Error::Input(error @ tierlink_matrix::Error::Storage { .. }) => Self::Storage(error),
             tierlink_lu::Error::Input(_) => Self::input(error),
             tierlink_lu::Error::Comm(_) | tierlink_lu::Error::Checkpoint(_) => Self::grid(error),
             error => Self::Numerical(error),

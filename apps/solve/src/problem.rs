@@ -10,10 +10,15 @@ use tempfile::TempDir;
 use tierlink::Comm;
 use tierlink_files::{Draft, DraftOptions, without_password};
 use tierlink_lu::System;
-use tierlink_matrix::{FileIdentity, Format, MatrixFile, OpenOptions, Shape, check_writable, write_columns};
+use tierlink_matrix::{
+    FileIdentity, Format, MatrixFile, OpenOptions, Shape, check_writable, write_columns, write_vector,
+};
 
 use crate::protocol::Matrix;
 use crate::{Error, Result};
+
+/// The names of a temporary copy of a matrix, and of a pair's values.
+const COPIES: [&str; 2] = ["matrix", "values"];
 
 /// `A X = B`: a square matrix, and right-hand sides that follow each other in one vector.
 pub struct Problem {
@@ -23,7 +28,11 @@ pub struct Problem {
     pub(crate) right_hand_sides: Option<Vec<f64>>,
     /// The matrix's files on this machine.
     files: Vec<PathBuf>,
-    vector_files: Vec<PathBuf>,
+    /// All files that the user has named, which no output may replace.
+    inputs: Vec<PathBuf>,
+    /// Whether the right-hand side is an array of one dimension.
+    is_vector: bool,
+    notes: Vec<String>,
     _scratch: Option<TempDir>,
 }
 
@@ -45,10 +54,11 @@ impl Problem {
         Self::new(size, Matrix::Random { size, seed }, Vec::new())
     }
 
-    /// The matrix at a path or http(s) URL, with a right-hand side of ones. Only its header is checked here.
+    /// The matrix at a path or http(s) URL, with a right-hand side of ones. Only its header is checked here, unless
+    /// it is packed or a table. A pipe, or a member that the path names in an archive, is copied to a temporary file.
     ///
     /// # Errors
-    /// If it cannot be read, is a pipe, or is not a real square matrix.
+    /// If it cannot be read, or is not a real square matrix.
     pub fn file(path: impl AsRef<Path>) -> Result<Self> {
         Self::pair(path, None, None)
     }
@@ -58,26 +68,32 @@ impl Problem {
     /// # Errors
     /// As there.
     pub fn pair(indices: impl AsRef<Path>, values: Option<&Path>, shape: Option<Shape>) -> Result<Self> {
-        let (path, values) = (lasting(indices.as_ref())?, values.map(lasting).transpose()?);
+        let (mut path, values) = (lasting(indices.as_ref())?, values.map(lasting).transpose()?);
         let options = OpenOptions::new().values(values.clone()).shape(shape);
-        let (format, found) = alone(|comm| {
+        let (scratch, found, mut files, notes) = alone(|comm| {
             let file = options.open(comm, &path)?;
-            System::check_matrix(&file).map(|()| (file.format(), file.shape()))
+            System::check_matrix(&file)?;
+            let files: Vec<PathBuf> = file.paths().into_iter().map(Path::to_owned).collect();
+            let is_member = files[0] != path;
+            let is_piped = files.iter().any(|path| path.exists() && !path.is_file());
+            let scratch = (is_member || is_piped).then(|| copy_of(&file)).transpose()?;
+            Ok((scratch, file.shape(), files, file.notes().to_vec()))
         })?;
-        let is_pair = matches!(format, Format::Pair | Format::PairText);
-        let values = values.or_else(|| is_pair.then(|| path.with_extension("val")));
-        let files = [Some(&path), values.as_ref()]
-            .into_iter()
-            .flatten()
-            .filter(|path| path.is_file())
-            .cloned()
-            .collect();
-        let shape = is_pair.then_some((found.rows, found.cols));
-        Self::new(
-            found.rows,
-            Matrix::File { path: path.into(), values: values.map(Into::into), shape },
-            files,
-        )
+        let inputs = files.clone();
+        if let Some(scratch) = &scratch {
+            files = COPIES[..files.len()].iter().map(|name| scratch.path().join(name)).collect();
+            path.clone_from(&files[0]);
+        }
+        let values = files.get(1).cloned();
+        let shape = values.is_some().then_some((found.rows, found.cols));
+        let matrix = Matrix::File { path: path.into(), values: values.map(Into::into), shape };
+        files.retain(|path| path.is_file());
+        Ok(Self { inputs, notes, _scratch: scratch, ..Self::new(found.rows, matrix, files)? })
+    }
+
+    /// What the user should be told of how the files are read; see [`MatrixFile::notes`].
+    pub fn notes(&self) -> &[String] {
+        &self.notes
     }
 
     /// A matrix in memory, column by column, with a right-hand side of ones. It is written to a temporary
@@ -90,8 +106,7 @@ impl Problem {
         if size == 0 || shape.area() != len as u64 {
             return Err(Error::input(format_args!("{len} values are no matrix of {size} equations")));
         }
-        let (scratch, path) = private_file("matrix.npy")
-            .map_err(|error| Error::input(format_args!("cannot make a temporary file: {error}")))?;
+        let (scratch, [path, _]) = scratch().map_err(Error::input)?;
         alone(|comm| Ok(write_columns(comm, shape, columns, &path, Format::Npy)?))?;
         Ok(Self { _scratch: Some(scratch), ..Self::file(path)? })
     }
@@ -100,7 +115,16 @@ impl Problem {
         if size == 0 {
             return Err(Error::input("the system has no equations"));
         }
-        Ok(Self { size, matrix, right_hand_sides: None, files, vector_files: Vec::new(), _scratch: None })
+        Ok(Self {
+            size,
+            matrix,
+            right_hand_sides: None,
+            files,
+            inputs: Vec::new(),
+            is_vector: false,
+            notes: Vec::new(),
+            _scratch: None,
+        })
     }
 
     /// Takes these right-hand sides.
@@ -109,22 +133,32 @@ impl Problem {
     /// If they are not a whole number of vectors, or an entry is not finite.
     pub fn with_vectors(self, right_hand_sides: Vec<f64>) -> Result<Self> {
         System::check_vectors(self.size, &right_hand_sides).map_err(Error::from_lu)?;
-        Ok(Self { right_hand_sides: Some(right_hand_sides), ..self })
+        Ok(Self { right_hand_sides: Some(right_hand_sides), is_vector: false, ..self })
     }
 
     /// Takes each column of a file as a right-hand side.
     ///
     /// # Errors
     /// If the file is unreadable, malformed or complex, or does not have a row for each equation.
-    pub fn with_right_hand_sides(self, path: impl AsRef<Path>) -> Result<Self> {
+    pub fn with_right_hand_sides(mut self, path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let (vectors, format) = alone(|comm| {
+        let (vectors, paths, notes, is_vector) = alone(|comm| {
             let file = MatrixFile::open(comm, path)?;
-            Ok((System::read_vectors(self.size, &file)?, file.format()))
+            let paths: Vec<PathBuf> = file.paths().into_iter().map(Path::to_owned).collect();
+            Ok((System::read_vectors(self.size, &file)?, paths, file.notes().to_vec(), file.is_vector()))
         })?;
-        let values = matches!(format, Format::Pair | Format::PairText).then(|| path.with_extension("val"));
-        let vector_files = [path.to_owned()].into_iter().chain(values).collect();
-        Self { vector_files, ..self }.with_vectors(vectors)
+        self.inputs.extend(paths);
+        self.notes.extend(notes);
+        Ok(Self { is_vector, ..self.with_vectors(vectors)? })
+    }
+
+    /// Writes a solution, in the form of the right-hand sides.
+    pub(crate) fn write_solution(&self, path: &Path, x: &[f64]) -> Result<()> {
+        let format = Format::for_path(path, true);
+        alone(|comm| match self.is_vector {
+            true => Ok(write_vector(comm, self.size, x, path, format)?),
+            false => Ok(write_columns(comm, self.shape(), x, path, format)?),
+        })
     }
 
     /// The shape of B, and of X.
@@ -138,7 +172,7 @@ impl Problem {
         let values = (format == Format::Pair).then(|| path.with_extension("val"));
         for path in [path].into_iter().chain(values.as_deref()) {
             let name = without_password(&path.display().to_string());
-            tierlink_files::check_output(path, self.files.iter().chain(&self.vector_files).chain(history))
+            tierlink_files::check_output(path, self.inputs.iter().chain(history))
                 .map_err(|error| Error::input(format_args!("cannot write {name}: {error}")))?;
         }
         alone(|comm| Ok(check_writable(comm, path)?))
@@ -185,38 +219,46 @@ pub(crate) fn identity_of(path: &Path) -> io::Result<FileIdentity> {
     FileIdentity::of(&File::open(path)?)
 }
 
-/// An empty file in a new temporary folder. Both are closed to other users, and whatever replaces the file is too.
-fn private_file(name: &str) -> io::Result<(TempDir, PathBuf)> {
-    let folder = tempfile::Builder::new()
-        .prefix("tierlink-matrix-")
-        .permissions(Permissions::from_mode(0o700))
-        .tempdir()?;
+/// A new temporary folder that is closed to other users.
+fn private_folder() -> io::Result<TempDir> {
+    tempfile::Builder::new().prefix("tierlink-matrix-").permissions(Permissions::from_mode(0o700)).tempdir()
+}
+
+/// An empty file in `folder` that is closed to other users. Whatever replaces it is too.
+fn private_file(folder: &TempDir, name: &str) -> io::Result<PathBuf> {
     let path = folder.path().join(name);
     Draft::with_options(&path, DraftOptions { mode: 0o600, replace: false })?.commit()?;
-    Ok((folder, path))
+    Ok(path)
 }
 
-/// A name that means the same on any node, and can be read more than once.
+/// A private folder with empty files named [`COPIES`].
+fn scratch() -> tierlink_matrix::Result<(TempDir, [PathBuf; 2])> {
+    let make = || -> io::Result<_> {
+        let folder = private_folder()?;
+        let paths = [private_file(&folder, COPIES[0])?, private_file(&folder, COPIES[1])?];
+        Ok((folder, paths))
+    };
+    make().map_err(|error| tierlink_matrix::Error::Invalid(format!("cannot make a temporary file: {error}")))
+}
+
+/// Copies a matrix to files that nodes can be sent, and can read again after a loss.
+fn copy_of(file: &MatrixFile) -> tierlink_matrix::Result<TempDir> {
+    // A fault that the nodes found would be reported under the copy's name.
+    file.for_each_entry(|_, _, _| {})?;
+    let (folder, [path, values]) = scratch()?;
+    file.save_copy(&path, &values)?;
+    Ok(folder)
+}
+
+/// A name that means the same on any node, if it is that of a file.
 fn lasting(path: &Path) -> Result<PathBuf> {
-    let unusable =
-        |cause: &dyn std::fmt::Display| Error::input(format_args!("cannot read {}: {cause}", path.display()));
     match fs::metadata(path) {
-        // A URL, or a missing file, which opening will report.
-        Err(_) => Ok(path.to_owned()),
-        Ok(file) if file.is_file() && path.starts_with("/dev") => {
-            fs::canonicalize(path).map_err(|error| unusable(&error))
-        }
-        Ok(file) if file.is_file() || file.is_dir() => {
-            std::path::absolute(path).map_err(|error| unusable(&error))
-        }
-        Ok(_) => Err(unusable(
-            &"the matrix is read more than once, so it cannot come from a pipe; save it to a file",
-        )),
+        Ok(file) if file.is_file() && path.starts_with("/dev") => fs::canonicalize(path),
+        Ok(file) if file.is_file() => std::path::absolute(path),
+        // A URL, a pipe, a member of an archive, or something that opening will report.
+        _ => Ok(path.to_owned()),
     }
-}
-
-pub(crate) fn write_output(path: &Path, shape: Shape, x: &[f64]) -> Result<()> {
-    alone(|comm| Ok(write_columns(comm, shape, x, path, Format::for_path(path, true))?))
+    .map_err(|error| Error::input(format_args!("cannot read {}: {error}", path.display())))
 }
 
 /// Files are read and written by jobs, so this process becomes a job of one rank for a moment.

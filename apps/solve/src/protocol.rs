@@ -46,7 +46,7 @@ pub(crate) struct NodeFacts {
     pub processors: Vec<usize>,
     /// The ranks that it has both slots and cores for.
     pub ranks: usize,
-    pub free_memory: Option<u64>,
+    pub memory: tierlink_matrix::Headroom,
     pub sees_input: bool,
     /// One rank's speed while it has a core, and the part of the time for which it gets one.
     pub speed: Speed,

@@ -134,8 +134,8 @@ impl Solver {
         Self { history: Some(file.into()), ..self }
     }
 
-    /// Also writes the solution to this file: `.npy` or a pair if the name ends so, and else a Matrix Market array.
-    /// A name that promises another format, such as `x.csv`, is refused before the work starts.
+    /// Also writes the solution to this file: in the format that its name suggests, and else as a Matrix Market array.
+    /// A name that promises another format, such as `x.xlsx`, is refused before the work starts.
     pub fn output(self, file: impl Into<PathBuf>) -> Self {
         Self { output: Some(file.into()), ..self }
     }

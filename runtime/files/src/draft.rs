@@ -2,9 +2,11 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{AtFlags, CWD, Mode, OFlags};
 use tempfile::{NamedTempFile, TempPath};
 
 use crate::access;
@@ -33,7 +35,16 @@ impl Default for DraftOptions {
 #[derive(Debug)]
 pub struct Draft {
     file: File,
-    renaming: Option<Renaming>,
+    /// `None` for a device or a pipe.
+    pending: Option<Pending>,
+}
+
+#[derive(Debug)]
+struct Pending {
+    /// `None` while the file has no name.
+    name: Option<TempPath>,
+    target: PathBuf,
+    replace: bool,
 }
 
 /// A [`Draft`] that is on the disk and closed, and has only to take its target's name.
@@ -62,11 +73,35 @@ impl Draft {
     /// # Errors
     /// Also [`io::ErrorKind::AlreadyExists`], if `path` exists and may not be replaced.
     pub fn with_options(path: &Path, options: DraftOptions) -> io::Result<Self> {
+        Self::start(path, options, create_named)
+    }
+
+    /// Like [`Draft::with_options`], but the draft has no name until it is synced, so that a process that is killed
+    /// leaves nothing behind. On a file system that has no such files, such as NFS, it has a hidden name.
+    ///
+    /// # Errors
+    /// As there.
+    pub fn unnamed(path: &Path, options: DraftOptions) -> io::Result<Self> {
+        Self::start(path, options, |target, mode| {
+            let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
+            match rustix::fs::open(folder_of(target), flags, Mode::from_raw_mode(mode)).map(File::from) {
+                // The file gets its name through /proc, which a chroot may lack.
+                Ok(file) if descriptor_path(&file).exists() => Ok((file, None)),
+                _ => create_named(target, mode),
+            }
+        })
+    }
+
+    fn start(
+        path: &Path,
+        options: DraftOptions,
+        create: fn(&Path, u32) -> io::Result<(File, Option<TempPath>)>,
+    ) -> io::Result<Self> {
         if is_stream(path) {
-            return Ok(Self { file: File::options().append(true).open(path)?, renaming: None });
+            return Ok(Self { file: File::options().append(true).open(path)?, pending: None });
         }
         let target = follow_links(path)?;
-        let (file, draft) = match fs::metadata(&target) {
+        let (file, name) = match fs::metadata(&target) {
             Ok(old) if old.is_dir() => return Err(io::ErrorKind::IsADirectory.into()),
             Ok(_) if !options.replace => {
                 return Err(io::Error::new(io::ErrorKind::AlreadyExists, "it exists"));
@@ -74,16 +109,14 @@ impl Draft {
             Ok(old) => {
                 access::check_unprotected(&target, &old)?;
                 // Private at first, or someone could open it before it has the old file's mode.
-                let draft = create_beside(&target, 0o600)?;
-                access::inherit(draft.as_file(), &target, &old)?;
-                draft.into_parts()
+                let draft = create(&target, 0o600)?;
+                access::inherit(&draft.0, &target, &old)?;
+                draft
             }
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                create_beside(&target, options.mode)?.into_parts()
-            }
+            Err(error) if error.kind() == io::ErrorKind::NotFound => create(&target, options.mode)?,
             Err(error) => return Err(error),
         };
-        Ok(Self { file, renaming: Some(Renaming { draft, target, replace: options.replace }) })
+        Ok(Self { file, pending: Some(Pending { name, target, replace: options.replace }) })
     }
 
     /// What to write to.
@@ -91,9 +124,9 @@ impl Draft {
         &self.file
     }
 
-    /// Where other processes can open the draft; `None` for a device or a pipe.
+    /// Where other processes can open the draft; `None` for a device, a pipe or an [unnamed](Self::unnamed) draft.
     pub fn path(&self) -> Option<&Path> {
-        self.renaming.as_ref().map(|renaming| &*renaming.draft)
+        self.pending.as_ref()?.name.as_deref()
     }
 
     /// Lets `write` add to the draft through a buffer.
@@ -112,10 +145,16 @@ impl Draft {
     /// # Errors
     /// If they cannot be stored.
     pub fn sync(self) -> io::Result<SyncedDraft> {
-        if self.renaming.is_some() {
-            self.file.sync_all()?;
-        }
-        Ok(SyncedDraft(self.renaming))
+        let Some(Pending { name, target, replace }) = self.pending else { return Ok(SyncedDraft(None)) };
+        self.file.sync_all()?;
+        let link = |name: &Path| {
+            Ok(rustix::fs::linkat(CWD, descriptor_path(&self.file), CWD, name, AtFlags::SYMLINK_FOLLOW)?)
+        };
+        let draft = match name {
+            Some(name) => name,
+            None => hidden_names().make_in(folder_of(&target), link)?.into_temp_path(),
+        };
+        Ok(SyncedDraft(Some(Renaming { draft, target, replace })))
     }
 
     /// Waits until the bytes are on the disk, and puts them in the target's place.
@@ -155,15 +194,30 @@ impl Renaming {
 /// # Errors
 /// If any step fails. What was at `path` is unchanged then.
 pub fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
-    Draft::create(path)?.fill(write)?.commit()
+    Draft::unnamed(path, DraftOptions::default())?.fill(write)?.commit()
 }
 
 /// Makes an empty file with a hidden, unused name in `target`'s folder.
 pub(crate) fn create_beside(target: &Path, mode: u32) -> io::Result<NamedTempFile> {
-    let mut builder = tempfile::Builder::new();
-    builder.prefix(".tierlink-").rand_bytes(12).permissions(Permissions::from_mode(mode));
+    let mut builder = hidden_names();
+    builder.permissions(Permissions::from_mode(mode));
     // tempfile's own message would name the hidden file, which means nothing to the user.
     builder.tempfile_in(folder_of(target)).map_err(|error| error.kind().into())
+}
+
+fn create_named(target: &Path, mode: u32) -> io::Result<(File, Option<TempPath>)> {
+    let (file, name) = create_beside(target, mode)?.into_parts();
+    Ok((file, Some(name)))
+}
+
+fn hidden_names() -> tempfile::Builder<'static, 'static> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(".tierlink-").rand_bytes(12);
+    builder
+}
+
+fn descriptor_path(file: &File) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
 }
 
 pub(crate) fn folder_of(absolute: &Path) -> &Path {
@@ -208,7 +262,6 @@ fn is_descriptor(absolute: &Path) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use std::os::fd::AsRawFd;
     use std::os::unix::fs::MetadataExt;
 
     use super::*;
@@ -222,6 +275,14 @@ mod tests {
         assert_eq!(replace(&path, half).unwrap_err().to_string(), "full");
         assert_eq!(fs::read_to_string(&path).unwrap(), "old");
         assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+    }
+
+    #[test]
+    fn an_unnamed_draft_leaves_nothing_even_if_it_is_never_dropped() {
+        // The temporary folder may be on NFS, but this one is a tmpfs.
+        let folder = tempfile::tempdir_in("/dev/shm").unwrap();
+        std::mem::forget(Draft::unnamed(&folder.path().join("result"), DraftOptions::default()).unwrap());
+        assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
     }
 
     #[test]

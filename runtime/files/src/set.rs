@@ -9,7 +9,7 @@ use tempfile::TempPath;
 
 use crate::access::check_unprotected;
 use crate::draft::{Renaming, create_beside, folder_of, sync_folder};
-use crate::{Draft, SyncedDraft};
+use crate::{Draft, DraftOptions, SyncedDraft};
 
 /// The file that kept a [`FileSet`] from being stored.
 #[derive(Debug, thiserror::Error)]
@@ -45,7 +45,9 @@ impl FileSet {
         path: &Path,
         write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> Result<(), SetError> {
-        let draft = Draft::create(path).and_then(|draft| draft.fill(write)?.sync()).map_err(at(path))?;
+        let draft = Draft::unnamed(path, DraftOptions::default())
+            .and_then(|draft| draft.fill(write)?.sync())
+            .map_err(at(path))?;
         self.add(draft);
         Ok(())
     }

@@ -10,6 +10,12 @@ pub const MAX_RANKS: usize = 1 << 24;
 pub const MAX_NAME_BYTES: usize = 255;
 /// Bytes in a file.
 pub const MAX_FILE_BYTES: u64 = 64 << 20;
+/// Bytes in a line of a host file or table, which is split into words all at once.
+pub const MAX_LINE_BYTES: usize = 8 << 20;
+/// Tokens in a TOML file: keys, values, punctuation, blanks and line ends. A plan has four for each rank.
+pub const MAX_TOML_TOKENS: usize = 5_000_000;
+/// Brackets, braces and dots outside the strings of a TOML file. Each may open a table, which takes about 1 KiB.
+pub const MAX_TOML_TABLES: usize = 500_000;
 /// Levels of XML elements or RSL parentheses.
 pub const MAX_DEPTH: usize = 64;
 /// Sites in a SimGrid platform. Each pair of them gets a link.

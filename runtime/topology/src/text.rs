@@ -7,8 +7,9 @@ use std::path::Path;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use toml::Spanned;
+use toml_parser::lexer::TokenKind;
 
-use crate::limits::MAX_FILE_BYTES;
+use crate::limits::{MAX_FILE_BYTES, MAX_TOML_TABLES, MAX_TOML_TOKENS};
 use crate::{Error, ErrorKind, Result};
 
 /// Reads a file of bounded size as UTF-8, or as UTF-16 if it has that byte-order mark.
@@ -139,6 +140,7 @@ pub fn from_toml<T: DeserializeOwned>(text: &str, newest: u32) -> Result<T> {
         version: Option<Spanned<u32>>,
     }
 
+    check_toml_size(text)?;
     let locate = |error: toml::de::Error| {
         Error::invalid(reword(error.message())).at(error.span().map(|span| Lines::new(text).at(span.start)))
     };
@@ -156,6 +158,22 @@ pub fn from_toml<T: DeserializeOwned>(text: &str, newest: u32) -> Result<T> {
         }
     }
     toml::from_str(text).map_err(locate)
+}
+
+/// A parsed document takes up to 500 times the memory of its text, so the tokens are counted first.
+fn check_toml_size(text: &str) -> Result<()> {
+    let mut tables = 0;
+    for (index, token) in toml_parser::Source::new(text).lex().enumerate() {
+        let opens = [TokenKind::LeftSquareBracket, TokenKind::LeftCurlyBracket, TokenKind::Dot];
+        tables += usize::from(opens.contains(&token.kind()));
+        if index >= MAX_TOML_TOKENS || tables > MAX_TOML_TABLES {
+            return Err(Error::limit(format!(
+                "the file is over the limit of {MAX_TOML_TOKENS} TOML tokens, or of {MAX_TOML_TABLES} brackets, \
+                 braces and dots"
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// Turns serde's terms into a TOML user's.

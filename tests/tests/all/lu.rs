@@ -125,8 +125,8 @@ fn no_command_writes_under_a_false_name_or_over_a_file_that_was_not_meant() {
         "solve --no-history --size 2 -o",
     ] {
         for (name, cause) in [
-            ("x.mtx.gz", "does not write .gz"),
-            ("x.csv", "does not write .csv"),
+            ("x.tar.gz", "does not write .tar"),
+            ("x.xlsx", "does not write .xlsx"),
             ("b.idx", "not part of that pair"),
             ("locked.mtx", "write-protected"),
         ] {

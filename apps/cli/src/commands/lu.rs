@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use serde::Serialize;
 use tierlink::Comm;
 use tierlink_lu::{Error, Machines, Options, Pivoting, Plan, Solution, System};
-use tierlink_matrix::{Format, MatrixFile, Shape, check_writable, write_columns};
+use tierlink_matrix::{Format, MatrixFile, Shape, check_writable, write_columns, write_vector};
 
-use super::matrix::Pair;
+use super::matrix::{Pair, noted};
 use crate::failure::{Failure, Result};
 use crate::output::Output;
 
@@ -31,13 +31,13 @@ pub(super) struct SystemArgs {
     /// Generate N equations, with entries uniform in +-0.5
     #[arg(long, value_name = "N", group = "system", conflicts_with_all = ["values", "shape"])]
     pub size: Option<usize>,
-    /// Read the matrix from a path or http(s) URL: Matrix Market, .npy, or the index file of a pair
+    /// Read the matrix from a path or http(s) URL: Matrix Market, .npy, .npz, a table, or a pair's index file; also packed
     #[arg(long, value_name = "FILE", group = "system")]
     pub matrix: Option<PathBuf>,
     /// Read right-hand sides, one a column [default: ones, or random with --size]
     #[arg(long, value_name = "FILE")]
     pub rhs: Option<PathBuf>,
-    /// Write the solution: as .npy or a pair (.idx) if the name ends so, else as a Matrix Market array
+    /// Write the solution: as .npy, .csv, .tsv or a pair (.idx) if the name ends so, else as Matrix Market; .gz and .xz compress
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
     /// The side of a block [default: the fastest predicted]
@@ -93,15 +93,18 @@ fn solve(args: &SystemArgs, world: &Comm, output: Output) -> Result {
         None => None,
     };
     let unless_overwritten = |file: MatrixFile| match target {
-        Some((path, format)) => file.check_output(path, format).map(|()| file),
-        None => Ok(file),
+        Some((path, format)) => file.check_output(path, format).map(|()| noted(file, output)),
+        None => Ok(noted(file, output)),
     };
     let mut system = match &args.matrix {
         Some(path) => System::from_file(unless_overwritten(args.pair.open(world, path)?)?)?,
         None => System::random(world, args.size.unwrap_or(0), args.seed)?,
     };
+    let mut is_vector = false;
     if let Some(path) = &args.rhs {
-        system = system.with_right_hand_sides(&unless_overwritten(MatrixFile::open(world, path)?)?)?;
+        let file = unless_overwritten(MatrixFile::open(world, path)?)?;
+        is_vector = file.is_vector();
+        system = system.with_right_hand_sides(&file)?;
     }
     if let Some(path) = &args.output {
         check_writable(world, path)?;
@@ -118,8 +121,12 @@ fn solve(args: &SystemArgs, world: &Comm, output: Output) -> Result {
     drop(bar);
     let solution = solution?;
 
-    if let Some((path, format)) = target {
-        write_columns(world, system.shape(), &solution.x, path, format)?;
+    match target {
+        Some((path, format)) if is_vector => {
+            write_vector(world, system.shape().rows, &solution.x, path, format)?
+        }
+        Some((path, format)) => write_columns(world, system.shape(), &solution.x, path, format)?,
+        None => {}
     }
     let report = Report {
         size: system.shape().rows,

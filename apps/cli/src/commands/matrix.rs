@@ -62,7 +62,7 @@ enum Command {
 
 #[derive(clap::Args)]
 struct Input {
-    /// A path or http(s) URL: Matrix Market, .npy, or the index file of a pair
+    /// A path or http(s) URL: Matrix Market, .npy, .npz, a table, or a pair's index file; also packed
     file: PathBuf,
     #[command(flatten)]
     pair: Pair,
@@ -87,9 +87,9 @@ impl Pair {
 
 #[derive(clap::Args)]
 struct Target {
-    /// The file to write
+    /// The file to write; a name that ends in .gz or .xz gets it compressed
     output: PathBuf,
-    /// coordinate, array, npy, pair or pair-text [default: npy for .npy, pair for .idx, else Matrix Market]
+    /// coordinate, array, npy, csv, tsv, columns, pair or pair-text [default: by the name, else Matrix Market]
     #[arg(long)]
     format: Option<Format>,
 }
@@ -104,11 +104,21 @@ impl Target {
     ) -> Result {
         let format = Format::for_output(&self.output, self.format, dense)?;
         let (shape, path) = (write(&self.output, format)?, self.output.display().to_string());
+        // The report would end up in the matrix.
+        if !output.is_json() && self.output == Path::new("/dev/stdout") {
+            return Ok(());
+        }
         output.report(
             &json!({ "output": path, "format": format, "rows": shape.rows, "cols": shape.cols }),
             format_args!("wrote a {shape} matrix to {path} ({format})"),
         )
     }
+}
+
+/// Tells the user how the file is read.
+pub(super) fn noted(file: MatrixFile, output: Output) -> MatrixFile {
+    file.notes().iter().for_each(|note| output.note(note));
+    file
 }
 
 fn parse_size(text: &str) -> matrix::Result<Shape> {
@@ -118,13 +128,14 @@ fn parse_size(text: &str) -> matrix::Result<Shape> {
 pub(crate) fn run(args: Args, output: Output) -> Result {
     crate::ranks::run(output, |world| {
         let output = output.for_rank(world.rank());
+        let open = |input: &Input| input.pair.open(world, &input.file).map(|file| noted(file, output));
         match &args.command {
             Command::Info(input) => {
-                let summary = Summary::of(&input.pair.open(world, &input.file)?)?;
+                let summary = Summary::of(&open(input)?)?;
                 output.report(&summary, describe(&summary))
             }
             Command::Convert { input, target } => {
-                let file = input.pair.open(world, &input.file)?;
+                let file = open(input)?;
                 let dense = file.format().is_dense() && file.field() != Field::Complex;
                 target.write(output, dense, |path, format| {
                     matrix::convert(&file, path, format)?;
@@ -138,8 +149,7 @@ pub(crate) fn run(args: Args, output: Output) -> Result {
                 })
             }
             Command::Multiply { input, vectors, target } => target.write(output, true, |path, format| {
-                let (file, vectors) =
-                    (input.pair.open(world, &input.file)?, MatrixFile::open(world, vectors)?);
+                let (file, vectors) = (open(input)?, noted(MatrixFile::open(world, vectors)?, output));
                 matrix::multiply(&file, &vectors, path, format)?;
                 Ok(Shape::new(file.shape().rows, vectors.shape().cols))
             }),
@@ -167,6 +177,8 @@ impl From<matrix::Error> for Failure {
     fn from(error: matrix::Error) -> Self {
         match error {
             matrix::Error::Comm(error) => error.into(),
+            matrix::Error::Storage { is_closed_pipe: true, .. } => Self::silent(0).on_every_rank(),
+            matrix::Error::Storage { .. } => Self::failed(error).on_every_rank(),
             error => Self::input(error).on_every_rank(),
         }
     }

@@ -81,6 +81,7 @@ pub(crate) fn run(args: &Args, output: Output) -> Result {
     // The solver checks the output against the files that it knows by name.
     OutputFile::check(args.system.output.as_deref(), args.hosts.file())?;
     let (problem, solver) = (problem(&args.system)?, solver(args)?);
+    problem.notes().iter().for_each(|note| output.note(note));
     let (size, right_hand_sides) = (problem.shape().rows, problem.shape().cols);
     let bar = output.progress("solving", PROGRESS_STEPS);
     let observe = |event: &Event| match event {
@@ -190,6 +191,9 @@ impl fmt::Display for Report<'_> {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self::new(error.status(), error)
+        match error {
+            Error::Storage(error) => error.into(),
+            error => Self::new(error.status(), error),
+        }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::fmt::Display;
 use std::fs::File;
-use std::io::{self, BufReader, BufWriter, Read, Write};
+use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -123,9 +123,18 @@ impl<'a> Archive<'a> {
 
 /// Returns the ZIP as a draft of `path`, which the caller commits.
 pub(super) fn write(package: &Package, path: &Path, options: DraftOptions) -> Result<Draft> {
-    let unwritable = |error| Error::file("write", path)(error);
-    let draft = Draft::with_options(path, options).map_err(unwritable)?;
-    let mut zip = ZipWriter::new(BufWriter::new(draft.file()));
+    let draft = Draft::unnamed(path, options).map_err(Error::file("write", path))?;
+    let mut out = Output { file: draft.file(), failure: None };
+    let written = write_members(package, path, &mut out);
+    match out.failure {
+        Some(error) => Err(Error::unstored(path)(error)),
+        None => written.map(|()| draft),
+    }
+}
+
+fn write_members(package: &Package, path: &Path, out: &mut Output) -> Result<()> {
+    let unwritable = |error| Error::unstored(path)(error);
+    let mut zip = ZipWriter::new(BufWriter::new(out));
     let contents = Contents {
         version: VERSION,
         manifest_sha256: Sha256::of(&package.manifest_text),
@@ -144,8 +153,36 @@ pub(super) fn write(package: &Package, path: &Path, options: DraftOptions) -> Re
             .map_err(|error| unwritable(error.into()))?;
         reader.copy(entry, &mut zip)?;
     }
-    zip.finish().map_err(io::Error::from).and_then(|mut file| file.flush()).map_err(unwritable)?;
-    Ok(draft)
+    zip.finish().map_err(io::Error::from).and_then(|mut file| file.flush()).map_err(unwritable)
+}
+
+/// A file that keeps its first failure to itself, and from then on only moves its position. The zip crate would
+/// otherwise try to finish the archive when it is dropped, and print the error.
+struct Output<'a> {
+    file: &'a File,
+    failure: Option<io::Error>,
+}
+
+impl Write for Output<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.failure.is_none() {
+            match self.file.write(bytes) {
+                Err(error) if error.kind() != io::ErrorKind::Interrupted => self.failure = Some(error),
+                written => return written,
+            }
+        }
+        self.file.seek_relative(bytes.len() as i64).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Seek for Output<'_> {
+    fn seek(&mut self, position: io::SeekFrom) -> io::Result<u64> {
+        self.file.seek(position)
+    }
 }
 
 /// Nothing here depends on the clock or on the packing machine.

@@ -156,7 +156,7 @@ impl Package {
     /// manifest has a password.
     pub fn write(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
-        self.draft(path, true)?.commit().map_err(Error::file("write", path))
+        self.draft(path, true)?.commit().map_err(Error::unstored(path))
     }
 
     /// As [`Package::write`], for a `path` that the user has not named. An earlier package of this application
@@ -168,7 +168,7 @@ impl Package {
         let path = path.as_ref();
         let taken = |cause: &str| Error::in_file(path, format_args!("{cause}; name the package with -o"));
         if path.symlink_metadata().is_err() {
-            return self.draft(path, false)?.commit().map_err(Error::file("write", path)).map(|()| None);
+            return self.draft(path, false)?.commit().map_err(Error::unstored(path)).map(|()| None);
         }
         self.check_output(path)?;
         let earlier =
@@ -183,7 +183,7 @@ impl Package {
                 linked.map_err(|error| taken(&format!("this earlier package cannot be kept: {error}")))?,
             );
         }
-        draft.commit().map_err(Error::file("write", path))?;
+        draft.commit().map_err(Error::unstored(path))?;
         Ok(kept)
     }
 

@@ -7,6 +7,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::npy::Dtype;
+use crate::write::Compression;
 use crate::{Error, Result, Shape};
 
 /// Declares an enum whose variants have names, for files, the command line and JSON alike.
@@ -53,6 +54,14 @@ named! {
         Pair = "pair",
         /// A file of indices as text, and one of binary values.
         PairText = "pair-text",
+        /// A line for each row, with commas between the values. Semicolons are read too.
+        Csv = "csv",
+        /// A line for each row, with tabs between the values.
+        Tsv = "tsv",
+        /// A line for each row, with blanks between the values.
+        Columns = "columns",
+        /// A sparse matrix from SciPy's `save_npz`. It is only read.
+        Npz = "npz",
     }
 }
 
@@ -85,11 +94,14 @@ named! {
 }
 
 impl Format {
-    /// The format that a name suggests: `.npy`, `.idx` for a binary pair, and otherwise Matrix Market.
+    /// The format that a name suggests: `.npy`, `.csv`, `.tsv`, `.idx` for a binary pair, and otherwise Matrix Market.
+    /// A final `.gz` or `.xz` is passed over.
     pub fn for_path(path: &Path, dense: bool) -> Self {
-        match path.extension().map(|extension| extension.to_ascii_lowercase()) {
+        match Compression::split(path).1.extension().map(|extension| extension.to_ascii_lowercase()) {
             Some(extension) if extension == "npy" => Self::Npy,
             Some(extension) if extension == "idx" => Self::Pair,
+            Some(extension) if extension == "csv" => Self::Csv,
+            Some(extension) if extension == "tsv" => Self::Tsv,
             _ if dense => Self::Array,
             _ => Self::Coordinate,
         }
@@ -97,7 +109,17 @@ impl Format {
 
     /// Whether it stores every value, and no indices.
     pub fn is_dense(self) -> bool {
-        matches!(self, Self::Array | Self::Npy)
+        matches!(self, Self::Array | Self::Npy) || self.separator().is_some()
+    }
+
+    /// What stands between the values of a row, in a format that has a line for each row.
+    pub(crate) fn separator(self) -> Option<char> {
+        match self {
+            Self::Csv => Some(','),
+            Self::Tsv => Some('\t'),
+            Self::Columns => Some(' '),
+            _ => None,
+        }
     }
 }
 
@@ -112,6 +134,8 @@ pub(super) struct Header {
     pub body: u64,
     /// The lines before the first entry. The last of them states the size.
     pub lines: u64,
+    /// Whether it is an array of one dimension, which is read as a column.
+    pub is_vector: bool,
 }
 
 /// A [`Format`], with what else it takes to decode it.
@@ -127,7 +151,16 @@ pub(super) enum Encoding {
 impl Header {
     /// The header of a file that stores all of a real matrix's entries, and has no lines before them.
     pub fn general(encoding: Encoding, shape: Shape, stored: u64, body: u64) -> Self {
-        Self { encoding, field: Field::Real, symmetry: Symmetry::General, shape, stored, body, lines: 0 }
+        Self {
+            encoding,
+            field: Field::Real,
+            symmetry: Symmetry::General,
+            shape,
+            stored,
+            body,
+            lines: 0,
+            is_vector: false,
+        }
     }
 
     pub fn format(&self) -> Format {

@@ -8,6 +8,11 @@ use crate::{Field, Position, Result, Shape, Symmetry};
 
 const EXPECTED: &str = "expected a banner such as `%%MatrixMarket matrix coordinate real general`";
 
+/// The length of the byte-order mark that a text may `start` with.
+pub(super) fn text_offset(start: &[u8]) -> u64 {
+    if start.starts_with("\u{feff}".as_bytes()) { 3 } else { 0 }
+}
+
 /// Reads the header that starts at `offset`.
 pub(super) fn header(source: &Source, offset: u64) -> Result<Header> {
     let mut head = Head::new(source, offset);
@@ -16,7 +21,16 @@ pub(super) fn header(source: &Source, offset: u64) -> Result<Header> {
     let (encoding, field, symmetry) = parse_banner(&banner).map_err(|cause| fault(&head, cause))?;
     let size = head.next_data()?.ok_or_else(|| fault(&head, "the file ends before its size line".into()))?;
     let (shape, stored) = parse_size(&size, encoding, symmetry).map_err(|cause| fault(&head, cause))?;
-    Ok(Header { encoding, field, symmetry, shape, stored, body: head.offset, lines: head.line })
+    Ok(Header {
+        encoding,
+        field,
+        symmetry,
+        shape,
+        stored,
+        body: head.offset,
+        lines: head.line,
+        is_vector: false,
+    })
 }
 
 fn parse_banner(line: &[u8]) -> std::result::Result<(Encoding, Field, Symmetry), String> {

@@ -11,6 +11,7 @@ pub(crate) mod pair;
 mod repeats;
 mod scan;
 mod source;
+mod stage;
 mod text;
 
 use std::path::Path;
@@ -42,7 +43,8 @@ pub struct MatrixFile {
 }
 
 impl MatrixFile {
-    /// Opens a path or an http(s) URL, and recognises the format from the content.
+    /// Opens a path or an http(s) URL, and recognises the format and any compression from the content. A path such
+    /// as `a.tar.gz/b.mtx` names a member of an archive.
     ///
     /// # Errors
     /// If no rank can read it, ranks see different files at `path`, or its
@@ -63,7 +65,33 @@ impl MatrixFile {
 
     /// How it is stored.
     pub fn format(&self) -> Format {
-        self.header.format()
+        self.source.origin().format.unwrap_or(self.header.format())
+    }
+
+    /// What the user should be told: which member of an archive is read, and which headings of a table are not.
+    pub fn notes(&self) -> &[String] {
+        &self.source.origin().notes
+    }
+
+    /// Whether it is a NumPy array of one dimension. Its shape is then that of a column.
+    pub fn is_vector(&self) -> bool {
+        self.header.is_vector
+    }
+
+    /// The paths that it is read from: a file, an archive, or both files of a pair.
+    pub fn paths(&self) -> Vec<&Path> {
+        [&self.source].into_iter().chain(&self.values).map(Source::path).collect()
+    }
+
+    /// For `tierlink-solve`: saves what came from a pipe or an archive as files that can be opened again. A pair's
+    /// values go to `values`. The communicator must have one rank.
+    #[doc(hidden)]
+    pub fn save_copy(&self, path: &Path, values: &Path) -> Result<()> {
+        for (source, path) in [&self.source].into_iter().chain(&self.values).zip([path, values]) {
+            tierlink_files::replace(path, |out| source.copy_to(out))
+                .map_err(|error| Error::unstored(path.display(), &error))?;
+        }
+        Ok(())
     }
 
     /// The kind of its values.
@@ -86,7 +114,7 @@ impl MatrixFile {
         self.header.stored
     }
 
-    /// The size of the file, or of both files of a pair.
+    /// The size of the file, or of both files of a pair. Of a packed file or a table, it is that of the unpacked copy.
     pub fn bytes(&self) -> u64 {
         self.source.len() + self.values.as_ref().map_or(0, Source::len)
     }
@@ -101,8 +129,7 @@ impl MatrixFile {
     /// # Errors
     /// If it cannot, or would.
     pub fn check_output(&self, path: &Path, format: Format) -> Result<()> {
-        let inputs: Vec<_> = [&self.source].into_iter().chain(&self.values).map(Source::path).collect();
-        write::check_output(&self.comm, path, format, &inputs)
+        write::check_output(&self.comm, path, format, &self.paths())
     }
 
     /// Reads it as a dense matrix. Duplicate entries add up.

@@ -119,7 +119,24 @@ fn parse_dictionary(text: &str, body: u64) -> std::result::Result<Header, String
         Kind::Complex => Field::Complex,
         Kind::Signed | Kind::Unsigned => Field::Integer,
     };
-    Ok(Header { field, ..Header::general(Encoding::Npy { dtype, by_column }, shape, shape.area(), body) })
+    let is_vector = numbers.is_some_and(|sides| sides.len() == 1);
+    Ok(Header {
+        field,
+        is_vector,
+        ..Header::general(Encoding::Npy { dtype, by_column }, shape, shape.area(), body)
+    })
+}
+
+/// The header for `f64` values. It takes 128 bytes whatever the `sides`.
+pub(crate) fn encode_header(sides: &[usize], by_column: bool) -> Vec<u8> {
+    const LEN: usize = 118;
+    let shape = match sides {
+        [len] => format!("{len},"),
+        _ => sides.iter().map(usize::to_string).collect::<Vec<_>>().join(", "),
+    };
+    let order = if by_column { "True" } else { "False" };
+    let dictionary = format!("{{'descr': '<f8', 'fortran_order': {order}, 'shape': ({shape}), }}");
+    [MAGIC, &[1, 0, LEN as u8, 0], format!("{dictionary:0$}\n", LEN - 1).as_bytes()].concat()
 }
 
 /// Appends the values in `bytes`, which start with value number `first`, up to any fault.
@@ -130,7 +147,7 @@ pub(super) fn decode<T: Scalar>(
     bytes: &[u8],
     entries: &mut Vec<Entry<T>>,
 ) -> std::result::Result<(), String> {
-    let run = if by_column { shape.rows } else { shape.cols };
+    let run = if by_column { shape.rows } else { shape.cols }.max(1);
     let (mut slow, mut fast) = (first as usize / run, first as usize % run);
     for value in bytes.chunks_exact(dtype.bytes()) {
         let (re, im) = value.split_at(dtype.width);

@@ -41,6 +41,19 @@ pub(super) fn check(text: &[u8], value: f64, is_integer: bool) -> Result<(), &'s
     Err("is too close to zero for f64, which loses digits below 2.2e-308")
 }
 
+/// A number with Fortran's exponents spelt as usual: `1.5D-04`, `1.5Q-04`, and `1.5-104`, whose three digits leave no
+/// room for a letter.
+pub(super) fn without_fortran(text: &[u8]) -> Vec<u8> {
+    let letter = |&byte| if matches!(byte, b'D' | b'd' | b'Q' | b'q') { b'e' } else { byte };
+    let mut usual: Vec<u8> = text.iter().map(letter).collect();
+    if let [.., b'0'..=b'9', b'+' | b'-', b'1'..=b'9', _, _] = usual[..]
+        && usual.contains(&b'.')
+    {
+        usual.insert(usual.len() - 4, b'e');
+    }
+    usual
+}
+
 /// The digits before any exponent.
 #[inline(always)]
 fn significand(text: &[u8]) -> impl Iterator<Item = u8> {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use tierlink::Comm;
 
 use super::header::Header;
-use super::source::Source;
+use super::source::{Content, Source};
 use super::{FileIdentity, MatrixFile, market, npy, pair, scan};
 use crate::{Complex, Error, Position, Result, Shape};
 
@@ -54,13 +54,16 @@ impl OpenOptions {
     /// As there, and if the options contradict the file.
     pub fn open(&self, comm: &Comm, path: impl AsRef<Path>) -> Result<MatrixFile> {
         let path = path.as_ref();
-        let source = Source::open(comm, path, &self.known)?;
+        let is_pair = self.values.is_some()
+            || path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("idx"));
+        let content = if is_pair { Content::HalfOfPair } else { Content::Matrix };
+        let source = Source::open(comm, path, content, &self.known)?;
         let mut readers = source.readers().to_vec();
-        let (header, values) = match on_rank(comm, readers[0], || self.examine(&source, path))? {
+        let (header, values) = match on_rank(comm, readers[0], || examine(&source, is_pair))? {
             Finding::Whole(header) => (header, None),
             Finding::Indices { start, text_offset } => {
                 let values = self.values.clone().unwrap_or_else(|| pair::values_path(path));
-                let values = Source::open(comm, &values, &self.known)?;
+                let values = Source::open(comm, &values, Content::HalfOfPair, &self.known)?;
                 readers.retain(|rank| values.readers().contains(rank));
                 let &first = readers.first().ok_or_else(|| {
                     Error::io(
@@ -85,26 +88,6 @@ impl OpenOptions {
         Ok(file)
     }
 
-    fn examine(&self, source: &Source, path: &Path) -> Result<Finding> {
-        let mut start = Vec::new();
-        source.read(0, pair::HEADER_BYTES, &mut start)?;
-        let text_offset = if start.starts_with("\u{feff}".as_bytes()) { 3 } else { 0 };
-        let is_market = start.to_ascii_lowercase().windows(12).any(|word| word == b"matrixmarket");
-        let is_pair = self.values.is_some()
-            || path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("idx"));
-        let refuse = |cause: &str| Err(source.malformed(Position::File, cause));
-        match start[..] {
-            _ if start.starts_with(npy::MAGIC) => npy::header(source, &start).map(Finding::Whole),
-            _ if start.starts_with(pair::MAGIC) || is_pair && !is_market => {
-                Ok(Finding::Indices { start, text_offset })
-            }
-            [0x1f, 0x8b, ..] => refuse("the file is compressed with gzip; unpack it first"),
-            [b'P', b'K', 3, 4, ..] => refuse("the file is a zip or .npz archive; unpack it first"),
-            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => refuse("the file is in UTF-16; save it as UTF-8 or ASCII"),
-            _ => market::header(source, text_offset).map(Finding::Whole),
-        }
-    }
-
     /// Catches a header that the file is too short to honour, before anyone allocates by it.
     fn check(&self, file: &MatrixFile) -> Result<()> {
         let MatrixFile { source, header, values, .. } = file;
@@ -114,7 +97,7 @@ impl OpenOptions {
             return Err(source.malformed(size_line, format!("the matrix is {}, not {shape}", header.shape)));
         }
         match values {
-            Some(values) => check_records(values, values.len(), pair::VALUE_BYTES, header.stored)?,
+            Some(values) => values.check_records(0, pair::VALUE_BYTES, header.stored)?,
             None if self.values.is_some() => {
                 return Err(
                     source.malformed(Position::File, "it has values of its own, and is no index file")
@@ -124,7 +107,7 @@ impl OpenOptions {
         }
         let bytes = source.len() - header.body;
         match header.record_bytes() {
-            Some(record_bytes) => check_records(source, bytes, record_bytes, header.stored),
+            Some(record_bytes) => source.check_records(header.body, record_bytes, header.stored),
             // A line takes two bytes at least. The scan says where the file ends, or what fault comes first.
             None if header.stored > bytes.div_ceil(2) => scan::scan::<Complex>(file, |_| Ok(())),
             None => Ok(()),
@@ -132,16 +115,18 @@ impl OpenOptions {
     }
 }
 
-fn check_records(source: &Source, bytes: u64, record_bytes: u64, stored: u64) -> Result<()> {
-    let found = bytes / record_bytes;
-    let cause = if found < stored {
-        format!("the file ends after {found} of its {stored} entries")
-    } else if bytes > stored * record_bytes {
-        format!("there are {} more bytes after the {stored} entries expected", bytes - stored * record_bytes)
+fn examine(source: &Source, is_pair: bool) -> Result<Finding> {
+    let mut start = Vec::new();
+    source.read(0, pair::HEADER_BYTES, &mut start)?;
+    let text_offset = market::text_offset(&start);
+    let is_market = start.to_ascii_lowercase().windows(12).any(|word| word == b"matrixmarket");
+    if start.starts_with(npy::MAGIC) {
+        npy::header(source, &start).map(Finding::Whole)
+    } else if start.starts_with(pair::MAGIC) || is_pair && !is_market {
+        Ok(Finding::Indices { start, text_offset })
     } else {
-        return Ok(());
-    };
-    Err(source.malformed(Position::Entry(found.min(stored) + 1), cause))
+        market::header(source, text_offset).map(Finding::Whole)
+    }
 }
 
 /// Runs `work` on `rank`, and returns its outcome everywhere.

@@ -128,9 +128,7 @@ impl<'a> Cursor<'a> {
     #[cold]
     fn unusual_value(&mut self, what: &str, is_integer: bool) -> Result<f64, String> {
         let word = self.word();
-        // Fortran writes the exponent of a double with a D.
-        let usual: Vec<u8> =
-            word.iter().map(|&byte| if matches!(byte, b'D' | b'd') { b'e' } else { byte }).collect();
+        let usual = number::without_fortran(word);
         match fast_float2::parse::<f64, _>(&usual) {
             Ok(value) => match number::check(&usual, value, is_integer) {
                 Ok(()) => Ok(value),

@@ -6,14 +6,20 @@ use std::io::Write;
 use crate::read::{npy, pair};
 use crate::{Format, Scalar, Shape};
 
-pub(super) fn dense_header(format: Format, Shape { rows, cols }: Shape) -> Vec<u8> {
-    if format == Format::Array {
-        return format!("%%MatrixMarket matrix array real general\n{rows} {cols}\n").into_bytes();
+pub(super) fn dense_header(format: Format, Shape { rows, cols }: Shape, is_vector: bool) -> Vec<u8> {
+    match format {
+        Format::Array => format!("%%MatrixMarket matrix array real general\n{rows} {cols}\n").into_bytes(),
+        Format::Npy if is_vector => npy::encode_header(&[rows], false),
+        Format::Npy => npy::encode_header(&[rows, cols], true),
+        _ => Vec::new(),
     }
-    // Padded so that the values start at byte 128.
-    const LEN: usize = 118;
-    let dictionary = format!("{{'descr': '<f8', 'fortran_order': True, 'shape': ({rows}, {cols}), }}");
-    [npy::MAGIC, &[1, 0, LEN as u8, 0], format!("{dictionary:0$}\n", LEN - 1).as_bytes()].concat()
+}
+
+/// Appends a table's row. Each number has a point or an exponent, so that no row looks like a heading, and no two
+/// numbers like one with a decimal comma.
+pub(super) fn row(bytes: &mut Vec<u8>, separator: char, values: impl Iterator<Item = f64>) {
+    let cells: Vec<String> = values.map(|value| format!("{value:?}")).collect();
+    line(bytes, format_args!("{}", cells.join(&separator.to_string())));
 }
 
 pub(super) fn sparse_header<T: Scalar>(format: Format, Shape { rows, cols }: Shape, entries: u64) -> Vec<u8> {

@@ -1,8 +1,9 @@
 //! Writing one file from many ranks.
 //!
-//! The matrix is dealt out in slabs of whole columns (dense formats) or rows (sparse ones). In each round
+//! The matrix is dealt out in slabs of whole columns or rows, as the format orders them. In each round
 //! every rank encodes its next slab, and the slabs are appended by rank 0 in rank order.
 
+mod compression;
 mod encode;
 mod shared_file;
 mod target;
@@ -13,6 +14,7 @@ use std::path::Path;
 use tierlink::{Comm, Min, Sum};
 use tierlink_files::DraftOptions;
 
+pub(crate) use self::compression::Compression;
 use self::shared_file::SharedFile;
 pub(crate) use self::target::check_output;
 pub use self::target::check_writable;
@@ -23,8 +25,11 @@ use crate::{Axis, Dense, Error, Format, Layout, Result, Scalar, Shape, Sparse, T
 /// About how many entries a slab has.
 const SLAB_ENTRIES: u64 = 1 << 16;
 
-/// The layout from which dense formats are written.
-pub(crate) fn column_slabs(comm: &Comm, shape: Shape) -> Result<Layout> {
+/// The layout from which a dense `format` is written.
+pub(crate) fn dense_slabs(comm: &Comm, shape: Shape, format: Format) -> Result<Layout> {
+    if format.separator().is_some() {
+        return row_slabs(comm, shape, shape.area());
+    }
     let width = (SLAB_ENTRIES as usize / shape.rows.max(1)).max(1);
     Layout::dealt(shape, Shape::new(shape.rows.max(1), width), Shape::new(1, comm.size()))
 }
@@ -38,13 +43,18 @@ pub(crate) fn row_slabs(comm: &Comm, shape: Shape, entries: u64) -> Result<Layou
 
 /// Writes `matrix` to rank 0's `path`, which is replaced only once the new file is complete.
 ///
-/// The file is the same whatever the layout, and reads back exactly. A sparse format leaves zeros out.
+/// The file is the same whatever the layout, and reads back exactly. A sparse format leaves zeros out. A name that ends
+/// in `.gz` or `.xz` gets a compressed file.
 ///
 /// # Errors
 /// If a value is not finite, the file cannot be written, or memory is short for the copy that most
 /// layouts need.
 pub fn write_dense(matrix: &Dense, path: impl AsRef<Path>, format: Format) -> Result<()> {
-    let path = path.as_ref();
+    write_array(matrix, path.as_ref(), format, false)
+}
+
+/// As [`write_dense`]. If the matrix `is_vector`, it is one column, and an `.npy` gets one dimension.
+pub(crate) fn write_array(matrix: &Dense, path: &Path, format: Format, is_vector: bool) -> Result<()> {
     let (comm, shape) = (matrix.comm(), matrix.shape());
     if !format.is_dense() {
         let entries = matrix.entries().map(|entry| (entry.row as usize, entry.col as usize, entry.value));
@@ -56,14 +66,24 @@ pub fn write_dense(matrix: &Dense, path: impl AsRef<Path>, format: Format) -> Re
         );
     }
     check_finite(comm, path, matrix.entries().map(|it| (it.row as usize, it.col as usize, it.value)))?;
-    let slabs = column_slabs(comm, shape)?;
+    let slabs = dense_slabs(comm, shape, format)?;
     let copy = (slabs != *matrix.layout()).then(|| matrix.redistribute(slabs)).transpose()?;
     let matrix = copy.as_ref().unwrap_or(matrix);
 
     let mut file = SharedFile::create(comm, path, DraftOptions::default)?;
-    file.append_once(&encode::dense_header(format, shape));
-    for slab in rounds(comm, matrix.layout().cols()) {
-        file.append(&encode::values(format, slab.flat_map(|j| matrix.column(j)).copied()))?;
+    file.append_once(&encode::dense_header(format, shape, is_vector));
+    if let Some(separator) = format.separator() {
+        for slab in rounds(comm, matrix.layout().rows()) {
+            let mut bytes = Vec::new();
+            slab.for_each(|i| {
+                encode::row(&mut bytes, separator, (0..shape.cols).map(|j| matrix.column(j)[i]))
+            });
+            file.append(&bytes)?;
+        }
+    } else {
+        for slab in rounds(comm, matrix.layout().cols()) {
+            file.append(&encode::values(format, slab.flat_map(|j| matrix.column(j)).copied()))?;
+        }
     }
     file.commit()
 }
@@ -84,7 +104,7 @@ pub fn write_sparse<T: Scalar>(matrix: &Sparse<T>, path: impl AsRef<Path>, forma
     if format.is_dense() {
         let entries =
             matrix.entries().map(|(row, col, value)| crate::entry::Entry::new(row, col, value.parts().0));
-        return write_dense(&Dense::collect(comm, column_slabs(comm, shape)?, entries)?, path, format);
+        return write_dense(&Dense::collect(comm, dense_slabs(comm, shape, format)?, entries)?, path, format);
     }
     check_output(comm, path, format, &[])?;
     check_finite(comm, path, matrix.entries())?;
@@ -133,8 +153,26 @@ pub fn write_columns(
     path: impl AsRef<Path>,
     format: Format,
 ) -> Result<()> {
+    write_dense(&from_columns(comm, shape, values, format)?, path, format)
+}
+
+/// As [`write_columns`], for a single column. An `.npy` gets one dimension.
+///
+/// # Errors
+/// As there.
+pub fn write_vector(
+    comm: &Comm,
+    len: usize,
+    values: &[f64],
+    path: impl AsRef<Path>,
+    format: Format,
+) -> Result<()> {
+    write_array(&from_columns(comm, Shape::new(len, 1), values, format)?, path.as_ref(), format, true)
+}
+
+fn from_columns(comm: &Comm, shape: Shape, values: &[f64], format: Format) -> Result<Dense> {
     let whole = (comm.rank() == 0).then(|| Tile::new(0..shape.rows, 0..shape.cols, values.to_vec()));
-    write_dense(&Dense::from_tiles(comm, column_slabs(comm, shape)?, whole)?, path, format)
+    Dense::from_tiles(comm, dense_slabs(comm, shape, format)?, whole)
 }
 
 /// Refuses a matrix that no reader here would take back, such as a product that overflowed.

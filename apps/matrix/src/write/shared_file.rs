@@ -3,26 +3,32 @@
 //! Only rank 0 writes. NFS clients cache whole pages and keep them coherent only between a close and an open (see
 //! nfs(5)), so nodes that wrote neighbouring ranges of one file could overwrite each other's bytes.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 
 use tierlink::Comm;
-use tierlink_files::{Draft, DraftOptions, FileSet};
+use tierlink_files::{Draft, DraftOptions, FileSet, SyncedDraft};
 
+use super::compression::{Compression, Encoder};
 use crate::{Error, Result, agree};
 
 pub(super) struct SharedFile {
     comm: Comm,
     name: String,
     /// On rank 0. A failure takes its place, and is kept until all can hear of it.
-    draft: Option<io::Result<Draft>>,
+    draft: Option<io::Result<(Draft, Encoder)>>,
 }
 
 impl SharedFile {
     /// Only rank 0 is asked for the `options`.
     pub fn create(comm: &Comm, path: &Path, options: impl FnOnce() -> DraftOptions) -> Result<Self> {
         let name = path.display().to_string();
-        let draft = (comm.rank() == 0).then(|| Draft::with_options(path, options())).transpose();
+        let create = || -> io::Result<_> {
+            let draft = Draft::unnamed(path, options())?;
+            let encoder = Encoder::new(draft.file().try_clone()?, Compression::split(path).0)?;
+            Ok((draft, encoder))
+        };
+        let draft = (comm.rank() == 0).then(create).transpose();
         let draft = agree(comm, draft.map_err(|error| Error::io("write", &name, error)))?;
         Ok(Self { comm: comm.duplicate()?, name, draft: draft.map(Ok) })
     }
@@ -44,8 +50,8 @@ impl SharedFile {
 
     /// Appends rank 0's `bytes`.
     pub fn append_once(&mut self, bytes: &[u8]) {
-        if let Some(Ok(draft)) = &self.draft
-            && let Err(error) = draft.file().write_all(bytes)
+        if let Some(Ok((_, encoder))) = &mut self.draft
+            && let Err(error) = encoder.write_all(bytes)
         {
             self.draft = Some(Err(error));
         }
@@ -53,8 +59,8 @@ impl SharedFile {
 
     /// Puts the draft in the target's place.
     pub fn commit(self) -> Result<()> {
-        let renamed = self.draft.map_or(Ok(()), |draft| draft?.commit());
-        agree(&self.comm, renamed.map_err(|error| Error::io("write", &self.name, error)))
+        let renamed = self.draft.map_or(Ok(()), |draft| finish(draft)?.commit());
+        agree(&self.comm, renamed.map_err(|error| Error::unstored(&self.name, &error)))
     }
 
     /// Puts both drafts in their targets' places, or neither.
@@ -64,11 +70,17 @@ impl SharedFile {
             let mut set = FileSet::default();
             for Self { name, draft, .. } in [other, self] {
                 if let Some(draft) = draft {
-                    set.add(draft.and_then(Draft::sync).map_err(|error| Error::io("write", name, error))?);
+                    set.add(finish(draft).map_err(|error| Error::unstored(name, &error))?);
                 }
             }
-            set.commit().map_err(|error| Error::io("write", error.path.display(), error.source))
+            set.commit().map_err(|error| Error::unstored(error.path.display(), &error.source))
         };
         agree(&comm, commit())
     }
+}
+
+fn finish(draft: io::Result<(Draft, Encoder)>) -> io::Result<SyncedDraft> {
+    let (draft, encoder) = draft?;
+    encoder.finish()?;
+    draft.sync()
 }

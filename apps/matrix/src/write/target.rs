@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use tierlink::Comm;
 use tierlink_files::without_password;
 
+use super::Compression;
 use crate::read::pair;
 use crate::{Error, Format, Result, agree};
 
@@ -15,7 +16,6 @@ const FOREIGN_EXTENSIONS: &[&str] = &[
     "arrow",
     "br",
     "bz2",
-    "csv",
     "feather",
     "gz",
     "gzip",
@@ -49,7 +49,6 @@ const FOREIGN_EXTENSIONS: &[&str] = &[
     "tbz2",
     "tgz",
     "toml",
-    "tsv",
     "txz",
     "xls",
     "xlsx",
@@ -67,12 +66,15 @@ impl Format {
     /// The format to write to `path`: the one `asked` for, or else [the one that its name suggests](Self::for_path).
     ///
     /// # Errors
-    /// If the name promises other content, as `x.csv` and `x.mtx.gz` do.
+    /// If the name promises other content, as `x.xlsx` and `x.tar.gz` do.
     pub fn for_output(path: &Path, asked: Option<Self>, dense: bool) -> Result<Self> {
         let format = asked.unwrap_or_else(|| Self::for_path(path, dense));
-        let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        let (compression, plain) = Compression::split(path);
+        let extension = plain.extension().unwrap_or_default().to_string_lossy().to_lowercase();
         let fits = match extension.as_str() {
             "mtx" | "mm" => matches!(format, Self::Coordinate | Self::Array),
+            "csv" => format == Self::Csv,
+            "tsv" => format == Self::Tsv,
             "npy" => format == Self::Npy,
             "idx" => matches!(format, Self::Pair | Self::PairText),
             // These promise bytes of any kind, but not text.
@@ -80,15 +82,24 @@ impl Format {
             other => !FOREIGN_EXTENSIONS.contains(&other),
         };
         if fits {
-            return Ok(format);
+            return check_format(path, format, compression).map(|()| format);
         }
         let cause = match asked {
             Some(format) => format!("a file in the format {format} is not what .{extension} stands for"),
             None => format!("tierlink does not write .{extension} files"),
         };
-        let advice = "end the name in .mtx for Matrix Market, .npy for NumPy, or .idx for a pair";
+        let advice = "end the name in .mtx for Matrix Market, .npy for NumPy, .csv or .tsv for a table, or .idx for a pair; all but a pair may add .gz or .xz";
         Err(Error::io("write", path.display(), format_args!("{cause}; {advice}")))
     }
+}
+
+fn check_format(path: &Path, format: Format, compression: Option<Compression>) -> Result<()> {
+    let cause = match format {
+        Format::Npz => "tierlink reads .npz files, but does not write them",
+        Format::Pair | Format::PairText if compression.is_some() => "a pair of files cannot be compressed",
+        _ => return Ok(()),
+    };
+    Err(Error::io("write", path.display(), cause))
 }
 
 /// The second file of a format that has one.
@@ -108,6 +119,7 @@ pub fn check_writable(comm: &Comm, path: &Path) -> Result<()> {
 /// file that the user has not named.
 pub(crate) fn check_output(comm: &Comm, path: &Path, format: Format, inputs: &[&Path]) -> Result<()> {
     let check = || {
+        check_format(path, format, Compression::split(path).0)?;
         let unwritable = |path: &Path, error| Error::io("write", path.display(), error);
         tierlink_files::check_output(path, inputs).map_err(|error| unwritable(path, error))?;
         let Some(values) = values_path(path, format) else { return Ok(()) };

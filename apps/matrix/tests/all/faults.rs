@@ -74,7 +74,7 @@ fn bad_entries() {
 fn bad_headers() {
     assert_refused("", "line 1: the file is empty");
     assert_refused("1,2\n3,4\n", "line 1: expected a banner");
-    assert_refused(b"\x1f\x8b\x08", "gzip");
+    assert_refused(b"\x1f\x8b\x08", "cannot unpack gzip");
     assert_refused(BANNER, "line 1: the file ends before its size line");
     assert_refused(format!("{BANNER}%\n2 2\n"), "line 3: expected the size as `rows columns entries`");
     assert_refused(BANNER.replace("real", "rael"), "unknown field `rael`");

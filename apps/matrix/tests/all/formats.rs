@@ -96,9 +96,12 @@ fn pairs_without_a_header() {
 #[test]
 fn every_format_is_written_alike_from_any_layout_and_reads_back_exactly() {
     let (shape, random) = (Shape::new(300, 230), Random::new(7));
-    for format in [Format::Coordinate, Format::Array, Format::Npy, Format::Pair, Format::PairText] {
+    for format in
+        [Format::Coordinate, Format::Array, Format::Npy, Format::Pair, Format::PairText, Format::Csv]
+    {
         let folder = Folder::new();
-        let (alone, together) = (folder.path("alone.idx"), folder.path("together.idx"));
+        let extension = if format == Format::Csv { "csv" } else { "idx" };
+        let [alone, together] = ["alone", "together"].map(|name| folder.path(name).with_extension(extension));
         let path = alone.clone();
         on_ranks(1, move |world| generate(world, random, shape, None, &path, format));
         let path = together.clone();

@@ -3,7 +3,9 @@
 mod faults;
 mod formats;
 mod matrices;
+mod packed;
 mod sources;
+mod tables;
 
 use std::path::{Path, PathBuf};
 

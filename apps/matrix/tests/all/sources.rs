@@ -167,12 +167,12 @@ fn a_password_is_in_no_name_or_message() {
 #[test]
 fn a_name_is_honoured_or_refused() {
     let format = |name: &str, asked| Format::for_output(Path::new(name), asked, true).ok();
-    for name in ["x.mtx.gz", "x.CSV", "x.npz", "x.npy.zst", "x.mat", "x.bin"] {
+    for name in ["x.tar.gz", "x.idx.gz", "x.XLSX", "x.npz", "x.npy.zst", "x.mat", "x.bin"] {
         assert_eq!((format(name, None), format(name, Some(Format::Array))), (None, None), "{name}");
     }
     assert_eq!(["x.mtx", "x.idx"].map(|name| format(name, Some(Format::Npy))), [None; 2]);
     assert_eq!(
-        ["x", "x.txt", "x.MTX", "/dev/stdout"].map(|name| format(name, None)),
+        ["x.gz", "x.txt", "x.MTX.xz", "/dev/stdout"].map(|name| format(name, None)),
         [Some(Format::Array); 4]
     );
     assert_eq!([format("x.NPY", None), format("x.bin", Some(Format::Npy))], [Some(Format::Npy); 2]);

@@ -28,7 +28,7 @@ pub(super) fn survey(world: &Comm, survey: &NodeSurvey) -> Result<Option<Vec<Nod
     let node = &world.topology().nodes()[world.location(world.rank()).index(Level::Node)];
     let machine = fs::read_to_string("/proc/sys/kernel/random/boot_id");
     let machine = machine.map_or_else(|_| node.name().to_owned(), |id| id.trim().to_owned());
-    let free_memory = tierlink_matrix::available_memory();
+    let memory = tierlink_matrix::Headroom::here();
     let cores = thread::available_parallelism().map_or(1, usize::from);
     let ranks = node.stated_slots().or(node.max_slots()).map_or(cores, |slots| slots.min(cores));
     let processors = processors(cores);
@@ -63,7 +63,7 @@ pub(super) fn survey(world: &Comm, survey: &NodeSurvey) -> Result<Option<Vec<Nod
         incarnation: incarnation().unwrap_or_default(),
         processors,
         ranks,
-        free_memory,
+        memory,
         sees_input: survey
             .files
             .iter()

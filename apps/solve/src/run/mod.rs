@@ -15,7 +15,6 @@ use tierlink_matrix::FileIdentity;
 use self::attempt::{Attempt, Ending};
 use self::journal::Journal;
 use crate::dispatch::Failure;
-use crate::problem::write_output;
 use crate::protocol::{Phase, StoreName, Task};
 use crate::select::{Choice, Demand, explain, search};
 use crate::survey::{Inventory, Surveyor, with_ideal_links};
@@ -155,7 +154,7 @@ impl<'a> Run<'a> {
 
         run.journal.begin(Phase::Data);
         if let Some(path) = solver.output.as_deref() {
-            write_output(path, problem.shape(), &solution.x)?;
+            problem.write_solution(path, &solution.x)?;
         }
         run.learn_from(&last, solution.seconds);
         let breakdown = run.journal.breakdown(solution.seconds);

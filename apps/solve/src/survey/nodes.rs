@@ -9,7 +9,7 @@ use std::ffi::OsString;
 
 use tierlink_lu::Speed;
 
-use tierlink_matrix::FileIdentity;
+use tierlink_matrix::{FileIdentity, Headroom};
 
 use super::inventory::{Node, Pool};
 use super::{Surveyor, UNLOADED, median};
@@ -122,7 +122,10 @@ impl Surveyor<'_> {
                 availability: availability(facts.speed, facts.speed.product() * facts.availability),
                 ranks: facts.ranks,
                 slots: topology.nodes()[index].slots().max(facts.ranks),
-                memory: [topology.cluster_of(index).memory(), facts.free_memory].into_iter().flatten().min(),
+                memory: [topology.cluster_of(index).memory(), facts.memory.alone()]
+                    .into_iter()
+                    .flatten()
+                    .min(),
                 pool,
                 sees_input: facts.sees_input,
             };
@@ -144,7 +147,7 @@ impl Surveyor<'_> {
         // They have at least what one of them had in its turn.
         let least = facts().map(|facts| facts.ranks as f64).fold(1.0, f64::max);
         let cores = if part < UNLOADED { (part * most).max(least) } else { most };
-        Pool { cores, memory: facts().filter_map(|facts| facts.free_memory).max() }
+        Pool { cores, memory: Headroom::together(&facts().map(|facts| &facts.memory).collect::<Vec<_>>()) }
     }
 
     pub(super) fn hosts(&self, nodes: &[usize]) -> String {

@@ -75,6 +75,9 @@ impl Format {
 
     fn parse(self, text: &str) -> Result<Spec> {
         let text = without_mark(text);
+        if matches!(self, Self::Hostfile | Self::Rankfile | Self::Slurm | Self::MagPie) {
+            numbered_lines(text).try_for_each(|(number, line)| check_line(line, number))?;
+        }
         match self {
             Self::Toml => native::parse(text),
             Self::Hostfile => host_table::parse(text)?.map_or_else(|| hostfile::parse(text), Ok),
@@ -154,6 +157,14 @@ fn resolve_agents(spec: &mut Spec, folder: &Path) {
             *agent = std::path::absolute(&joined).unwrap_or(joined);
         }
     }
+}
+
+fn check_line(line: &str, number: usize) -> Result<()> {
+    if line.len() > crate::limits::MAX_LINE_BYTES {
+        let cause = format!("the line is over the limit of {} MiB", crate::limits::MAX_LINE_BYTES >> 20);
+        return Err(crate::Error::limit(cause).at(number));
+    }
+    Ok(())
 }
 
 fn without_mark(text: &str) -> &str {

@@ -15,6 +15,8 @@ use crate::{ClusterSpec, Error, NodeSpec, Result, SiteSpec, Spec, hostlist};
 const KEYS: [&str; 5] = ["SwitchName", "Nodes", "Switches", "LinkSpeed", "Level"];
 /// Real files name a node on a few leaves, and `scontrol` again on each switch above.
 const MAX_MENTIONS: usize = 8 * MAX_NODES;
+/// As many names of 16 bytes.
+const MAX_MENTIONED_BYTES: usize = 16 * MAX_MENTIONS;
 
 pub(super) fn is_key(word: &str) -> bool {
     KEYS.iter().any(|key| key.eq_ignore_ascii_case(word))
@@ -54,7 +56,7 @@ pub(super) fn parse(text: &str) -> Result<Spec> {
 }
 
 fn switches(text: &str) -> Result<Vec<Switch>> {
-    let (mut switches, mut mentions) = (Vec::new(), 0);
+    let (mut switches, mut mentions, mut bytes) = (Vec::new(), 0, 0);
     let mut lines = content_lines(text);
     while let Some((line, first)) = lines.next() {
         let mut statement = first.to_owned();
@@ -66,13 +68,17 @@ fn switches(text: &str) -> Result<Vec<Switch>> {
                 statement.push(' ');
             }
             statement.push_str(next);
+            super::check_line(&statement, line)?;
         }
         let switch = switch(&statement, line).map_err(|error| error.at(line))?;
         mentions += switch.nodes.len() + switch.children.len();
-        if mentions > MAX_MENTIONS {
-            return Err(
-                Error::limit(format!("the lists expand past the limit of {MAX_MENTIONS} names")).at(line)
+        bytes += switch.nodes.iter().chain(&switch.children).map(String::len).sum::<usize>();
+        if mentions > MAX_MENTIONS || bytes > MAX_MENTIONED_BYTES || switches.len() == MAX_NODES {
+            let cause = format!(
+                "the lists expand past the limit of {MAX_MENTIONS} names, {} MiB or {MAX_NODES} switches",
+                MAX_MENTIONED_BYTES >> 20
             );
+            return Err(Error::limit(cause).at(line));
         }
         switches.push(switch);
     }
