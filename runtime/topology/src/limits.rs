@@ -12,6 +12,8 @@ pub const MAX_NAME_BYTES: usize = 255;
 pub const MAX_FILE_BYTES: u64 = 64 << 20;
 /// Bytes in a line of a host file or table, which is split into words all at once.
 pub const MAX_LINE_BYTES: usize = 8 << 20;
+/// Line ends and separators of cells in a host file or table.
+pub const MAX_CELLS: usize = 4 * MAX_NODES;
 /// Tokens in a TOML file: keys, values, punctuation, blanks and line ends. A plan has four for each rank.
 pub const MAX_TOML_TOKENS: usize = 5_000_000;
 /// Brackets, braces and dots outside the strings of a TOML file. Each may open a table, which takes about 1 KiB.

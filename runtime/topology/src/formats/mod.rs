@@ -77,6 +77,7 @@ impl Format {
         let text = without_mark(text);
         if matches!(self, Self::Hostfile | Self::Rankfile | Self::Slurm | Self::MagPie) {
             numbered_lines(text).try_for_each(|(number, line)| check_line(line, number))?;
+            check_cells(text)?;
         }
         match self {
             Self::Toml => native::parse(text),
@@ -163,6 +164,18 @@ fn check_line(line: &str, number: usize) -> Result<()> {
     if line.len() > crate::limits::MAX_LINE_BYTES {
         let cause = format!("the line is over the limit of {} MiB", crate::limits::MAX_LINE_BYTES >> 20);
         return Err(crate::Error::limit(cause).at(number));
+    }
+    Ok(())
+}
+
+/// A table is split into cells all at once, and each takes some 100 bytes.
+fn check_cells(text: &str) -> Result<()> {
+    let ends = text.bytes().filter(|byte| b"\n\r,;|\t".contains(byte)).count();
+    if ends > crate::limits::MAX_CELLS {
+        let most = crate::limits::MAX_CELLS;
+        return Err(crate::Error::limit(format!(
+            "the file is over the limit of {most} line ends and separators"
+        )));
     }
     Ok(())
 }

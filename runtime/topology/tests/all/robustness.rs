@@ -132,3 +132,16 @@ proptest! {
         prop_assert!(hostlist::expand_counts(&text).ok().is_none_or(|counts| counts.len() <= 1_000_000));
     }
 }
+
+#[test]
+fn input_that_would_take_too_much_memory_is_refused_before_it_is_expanded() {
+    use tierlink_topology::{ErrorKind, Format, Topology};
+    for (text, format) in [
+        (format!("a = [{}]", "{},".repeat(500_001)), Format::Toml),
+        ("a ".repeat(5 << 20), Format::Hostfile),
+        ("a,".repeat(4_000_001), Format::Hostfile),
+        (format!("SwitchName=s Nodes={}[1-600000]", "x".repeat(240)), Format::Slurm),
+    ] {
+        assert_eq!(Topology::parse_as(&text, format).unwrap_err().kind(), ErrorKind::Limit, "{format}");
+    }
+}

@@ -55,13 +55,13 @@ impl Candidates {
         let those = |test: &dyn Fn(Fit) -> bool| -> Vec<&str> {
             self.0.iter().filter(|(_, fit)| test(*fit)).map(|(name, _)| name.as_str()).collect()
         };
-        let advice = |name: &str| format!("name one as in {}", layer.enter(name).name);
+        let advice = |name: &str| format!("a member is named as in {}", layer.enter(name).name);
         match (&those(&|fit| Some(fit) == best)[..], layer.member) {
             ([only], wanted) => {
                 let others = those(&|fit| fit >= Fit::Matrix && Some(fit) != best);
                 let note = others.first().filter(|_| wanted.is_none()).map(|first| {
                     let (read, others) = (layer.enter(only).name, listed(&others));
-                    format!("reading {read}; the archive also holds {others}; to use that, {}", advice(first))
+                    format!("reading {read}; the archive also holds {others}; {}", advice(first))
                 });
                 Ok((only, note))
             }
