@@ -46,11 +46,23 @@ fn word(function: &Function, index: usize) -> String {
     format!("Word {{ bits: words[{index}], length: {length}, form, name: {:?} }}", parameter.name)
 }
 
+/// The expression that converts the arguments and calls the interface.
+fn call(function: &Function) -> String {
+    let count = function.parameters.len();
+    let arguments = |indices: std::ops::Range<usize>| {
+        let argument = |index| format!("Argument::from_word({})?", word(function, index));
+        indices.map(argument).collect::<Vec<_>>().join(", ")
+    };
+    let path = format!("crate::interface::{}", function.path);
+    let Some(form) = function.collective else { return format!("{path}({})", arguments(0..count)) };
+    // A description's last parameter is the communicator, which the form needs too.
+    let described = count - form.further_parameters;
+    let (description, rest) = (arguments(0..described), arguments(described - 1..count));
+    format!("crate::interface::collective::forms::{}({path}({description})?, {rest})", form.function)
+}
+
 fn module(function: &Function) -> String {
-    let Function { name, path, .. } = function;
-    let arguments = (0..function.parameters.len())
-        .map(|index| format!("Argument::from_word({})?", word(function, index)));
-    let call = format!("crate::interface::{path}({})", arguments.collect::<Vec<_>>().join(", "));
+    let (name, call) = (&function.name, call(function));
     let mut text = format!("mod {name} {{\nuse super::*;\n#[allow(unused_unsafe)]\n");
     text += &match &function.returns {
         Some(returns) => format!(

@@ -26,6 +26,7 @@ impl Table {
     }
 }
 
+#[derive(Clone)]
 pub struct Function {
     /// What the head comment of its module says before any colon or full stop.
     pub chapter: String,
@@ -37,8 +38,19 @@ pub struct Function {
     /// The Rust type of its result, if it returns no error code.
     pub returns: Option<String>,
     pub has_large_form: bool,
+    pub collective: Option<CollectiveForm>,
 }
 
+/// One of the three forms of a collective, which the interface describes once.
+#[derive(Clone, Copy)]
+pub struct CollectiveForm {
+    /// The function in `interface::collective::forms` that carries out the description.
+    pub function: &'static str,
+    /// How many parameters follow those of the description.
+    pub further_parameters: usize,
+}
+
+#[derive(Clone)]
 pub struct Parameter {
     pub name: String,
     pub passing: Passing,
@@ -100,7 +112,11 @@ fn read_module(file: &Path, prefix: &str, functions: &mut Vec<Function>) {
     for item in module.items {
         match item {
             Item::Fn(item) if matches!(item.vis, Visibility::Public(_)) => {
-                functions.push(function(&item, prefix, chapter))
+                let function = function(&item, prefix, chapter);
+                match function.returns.as_deref() {
+                    Some("Described") => functions.extend(collective_forms(&function)),
+                    _ => functions.push(function),
+                }
             }
             Item::Mod(item) if item.content.is_none() => {
                 let plain = file.with_file_name(format!("{}.rs", item.ident));
@@ -136,5 +152,31 @@ fn function(item: &ItemFn, prefix: &str, chapter: &str) -> Function {
         has_large_form: parameters.iter().any(|parameter| parameter.element.c != parameter.element.large),
         parameters,
         returns: kinds::returned(returns),
+        collective: None,
     }
+}
+
+fn collective_forms(described: &Function) -> [Function; 3] {
+    let parameter = |name: &str, kind: &str| {
+        let (passing, element) = kinds::classify(&syn::parse_str(kind).expect("it is a type"));
+        Parameter { name: name.to_owned(), passing, element }
+    };
+    let (info, request) = (parameter("info", "Info"), parameter("request", "Out<Request>"));
+    let form = |name: String, function, further: &[Parameter]| Function {
+        name,
+        parameters: [&described.parameters, further].concat(),
+        returns: None,
+        collective: Some(CollectiveForm { function, further_parameters: further.len() }),
+        ..described.clone()
+    };
+    let name = &described.name;
+    [
+        form(name.clone(), "blocking", &[]),
+        form(
+            format!("MPI_I{}", name["MPI_".len()..].to_lowercase()),
+            "non_blocking",
+            std::slice::from_ref(&request),
+        ),
+        form(format!("{name}_init"), "persistent", &[info, request]),
+    ]
 }

@@ -6,6 +6,7 @@
 mod abi;
 mod attribute;
 mod call;
+mod collective;
 mod comm;
 mod datatype;
 mod errhandler;

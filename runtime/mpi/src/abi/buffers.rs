@@ -43,15 +43,25 @@ impl Buf {
     /// So many elements at this address.
     #[inline(always)]
     pub fn buffer(&self, count: usize, datatype: &Datatype) -> Result<Buffer> {
+        self.buffer_at(0, count, datatype)
+    }
+
+    /// The same, so many bytes further on.
+    #[inline(always)]
+    pub fn buffer_at(&self, displacement: isize, count: usize, datatype: &Datatype) -> Result<Buffer> {
         // Linux maps nothing in the first page, so a displacement within it is no absolute address.
         const FIRST_PAGE: isize = 4096;
         datatype.check_committed()?;
         let address = self.address()?;
-        if address.is_null() && count > 0 && datatype.size() > 0 && datatype.true_lb() < FIRST_PAGE {
+        if address.is_null()
+            && count > 0
+            && datatype.size() > 0
+            && datatype.true_lb().saturating_add(displacement) < FIRST_PAGE
+        {
             return Err(refuse(self.0.name, Class::Buffer, "is a null pointer"));
         }
         // SAFETY: The standard demands that the elements are there, and are left alone until the operation has ended.
-        unsafe { Buffer::new(address, count, datatype.clone()) }
+        unsafe { Buffer::new(address.wrapping_offset(displacement), count, datatype.clone()) }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Functions of the program's, which the library calls back.
 
-use super::{Argument, Class, Error, Form, Pointer, Result, Word, refuse};
+use super::{Argument, Class, Error, Form, Pointer, Result, Word, lend, refuse};
+use crate::datatype::Buffer;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Callback {
@@ -48,6 +49,21 @@ impl Callback {
     /// Fails if it is null. `name` is the parameter's.
     pub fn required(self, name: &str) -> Result<Self> {
         if self.is_null() { Err(refuse(name, Class::Arg, "is a null pointer")) } else { Ok(self) }
+    }
+
+    /// Calls an operator that is not null. One that counts with an `int` gets a long buffer in pieces.
+    pub fn combine(&self, input: &Buffer, inout: &Buffer) {
+        let most = if self.form == Form::Large { usize::MAX } else { i32::MAX as usize };
+        lend(inout.datatype(), |handle| {
+            for first in (0..inout.count()).step_by(most) {
+                let count = most.min(inout.count() - first);
+                let [input, inout] =
+                    [input, inout].map(|buffer| buffer.slice(first, count).address() as usize);
+                let (mut count, mut handle) = (count as i64, i64::from(handle));
+                // SAFETY: These are an operator's parameters in C and in Fortran.
+                unsafe { self.call(&[input, inout, &raw mut count as usize, &raw mut handle as usize]) };
+            }
+        });
     }
 
     /// Returns what the function returns, which means nothing if that is `void`.

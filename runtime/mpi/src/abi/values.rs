@@ -109,6 +109,14 @@ impl<V: Decode> Argument for V {
 /// A value that is checked only when it is used, as one that matters only at the root.
 pub(crate) struct Lazy<V>(Word, PhantomData<V>);
 
+impl<V> Clone for Lazy<V> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<V> Copy for Lazy<V> {}
+
 impl<V> Argument for Lazy<V> {
     #[inline(always)]
     unsafe fn from_word(word: Word) -> Result<Self> {

@@ -67,6 +67,14 @@ impl Comm {
         Ok(Self { topology: self.topology.clone(), ..copy })
     }
 
+    /// The same groups with an order of collectives of their own, for the library's use. It is revoked with this one.
+    pub fn dependent_copy(&self) -> Result<Self> {
+        self.check_usable()?;
+        let members: Vec<usize> = (0..self.all.size()).map(|rank| self.all.world_rank(rank)).collect();
+        let all = untyped::open(&self.all, self.next_id(), &members, Some(self.id()))?;
+        Self::around(all, self.group.clone(), self.remote_group.clone())
+    }
+
     /// A collective. Ranks may give different groups that do not overlap, and get `None` if they are not in theirs.
     pub fn create(&self, group: &Group) -> Result<Option<Self>> {
         self.check_holds(group)?;

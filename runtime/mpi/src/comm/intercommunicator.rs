@@ -75,6 +75,22 @@ impl Comm {
         self.child(id, merged, None)
     }
 
+    /// A root, as rank 0, and the group that it serves. The root is that rank of the remote group, or else this one.
+    pub fn rooted(&self, remote_root: Option<usize>) -> Result<tierlink::Comm> {
+        let remote_group = self.check_inter()?;
+        let (root, served) = match remote_root {
+            Some(root) => (remote_group.world_rank(root)?, &self.group),
+            None => (self.group.world_rank(self.rank())?, remote_group),
+        };
+        let mut rooted = self.rooted.lock();
+        if let Some(known) = rooted.get(&root) {
+            return Ok(known.clone());
+        }
+        let members: Vec<usize> = [root].into_iter().chain(served.iter()).collect();
+        let new = untyped::open(&self.all, self.id().derive(("rooted", root)), &members, Some(self.id()))?;
+        Ok(rooted.entry(root).or_insert(new).clone())
+    }
+
     /// Gives the other leader this group's id and members, and returns those of its group.
     fn meet(&self, id: ContextId, bridge: &Bridge<'_>) -> Result<Vec<u64>> {
         let words: Vec<u64> =

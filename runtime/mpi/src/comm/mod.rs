@@ -11,6 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 use tierlink::untyped::{self, ContextId, Filter, Memory, Outcome};
 
 pub(crate) use self::construct::{Occurrences, SplitType};
@@ -39,6 +40,8 @@ pub(crate) struct Comm {
     /// Counts the collective calls that have made communicators from this one.
     constructions: AtomicU64,
     private_tags: AtomicU32,
+    /// By the world rank of a root, the ranks of an intercommunicator that take part in its collectives.
+    rooted: Mutex<FxHashMap<usize, tierlink::Comm>>,
     failures: Mutex<Failures>,
     /// Of what some of its ranks have made from it, without the others.
     pub occurrences: Occurrences,
@@ -97,6 +100,7 @@ impl Comm {
             topology: None,
             constructions: 0.into(),
             private_tags: 0.into(),
+            rooted: Mutex::default(),
             failures: Mutex::default(),
             occurrences: Occurrences::default(),
             pairs: Pairs::default(),

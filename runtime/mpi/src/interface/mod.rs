@@ -19,6 +19,8 @@
 //! `MPIX_Comm_revoke`. A function with a *large* parameter also gets its `_c` form, unless a function of that name is
 //! written out because its parameters differ.
 //!
+//! A function that returns `Described` is a collective, and becomes three: `MPI_Bcast`, `MPI_Ibcast` and `MPI_Bcast_init`.
+//!
 //! An error goes to the handler of the first communicator, window, file or session among the parameters. Without one it
 //! goes to the handler that is passed in, to that of `MPI_FILE_NULL` for a `file_` function, or to the default.
 //! `raise_on(&object)`, just before an error is returned, chooses another, such as a request's communicator.
@@ -103,11 +105,15 @@ pub(crate) mod unsupported;
 
 pub(crate) mod buffered;
 
+pub(crate) mod collective;
+
 pub(crate) mod comm;
 
 pub(crate) mod generalized;
 
 pub(crate) mod group;
+
+pub(crate) mod op;
 
 pub(crate) mod packing;
 

@@ -96,7 +96,6 @@ pub fn start_varied(
     root: usize,
     data: Vec<u8>,
     ends: &[usize],
-    turn: Option<Turn>,
 ) -> Result<Request> {
     let (data, starts) = (Bytes::from(data), [0].iter().chain(ends));
     let input = starts.zip(ends).map(|(&start, &end)| Block::Owned(data.slice(start..end))).collect();
@@ -106,7 +105,7 @@ pub fn start_varied(
         _ => 1,
     };
     let blocks = Blocks::Varied { input, output: vec![Block::empty(); outputs], then: None };
-    start_task(comm, call, describe(comm, operation, root, blocks, turn)?)
+    start_task(comm, call, describe(comm, operation, root, blocks, None)?)
 }
 
 /// The blocks that [`start_varied`] has brought, in the order of their senders.
