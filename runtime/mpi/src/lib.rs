@@ -23,3 +23,4 @@ mod request;
 mod session;
 mod status;
 mod topology;
+mod window;

@@ -155,7 +155,7 @@ impl Comm {
     }
 
     /// The words of each rank of [`all`](Self::all), in its order.
-    pub(super) fn allgather_words(&self, words: &[u64]) -> Result<Vec<u64>> {
+    pub fn allgather_words(&self, words: &[u64]) -> Result<Vec<u64>> {
         request::block_on(request::completed(untyped::allgather(&self.all, call::current(), words.to_vec())))
     }
 

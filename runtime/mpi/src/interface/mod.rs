@@ -128,3 +128,7 @@ pub(crate) mod session;
 pub(crate) mod topology;
 
 pub(crate) mod point_to_point;
+
+pub(crate) mod one_sided;
+
+pub(crate) mod window;

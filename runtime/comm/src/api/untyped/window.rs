@@ -1,7 +1,7 @@
 //! Windows of bytes. Here a target is a rank of the window's communicator.
 //!
 //! Nothing here knows of epochs: an access may start at any time. A call that gives a [`Request`] leaves the waiting to
-//! its caller. Each fails as its counterpart among the methods of [`crate::Window`] does.
+//! its caller. A buffer may be longer than its access needs. Each fails as its counterpart among the methods of [`crate::Window`] does.
 
 #![allow(clippy::missing_errors_doc)]
 
@@ -178,7 +178,7 @@ fn total(blocks: &[Blocks]) -> Result<usize> {
 #[inline(always)]
 fn check_length(bytes: usize, memory: &Memory) -> Result<()> {
     match memory.len() {
-        len if len == bytes => Ok(()),
+        len if len >= bytes => Ok(()),
         len => Err(Error::invalid(format!("a buffer has {len} bytes where the access needs {bytes}"))),
     }
 }

@@ -27,7 +27,7 @@ pub(in crate::api) enum Backing {
     Dynamic,
     /// In so many new zeroed bytes, which begin a page.
     Allocated(usize),
-    /// The same, and all ranks must map them. If `is_contiguous`, they follow those of the rank before at once.
+    /// The same, and all ranks must map them. If any rank asks for that, each follows those of the rank before at once.
     Shared { bytes: usize, is_contiguous: bool },
 }
 
@@ -147,10 +147,12 @@ impl<E: From<Error>, G: FnMut(Vec<u64>) -> Result<Vec<u64>, E>> Makers<'_, G> {
         let is_first = sharers[0] == self.comm.rank();
         let recipient = (!is_first).then(Recipient::new).transpose();
         let name = recipient.as_ref().ok().and_then(Option::as_ref).map_or(0, Recipient::name);
-        let (recipient, entries) = match self.exchange(recipient, [bytes as u64, name])? {
-            Ok(exchanged) => exchanged,
-            Err(error) => return Ok(Err(error)),
-        };
+        let (recipient, entries) =
+            match self.exchange(recipient, [bytes as u64, name, is_contiguous.into()])? {
+                Ok(exchanged) => exchanged,
+                Err(error) => return Ok(Err(error)),
+            };
+        let is_contiguous = entries.iter().any(|entry| entry[2] != 0);
         let ranges = place(sharers.iter().map(|&rank| entries[rank][0] as usize), is_contiguous);
         let len =
             ranges.as_ref().and_then(|ranges| Some(ranges.last()?.end)).ok_or(io::ErrorKind::OutOfMemory);
