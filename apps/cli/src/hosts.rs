@@ -46,7 +46,7 @@ pub(crate) struct Hosts {
     port_range: Option<RangeInclusive<u16>>,
 
     /// How long a rank, node or link may be silent before it counts as lost [default: 20s]
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    #[arg(long, value_name = "TIME|none", value_parser = parse_failure_timeout)]
     failure_timeout: Option<Duration>,
 }
 
@@ -84,6 +84,13 @@ impl Hosts {
 impl From<tierlink_launch::Error> for Failure {
     fn from(error: tierlink_launch::Error) -> Self {
         Self::new(error.status(), error)
+    }
+}
+
+fn parse_failure_timeout(text: &str) -> std::result::Result<Duration, String> {
+    match text {
+        "none" | "0" | "0s" => Ok(Settings::NO_FAILURE_TIMEOUT),
+        _ => parse_time(text),
     }
 }
 

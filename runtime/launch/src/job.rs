@@ -22,6 +22,7 @@ pub struct Job {
     pub(crate) login: Login,
     pub(crate) timeout: Option<Duration>,
     pub(crate) deadline: Deadline,
+    pub(crate) grace_period: Duration,
     pub(crate) output: RankOutput,
     pub(crate) tag_output: bool,
     pub(crate) stdin_rank: Option<usize>,
@@ -67,6 +68,7 @@ impl Job {
             login: Login::default(),
             timeout: None,
             deadline: Deadline::default(),
+            grace_period: Duration::from_secs(2),
             output: RankOutput::default(),
             tag_output: false,
             stdin_rank: None,
@@ -141,9 +143,16 @@ impl Job {
         self
     }
 
-    /// Takes over signals for the rest of this process's life: SIGINT and SIGTERM end the job, and SIGUSR1
-    /// prints what its ranks are waiting for. SIGHUP, unless it is ignored, ends a job that has outputs, a trace or log
-    /// files to store.
+    /// How long ranks have to save their work between a signal that ends the job and SIGKILL. The default is 2 s.
+    pub fn grace_period(mut self, period: Duration) -> Self {
+        // No clock can add the longest durations.
+        self.grace_period = period.min(Settings::NO_FAILURE_TIMEOUT);
+        self
+    }
+
+    /// Takes over signals for the rest of this process's life. SIGINT, SIGTERM and SIGHUP end the job, and SIGTSTP
+    /// suspends it. SIGUSR1, SIGUSR2, SIGURG and SIGXCPU go to the ranks that handle them, and SIGUSR1 also prints
+    /// what the ranks are waiting for. SIGHUP and SIGTSTP stay ignored if they are.
     pub fn handle_signals(mut self) -> Self {
         self.handle_signals = true;
         self
@@ -192,12 +201,5 @@ impl Job {
     /// `None` if the job has no outputs.
     pub(crate) fn output_dir(&self) -> Option<&Path> {
         self.folder.as_ref().filter(|folder| !folder.outputs.is_empty()).map(|folder| &*folder.outputs_into)
-    }
-
-    /// Whether the launcher has files to store when the job ends.
-    pub(crate) fn stores_files(&self) -> bool {
-        self.output_dir().is_some()
-            || self.settings.trace_dir.is_some()
-            || matches!(self.output, RankOutput::Files(_))
     }
 }

@@ -39,6 +39,7 @@ mod program;
 mod protocol;
 mod remote;
 mod running;
+mod signals;
 pub mod slurm;
 pub mod status;
 pub mod survey;

@@ -16,6 +16,7 @@ use rustix::rand::{GetRandomFlags, getrandom};
 use tierlink_control::sockets;
 
 use crate::files::hex;
+use crate::signals::WARNINGS;
 use crate::{Error, Result};
 
 /// Runs `work` on a runtime of its own, and does not wait for what it leaves blocked.
@@ -71,6 +72,12 @@ pub(crate) fn raise_open_files() -> Rlimit {
     })
 }
 
+/// The ids of all processes that this one can see.
+pub(crate) fn processes() -> impl Iterator<Item = u32> {
+    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
 /// The process group of any process. rustix's call assumes one that is not 0, which a kernel thread's is.
 pub(crate) fn group_of(pid: u32) -> Option<u32> {
     // SAFETY: the call takes no pointer.
@@ -83,14 +90,38 @@ pub(crate) fn session_of(pid: u32) -> Option<u32> {
     unsafe { libc::getsid(pid.try_into().ok()?) }.try_into().ok()
 }
 
-/// Whether this process ignores SIGHUP, as it does under `nohup`.
-pub(crate) fn ignores_hangups() -> bool {
+/// Whether this process ignores a signal, as it does SIGHUP under `nohup`.
+pub(crate) fn ignores(signal: i32) -> bool {
     // SAFETY: all zeros are a valid `sigaction`, and with no new action the call only fills in the present one.
     unsafe {
         let mut present: libc::sigaction = std::mem::zeroed();
-        libc::sigaction(libc::SIGHUP, std::ptr::null(), &raw mut present) == 0
+        libc::sigaction(signal, std::ptr::null(), &raw mut present) == 0
             && present.sa_sigaction == libc::SIG_IGN
     }
+}
+
+/// Lets this thread take a signal.
+pub(crate) fn unblock(signal: i32) {
+    change_mask(libc::SIG_UNBLOCK, Some(signal));
+}
+
+/// It is async-signal-safe.
+fn change_mask(how: i32, signal: Option<i32>) {
+    // SAFETY: the set is ours, and is initialised before it is used.
+    unsafe {
+        let mut set: libc::sigset_t = std::mem::zeroed();
+        libc::sigemptyset(&raw mut set);
+        if let Some(signal) = signal {
+            libc::sigaddset(&raw mut set, signal);
+        }
+        libc::pthread_sigmask(how, &raw const set, std::ptr::null_mut());
+    }
+}
+
+/// Stops this process, and returns when it is continued.
+pub(crate) fn stop_self() {
+    // SAFETY: the call takes no pointer, and this signal runs no code.
+    unsafe { libc::raise(libc::SIGSTOP) };
 }
 
 /// Unlike dropping the file, this reports a write that NFS has found to fail only now; see close(2).
@@ -102,8 +133,8 @@ pub(crate) fn close(file: File) -> io::Result<()> {
 /// What a child process is for. All but an agent die with the thread that starts them.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Role {
-    /// It may ask for a password, so it stays in the terminal's process group, but outlives a SIGINT, SIGTERM
-    /// or SIGHUP to that group: the launcher still needs it to end the job in good order.
+    /// It may ask for a password, so it stays in the terminal's process group, but ignores the signals
+    /// to that group: the launcher still needs it to pass them on.
     Prompter,
     /// A rank or `srun`: it leads a process group of its own, out of the terminal's reach.
     Background,
@@ -111,7 +142,7 @@ pub(crate) enum Role {
     Agent,
 }
 
-/// Sets a child up for its role, with the limit on open files that the user chose.
+/// Sets a child up for its role, with the limit on open files that the user chose and no signal blocked.
 pub(crate) fn configure_child(command: &mut Command, role: Role) {
     let open_files = raise_open_files();
     let parent = getpid();
@@ -121,10 +152,11 @@ pub(crate) fn configure_child(command: &mut Command, role: Role) {
     }
     let set_up = move || {
         setrlimit(Resource::Nofile, open_files)?;
-        for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
+        for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGTSTP].into_iter().chain(WARNINGS) {
             // SAFETY: neither disposition runs code of ours.
             unsafe { libc::signal(signal, on_interrupt) };
         }
+        change_mask(libc::SIG_SETMASK, None);
         if role != Role::Agent {
             set_parent_process_death_signal(Some(Signal::KILL))?;
             if getppid() != Some(parent) {

@@ -5,6 +5,7 @@
 
 use std::ffi::OsString;
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -107,6 +108,7 @@ pub(crate) struct Assignment {
     /// Both streams of a rank go to one place, so one pipe keeps them in order.
     pub(crate) merge_streams: bool,
     pub(crate) stdin_rank: Option<usize>,
+    pub(crate) grace_period: Duration,
 }
 
 /// The MPI library that the ranks load.
@@ -173,10 +175,17 @@ pub(crate) enum Order {
     Control(Bytes),
     /// Standard input; empty at its end.
     Stdin(Bytes),
+    /// Standard input that the launcher has only looked at. The answer is [`Report::StdinRead`].
+    StdinOffer(Bytes),
     Credit(Writer, usize),
     /// Nobody reads this stream any more, which the ranks should notice as any process would.
     Close(Stream),
     Kill(Vec<usize>),
+    /// Pass this signal on to the processes that handle it.
+    Warn(i32),
+    /// Stop the ranks, and expect silence until [`Self::Resume`]. The answer is [`Report::Suspended`].
+    Suspend,
+    Resume,
     /// The job is over: end the ranks, with this signal if the user sent one, and return their files.
     Stop {
         signal: Option<i32>,
@@ -197,8 +206,13 @@ pub(crate) enum Report {
     Control(Bytes),
     /// Empty at the stream's end.
     Output(Writer, Bytes),
-    /// One [`Order::Stdin`] has been passed on.
+    /// One [`Order::Stdin`] has been passed on, or one offer read to its end.
     StdinTaken,
+    /// The rank has read so many bytes of an [`Order::StdinOffer`]: all of them, unless the job is over.
+    StdinRead(usize),
+    Suspended,
+    /// The agent has got SIGTERM, and is ending its ranks.
+    Terminated,
     Exited(usize, Exit),
     Refused(Refusal),
     /// A folder that comes back, before what it holds.

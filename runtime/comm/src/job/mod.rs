@@ -3,6 +3,7 @@
 mod affinity;
 mod closing;
 mod cores;
+mod crash;
 mod runtime;
 
 use std::fmt;

@@ -12,11 +12,14 @@ use crate::os::process::ProcessState;
 use crate::protocol::beacon::BeaconClient;
 use crate::protocol::clock::{OffsetEstimate, Reading};
 use crate::protocol::heartbeat::{Heartbeat, MissedHeartbeats};
-use crate::protocol::messages::{Down, FromRank, ToRank, Up};
+use crate::protocol::messages::{Down, FromRank, RankProcess, ToRank, Up};
 use crate::protocol::notice::Notice;
 
 /// How many failure timeouts a rank may be silent if the kernel shows that it only waits for a core.
 const STARVED_TIMEOUTS: u64 = 4;
+
+/// After so many missed heartbeats, the kernel is asked whether a debugger is the cause.
+const MISSES_BEFORE_ASKING: u64 = 2;
 
 pub(crate) struct Multiplexer {
     heartbeat: Heartbeat,
@@ -33,6 +36,8 @@ struct State {
     beats: u64,
     silence: MissedHeartbeats,
     beacon: Option<BeaconClient>,
+    /// The user has stopped the launcher and the ranks, so their silence does not count.
+    is_suspended: bool,
 }
 
 struct LocalRank {
@@ -43,6 +48,7 @@ struct LocalRank {
     pid: Option<u32>,
     missed_beats: u64,
     check: Check,
+    is_in_debugger: bool,
 }
 
 /// How to tell whether a rank is frozen.
@@ -74,7 +80,21 @@ impl Multiplexer {
 
     /// Notes which process is, or will become, `rank`. Returns the one noted before.
     pub fn set_pid(&self, rank: usize, pid: u32) -> Option<u32> {
-        self.state.lock().ranks.get_mut(&rank)?.pid.replace(pid)
+        let before = self.state.lock().ranks.get_mut(&rank)?.pid.replace(pid);
+        if before != Some(pid) {
+            (self.send)(Up::Process(rank, RankProcess { pid, is_in_debugger: false }));
+        }
+        before
+    }
+
+    pub fn set_suspended(&self, is_suspended: bool) {
+        let mut state = self.state.lock();
+        state.is_suspended = is_suspended;
+        state.silence = MissedHeartbeats::default();
+    }
+
+    pub fn begin_grace_period(&self) {
+        self.state.lock().ranks.values().for_each(|local| local.tell(ToRank::GracePeriod));
     }
 
     /// Hands out a rank's inbox, once.
@@ -160,10 +180,22 @@ impl Multiplexer {
     }
 
     fn beat(&self) {
-        let hears_nothing = self.state.lock().silence.is_significant();
-        self.ping(hears_nothing);
+        let mut state = self.state.lock();
+        let (hears_nothing, is_suspended) = (state.silence.is_significant(), state.is_suspended);
+        state.silence.beats += u64::from(is_suspended);
+        drop(state);
+        // Pings to a launcher that has stopped would pile up for as long as it stays so.
+        if !(is_suspended && hears_nothing) {
+            self.ping(hears_nothing);
+        }
+        if is_suspended {
+            return;
+        }
         let mut state = self.state.lock();
         for (&rank, local) in &mut state.ranks {
+            if let Some(process) = local.look_for_debugger() {
+                (self.send)(Up::Process(rank, process));
+            }
             if let Some(cause) = local.beat(self.heartbeat) {
                 self.report_gone(rank, cause);
             }
@@ -217,7 +249,14 @@ impl State {
 impl LocalRank {
     fn new() -> Self {
         let (inbox, receiver) = unbounded_channel();
-        Self { inbox, unclaimed_inbox: Some(receiver), pid: None, missed_beats: 0, check: Check::Process }
+        Self {
+            inbox,
+            unclaimed_inbox: Some(receiver),
+            pid: None,
+            missed_beats: 0,
+            check: Check::Process,
+            is_in_debugger: false,
+        }
     }
 
     fn switch_to(&mut self, check: Check) {
@@ -239,11 +278,21 @@ impl LocalRank {
         expected
     }
 
+    /// Returns the news, if a debugger has stopped the rank or let it go on.
+    fn look_for_debugger(&mut self) -> Option<RankProcess> {
+        let pid = self.pid?;
+        let is_silent = self.check == Check::Heartbeats && self.missed_beats >= MISSES_BEFORE_ASKING;
+        let is_in_debugger =
+            (is_silent || self.is_in_debugger) && ProcessState::of(pid) == ProcessState::Traced;
+        let has_changed = std::mem::replace(&mut self.is_in_debugger, is_in_debugger) != is_in_debugger;
+        has_changed.then_some(RankProcess { pid, is_in_debugger })
+    }
+
     /// Counts a beat, and says why if the rank is now to be given up.
     fn beat(&mut self, heartbeat: Heartbeat) -> Option<String> {
         let process = || self.pid.map(ProcessState::of);
         let silent = match self.check {
-            Check::Heartbeats => true,
+            Check::Heartbeats => !self.is_in_debugger,
             Check::Process => {
                 let state = process();
                 if state == Some(ProcessState::Absent) {
@@ -263,6 +312,7 @@ impl LocalRank {
             {
                 return None;
             }
+            Some(ProcessState::Traced) => return None,
             Some(ProcessState::Stopped) => "has been stopped by a signal",
             _ => "has been frozen",
         };

@@ -109,6 +109,17 @@ impl AgentServer {
         self.state.multiplexer.set_pid(rank, pid);
     }
 
+    /// While the job is suspended, neither the ranks nor the coordinator need to answer.
+    pub fn set_suspended(&self, is_suspended: bool) {
+        self.state.multiplexer.set_suspended(is_suspended);
+    }
+
+    /// Keeps the ranks from ending themselves when the job ends, so that one's exit does not cut short another's
+    /// signal handler. The caller must kill those that take too long.
+    pub fn begin_grace_period(&self) {
+        self.state.multiplexer.begin_grace_period();
+    }
+
     /// Takes a packet from the coordinator.
     pub fn deliver(&self, packet: Bytes) {
         match tierlink_codec::decode::<Down>(&packet) {

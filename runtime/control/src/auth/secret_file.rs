@@ -43,11 +43,14 @@ pub(crate) fn read(path: &Path) -> Result<Secret, SecretFileError> {
     if !metadata.is_file() {
         return Err(refuse("is not a regular file".into(), make));
     }
-    if metadata.uid() != rustix::process::geteuid().as_raw() {
-        return Err(refuse("belongs to another user".into(), make));
-    }
-    if metadata.mode() & 0o077 != 0 {
-        return Err(refuse("is open to other users".into(), format!("run: chmod 600 {file_name}")));
+    match privacy(metadata.uid(), metadata.mode(), rustix::process::geteuid().as_raw()) {
+        Privacy::Private => {}
+        Privacy::OfAnotherUser => return Err(refuse("belongs to another user".into(), make)),
+        Privacy::Open => {
+            let remedy =
+                format!("run: chmod 600 {file_name}, or mount a Kubernetes Secret with `defaultMode: 0400`");
+            return Err(refuse("is open to other users".into(), remedy));
+        }
     }
     let mut contents = Vec::new();
     file.take(*SIZES.end() as u64 + 1).read_to_end(&mut contents).map_err(unreadable)?;
@@ -65,6 +68,27 @@ pub(crate) fn parse(contents: &[u8]) -> Result<Secret, String> {
         return Err("holds a password or a pattern, which could be guessed".into());
     }
     Ok(Secret::digest(key))
+}
+
+#[derive(Debug, PartialEq)]
+enum Privacy {
+    Private,
+    Open,
+    OfAnotherUser,
+}
+
+/// Root may hand a secret to a group, as Kubernetes does when it mounts one as `root:fsGroup` with mode 0440. Where
+/// root is the `user`, a file that it can write is taken for its own, and must be closed to the group too.
+fn privacy(owner: u32, mode: u32, user: u32) -> Privacy {
+    let is_handed_out = owner == 0 && (user != 0 || mode & 0o200 == 0);
+    let forbidden = if is_handed_out { 0o037 } else { 0o077 };
+    if owner != user && owner != 0 {
+        Privacy::OfAnotherUser
+    } else if mode & forbidden != 0 {
+        Privacy::Open
+    } else {
+        Privacy::Private
+    }
 }
 
 /// A cautious guess at how many bits it takes to describe `key` to someone who expects words and patterns.
@@ -150,6 +174,22 @@ mod tests {
                 let key: Vec<u8> = (0..length).map(|_| *alphabet.choose(&mut random).unwrap()).collect();
                 assert!(estimated_bits(&key) >= LEAST_BITS, "{key:?}");
             }
+        }
+    }
+
+    #[test]
+    fn only_root_may_hand_a_secret_to_a_group() {
+        for (owner, mode, user, expected) in [
+            (0, 0o440, 1000, Privacy::Private),
+            (0, 0o640, 1000, Privacy::Private),
+            (0, 0o440, 0, Privacy::Private),
+            (0, 0o640, 0, Privacy::Open),
+            (0, 0o644, 1000, Privacy::Open),
+            (0, 0o460, 1000, Privacy::Open),
+            (1000, 0o440, 1000, Privacy::Open),
+            (1001, 0o440, 1000, Privacy::OfAnotherUser),
+        ] {
+            assert_eq!(privacy(owner, mode, user), expected, "{owner} {mode:o} {user}");
         }
     }
 

@@ -166,6 +166,7 @@ impl Coordinator {
     pub(crate) fn receive(&self, connection: usize, message: Up) {
         self.with(|machine| match message {
             Up::Rank(rank, message) => machine.receive(connection, rank, message),
+            Up::Process(rank, process) => machine.note_process(rank, process),
             Up::Gone { rank, cause } => machine.gone(rank, &cause),
             Up::Ping { sent, hears_nothing } => {
                 machine.ping(connection, hears_nothing, Down::Pong { sent, coordinator: Reading::now() })

@@ -21,6 +21,8 @@ pub struct RankStatus {
     pub rank: usize,
     /// Its site, cluster and node.
     pub location: String,
+    /// The id of its process on that node, while that runs.
+    pub pid: Option<u32>,
     /// What it is doing.
     pub activity: Activity,
     /// The calls that it waits in, with their source lines, or how it exited.
@@ -41,6 +43,8 @@ pub enum Activity {
     Waiting,
     /// It did not answer in time.
     Silent,
+    /// A debugger has stopped it.
+    InDebugger,
     /// Its program is done.
     Finished,
     /// Its process has ended.
@@ -69,6 +73,7 @@ impl fmt::Display for JobStatus {
                 Activity::Computing => "computing",
                 Activity::Waiting => "waiting in ",
                 Activity::Silent => "not answering",
+                Activity::InDebugger => "stopped in a debugger",
                 Activity::Finished => "finished",
                 Activity::Exited => "",
                 Activity::Lost => "lost",
@@ -77,6 +82,10 @@ impl fmt::Display for JobStatus {
                 (if line == 0 { "" } else { "\n" }, detail.as_deref().unwrap_or_default());
             write!(f, "{newline}{} ({location}): {activity}{detail}", list_ranks(&ranks))?;
             sensors.iter().try_for_each(|(name, value)| write!(f, "; {name} = {value}"))?;
+            let pids: Vec<String> = run.iter().filter_map(|status| Some(status.pid?.to_string())).collect();
+            if !pids.is_empty() {
+                write!(f, "; {} {}", if pids.len() == 1 { "pid" } else { "pids" }, pids.join(" "))?;
+            }
         }
         Ok(())
     }

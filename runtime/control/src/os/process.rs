@@ -11,6 +11,8 @@ pub(crate) enum ProcessState {
     Asleep,
     /// By a signal such as SIGSTOP.
     Stopped,
+    /// A debugger holds it.
+    Traced,
     /// It has exited, or is not visible from here.
     Absent,
 }
@@ -19,7 +21,9 @@ impl ProcessState {
     pub fn of(pid: u32) -> Self {
         let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
         let states: Vec<char> = threads.filter_map(|thread| thread_state(&thread.path())).collect();
-        if states.contains(&'R') {
+        if states.contains(&'t') {
+            Self::Traced
+        } else if states.contains(&'R') {
             Self::Runnable
         } else if states.contains(&'T') {
             Self::Stopped

@@ -120,6 +120,8 @@ pub(crate) enum ToRank {
     Query(u64),
     /// From the rank's multiplexer: its estimate of the coordinator's clock once it has one. This is also its heartbeat.
     ClockOffset(Option<i64>),
+    /// From the rank's agent: the user's signal is ending the job, and the agent kills the rank when its time is up.
+    GracePeriod,
 }
 
 /// From a multiplexer to the coordinator.
@@ -138,6 +140,15 @@ pub(crate) enum Up {
         /// The multiplexer is missing the answers. After an outage, each direction of a stream recovers in its own time.
         hears_nothing: bool,
     },
+    /// The rank's process, when that is started and whenever something about it changes.
+    Process(usize, RankProcess),
+}
+
+/// What a rank's node knows of its process.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) struct RankProcess {
+    pub pid: u32,
+    pub is_in_debugger: bool,
 }
 
 /// From the coordinator to a multiplexer.

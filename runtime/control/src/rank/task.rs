@@ -40,6 +40,8 @@ pub(super) struct SessionTask {
     stalled: bool,
     /// Beats since the multiplexer was last heard.
     missed_beats: u64,
+    /// The program may be saving its work, so the job's end does not end the process.
+    is_in_grace_period: bool,
 }
 
 impl SessionTask {
@@ -55,6 +57,7 @@ impl SessionTask {
             last_report: None,
             stalled: false,
             missed_beats: 0,
+            is_in_grace_period: false,
         }
     }
 
@@ -109,12 +112,14 @@ impl SessionTask {
             ToRank::Query(query) => self.session.send(FromRank::Report { query, report: self.report() }),
             ToRank::ClockOffset(Some(offset)) => self.session.correct_clock(offset),
             ToRank::ClockOffset(None) => {}
+            ToRank::GracePeriod => self.is_in_grace_period = true,
         }
     }
 
     fn notice(&mut self, notice: Notice) {
         if let Notice::Ended { status, .. } = notice
             && self.session.hosting == Hosting::Launched
+            && !self.is_in_grace_period
         {
             exit_soon(status);
         }

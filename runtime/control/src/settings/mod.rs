@@ -39,6 +39,11 @@ pub struct Settings {
     pub delay_seed: Option<u64>,
 }
 
+impl Settings {
+    /// A [failure timeout](Self::failure_timeout) that never passes. It is ten years, which any clock can add.
+    pub const NO_FAILURE_TIMEOUT: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+}
+
 impl Default for Settings {
     fn default() -> Self {
         Self {

@@ -65,7 +65,12 @@ impl Variables<'_> {
         let bytes = |text: &str| text.parse().ok().or_else(|| usize::try_from(parse_bytes(text).ok()?).ok());
         let switch = |text: &str| ["0", "1"].contains(&text).then(|| text == "1");
         let transport = self.parse("TIERLINK_TRANSPORT", "auto, tcp or quic", |text| text.parse().ok())?;
-        let failure_timeout = self.parse("TIERLINK_FAILURE_TIMEOUT", SECONDS, seconds)?;
+        let limit = |text: &str| match text {
+            "none" | "0" => Some(Settings::NO_FAILURE_TIMEOUT),
+            _ => seconds(text),
+        };
+        let failure_timeout =
+            self.parse("TIERLINK_FAILURE_TIMEOUT", &format!("{SECONDS}, or none"), limit)?;
         let budget = self.parse("TIERLINK_UNEXPECTED_BUDGET", "a size such as 128MiB", bytes)?;
         Ok(Settings {
             transport: transport.unwrap_or(defaults.transport),

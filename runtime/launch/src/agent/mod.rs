@@ -10,6 +10,7 @@ mod reaper;
 mod returns;
 mod setup;
 mod share;
+mod stdin;
 mod supervisor;
 
 use std::ffi::OsString;

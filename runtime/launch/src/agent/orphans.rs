@@ -24,9 +24,7 @@ impl OrphanFinder {
             os::group_of(pid).is_some_and(|group| self.groups.contains(&group))
                 || (self.with_daemons || os::session_of(pid) == session) && self.is_marked(pid)
         };
-        let entries = fs::read_dir("/proc").ok()?.flatten();
-        let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-        pids.filter(|pid| !self.groups.contains(pid)).filter(is_ours).find_map(name_if_running)
+        os::processes().filter(|pid| !self.groups.contains(pid)).filter(is_ours).find_map(name_if_running)
     }
 
     fn is_marked(&self, pid: u32) -> bool {

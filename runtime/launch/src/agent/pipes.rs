@@ -8,12 +8,13 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use rustix::buffer::spare_capacity;
-use tokio::io::{AsyncWriteExt, Interest};
+use tokio::io::Interest;
 use tokio::net::unix::pipe;
 use tokio::sync::{Semaphore, mpsc, watch};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::timeout;
 
+use super::stdin::{Input, feed};
 use crate::protocol::{CHUNK, Report, Stream, WINDOW, Writer};
 use crate::wire::Outbox;
 
@@ -26,9 +27,9 @@ pub(super) struct Pipes {
     readers: JoinSet<()>,
     closed: Vec<Stream>,
     last_call: watch::Sender<bool>,
-    stdin: Option<mpsc::UnboundedSender<Bytes>>,
+    stdin: Option<mpsc::UnboundedSender<Input>>,
     /// Holds input that comes before its rank has started.
-    stdin_queue: Option<mpsc::UnboundedReceiver<Bytes>>,
+    stdin_queue: Option<mpsc::UnboundedReceiver<Input>>,
     feeder: JoinSet<()>,
 }
 
@@ -99,7 +100,13 @@ impl Pipes {
         if chunk.is_empty() {
             self.stdin = None;
         } else if let Some(queue) = &self.stdin {
-            let _ = queue.send(chunk);
+            let _ = queue.send(Input::Given(chunk));
+        }
+    }
+
+    pub(super) fn offer_stdin(&self, chunk: Bytes) {
+        if let Some(queue) = &self.stdin {
+            let _ = queue.send(Input::Offered(chunk));
         }
     }
 
@@ -119,6 +126,7 @@ impl Pipes {
 
     /// Sends what is in the pipes now, whatever the credit. Fails if the launcher has stopped reading.
     pub(super) async fn drain(mut self, silence_limit: Duration) -> io::Result<()> {
+        self.feeder.shutdown().await;
         self.last_call.send_replace(true);
         while timeout(silence_limit, self.readers.join_next()).await?.is_some() {}
         Ok(())
@@ -176,14 +184,6 @@ impl Reader {
         let mut chunk = Vec::with_capacity(CHUNK);
         rustix::io::read(&self.pipe, spare_capacity(&mut chunk))?;
         Ok((!chunk.is_empty()).then(|| chunk.into()))
-    }
-}
-
-async fn feed(mut pipe: pipe::Sender, mut queue: mpsc::UnboundedReceiver<Bytes>, outbox: Outbox<Report>) {
-    while let Some(chunk) = queue.recv().await
-        && pipe.write_all(&chunk).await.is_ok()
-    {
-        outbox.send(Report::StdinTaken);
     }
 }
 

@@ -3,8 +3,9 @@
 //! A rank that has exited is not reaped until the job ends. Its id thus stays reserved, so signalling its
 //! group can never hit a stranger.
 
-use std::io;
+use std::collections::HashSet;
 use std::process::{Child, Command};
+use std::{fs, io};
 
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid};
 use tierlink_control::Exit;
@@ -15,6 +16,23 @@ struct Process {
     rank: usize,
     child: Child,
     running: bool,
+}
+
+/// The signals for which a process has a handler, as the mask `SigCgt` of proc_pid_status(5).
+#[derive(Clone, Copy)]
+pub(super) struct Handled(u128);
+
+impl Handled {
+    fn by(pid: u32) -> Self {
+        let status = fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
+        let status = String::from_utf8_lossy(&status);
+        let mask = status.lines().find_map(|line| line.strip_prefix("SigCgt:"));
+        Self(mask.and_then(|mask| u128::from_str_radix(mask.trim(), 16).ok()).unwrap_or_default())
+    }
+
+    pub(super) fn includes(self, signal: Signal) -> bool {
+        self.0 >> (signal.as_raw() - 1) & 1 == 1
+    }
 }
 
 /// Dropping it kills every group.
@@ -49,6 +67,20 @@ impl Ranks {
                 status.terminating_signal().map(Exit::Signal).or(status.exit_status().map(Exit::Code))?;
             Some((process.rank, exit))
         })
+    }
+
+    /// Sends each process of the ranks' groups the signal, if any, that `choose` picks from those that it handles.
+    pub(super) fn signal_each(&self, choose: impl Fn(Handled) -> Option<Signal>) {
+        let groups: HashSet<u32> = self.groups().collect();
+        let is_ours = |&pid: &u32| os::group_of(pid).is_some_and(|group| groups.contains(&group));
+        // All are chosen first, so that what a handler starts gets nothing.
+        let chosen: Vec<_> = os::processes()
+            .filter(is_ours)
+            .filter_map(|pid| Some((Pid::from_raw(pid.try_into().ok()?)?, choose(Handled::by(pid))?)))
+            .collect();
+        for (pid, signal) in chosen {
+            let _ = kill_process(pid, signal);
+        }
     }
 
     pub(super) fn signal(&self, signal: Signal, chosen: impl Fn(usize) -> bool) {

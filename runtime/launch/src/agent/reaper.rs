@@ -11,7 +11,7 @@ use super::job_folder::STAMP;
 /// Its input ends when the agent dies. It is a shell because that is small, is on every node, and is missed
 /// by a user who kills every process named tierlink. Once a rank has started, it removes the job's folder only if
 /// nothing in it is newer than the stamp; if it cannot tell, the folder stays.
-const SCRIPT: &str = r#"trap '' HUP INT TERM
+const SCRIPT: &str = r#"trap '' HUP INT TERM TSTP USR1 USR2 XCPU
 groups=; started=
 while read -r line; do
   case $line in done) exit;; starting) started=1;; *) groups="$groups -$line";; esac

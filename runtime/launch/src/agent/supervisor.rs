@@ -9,7 +9,6 @@ use std::time::Duration;
 use rustix::process::Signal;
 use tierlink_control::AgentServer;
 use tierlink_topology::text::printable;
-use tokio::signal::unix::{self as signals, SignalKind};
 use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
@@ -17,18 +16,17 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use super::job_folder::JobFolder;
 use super::orphans::OrphanFinder;
 use super::pipes::Pipes;
-use super::ranks::Ranks;
+use super::ranks::{Handled, Ranks};
 use super::returns::{CutOff, FileSender};
 use super::setup::NodeSetup;
 use crate::encryption::stream::{Reader, Writer};
 use crate::protocol::{Assignment, Order, Refusal, Report, Returned};
+use crate::signals::{Listener, WARNINGS};
 use crate::wire::{self, Outbox};
 
 /// After a failure, ranks that have joined the job end themselves within this time, saving their traces.
 const TO_END_THEMSELVES: Duration = Duration::from_millis(400);
 const AFTER_OUR_SIGNAL: Duration = Duration::from_millis(200);
-/// For a program's own handler, after the user's Ctrl-C.
-const AFTER_USERS_SIGNAL: Duration = Duration::from_secs(2);
 /// How long a process that a rank leaves running, such as a `tee`, may go on after a failure.
 const LAST_WORDS: Duration = Duration::from_millis(200);
 /// Only a parent is told of an exit, so other processes are looked for this often.
@@ -46,7 +44,10 @@ struct RankSupervisor<'a> {
     unstarted: VecDeque<(usize, usize)>,
     /// Once the job is over: the signals still to send, and when.
     stopping: Option<VecDeque<(Instant, Signal)>>,
+    /// Once the user's signal has been passed on.
+    grace_period_ends: Option<Instant>,
     is_patient: bool,
+    is_suspended: bool,
 }
 
 pub(super) async fn run(
@@ -59,8 +60,8 @@ pub(super) async fn run(
     let (inbox, mut orders) = mpsc::unbounded_channel();
     tokio::spawn(wire::receive(input, move |order| drop(inbox.send(order))));
     let mut supervisor = RankSupervisor::new(&assignment, setup, outbox)?;
-    let mut child_exits = signals::signal(SignalKind::child())?;
-    let mut terminated = signals::signal(SignalKind::terminate())?;
+    // A batch system may signal the agent alone, since that is the process which it started.
+    let mut signals = Listener::new([libc::SIGTERM, libc::SIGCHLD].into_iter().chain(WARNINGS))?;
     let control = supervisor.control.clone();
     let mut cut_off = std::pin::pin!(control.cut_off());
 
@@ -72,15 +73,9 @@ pub(super) async fn run(
                 None => return Ok(()),
             },
             cause = &mut cut_off, if supervisor.stopping.is_none() => return Err(io::Error::other(cause)),
-            _ = child_exits.recv() => {
-                supervisor.ranks.exits().for_each(|(rank, exit)| supervisor.outbox.send(Report::Exited(rank, exit)));
-            }
-            _ = terminated.recv() => {
-                let _ = timeout(AFTER_USERS_SIGNAL, supervisor.terminate(&mut orders, &mut child_exits)).await;
-                return Err(io::Error::other("it was terminated"));
-            }
+            signal = signals.next() => supervisor.on_signal(signal),
             // One at a time, so that heartbeats flow while a thousand ranks start.
-            () = tokio::task::yield_now(), if !supervisor.unstarted.is_empty() => supervisor.start_next(),
+            () = tokio::task::yield_now(), if supervisor.may_start_next() => supervisor.start_next(),
             () = sleep_until(next_signal.map_or_else(Instant::now, |(at, _)| at)), if next_signal.is_some() => {
                 supervisor.send_next_signal();
             }
@@ -119,8 +114,14 @@ impl<'a> RankSupervisor<'a> {
                 .flat_map(|(index, task)| task.ranks.iter().map(move |&rank| (index, rank)))
                 .collect(),
             stopping: None,
+            grace_period_ends: None,
             is_patient: false,
+            is_suspended: false,
         })
+    }
+
+    fn may_start_next(&self) -> bool {
+        !self.unstarted.is_empty() && !self.is_suspended
     }
 
     fn start_next(&mut self) {
@@ -150,38 +151,78 @@ impl<'a> RankSupervisor<'a> {
         match order {
             Order::Control(packet) => self.control.deliver(packet),
             Order::Stdin(chunk) => self.pipes.stdin(chunk),
+            Order::StdinOffer(chunk) => self.pipes.offer_stdin(chunk),
             Order::Credit(writer, bytes) => self.pipes.credit(writer, bytes),
             Order::Close(stream) => self.pipes.close(stream),
             Order::Kill(ranks) => self.ranks.signal(Signal::KILL, |rank| ranks.contains(&rank)),
+            Order::Warn(signal) => self.warn(signal),
+            Order::Suspend => {
+                self.set_suspended(true);
+                self.outbox.send(Report::Suspended);
+            }
+            Order::Resume => self.set_suspended(false),
             Order::Stored(_) => {}
             Order::Stop { signal, patiently } => {
                 self.is_patient = patiently;
-                self.unstarted.clear();
-                let now = Instant::now();
-                let (signal, at, grace) = match signal.and_then(Signal::from_named_raw) {
-                    Some(signal) => (signal, now, AFTER_USERS_SIGNAL),
-                    None => (Signal::TERM, now + TO_END_THEMSELVES, AFTER_OUR_SIGNAL),
-                };
-                self.stopping = Some([(at, signal), (at + grace, Signal::KILL)].into());
+                self.stop(signal);
             }
         }
     }
 
-    /// Passes on a SIGTERM to this agent, as a batch system sends it, and waits while the ranks save their work.
-    /// Their exits are not reported: the node counts as lost, whatever status their handlers choose.
-    async fn terminate(&mut self, orders: &mut mpsc::UnboundedReceiver<Order>, exits: &mut signals::Signal) {
-        self.ranks.signal(Signal::TERM, |_| true);
-        while self.ranks.any_running() {
-            tokio::select! {
-                Some(order) = orders.recv() => self.obey(order),
-                _ = exits.recv() => self.ranks.exits().for_each(drop),
+    fn on_signal(&mut self, signal: i32) {
+        match signal {
+            libc::SIGCHLD => {
+                self.ranks.exits().for_each(|(rank, exit)| self.outbox.send(Report::Exited(rank, exit)))
             }
+            libc::SIGTERM => {
+                self.outbox.send(Report::Terminated);
+                self.stop(Some(signal));
+            }
+            _ => self.warn(signal),
         }
+    }
+
+    fn warn(&self, signal: i32) {
+        if let Some(signal) = Signal::from_named_raw(signal) {
+            self.ranks.signal_each(|handled| handled.includes(signal).then_some(signal));
+        }
+    }
+
+    fn set_suspended(&mut self, is_suspended: bool) {
+        self.is_suspended = is_suspended;
+        self.control.set_suspended(is_suspended);
+        self.ranks.signal(if is_suspended { Signal::STOP } else { Signal::CONT }, |_| true);
+    }
+
+    /// Begins to end the ranks, with the user's `signal` if there is one. A later cause does not hurry them.
+    fn stop(&mut self, signal: Option<i32>) {
+        if self.stopping.is_some() {
+            return;
+        }
+        self.unstarted.clear();
+        let now = Instant::now();
+        let (signal, at, grace) = match signal.and_then(Signal::from_named_raw) {
+            Some(signal) => {
+                self.control.begin_grace_period();
+                self.grace_period_ends = Some(now + self.assignment.grace_period);
+                (signal, now, self.assignment.grace_period)
+            }
+            None => (Signal::TERM, now + TO_END_THEMSELVES, AFTER_OUR_SIGNAL),
+        };
+        self.stopping = Some([(at, signal), (at + grace, Signal::KILL)].into());
     }
 
     fn send_next_signal(&mut self) {
         if let Some((_, signal)) = self.stopping.as_mut().and_then(VecDeque::pop_front) {
-            self.ranks.signal(signal, |_| true);
+            if signal == Signal::HUP {
+                // SIGTERM is what programs save their work on, unless they have chosen otherwise.
+                let prefers_hangup =
+                    |handled: Handled| handled.includes(signal) && !handled.includes(Signal::TERM);
+                self.ranks
+                    .signal_each(|handled| Some(if prefers_hangup(handled) { signal } else { Signal::TERM }));
+            } else {
+                self.ranks.signal(signal, |_| true);
+            }
             // A stopped process takes no signal but SIGKILL until it runs again.
             self.ranks.signal(Signal::CONT, |_| true);
         }
@@ -195,10 +236,14 @@ impl<'a> RankSupervisor<'a> {
         self.pipes.extend_credit();
         loop {
             let have_ended = self.pipes.have_ended();
-            if have_ended && (!self.is_patient || orphans.find().is_none()) {
+            // A wrapper script dies of the user's signal at once, while the program in it is still saving its work.
+            let is_in_grace_period = self.grace_period_ends.is_some_and(|at| Instant::now() < at);
+            if have_ended && (!(self.is_patient || is_in_grace_period) || orphans.find().is_none()) {
                 return;
             }
-            if began.elapsed() >= if self.is_patient { silence_limit } else { LAST_WORDS } {
+            if !is_in_grace_period
+                && began.elapsed() >= if self.is_patient { silence_limit } else { LAST_WORDS }
+            {
                 break;
             }
             tokio::select! {

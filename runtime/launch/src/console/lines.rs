@@ -1,7 +1,8 @@
 //! Merging many writers' bytes into one stream without tearing their lines. No I/O, and no clock of its own.
 //!
 //! Whole lines pass at once. An unfinished line passes after a short pause, so that a prompt shows, and its
-//! writer then holds the stream until it finishes the line or has kept others waiting too long.
+//! writer then holds the stream until it finishes the line or has kept others waiting too long. Their output is
+//! kept meanwhile, so that they need not wait themselves.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
@@ -14,9 +15,18 @@ const LONGEST_HOLD: Duration = Duration::from_secs(2);
 /// An unfinished line this long passes without a pause, which bounds what is kept.
 const LONG_LINE: usize = CHUNK;
 
+/// So much is kept for all writers together before they have to wait.
+const MOST_KEPT: usize = 64 << 20;
+/// While they do, a holder that has been silent for this long loses the stream. It may be waiting for them.
+const LONGEST_SILENCE: Duration = Duration::from_millis(200);
+
 #[derive(Default)]
 pub(super) struct Lines {
     tag: bool,
+    /// The bytes in all backlogs.
+    kept: usize,
+    /// How long the holder has written nothing.
+    silence: Duration,
     backlogs: BTreeMap<Writer, Backlog>,
     /// The writers with whole lines waiting, in order of arrival.
     ready: VecDeque<Writer>,
@@ -51,6 +61,7 @@ impl Lines {
     /// Takes a writer's next bytes; none means that it has ended.
     pub(super) fn push(&mut self, writer: Writer, bytes: &[u8], now: Instant) {
         let backlog = self.backlogs.entry(writer).or_default();
+        let before = backlog.bytes.len();
         for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
             if self.tag && !backlog.mid_line {
                 backlog.bytes.extend_from_slice(format!("[{}] ", writer.rank).as_bytes());
@@ -58,7 +69,11 @@ impl Lines {
             backlog.bytes.extend_from_slice(piece);
             backlog.mid_line = !piece.ends_with(b"\n");
         }
+        self.kept += backlog.bytes.len() - before;
         backlog.owed += bytes.len();
+        if self.kept <= MOST_KEPT && backlog.owed > 0 {
+            *self.out.credit.entry(writer).or_default() += std::mem::take(&mut backlog.owed);
+        }
         backlog.ended |= bytes.is_empty();
         let (ended, finishes_line) = (backlog.ended, bytes.contains(&b'\n'));
         if finishes_line {
@@ -69,6 +84,7 @@ impl Lines {
         }
         match self.holder {
             Some((holder, _)) if holder == writer => {
+                self.silence = Duration::ZERO;
                 self.pass(writer, !finishes_line);
                 self.holder.take_if(|_| finishes_line || ended);
             }
@@ -92,13 +108,16 @@ impl Lines {
         let others_wait = !self.ready.is_empty() || !self.unfinished.is_empty();
         if let Some((_, waited)) = self.holder.as_mut().filter(|_| others_wait) {
             *waited += idle.min(PAUSE);
+            self.silence += idle.min(PAUSE);
         }
-        self.holder.take_if(|(_, waited)| *waited >= LONGEST_HOLD);
+        let stalls_others = self.kept > MOST_KEPT && self.silence >= LONGEST_SILENCE;
+        self.holder.take_if(|(_, waited)| *waited >= LONGEST_HOLD || stalls_others);
         self.pass_ready();
         while self.holder.is_none()
             && let Some(writer) = self.most_overdue(now)
         {
             self.pass(writer, true);
+            self.silence = Duration::ZERO;
             self.holder = (!self.backlogs[&writer].ended).then_some((writer, Duration::ZERO));
         }
         (!self.ready.is_empty() || !self.unfinished.is_empty()).then_some(PAUSE / 2)
@@ -143,6 +162,8 @@ impl Lines {
         if let Some(&last) = backlog.bytes[..length].last() {
             self.mid_line = last != b'\n';
             self.out.bytes.extend(backlog.bytes.drain(..length));
+            backlog.bytes.shrink_to(2 * LONG_LINE);
+            self.kept -= length;
             *self.out.credit.entry(writer).or_default() += std::mem::take(&mut backlog.owed);
         }
         if all {
@@ -200,14 +221,23 @@ mod tests {
     }
 
     #[test]
-    fn a_waiting_writer_gets_its_credit_only_when_its_bytes_pass() {
+    fn a_waiting_writer_goes_on_until_too_much_is_kept_and_then_outlasts_a_silent_holder() {
         let [holder, waiter] = [0, 1].map(|rank| Writer { rank, stream: Stream::Stdout });
         let (mut lines, now) = (Lines::new(false), Instant::now());
         lines.push(holder, &[b'a'; LONG_LINE], now);
         lines.advance(now, Duration::ZERO);
-        lines.push(waiter, b"x\n", now);
-        assert_eq!(lines.take().credit, [(holder, LONG_LINE)].into());
-        lines.push(holder, b"\n", now);
-        assert_eq!(lines.take().credit, [(holder, 1), (waiter, 2)].into());
+        lines.push(waiter, &vec![b'b'; MOST_KEPT], now);
+        let batch = lines.take();
+        assert_eq!(
+            (batch.bytes.len(), batch.credit),
+            (LONG_LINE, [(holder, LONG_LINE), (waiter, MOST_KEPT)].into())
+        );
+
+        lines.push(waiter, b"b", now);
+        lines.advance(now, PAUSE);
+        assert!(lines.take().credit.is_empty());
+        lines.advance(now, PAUSE);
+        let batch = lines.take();
+        assert_eq!((batch.bytes.len(), batch.credit), (MOST_KEPT + 1, [(waiter, 1)].into()));
     }
 }

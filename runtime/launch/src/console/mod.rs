@@ -17,7 +17,7 @@ use tokio::sync::oneshot;
 pub(crate) use self::sink::log_name;
 use self::sink::{Piece, Sink};
 pub(crate) use self::stdin::Stdin;
-use crate::protocol::{Stream, Writer};
+use crate::protocol::{Order, Stream, Writer};
 use crate::{Error, RankOutput, Result};
 
 /// What the console's threads tell the launcher.
@@ -31,8 +31,8 @@ pub(crate) enum Feedback {
     LogFailed(String),
     /// Something to print, from a task that cannot reach the console.
     Note(String),
-    /// The next standard input; empty at its end.
-    Stdin(Bytes),
+    /// For the agent of the rank that reads standard input.
+    Stdin(Order),
 }
 
 pub(crate) type FeedbackSender = Arc<dyn Fn(Feedback) + Send + Sync>;

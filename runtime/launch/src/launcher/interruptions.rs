@@ -1,11 +1,17 @@
-//! What ends a job from outside: the user's signals, its timeout, or the caller.
+//! What reaches a job from outside: signals, its timeout, or the caller's request to stop.
 
-use std::future::pending;
-
-use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc::UnboundedReceiver;
 
+use crate::signals::{Listener, WARNINGS};
 use crate::{Deadline, Error, Job, Result, os};
+
+pub(super) enum Demand {
+    End(Interruption),
+    /// One of the [`WARNINGS`].
+    Warn(i32),
+    Suspend,
+    Resume,
+}
 
 #[derive(Debug)]
 pub(crate) struct Interruption {
@@ -20,61 +26,66 @@ pub(crate) struct Interruption {
 pub(super) struct Interruptions {
     requests: UnboundedReceiver<Interruption>,
     deadline: Deadline,
-    interrupt: Option<Signal>,
-    terminate: Option<Signal>,
-    hangup: Option<Signal>,
-    /// Installed with the others, so that an early request for the status does not kill the launcher.
-    pub(super) status_wanted: Option<Signal>,
+    signals: Listener,
 }
 
 impl Interruptions {
     pub(super) fn new(job: &Job, requests: UnboundedReceiver<Interruption>) -> Result<Self> {
-        let handle = |kind| {
-            job.handle_signals.then(|| signal(kind)).transpose().map_err(Error::limited("handle signals"))
-        };
+        // `nohup` and shells without job control ignore these on purpose. SIGCONT comes last, so that it undoes a
+        // SIGTSTP that came with it.
+        let unless_ignored = [libc::SIGHUP, libc::SIGTSTP].into_iter().filter(|&signal| !os::ignores(signal));
+        let signals = [libc::SIGINT, libc::SIGTERM]
+            .into_iter()
+            .chain(WARNINGS)
+            .chain(unless_ignored)
+            .chain([libc::SIGCONT]);
+        os::unblock(libc::SIGCHLD);
         Ok(Self {
             requests,
             deadline: job.deadline.earlier(job.timeout.map(Deadline::after).unwrap_or_default()),
-            interrupt: handle(SignalKind::interrupt())?,
-            terminate: handle(SignalKind::terminate())?,
-            hangup: if job.stores_files() && !os::ignores_hangups() {
-                handle(SignalKind::hangup())?
-            } else {
-                None
-            },
-            status_wanted: handle(SignalKind::user_defined1())?,
+            signals: Listener::new(signals.filter(|_| job.handle_signals))
+                .map_err(Error::limited("handle signals"))?,
         })
     }
 
     /// Cancel safe.
-    pub(super) async fn next(&mut self) -> Interruption {
-        let signalled = |signal: i32, message: &str| Interruption {
-            status: 128 + signal as u8,
-            message: message.to_owned(),
-            signal: Some(signal),
-            may_insist: true,
-        };
+    pub(super) async fn next_demand(&mut self) -> Demand {
         tokio::select! {
-            Some(request) = self.requests.recv() => request,
-            () = received(&mut self.interrupt) => signalled(libc::SIGINT, "the job was interrupted"),
-            () = received(&mut self.terminate) => signalled(libc::SIGTERM, "the job was terminated"),
-            // A closed terminal sends it twice. The ranks get SIGTERM, since that is what programs save their work on.
-            () = received(&mut self.hangup) => Interruption {
-                signal: Some(libc::SIGTERM),
-                may_insist: false,
-                ..signalled(libc::SIGHUP, "the job's terminal hung up")
-            },
+            Some(request) = self.requests.recv() => Demand::End(request),
+            signal = self.signals.next() => demand_of(signal),
             message = self.deadline.passed() => {
                 self.deadline = Deadline::default();
-                Interruption { status: 1, message, signal: None, may_insist: false }
+                Demand::End(Interruption { status: 1, message, signal: None, may_insist: false })
+            }
+        }
+    }
+
+    /// For the times when no rank runs, and so only an end needs more than this process. Cancel safe.
+    pub(super) async fn next(&mut self) -> Interruption {
+        loop {
+            match self.next_demand().await {
+                Demand::End(interruption) => return interruption,
+                Demand::Suspend => os::stop_self(),
+                Demand::Warn(_) | Demand::Resume => {}
             }
         }
     }
 }
 
-pub(super) async fn received(signal: &mut Option<Signal>) {
-    match signal {
-        Some(signal) => drop(signal.recv().await),
-        None => pending().await,
-    }
+fn demand_of(signal: i32) -> Demand {
+    let message = match signal {
+        libc::SIGINT => "the job was interrupted",
+        libc::SIGTERM => "the job was terminated",
+        libc::SIGHUP => "the job's terminal hung up",
+        libc::SIGTSTP => return Demand::Suspend,
+        libc::SIGCONT => return Demand::Resume,
+        _ => return Demand::Warn(signal),
+    };
+    Demand::End(Interruption {
+        status: 128 + signal as u8,
+        message: message.to_owned(),
+        signal: Some(signal),
+        // A closed terminal and a batch system may each send their signal several times.
+        may_insist: signal == libc::SIGINT,
+    })
 }

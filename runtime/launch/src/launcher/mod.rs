@@ -9,6 +9,7 @@ mod records;
 mod remote_folders;
 mod returns;
 mod supervisor;
+mod suspension;
 
 use std::sync::Arc;
 use std::time::Instant;

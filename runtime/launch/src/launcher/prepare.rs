@@ -95,13 +95,17 @@ impl Preparation {
             inherited: if self.connector.route(node).is_own_srun() {
                 slurm::inherited_variables()
             } else {
-                Vec::new()
+                // A remote rank's panic asks the user to set the first.
+                env::vars_os()
+                    .filter(|(name, _)| name == "RUST_BACKTRACE" || name == "RUST_LIB_BACKTRACE")
+                    .collect()
             },
             launcher_dir: env::current_dir().ok().map(Into::into),
             private_folder: self.private_folder(inputs),
             return_traces: job.settings.trace_dir.is_some() && self.connector.route(node) != Route::Local,
             merge_streams,
             stdin_rank: job.stdin_rank,
+            grace_period: job.grace_period,
         };
         let bytes = self.inputs.iter().map(|input| input.size).sum();
         connection.demand(&Request::Prepare(Box::new(assignment)), bytes).await?;

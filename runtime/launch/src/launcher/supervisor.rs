@@ -13,10 +13,11 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, interval, sleep, sleep_until};
 
 use super::agents::{AgentEvent, Agents};
-use super::interruptions::{Interruption, Interruptions, received};
+use super::interruptions::{Demand, Interruption, Interruptions};
 use super::records::Records;
 use super::remote_folders::RemoteFolders;
 use super::returns::Returns;
+use super::suspension::Suspension;
 use crate::console::{Console, Feedback, FeedbackSender, Stdin};
 use crate::protocol::{Order, Refusal, Report, Stream, Writer};
 use crate::remote::Connection;
@@ -26,9 +27,9 @@ use crate::{Error, Event, Job, Outcome, Result, status};
 /// takes to stop them.
 const LAST_CHANCE: Duration = Duration::from_secs(3);
 
-/// How long the job outlasts the user's signal, so that the ranks' handlers can still communicate. A rank that
-/// is left then has time to end itself before its agent kills it.
-const AFTER_SIGNAL: Duration = Duration::from_millis(1500);
+/// The job outlasts the user's signal, so that the ranks' handlers can still communicate, but ends this long before
+/// the grace period does. A rank that is left then has time to save its trace before its agent kills it.
+const BEFORE_KILL: Duration = Duration::from_millis(500);
 /// Signals this close together are one request: `timeout` signals its child, and then the child's group.
 const SAME_SIGNAL: Duration = Duration::from_millis(100);
 
@@ -57,6 +58,9 @@ pub(super) struct Supervisor<'a> {
     lost: BTreeSet<usize>,
     /// Nodes that failed while the job ran, and why. Those whose ranks had exited may still have owed output.
     failed_nodes: Vec<(usize, String)>,
+    /// Nodes whose agents have got SIGTERM in a job that goes on. They are lost, whatever status their ranks choose.
+    terminated: HashSet<usize>,
+    suspension: Suspension,
     interruption: Option<Interruption>,
     /// When the user's signal was passed on to a job that was still running.
     signalled_at: Option<Instant>,
@@ -102,6 +106,8 @@ impl<'a> Supervisor<'a> {
             later_failure: None,
             lost: BTreeSet::new(),
             failed_nodes: Vec::new(),
+            terminated: HashSet::new(),
+            suspension: Suspension::default(),
             interruption: None,
             signalled_at: None,
             reader_left: false,
@@ -117,7 +123,6 @@ impl<'a> Supervisor<'a> {
         mut interruptions: Interruptions,
     ) -> Outcome {
         let _answers_inquiries = status::Server::start(self.coordinator.clone());
-        let mut status_wanted = interruptions.status_wanted.take();
         let mut ticks = interval(TICK);
         while self.over_since.is_none() || !self.agents.all_done() {
             let job_ends_at = self.job_ends_at();
@@ -126,8 +131,8 @@ impl<'a> Supervisor<'a> {
                 Some((node, stored)) = self.returns.next_commit() => self.on_stored(node, stored),
                 Some(decision) = self.decisions.recv() => self.on_decision(decision),
                 Some(feedback) = feedback.recv() => self.on_feedback(feedback),
-                interruption = interruptions.next() => self.on_interruption(interruption),
-                () = received(&mut status_wanted) => self.print_status(),
+                demand = interruptions.next_demand() => self.on_demand(demand),
+                () = self.suspension.due() => self.suspension.stop_launcher(&mut self.agents),
                 _ = ticks.tick(), if self.over_since.is_some() => self.abandon_silent_agents(),
                 () = sleep_until(job_ends_at), if self.is_answering_signal() => self.end_after_signal(),
             }
@@ -166,6 +171,7 @@ impl<'a> Supervisor<'a> {
             Report::Opened(folder) => self.remote_folders.opened(node, folder.map(Into::into)),
             Report::Started => drop(self.unstarted.remove(&node)),
             Report::Control(packet) => self.coordinator.deliver(node, packet),
+            Report::Exited(..) if self.terminated.contains(&node) => {}
             Report::Exited(rank, exit) if self.is_on(node, rank) => self.coordinator.exited(rank, exit),
             Report::Output(writer, bytes) if self.is_on(node, writer.rank) => {
                 self.ended.extend(bytes.is_empty().then_some(writer));
@@ -173,6 +179,9 @@ impl<'a> Supervisor<'a> {
             }
             Report::Exited(..) | Report::Output(..) => {}
             Report::StdinTaken => self.stdin.iter().for_each(Stdin::chunk_taken),
+            Report::StdinRead(length) => self.stdin.iter().for_each(|stdin| stdin.offer_read(length)),
+            Report::Suspended => self.suspension.confirmed_by(node),
+            Report::Terminated => self.on_terminated(node),
             Report::Refused(Refusal { cause, bad_input }) => {
                 self.fail(if bad_input { 2 } else { 1 }, format!("node {name}: {cause}"));
             }
@@ -187,7 +196,30 @@ impl<'a> Supervisor<'a> {
             Report::Cleared { remainder, has_returned } => {
                 self.remote_folders.cleared(node, remainder, has_returned)
             }
-            Report::Done => self.agents.dismiss(node),
+            Report::Done => {
+                self.agents.dismiss(node);
+                if self.terminated.contains(&node) {
+                    self.node_failed(node, "its agent was terminated".to_owned());
+                }
+            }
+        }
+    }
+
+    /// Unless the job can do without the node, all ranks get the signal, and the time to save their work.
+    fn on_terminated(&mut self, node: usize) {
+        if self.interruption.is_some() || self.over_since.is_some() {
+            return;
+        }
+        if self.coordinator.survives_losses() {
+            self.terminated.insert(node);
+        } else {
+            let message = format!("the agent on node {} was terminated", self.name_of(node));
+            self.on_interruption(Interruption {
+                status: 1,
+                message,
+                signal: Some(libc::SIGTERM),
+                may_insist: false,
+            });
         }
     }
 
@@ -253,11 +285,28 @@ impl<'a> Supervisor<'a> {
                 self.fail(1, message);
             }
             Feedback::Note(text) => self.console.note(text),
-            Feedback::Stdin(chunk) => {
+            Feedback::Stdin(order) => {
                 if let Some(rank) = self.job.stdin_rank {
-                    self.agents.send(nodes[rank], Order::Stdin(chunk));
+                    self.agents.send(nodes[rank], order);
                 }
             }
+        }
+    }
+
+    fn on_demand(&mut self, demand: Demand) {
+        match demand {
+            Demand::End(interruption) => {
+                self.suspension.end(&self.agents);
+                self.on_interruption(interruption);
+            }
+            Demand::Warn(signal) => {
+                self.agents.send_to_all(|| Order::Warn(signal));
+                if signal == libc::SIGUSR1 {
+                    self.print_status();
+                }
+            }
+            Demand::Suspend => self.suspension.begin(&self.agents),
+            Demand::Resume => self.suspension.end(&self.agents),
         }
     }
 
@@ -268,7 +317,8 @@ impl<'a> Supervisor<'a> {
             self.interruption = Some(interruption);
             return;
         }
-        if self.signalled_at.is_some_and(|at| at.elapsed() < SAME_SIGNAL) {
+        let is_repeated = interruption.signal.is_some() && !interruption.may_insist;
+        if self.signalled_at.is_some_and(|at| is_repeated || at.elapsed() < SAME_SIGNAL) {
             return;
         }
         self.fail(interruption.status, interruption.message.clone());
@@ -287,9 +337,9 @@ impl<'a> Supervisor<'a> {
     }
 
     fn job_ends_at(&self) -> Instant {
-        self.signalled_at
-            .filter(|_| !self.agents.all_done())
-            .map_or_else(Instant::now, |at| at + AFTER_SIGNAL)
+        let grace = self.job.grace_period;
+        let lasts = grace - BEFORE_KILL.min(grace / 4);
+        self.signalled_at.filter(|_| !self.agents.all_done()).map_or_else(Instant::now, |at| at + lasts)
     }
 
     fn end_after_signal(&mut self) {

@@ -25,6 +25,9 @@ pub fn run(name: &str, args: &[String]) -> Outcome {
             assert!(world.rank() != 1, "out of cheese");
             world.barrier()
         })?,
+        "crash" => crash(&args[0])?,
+        "save" => tierlink::run(save_slowly)?,
+        "gate" => tierlink::run(pass_gate)?,
         "own-ranks" => {
             tierlink_launch::start_own_ranks(|| {
                 let placement = Placement::map(Topology::from_hosts("a:2,b")?, None, MapBy::Slot)?;
@@ -94,4 +97,61 @@ fn stall(world: &Comm) -> Result<()> {
         std::thread::sleep(Duration::MAX);
     }
     world.recv::<u8>(0, 42).map(drop)
+}
+
+/// Rank 1 faults in the way that `how` names.
+#[allow(unsafe_code)]
+fn crash(how: &str) -> Result<()> {
+    extern "C" fn own_handler(_: i32) {
+        // SAFETY: the call takes no pointer.
+        unsafe { libc::_exit(42) }
+    }
+    #[inline(never)]
+    fn write_to_nowhere() {
+        // SAFETY: no page is mapped there, so the process ends before the write has any effect.
+        unsafe { std::ptr::without_provenance_mut::<u8>(8).write_volatile(1) }
+    }
+    fn recurse(depth: u64) -> u64 {
+        let frame = std::hint::black_box([depth; 64]);
+        if depth == u64::MAX { 0 } else { recurse(depth + 1) + frame[1] }
+    }
+    if how == "handled" {
+        // SAFETY: the handler is async-signal-safe.
+        unsafe { libc::signal(libc::SIGSEGV, own_handler as *const () as usize) };
+    }
+    tierlink::run(|world| {
+        match (world.rank(), how) {
+            (1, "overflow") => println!("{}", recurse(0)),
+            (1, "thread") => drop(std::thread::spawn(write_to_nowhere).join()),
+            (1, _) => write_to_nowhere(),
+            _ => {}
+        }
+        world.barrier()
+    })
+}
+
+/// On SIGTERM rank 0 exits at once, and the others take a while to save their work.
+fn save_slowly(world: &Comm) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime.block_on(async {
+        let mut terminated = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?;
+        println!("ready {}", std::os::unix::process::parent_id());
+        terminated.recv().await;
+        std::io::Result::Ok(())
+    })?;
+    if world.rank() > 0 {
+        std::thread::sleep(Duration::from_secs(3));
+        println!("saved");
+    }
+    std::process::exit(0)
+}
+
+/// Rank 0 sends its first message to the others once it has read a line.
+fn pass_gate(world: &Comm) -> Result<()> {
+    println!("{} {}", world.rank(), std::process::id());
+    if world.rank() == 0 {
+        std::io::stdin().read_line(&mut String::new())?;
+    }
+    world.broadcast(0, &mut [0u8])?;
+    world.barrier()
 }

@@ -1,12 +1,14 @@
 //! `tierlink run` and the commands around it.
 
 mod cleanup;
+mod debugging;
 mod grid;
 mod library;
 mod options;
 mod records;
 mod remote;
 mod returns;
+mod signals;
 mod slurm;
 mod streams;
 

@@ -130,3 +130,21 @@ fn json_holds_the_ranks_very_bytes() {
 fn input_that_cannot_be_read_fails_the_job() {
     shell("-n 1", "cat").stdin(File::open("/").unwrap()).finish().exits(1).says("cannot read standard input");
 }
+
+#[test]
+fn input_that_a_rank_does_not_read_stays_for_the_next_command() {
+    let folder = tempfile::tempdir().unwrap();
+    let (remote, file) = (super::pretend_hosts(folder.path(), "a", ""), folder.path().join("lines"));
+    fs::write(&file, "1\n2\n3\n4\n").unwrap();
+    for place in ["-n 1", &remote] {
+        for source in [file.display().to_string(), format!("<(cat {})", file.display())] {
+            let each = |script| {
+                let line =
+                    format!(r#"while read -r a; do "$0" run {place} sh -c '{script}' $a; done < {source}"#);
+                pipeline(&line).succeeds().stdout
+            };
+            assert_eq!(each("echo $0"), "1\n2\n3\n4\n");
+            assert_eq!(each("read -r b; echo $0$b"), "12\n34\n");
+        }
+    }
+}

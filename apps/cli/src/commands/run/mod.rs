@@ -71,6 +71,10 @@ pub(crate) struct Args {
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     timeout: Option<Duration>,
 
+    /// How long ranks have to save their work between SIGTERM or Ctrl-C and SIGKILL [default: 2s]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    grace_period: Option<Duration>,
+
     /// Start each line of output with its rank
     #[arg(long, help_heading = "Input and output")]
     tag_output: bool,
@@ -201,6 +205,7 @@ impl Args {
         let job =
             job.login(self.hosts.login()).output(destination).tag_output(self.tag_output).handle_signals();
         let job = job.mpi(self.mpi).spare(self.hosts.file().into_iter().chain(&self.rankfile));
+        let job = self.grace_period.into_iter().fold(job, Job::grace_period);
         self.stdin.0.into_iter().fold(job, Job::stdin_to)
     }
 }

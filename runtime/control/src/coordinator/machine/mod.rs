@@ -20,7 +20,7 @@ use super::event::Event;
 use super::rank_table::{Connections, RankState, RankTable};
 use super::status::{Activity, JobStatus, RankStatus};
 use crate::protocol::heartbeat::{Heartbeat, MissedHeartbeats};
-use crate::protocol::messages::{Down, FromRank, MAX_PROGRESS_NAMES, ToRank};
+use crate::protocol::messages::{Down, FromRank, MAX_PROGRESS_NAMES, RankProcess, ToRank};
 use crate::protocol::notice::Notice;
 use crate::settings::Settings;
 
@@ -87,6 +87,8 @@ pub(super) struct StateMachine {
     /// For each rank, how many messages each closed peer has sent it.
     expected: Vec<Vec<(usize, u64)>>,
     sensors: Vec<BTreeMap<String, f64>>,
+    /// For each rank, once its agent has started it.
+    processes: Vec<Option<RankProcess>>,
     warnings: FxHashSet<String>,
     outputs: Vec<Output>,
 }
@@ -115,6 +117,7 @@ impl StateMachine {
             deadlocks: DeadlockDetector::new(heartbeat.beats_in(SUSPICION_TIME)),
             expected: vec![Vec::new(); size],
             sensors: vec![BTreeMap::new(); size],
+            processes: vec![None; size],
             warnings: FxHashSet::default(),
             outputs: Vec::new(),
         }
@@ -194,6 +197,16 @@ impl StateMachine {
         }
     }
 
+    pub fn note_process(&mut self, rank: usize, process: RankProcess) {
+        if let Some(known) = self.processes.get_mut(rank) {
+            *known = Some(process);
+        }
+    }
+
+    fn is_in_debugger(&self, rank: usize) -> bool {
+        self.processes[rank].is_some_and(|process| process.is_in_debugger)
+    }
+
     /// Asks every running rank what it waits for. Returns the query's number, for [`Self::status`].
     pub fn query_all(&mut self) -> u64 {
         let (ranks, query) = (self.table.at(RankState::Running).collect(), self.deadlocks.next_query());
@@ -205,6 +218,7 @@ impl StateMachine {
         let ranks = (0..self.table.size()).map(|rank| {
             let (activity, detail) = match (self.table.state(rank), self.deadlocks.answer_to(query, rank)) {
                 (RankState::Starting, _) => (Activity::Starting, None),
+                (RankState::Running, None) if self.is_in_debugger(rank) => (Activity::InDebugger, None),
                 (RankState::Running, None) => (Activity::Silent, None),
                 (RankState::Running, Some(Some(report))) if !report.calls.is_empty() => {
                     (Activity::Waiting, Some(report.describe()))
@@ -218,7 +232,9 @@ impl StateMachine {
                 (RankState::Lost, _) => (Activity::Lost, None),
             };
             let location = self.table.placement().location(rank).to_string();
-            RankStatus { rank, location, activity, detail, sensors: self.sensors[rank].clone() }
+            let is_alive = self.table.state(rank) < RankState::Exited;
+            let pid = self.processes[rank].filter(|_| is_alive).map(|process| process.pid);
+            RankStatus { rank, location, pid, activity, detail, sensors: self.sensors[rank].clone() }
         });
         JobStatus { ranks: ranks.collect() }
     }

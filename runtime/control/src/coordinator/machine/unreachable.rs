@@ -34,6 +34,10 @@ impl StateMachine {
             let is_late = self.is_missing_heartbeats(report.rank) || self.is_missing_heartbeats(report.peer);
             report.healthy_beats = if is_late { 0 } else { report.healthy_beats + 1 };
             report.age += 1;
+            // A rank in a debugger accepts no connection, so the report waits until it goes on.
+            if self.is_in_debugger(report.peer) || self.is_in_debugger(report.rank) {
+                (report.healthy_beats, report.age) = (0, 0);
+            }
         }
         let grace = self.heartbeat.beats_in(UNREACHABLE_GRACE);
         let longest =

@@ -144,7 +144,7 @@ impl JoinParameters {
         let rank = variables.require(rank_name, &format!("a rank from 0 to {}", size - 1), |text| {
             text.parse().ok().filter(|&rank| rank < size)
         })?;
-        if size == 1 {
+        if size == 1 || (starter == SRUN && slurm::is_typed_into_shell(variables)) {
             return Ok(None);
         }
 

@@ -158,12 +158,17 @@ fn describe_absence(
 ) -> String {
     let absent: Vec<usize> = (1..parameters.size).filter(|rank| !registrations.contains_key(rank)).collect();
     format!(
-        "{} of {} did not reach rank 0 at {} within {} s (TIERLINK_JOIN_TIMEOUT){}",
+        "{} of {} did not reach rank 0 at {} within {} s (TIERLINK_JOIN_TIMEOUT){}{}",
         list_ranks(&absent),
         parameters.size,
         parameters.address,
         parameters.join_timeout.as_secs_f64(),
         turned_away.map(|error| format!("; a caller was turned away: {error}")).unwrap_or_default(),
+        if registrations.is_empty() {
+            "; to run this process alone, set TIERLINK_SIZE=1 TIERLINK_RANK=0"
+        } else {
+            ""
+        },
     )
 }
 

@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use rustix::process::{Pid, getpgrp, getsid};
 use sha2::{Digest, Sha256};
 use tierlink_topology::hostlist;
 
@@ -16,6 +17,16 @@ const CANDIDATES: usize = 4;
 pub(super) fn step_name(variables: &Variables) -> String {
     let part = |name| variables.get(name).unwrap_or_default();
     format!("{}.{}", part("SLURM_JOB_ID"), part("SLURM_STEP_ID"))
+}
+
+/// Whether this process was typed into the shell of `srun --pty`, which the step's other tasks do not run. That task
+/// leads a session, and only an interactive shell gives each of its commands a process group of its own.
+pub(super) fn is_typed_into_shell(variables: &Variables) -> bool {
+    let task = variables
+        .get("SLURM_TASK_PID")
+        .and_then(|pid| Pid::from_raw(pid.parse().ok().filter(|&pid| pid > 0)?));
+    variables.get("SLURM_PTY_PORT").is_some()
+        && task.is_some_and(|task| getsid(Some(task)) == Ok(task) && getpgrp() != task)
 }
 
 /// Rank 0's host, which is the step's first node, and its candidate ports, which follow from the step's name.
