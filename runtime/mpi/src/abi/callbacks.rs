@@ -111,6 +111,20 @@ impl Closure {
         // SAFETY: It was passed as an error handler of this form.
         unsafe { self.function.call(&[handle as usize, code as usize, self.state]) };
     }
+
+    pub fn combine(&self, input: &Buffer, inout: &Buffer) {
+        lend(inout.datatype(), |handle| {
+            let words = [
+                input.address() as usize,
+                inout.address() as usize,
+                inout.count(),
+                handle as usize,
+                self.state,
+            ];
+            // SAFETY: It was passed as an operator of this form.
+            unsafe { self.function.call(&words) };
+        });
+    }
 }
 
 impl Drop for Closure {

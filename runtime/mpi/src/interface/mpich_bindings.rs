@@ -1,4 +1,6 @@
-//! What MPICH's own libraries for C++ and Fortran call, beyond the standard. The headers do not declare these.
+//! What MPICH's own libraries for C++ and Fortran, and programs that know MPICH, call beyond the standard.
+//!
+//! The headers do not declare these.
 
 use std::any::Any;
 use std::sync::Arc;
@@ -10,6 +12,7 @@ use crate::attribute::Key;
 use crate::comm::Comm;
 use crate::datatype::Datatype;
 use crate::errhandler::ErrorHandler;
+use crate::op::Op;
 use crate::session::Session;
 
 pub fn mpii_keyval_set_proxy(keyval: Int, copy_proxy: Callback, delete_proxy: Callback) -> Result<()> {
@@ -93,4 +96,36 @@ pub fn mpii_type_get_attr(
     value_type: Int,
 ) -> Result<()> {
     get(object, keyval, value, flag, value_type)
+}
+
+pub fn mpix_op_create_x(
+    function: Callback,
+    destructor: Callback,
+    commute: bool,
+    state: Pointer,
+    op: Out<Op>,
+) -> Result<()> {
+    let closure = Closure::new(function.required("user_fn")?, destructor, state);
+    op.set(Op::user(move |input, inout| closure.combine(input, inout), commute));
+    Ok(())
+}
+
+// No buffer may be in a GPU's memory.
+
+#[allow(non_snake_case, reason = "the symbol has these capitals")]
+pub fn mpix_GPU_query_support(_gpu_type: Int, is_supported: Out<bool>) -> Result<()> {
+    is_supported.set(false);
+    Ok(())
+}
+
+pub fn mpix_query_cuda_support() -> Int {
+    0
+}
+
+pub fn mpix_query_hip_support() -> Int {
+    0
+}
+
+pub fn mpix_query_ze_support() -> Int {
+    0
 }
