@@ -1,9 +1,11 @@
 //! Factors a number of ranks into dimensions.
 
+use std::cmp::Reverse;
+
 use super::error::GridError;
 
 /// Fills in the zeros of `wanted` so that the grid has `ranks` cells. The new dimensions have the smallest
-/// possible sum, which makes them as equal as they can be, and come largest first.
+/// possible sum, and then the greatest minimum, which makes them as equal as they can be. They come largest first.
 ///
 /// ```
 /// assert_eq!(tierlink_collectives::balanced_dims(72, &[0, 2, 0]), Ok(vec![6, 2, 6]));
@@ -41,12 +43,16 @@ fn factors(number: usize, count: usize, candidates: &[usize]) -> Option<Vec<usiz
     if number == 1 {
         return Some(Vec::new());
     }
-    let largest =
-        candidates.iter().enumerate().filter(|&(_, &factor)| count > 0 && number.is_multiple_of(factor));
+    let can_be_largest =
+        |factor: usize| factor.saturating_pow(count as u32) >= number && number.is_multiple_of(factor);
+    let largest = candidates.iter().enumerate().filter(|&(_, &factor)| can_be_largest(factor));
     let choices = largest.filter_map(|(index, &factor)| {
         let mut rest = factors(number / factor, count - 1, &candidates[..=index])?;
         rest.push(factor);
         Some(rest)
     });
-    choices.min_by_key(|factors| factors.iter().map(|factor| factor - 1).sum::<usize>())
+    let smallest = |factors: &[usize]| if factors.len() < count { 1 } else { factors[0] };
+    choices.min_by_key(|factors| {
+        (factors.iter().map(|factor| factor - 1).sum::<usize>(), Reverse(smallest(factors)))
+    })
 }

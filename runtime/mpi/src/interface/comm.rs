@@ -272,6 +272,8 @@ fn split_type_of(split_type: Int, info: &Info) -> Result<Option<SplitType>> {
     };
     match split_type {
         kind if kind == MPI_UNDEFINED.get() => Ok(None),
+        // MPICH's own type, whose hints name parts of the network that only it knows.
+        kind if kind == MPIX_COMM_TYPE_NEIGHBORHOOD.get() => Ok(None),
         kind if kind == MPI_COMM_TYPE_SHARED.get() => Ok(Some(SplitType::Level(Level::Node))),
         kind if kind == MPI_COMM_TYPE_HW_UNGUIDED.get() => Ok(Some(SplitType::Unguided)),
         kind if kind == MPI_COMM_TYPE_HW_GUIDED.get() => Ok(by_resource()),
