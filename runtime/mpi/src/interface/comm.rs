@@ -95,8 +95,9 @@ pub fn comm_set_name(comm: &Comm, comm_name: String) -> Result<()> {
     Ok(())
 }
 
-pub fn comm_get_name(comm: &Comm, comm_name: TextOut, resultlen: Out<usize>) -> Result<()> {
-    resultlen.set(comm_name.set(&comm.name.lock(), constants::MPI_MAX_OBJECT_NAME.get() as usize)?);
+pub fn comm_get_name(comm: Option<&Comm>, comm_name: TextOut, resultlen: Out<usize>) -> Result<()> {
+    let name = comm.map_or("MPI_COMM_NULL".to_owned(), |comm| comm.name.lock().clone());
+    resultlen.set(comm_name.set(&name, constants::MPI_MAX_OBJECT_NAME.get() as usize)?);
     Ok(())
 }
 

@@ -82,3 +82,33 @@ pub fn status_set_cancelled(status: StatusMut, flag: bool) -> Result<()> {
     status.set_private(status.get().bytes, flag);
     Ok(())
 }
+
+pub fn status_get_source(status: StatusIn, source: Out<Int>) -> Result<()> {
+    source.set(status.source());
+    Ok(())
+}
+
+pub fn status_set_source(status: StatusMut, source: Int) -> Result<()> {
+    status.set_source(source);
+    Ok(())
+}
+
+pub fn status_get_tag(status: StatusIn, tag: Out<Int>) -> Result<()> {
+    tag.set(status.tag());
+    Ok(())
+}
+
+pub fn status_set_tag(status: StatusMut, tag: Int) -> Result<()> {
+    status.set_tag(tag);
+    Ok(())
+}
+
+pub fn status_get_error(status: StatusIn, error: Out<Int>) -> Result<()> {
+    error.set(status.error());
+    Ok(())
+}
+
+pub fn status_set_error(status: StatusMut, error: Int) -> Result<()> {
+    status.set_error(error);
+    Ok(())
+}
