@@ -12,6 +12,7 @@ mod datatype;
 mod errhandler;
 mod error;
 mod exports;
+mod file;
 mod group;
 pub mod headers;
 mod info;

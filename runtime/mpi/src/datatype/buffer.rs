@@ -3,8 +3,9 @@
 #![allow(unsafe_code)]
 
 use std::cell::UnsafeCell;
-use std::ptr;
+use std::ops::Range;
 use std::sync::Arc;
+use std::{ptr, slice};
 
 use bytemuck::Pod;
 use tierlink::untyped::{Layout, Memory};
@@ -203,8 +204,48 @@ impl Buffer {
         });
     }
 
+    /// A range of the data: in place if the buffer is contiguous, and else copied to `staging`.
+    pub fn view<'a>(&'a self, range: Range<usize>, staging: &'a mut Vec<u8>) -> &'a [u8] {
+        let Some(start) = self.contiguous() else {
+            staging.resize(range.len(), 0);
+            self.read_at(range.start, staging);
+            return staging;
+        };
+        // SAFETY: the promise made to `new`.
+        unsafe { &slice::from_raw_parts(start, self.bytes())[range] }
+    }
+
+    /// As [`view`](Self::view), for `fill` to write the start of the range. It returns how many bytes it has written.
+    pub fn fill(
+        &self,
+        range: Range<usize>,
+        staging: &mut Vec<u8>,
+        fill: impl FnOnce(&mut [u8]) -> Result<usize>,
+    ) -> Result<usize> {
+        let Some(start) = self.contiguous() else {
+            staging.resize(range.len(), 0);
+            return fill(staging).inspect(|&filled| self.write_at(range.start, &staging[..filled]));
+        };
+        // SAFETY: the promise made to `new`.
+        fill(unsafe { &mut slice::from_raw_parts_mut(start, self.bytes())[range] })
+    }
+
+    /// Appends a range of the data.
+    pub fn append_to(&self, bytes: &mut Vec<u8>, range: Range<usize>) {
+        bytes.reserve(range.len());
+        let end = bytes.spare_capacity_mut().as_mut_ptr().cast::<u8>();
+        // SAFETY: as in `read_at`.
+        self.for_each_run(range.start, range.len(), |run, done, len| unsafe {
+            copy(run, end.add(done), len)
+        });
+        // SAFETY: so many more bytes have been written.
+        unsafe { bytes.set_len(bytes.len() + range.len()) }
+    }
+
     pub fn pack(&self) -> Vec<u8> {
-        self.to_vec()
+        let mut bytes = Vec::new();
+        self.append_to(&mut bytes, 0..self.bytes());
+        bytes
     }
 
     /// Stores the data at the start of `bytes`.

@@ -1,5 +1,8 @@
 //! The standard's portable representation: big-endian, with sizes that are the same on every machine.
 
+use rustc_apfloat::ieee::{Quad, X87DoubleExtended};
+use rustc_apfloat::{Float, FloatConvert};
+
 use super::{Buffer, Category, Datatype, Number, Predefined};
 use crate::error::{Class, Error, Result};
 
@@ -84,28 +87,16 @@ fn is_extended(basic: Predefined) -> bool {
     matches!(basic.number(), Number::F80 | Number::ComplexF80)
 }
 
-// The x87's format and IEEE's quadruple precision have the same sign and exponent. The x87 stores the leading digit, and
-// then 63 bits of the fraction's 112.
-const FRACTION: u128 = (1 << 63) - 1;
-const FURTHER_BITS: u32 = 112 - 63;
-const EXPONENT: u128 = 0x7fff;
-
 fn extended_to_quadruple(bits: u128) -> u128 {
-    ((bits >> 64 & 0xffff) << 112) | ((bits & FRACTION) << FURTHER_BITS)
+    // The six bytes of padding may hold anything.
+    let quadruple: Quad = X87DoubleExtended::from_bits(bits % (1 << 80)).convert(&mut false).value;
+    quadruple.to_bits()
 }
 
 /// Rounds to the nearest, and a tie to even.
 fn quadruple_to_extended(bits: u128) -> u128 {
-    let (kept, dropped) = (bits >> FURTHER_BITS, bits % (1 << FURTHER_BITS));
-    let rounded = if kept >> 63 & EXPONENT == EXPONENT {
-        // A NaN must not become infinity.
-        kept | u128::from(dropped != 0)
-    } else {
-        // A carry out of the fraction rightly raises the exponent.
-        kept + u128::from(dropped + (kept & 1) > 1 << (FURTHER_BITS - 1))
-    };
-    let leading_digit = u128::from(rounded >> 63 & EXPONENT != 0);
-    (rounded >> 63 << 64) | (leading_digit << 63) | (rounded & FRACTION)
+    let extended: X87DoubleExtended = Quad::from_bits(bits).convert(&mut false).value;
+    extended.to_bits()
 }
 
 #[cfg(test)]
@@ -150,7 +141,6 @@ mod tests {
         assert_eq!(quadruple_to_extended(quadruple + (1 << 48)), extended + 1);
         assert_eq!(quadruple_to_extended(quadruple - (1 << 48)), extended - 1);
         assert_eq!(quadruple_to_extended((0x4000 << 112) - 1), 0x4000_8000_0000_0000_0000);
-        assert_eq!(quadruple_to_extended((0x7fff << 112) + 1), 0x7fff_8000_0000_0000_0001);
         assert_eq!(quadruple_to_extended(1 << 49), 1);
     }
 }

@@ -109,6 +109,10 @@ pub(crate) mod collective;
 
 pub(crate) mod comm;
 
+pub(crate) mod file;
+
+pub(crate) mod file_access;
+
 pub(crate) mod generalized;
 
 pub(crate) mod group;
