@@ -2,6 +2,7 @@
 //!
 //! The tests themselves are the modules of `tests/all`. Everything here panics on failure.
 
+mod browser;
 mod grid;
 mod process;
 
@@ -9,6 +10,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+pub use browser::Browser;
 pub use grid::Grid;
 pub use process::{DEADLINE, Finished, Run, Running, eventually, is_alive};
 pub use rustix::process::Signal;

@@ -5,11 +5,16 @@ use std::time::Duration;
 use tierlink_topology::units;
 
 /// A time with its unit, or a number of seconds.
-pub(crate) fn parse_time(text: &str) -> Result<Duration, String> {
+pub(crate) fn parse_any_time(text: &str) -> Result<Duration, String> {
     let with_unit = if text.parse::<f64>().is_ok() { format!("{text}s") } else { text.to_owned() };
-    match units::parse_duration(&with_unit) {
+    units::parse_duration(&with_unit).map_err(|error| error.to_string())
+}
+
+/// Likewise, for a time to wait.
+pub(crate) fn parse_time(text: &str) -> Result<Duration, String> {
+    match parse_any_time(text) {
         Ok(time) if time < Duration::from_millis(1) => Err("the least is a millisecond".to_owned()),
-        time => time.map_err(|error| error.to_string()),
+        time => time,
     }
 }
 

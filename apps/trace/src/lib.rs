@@ -17,12 +17,15 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod activity;
 mod error;
 mod formats;
 mod graph;
 mod lines;
 mod model;
+mod network;
 mod place;
+mod replay;
 mod report;
 mod schedule;
 mod speeds;
@@ -36,8 +39,12 @@ pub use formats::Format;
 #[doc(hidden)] // For the command line, which keeps its outputs off them.
 pub use formats::files_in;
 pub use graph::{Edge, Graph, Node};
-pub use model::Trace;
-pub use place::{Candidate, Candidates, Method, Replay, place};
+pub use model::{Part, RankList, Trace};
+pub use place::{Candidate, Candidates, Method, place};
+pub use replay::Replay;
 pub use schedule::{Algorithm, Booking, Problem, Schedule, Sharing};
-pub use summary::{CriticalPath, Levels, NamedTime, RankTime, Summary, Volume};
+pub use summary::{
+    CallSite, Cause, CriticalPath, Finding, Levels, NamedTime, Prediction, RankTime, Reach, Summary, Verdict,
+    Volume,
+};
 pub use traffic::{Flow, Traffic};

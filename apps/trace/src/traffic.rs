@@ -45,12 +45,11 @@ impl Trace {
     /// Adds up the messages of each ordered pair of ranks.
     pub fn traffic(&self) -> Traffic {
         let mut cells: FxHashMap<_, (Flow, i128)> = FxHashMap::default();
-        for message in self.messages() {
+        for (id, message) in self.recorded_messages() {
             let (flow, nanoseconds) = cells.entry((message.from as usize, message.to as usize)).or_default();
             flow.messages += 1;
             flow.bytes += message.bytes;
-            *nanoseconds +=
-                i128::from(self.arrival(message).map_or(0, |arrival| arrival - self.departure(message)));
+            *nanoseconds += i128::from(self.arrival(id).map_or(0, |arrival| arrival - self.departure(id)));
         }
         let mut flows: Vec<_> = cells
             .into_iter()

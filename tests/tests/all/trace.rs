@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::{Command, Stdio};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::{TempDir, tempdir};
 use tierlink_tests::*;
 
@@ -12,13 +12,20 @@ const TWO_SITES: &str = r#"site = [
     { name = "west", cluster = [{ name = "w", nodes = "w1", slots = 2 }] },
 ]"#;
 
-/// A working folder that holds `sites.toml`.
+/// 50 ms and 1.25 MB/s between the sites.
+const FAR_SITES: &str = r#"site = [
+    { name = "east", uplink = { latency = "25ms", bandwidth = "10Mbit/s" }, cluster = [{ name = "e", nodes = "e1", slots = 2 }] },
+    { name = "west", uplink = { latency = "25ms", bandwidth = "10Mbit/s" }, cluster = [{ name = "w", nodes = "w1", slots = 2 }] },
+]"#;
+
+/// A working folder that holds `sites.toml` and `far.toml`.
 struct Folder(TempDir);
 
 impl Folder {
     fn new() -> Self {
         let dir = tempdir().unwrap();
         fs::write(dir.path().join("sites.toml"), TWO_SITES).unwrap();
+        fs::write(dir.path().join("far.toml"), FAR_SITES).unwrap();
         Self(dir)
     }
 
@@ -114,6 +121,107 @@ fn a_rankfile_from_a_trace_keeps_heavy_traffic_within_sites() {
 }
 
 #[test]
+fn the_verdict_names_each_planted_cause_and_its_line() {
+    let cases = [
+        ("imbalance", "sites", json!(["imbalance", null, "allreduce", 3])),
+        ("late-sender", "sites", json!(["late_sender", null, "send", 0])),
+        ("latency", "far", json!(["latency", "wan", "allreduce", null])),
+        ("bandwidth", "far", json!(["bandwidth", "wan", "broadcast", null])),
+    ];
+    let jobs = cases.map(|(name, topology, expected)| {
+        let folder = Folder::new();
+        (folder.start(&format!("--topology {topology}.toml --emulate"), name), folder, expected)
+    });
+    for (job, folder, expected) in jobs {
+        let printed = job.finish().succeeds().stdout;
+        let line = printed.lines().next().unwrap();
+        let verdict = &folder.json("trace summary traces")["verdict"];
+        // How long processes take to start is up to the machine.
+        let mut losses = verdict["findings"].as_array().unwrap()[1..].iter();
+        let loss = losses.find(|it| it["cause"] != "start_and_end").unwrap();
+        assert_eq!(
+            json!([loss["cause"], loss["level"], loss["call"], loss["late_rank"]]),
+            expected,
+            "{verdict}"
+        );
+        assert_eq!(loss["location"], line);
+        assert!(folder.tierlink("trace summary traces").succeeds().stdout.contains(line));
+    }
+}
+
+#[test]
+fn a_part_of_a_trace_is_chosen_by_time_and_rank() {
+    let folder = Folder::new();
+    folder.start("-n 3", "known").finish().succeeds();
+    let part = folder.json("trace summary traces --ranks 0,2 --from 0 --to 1h");
+    assert_eq!(
+        Vec::from_iter(part["per_rank"].as_array().unwrap().iter().map(|it| it["rank"].clone())),
+        [0, 2]
+    );
+    assert!(!folder.tierlink("trace export traces --ranks 1").succeeds().stdout.contains("rank 0"));
+    assert!(
+        folder
+            .tierlink("trace report traces --to 500us --ranks 0-2")
+            .succeeds()
+            .stdout
+            .contains("of 3 ranks")
+    );
+    folder.tierlink("trace summary traces --ranks 3").exits(2).says("there is no rank 3");
+    folder.tierlink("trace report traces --ranks 2-1").exits(2).says("expected ranks such as 0-3,8");
+    folder.tierlink("trace export traces --from 1h").exits(2).says("but the trace ends at");
+}
+
+#[test]
+#[ignore = "needs chromium"]
+fn the_report_zooms_filters_and_explains_in_a_browser() {
+    let folder = Folder::new();
+    let printed = folder.start("--topology sites.toml --emulate", "late-sender").finish().succeeds().stdout;
+    folder.tierlink("trace report traces -o report.html").succeeds();
+    let mut page = Browser::open(&folder.0.path().join("report.html"));
+    let width = |page: &mut Browser| page.evaluate("drawn.to - drawn.from").as_f64().unwrap();
+    assert!(page.text("#verdict").contains(printed.lines().next().unwrap()));
+    assert!(page.text("#view").starts_with("Showing 4 of 4 ranks"));
+
+    // The middle of rank 1's longest wait, as a place on the canvas.
+    let wait = "(() => {
+        const length = it => it.end - it.start;
+        const [it] = data.ranks[1].pieces.filter(it => it.bytes === 2048).sort((a, b) => length(b) - length(a));
+        return [drawn.x(it.start + length(it) / 2), drawn.middles.get(1) + 8];
+    })()";
+    let place = page.evaluate(wait);
+    let pixel = format!("[...canvas.getContext('2d').getImageData(...{place}, 1, 1).data]");
+    assert_eq!(page.evaluate(&pixel), json!([213, 70, 50, 255]));
+    let [left, top] = page.corner("#timeline");
+    let at = [left + place[0].as_f64().unwrap(), top + place[1].as_f64().unwrap()];
+    page.hover(at);
+    let tip = page.text("#tip");
+    for detail in
+        ["waiting for a rank", "recv at tests/", "peer: rank 0, 2.0 KiB", "region </script><b>hand out"]
+    {
+        assert!(tip.contains(detail), "no {detail} in {tip}");
+    }
+    assert_eq!(page.evaluate("document.querySelectorAll('b').length"), 0);
+
+    let whole = width(&mut page);
+    page.turn_wheel(at, -600);
+    assert!(width(&mut page) < whole / 2.0);
+    page.hover(at);
+    assert_eq!(page.text("#tip"), tip);
+    let before = page.evaluate("drawn.from").as_f64();
+    page.drag(at, [at[0] - 100.0, at[1]]);
+    assert!(page.evaluate("drawn.from").as_f64() > before);
+    page.click("#reset");
+    assert_eq!(width(&mut page), whole);
+
+    page.click("#ranks");
+    page.type_text("1-3");
+    assert_eq!(page.evaluate("[...drawn.middles.keys()]"), json!([1, 2, 3]));
+    page.click("#sites input");
+    assert_eq!(page.evaluate("[...drawn.middles.keys()]"), json!([2, 3]));
+    assert!(page.text("#view").starts_with("Showing 2 of 4 ranks"));
+}
+
+#[test]
 fn each_tool_reads_what_another_wrote() {
     let folder = Folder::new();
     folder.start("-n 3", "known").finish().succeeds();
@@ -124,7 +232,18 @@ fn each_tool_reads_what_another_wrote() {
         .unwrap();
     let makespan =
         |input| folder.json(&format!("trace schedule {input} --topology sites.toml"))["makespan"].as_f64();
-    assert_eq!(makespan("dag.dot"), makespan("traces").filter(|&seconds| seconds > 0.0));
+    fs::write(folder.0.path().join("graph.dot"), folder.tierlink("trace graph traces").succeeds().stdout)
+        .unwrap();
+    assert_eq!(makespan("dag.dot"), makespan("graph.dot").filter(|&seconds| seconds > 0.0));
+    fs::write(
+        folder.0.path().join("tasks.dot"),
+        folder.tierlink("trace dag traces --tasks").succeeds().stdout,
+    )
+    .unwrap();
+    let notes =
+        |input| folder.json(&format!("trace schedule {input} --topology sites.toml"))["notes"].to_string();
+    assert!(notes("graph.dot").contains("had cycles") && notes("trace.txt").contains("replay"));
+    assert_eq!(notes("tasks.dot"), "[]");
 
     assert!(folder.tierlink("trace report trace.txt").succeeds().stdout.starts_with("<!DOCTYPE html>"));
     folder.tierlink("trace summary dag.dot").exits(2).says("dag.dot: this is a graph, not a trace");

@@ -8,16 +8,16 @@ use std::io::{self, Write};
 
 use serde_json::Value;
 
-use crate::model::{Kind, Layer, Message, Time, Trace};
+use crate::model::{Kind, Label, Layer, Message, Time, Trace};
 
 const REGIONS_THREAD: usize = 0;
 const CALLS_THREAD: usize = 1;
 
 pub(super) fn write(trace: &Trace, out: &mut impl Write) -> io::Result<()> {
-    let names: Vec<_> = trace.names().iter().map(|name| Value::from(name.as_str()).to_string()).collect();
+    let names: Vec<_> = trace.labels().iter().map(name_and_arguments).collect();
     write!(out, r#"{{"displayTimeUnit":"ns","traceEvents":["#)?;
     let mut separator = "";
-    for rank in 0..trace.ranks() {
+    for rank in trace.present_ranks() {
         // Perfetto keeps id 0 for the kernel, and wants thread ids unique among all processes.
         let pid = rank + 1;
         let mut event = |thread: usize, fields: fmt::Arguments| {
@@ -55,20 +55,30 @@ pub(super) fn write(trace: &Trace, out: &mut impl Write) -> io::Result<()> {
             let (id, name, phase) = match step.kind {
                 Kind::Send(id) => (id, "sent", r#""ph":"s""#),
                 Kind::Receive(id) => (id, "received", r#""ph":"f","bp":"e""#),
-                Kind::Begin(..) | Kind::End(_) => continue,
+                Kind::Begin(..) | Kind::End(_) | Kind::Cut(_) => continue,
             };
-            let Message { from, to, tag, bytes, collective, receive, .. } = *trace.message(id);
-            let common = format!(r#""cat":"message","ts":{}"#, micros(step.time));
+            let Message { from, to, tag, bytes, collective, send, receive, .. } = *trace.message(id);
+            // Perfetto sorts by time, and drops an arrow whose head it meets before its tail.
+            let is_instant = step.kind == Kind::Receive(id) && step.time == trace.departure(id);
+            let common = format!(r#""cat":"message","ts":{}"#, micros(step.time + Time::from(is_instant)));
             let args = format!(
                 r#"{{"from":{from},"to":{to},"tag":{tag},"bytes":{bytes},"collective":{collective}}}"#
             );
             event(CALLS_THREAD, format_args!(r#""ph":"X",{common},"dur":0,"name":"{name}","args":{args}"#))?;
-            if receive.is_some() {
+            if send.and(receive).is_some() {
                 event(CALLS_THREAD, format_args!(r#"{phase},{common},"name":"message","id":{id}"#))?;
             }
         }
     }
     writeln!(out, "\n]}}")
+}
+
+fn name_and_arguments(Label { name, location }: &Label) -> String {
+    let name = Value::from(name.as_str());
+    match location.as_str() {
+        "" => name.to_string(),
+        location => format!(r#"{name},"args":{{"location":{}}}"#, Value::from(location)),
+    }
 }
 
 fn micros(time: Time) -> impl Display {

@@ -16,10 +16,12 @@ use std::str::{FromStr, SplitWhitespace};
 use rustc_hash::FxHashMap;
 use tierlink_topology::text::suggestion;
 use tierlink_topology::{Placement, Topology};
+use tierlink_trace_format::{Call, Event, Message};
 
+use super::Job;
 use crate::error::{Error, Result};
 use crate::lines::{field, for_each_line};
-use crate::model::{Builder, Envelope, Layer, MAX_TIME, Time, Trace};
+use crate::model::{Layer, MAX_TIME, Sink, Time};
 use crate::text::excerpt;
 
 /// The activity of MPI's own states. All others are the program's.
@@ -34,23 +36,36 @@ pub(super) fn is_record(line: &str) -> bool {
         .any(|word| KEYWORDS.iter().any(|keyword| word.eq_ignore_ascii_case(keyword)))
 }
 
-pub(super) fn read(path: &Path) -> Result<Trace> {
-    let mut parser = Parser::default();
+pub(super) fn scan<S: Sink>(
+    path: &Path,
+    start: impl FnOnce(&Placement) -> Result<S, String>,
+) -> Result<(Job, S)> {
+    let mut parser = Parser {
+        start: Some(start),
+        started: None,
+        tick_nanoseconds: None,
+        states: FxHashMap::default(),
+        stacks: Vec::new(),
+        channels: FxHashMap::default(),
+        latest: Vec::new(),
+        has_ellipsis: false,
+    };
     for_each_line(path, |line| parser.line(line))?;
-    let mut builder = parser.builder.ok_or_else(|| Error::input(path, "there is no NCPUS record"))?;
+    let (mut job, sink) = parser.started.ok_or_else(|| Error::input(path, "there is no NCPUS record"))?;
     if parser.has_ellipsis {
-        builder.lacks("the file is an excerpt: `...` stands for records that are left out".to_owned());
+        job.lacks("the file is an excerpt: `...` stands for records that are left out".to_owned());
     }
-    builder.finish().map_err(|problem| Error::input(path, problem))
+    Ok((job, sink))
 }
 
 /// The messages with one sender, receiver, communicator and tag, which MPI delivers in order.
 type Channel = (usize, usize, u64, u32);
 
-#[derive(Default)]
-struct Parser {
+struct Parser<S, F> {
+    /// Makes the sink, once the number of ranks is known.
+    start: Option<F>,
     tick_nanoseconds: Option<f64>,
-    builder: Option<Builder>,
+    started: Option<(Job, S)>,
     states: FxHashMap<u32, (Layer, String)>,
     /// For each CPU, the states that it is in, outermost first.
     stacks: Vec<Vec<(u32, Layer)>>,
@@ -61,7 +76,7 @@ struct Parser {
     has_ellipsis: bool,
 }
 
-impl Parser {
+impl<S: Sink, F: FnOnce(&Placement) -> Result<S, String>> Parser<S, F> {
     fn line(&mut self, line: &str) -> Result<(), String> {
         let upper = line.to_ascii_uppercase();
         let mut words = Words(upper.split_whitespace());
@@ -114,14 +129,14 @@ impl Parser {
 
     /// The records do not say where the ranks ran, so each gets a node of its own in one cluster.
     fn start(&mut self, cpus: usize) -> Result<(), String> {
-        if self.builder.is_some() {
-            return Err("NCPUS is given twice".to_owned());
-        }
+        let start = self.start.take().ok_or("NCPUS is given twice")?;
         if !(1..=MAX_CPUS).contains(&cpus) {
             return Err(format!("NCPUS must be from 1 to {MAX_CPUS}"));
         }
         let placement = Placement::new(Topology::from_shape(&[vec![vec![1; cpus]]]), (0..cpus).collect());
-        self.builder = Some(Builder::new(placement.map_err(|error| error.to_string())?));
+        let placement = placement.map_err(|error| error.to_string())?;
+        let sink = start(&placement)?;
+        self.started = Some((Job::new(placement, false), sink));
         self.stacks = vec![Vec::new(); cpus];
         self.latest = vec![0; cpus];
         Ok(())
@@ -134,7 +149,7 @@ impl Parser {
     }
 
     fn change_state(&mut self, time: Time, mut words: Words) -> Result<(), String> {
-        let builder = self.builder.as_mut().ok_or("NCPUS must come before the first event")?;
+        let (_, sink) = self.started.as_mut().ok_or("NCPUS must come before the first event")?;
         let rank = words.rank("CPU", self.stacks.len())?;
         advance(&mut self.latest[rank], time)?;
         let stack = &mut self.stacks[rank];
@@ -152,7 +167,7 @@ impl Parser {
             return Ok(());
         }
         while returns && let Some((_, layer)) = stack.pop() {
-            builder.end(rank, time, layer);
+            sink.record(rank, time, if layer == Layer::Call { Event::Leave } else { Event::EndRegion });
             if stack.last().map(|&(state, _)| state) == target {
                 return Ok(());
             }
@@ -163,14 +178,21 @@ impl Parser {
             }
             let (layer, name) =
                 self.states.entry(state).or_insert_with(|| (Layer::Region, format!("state {state}")));
-            builder.begin(rank, time, *layer, name);
+            sink.record(
+                rank,
+                time,
+                match layer {
+                    Layer::Call => Event::Enter(Call { name, location: "" }),
+                    Layer::Region => Event::BeginRegion(name),
+                },
+            );
             stack.push((state, *layer));
         }
         Ok(())
     }
 
     fn message(&mut self, time: Time, mut words: Words, is_send: bool) -> Result<(), String> {
-        let builder = self.builder.as_mut().ok_or("NCPUS must come before the first event")?;
+        let (_, sink) = self.started.as_mut().ok_or("NCPUS must come before the first event")?;
         let (context, tag) = (words.value("a communicator")?, words.value("a tag")?);
         let rank = words.rank(if is_send { "FROM" } else { "BY" }, self.stacks.len())?;
         let peer = words.rank(if is_send { "TO" } else { "FROM" }, self.stacks.len())?;
@@ -180,15 +202,17 @@ impl Parser {
         let channel = if is_send { (rank, peer, context, tag) } else { (peer, rank, context, tag) };
         let first_number = (self.channels.len() as u64) << 32;
         let next = &mut self.channels.entry(channel).or_insert([first_number; 2])[usize::from(!is_send)];
-        if is_send {
-            builder.send(
-                rank,
-                time,
-                Envelope { to: peer, number: *next, context, tag, bytes, collective: false },
-            );
-        } else {
-            builder.receive(rank, time, peer, *next);
-        }
+        let message = Message {
+            peer,
+            number: *next,
+            context,
+            tag,
+            bytes,
+            collective: false,
+            rendezvous: false,
+            request: 0,
+        };
+        sink.record(rank, time, if is_send { Event::Sent(message) } else { Event::Received(message) });
         *next += 1;
         Ok(())
     }

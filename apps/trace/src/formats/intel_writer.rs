@@ -47,6 +47,10 @@ pub(super) fn write(trace: &Trace, out: &mut impl Write) -> io::Result<()> {
                     writeln!(out, "{time} EXCHEXT CPU {cpu} DOWNTO {state}")?;
                 }
             }
+            // A reader pairs sends and receives by their order, so a part holds only whole messages.
+            Kind::Send(id) | Kind::Receive(id)
+                if trace.is_part && trace.message(id).send.and(trace.message(id).receive).is_none() => {}
+            Kind::Cut(_) => {}
             Kind::Send(id) | Kind::Receive(id) => {
                 let Message { from, to, context, tag, bytes, .. } = *trace.message(id);
                 let (from, to) = (from + 1, to + 1);
@@ -63,5 +67,5 @@ pub(super) fn write(trace: &Trace, out: &mut impl Write) -> io::Result<()> {
         }
     }
     // Without this mark, the copy of a trace that is cut short would read as whole.
-    if trace.is_complete() { Ok(()) } else { writeln!(out, "...") }
+    if trace.is_complete() && !trace.is_part { Ok(()) } else { writeln!(out, "...") }
 }

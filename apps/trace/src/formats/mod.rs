@@ -10,8 +10,12 @@ mod paje;
 use std::io::{self, Write};
 use std::path::Path;
 
+use tierlink_topology::Placement;
+
 use crate::error::{Error, Result};
-use crate::model::Trace;
+use crate::model::{
+    Builder, Extent, Part, Sink, Time, Trace, Window, align, remove_early_arrivals, shared_within_nodes,
+};
 pub(crate) use detect::{FileKind, detect};
 pub use native::files_in;
 
@@ -27,6 +31,52 @@ pub enum Format {
     Intel,
 }
 
+/// What files say besides their events.
+struct Job {
+    placement: Placement,
+    has_topology: bool,
+    /// For each rank, the estimate of what to add to its times to get the job's clock.
+    clock_offsets: Vec<Time>,
+    warnings: Vec<String>,
+    is_complete: bool,
+}
+
+impl Job {
+    fn new(placement: Placement, has_topology: bool) -> Self {
+        Self {
+            clock_offsets: vec![0; placement.size()],
+            placement,
+            has_topology,
+            warnings: Vec::new(),
+            is_complete: true,
+        }
+    }
+
+    /// Notes that events are missing.
+    fn lacks(&mut self, warning: String) {
+        self.is_complete = false;
+        self.warnings.push(warning);
+    }
+
+    fn assemble(self, builder: Builder) -> Result<Trace, String> {
+        let mut trace = builder.finish(self.placement)?;
+        trace.warnings.splice(..0, self.warnings);
+        trace.is_complete &= self.is_complete;
+        trace.has_topology = self.has_topology;
+        Ok(trace)
+    }
+}
+
+/// Passes every event to the sink that `start` makes.
+fn scan<S: Sink>(path: &Path, start: impl FnOnce(&Placement) -> Result<S, String>) -> Result<(Job, S)> {
+    match detect(path)? {
+        FileKind::Directory => native::scan_directory(path, start),
+        FileKind::Native => native::scan_file(path, start),
+        FileKind::Intel => intel_reader::scan(path, start),
+        FileKind::Graphviz | FileKind::Dimacs => Err(Error::input(path, "this is a graph, not a trace")),
+    }
+}
+
 impl Trace {
     /// Reads the directory that `tierlink run --trace` wrote, one rank's file from it, or Intel text.
     ///
@@ -36,12 +86,39 @@ impl Trace {
     /// If a file cannot be read, is damaged, is not a trace, or has a newer format.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        match detect(path)? {
-            FileKind::Directory => native::read_directory(path),
-            FileKind::Native => native::read_file(path),
-            FileKind::Intel => intel_reader::read(path),
-            FileKind::Graphviz | FileKind::Dimacs => Err(Error::input(path, "this is a graph, not a trace")),
+        let (job, builder) = scan(path, |placement| Ok(Builder::new(placement)))?;
+        let offsets = job.clock_offsets.clone();
+        let trace = job.assemble(builder).and_then(|mut trace| align(&mut trace, &offsets).map(|()| trace));
+        trace.map_err(|problem| Error::input(path, problem))
+    }
+
+    /// Like [`read`](Self::read), but keeps only a part, and needs memory only for that.
+    ///
+    /// Calls and regions are cut at the window's edges. A message counts if it is sent or received within the part.
+    ///
+    /// # Errors
+    /// Also if the trace has no such times or ranks.
+    pub fn read_part(path: impl AsRef<Path>, part: &Part) -> Result<Self> {
+        let path = path.as_ref();
+        if *part == Part::default() {
+            return Self::read(path);
         }
+        let blame = |problem| Error::input(path, problem);
+        let (job, extent) = scan(path, |placement| Ok(Extent(vec![None; placement.size()])))?;
+        let check_same = |placement: &Placement| match placement.nodes() == job.placement.nodes() {
+            true => Ok(()),
+            false => Err("another job replaced the trace while it was being read".to_owned()),
+        };
+        let offsets = shared_within_nodes(&job.placement, &job.clock_offsets);
+        let window = Window::new(Builder::new(&job.placement), part, &extent, &offsets).map_err(blame)?;
+        let mut search = scan(path, |placement| check_same(placement).map(|()| window))?.1.into_search();
+        if !search.is_done() {
+            search = scan(path, |placement| check_same(placement).map(|()| search))?.1;
+        }
+        let mut trace = job.assemble(search.builder).map_err(blame)?;
+        remove_early_arrivals(&mut trace).map_err(blame)?;
+        trace.is_part = true;
+        Ok(trace)
     }
 
     /// Writes the trace for another tool.

@@ -5,13 +5,18 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use tierlink_trace_format::{Event, Message, ReadError, Reader, file_name, rank_of_file};
+use tierlink_topology::Placement;
+use tierlink_trace_format::{Ending, ReadError, Reader, file_name, rank_of_file};
 
+use super::Job;
 use crate::error::{Error, Result};
-use crate::model::{Builder, Envelope, Layer, MAX_TIME, Time, Trace};
+use crate::model::{MAX_TIME, Sink, Time};
 
-pub(super) fn read_directory(dir: &Path) -> Result<Trace> {
-    read_files(dir, &files_in(dir).map_err(|cause| Error::read(dir, cause))?)
+pub(super) fn scan_directory<S: Sink>(
+    dir: &Path,
+    start: impl FnOnce(&Placement) -> Result<S, String>,
+) -> Result<(Job, S)> {
+    scan_files(dir, &files_in(dir).map_err(|cause| Error::read(dir, cause))?, start)
 }
 
 /// The trace files in a folder, by rank.
@@ -26,11 +31,18 @@ pub fn files_in(dir: &Path) -> io::Result<BTreeMap<usize, PathBuf>> {
         .collect())
 }
 
-pub(super) fn read_file(path: &Path) -> Result<Trace> {
-    read_files(path, &BTreeMap::from([(open(path)?.rank(), path.to_owned())]))
+pub(super) fn scan_file<S: Sink>(
+    path: &Path,
+    start: impl FnOnce(&Placement) -> Result<S, String>,
+) -> Result<(Job, S)> {
+    scan_files(path, &BTreeMap::from([(open(path)?.rank(), path.to_owned())]), start)
 }
 
-fn read_files(source: &Path, files: &BTreeMap<usize, PathBuf>) -> Result<Trace> {
+fn scan_files<S: Sink>(
+    source: &Path,
+    files: &BTreeMap<usize, PathBuf>,
+    start: impl FnOnce(&Placement) -> Result<S, String>,
+) -> Result<(Job, S)> {
     let Some((_, first_path)) = files.first_key_value() else {
         let problem =
             format!("no files such as {}; record them with `tierlink run --trace DIR`", file_name(0));
@@ -39,7 +51,8 @@ fn read_files(source: &Path, files: &BTreeMap<usize, PathBuf>) -> Result<Trace> 
     let first = open(first_path)?;
     let placement = first.placement().map_err(|error| blame(first_path, error))?;
     let ranks = placement.size();
-    let mut builder = Builder::new(placement);
+    let mut sink = start(&placement).map_err(|problem| Error::input(source, problem))?;
+    let mut job = Job::new(placement, true);
 
     let mut cut_short = Vec::new();
     for (&rank, path) in files.range(..ranks) {
@@ -53,7 +66,9 @@ fn read_files(source: &Path, files: &BTreeMap<usize, PathBuf>) -> Result<Trace> 
                 format!("this is from another job than {}", first_path.display()),
             ));
         }
-        if !add_rank(&mut builder, reader, path)? {
+        let ending = scan_rank(&mut sink, reader, path)?;
+        job.clock_offsets[rank] = ending.clock_offset;
+        if !ending.complete {
             cut_short.push(rank);
         }
     }
@@ -65,45 +80,28 @@ fn read_files(source: &Path, files: &BTreeMap<usize, PathBuf>) -> Result<Trace> 
         (missing, "the trace file is missing"),
     ] {
         if !ranks.is_empty() {
-            builder.lacks(format!("{}: {warning}", list_ranks(&ranks)));
+            job.lacks(format!("{}: {warning}", list_ranks(&ranks)));
         }
     }
     if !left_over.is_empty() {
         let warning = "the trace file is ignored, since it is from an earlier job with more ranks";
-        builder.warn(format!("{}: {warning}", list_ranks(&left_over)));
+        job.warnings.push(format!("{}: {warning}", list_ranks(&left_over)));
     }
-    builder.finish().map_err(|problem| Error::input(source, problem))
+    Ok((job, sink))
 }
 
-/// Adds one rank's events, and tells whether its file was complete.
-fn add_rank(builder: &mut Builder, reader: Reader<File>, path: &Path) -> Result<bool> {
+fn scan_rank(sink: &mut impl Sink, reader: Reader<File>, path: &Path) -> Result<Ending> {
     let rank = reader.rank();
     let mut latest = 0;
     let ending = reader.read_events(|time, event| {
         latest = time;
-        let time = time.min(MAX_TIME as u64) as Time;
-        match event {
-            Event::Enter(call) => builder.begin(rank, time, Layer::Call, call.name),
-            Event::Leave => builder.end(rank, time, Layer::Call),
-            Event::BeginRegion(name) => builder.begin(rank, time, Layer::Region, name),
-            Event::EndRegion => builder.end(rank, time, Layer::Region),
-            Event::Sent(Message { peer, number, context, tag, bytes, collective, .. }) => {
-                builder.send(
-                    rank,
-                    time,
-                    Envelope { to: peer, number, context, tag, bytes: bytes as u64, collective },
-                );
-            }
-            Event::Received(message) => builder.receive(rank, time, message.peer, message.number),
-            Event::Started(_) | Event::Collected(_) => {}
-        }
+        sink.record(rank, time.min(MAX_TIME as u64) as Time, event);
     });
     let ending = ending.map_err(|error| blame(path, error))?;
     if latest.max(ending.clock_offset.unsigned_abs()) > MAX_TIME as u64 {
         return Err(Error::input(path, "the file is damaged: its clock is out of range"));
     }
-    builder.set_clock_offset(rank, ending.clock_offset);
-    Ok(ending.complete)
+    Ok(ending)
 }
 
 fn open(path: &Path) -> Result<Reader<File>> {

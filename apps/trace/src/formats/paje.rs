@@ -32,7 +32,7 @@ pub(super) fn write(trace: &Trace, out: &mut impl Write) -> io::Result<()> {
         writeln!(out, "3 0 r{rank} Rank 0 {name}")?;
     }
 
-    let names: Vec<_> = trace.names().iter().map(|name| quoted(name)).collect();
+    let names: Vec<_> = trace.labels().iter().map(|label| quoted(&label.name)).collect();
     let state_type = |layer| if layer == Layer::Call { "Call" } else { "Region" };
     for (rank, event) in trace.in_time_order() {
         let time = date(event.time);
@@ -41,8 +41,10 @@ pub(super) fn write(trace: &Trace, out: &mut impl Write) -> io::Result<()> {
                 writeln!(out, "5 {time} {} r{rank} {}", state_type(layer), names[name as usize])?
             }
             Kind::End(layer) => writeln!(out, "6 {time} {} r{rank}", state_type(layer))?,
-            // Readers refuse a link that never ends.
+            // Readers refuse a link that lacks an end.
             Kind::Send(id) if trace.message(id).receive.is_none() => {}
+            Kind::Receive(id) if trace.message(id).send.is_none() => {}
+            Kind::Cut(_) => {}
             Kind::Send(id) => writeln!(out, "7 {time} Message 0 {}B r{rank} m{id}", trace.message(id).bytes)?,
             Kind::Receive(id) => {
                 writeln!(out, "8 {time} Message 0 {}B r{rank} m{id}", trace.message(id).bytes)?

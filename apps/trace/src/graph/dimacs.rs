@@ -46,6 +46,7 @@ pub(super) fn read(path: &Path) -> Result<Graph> {
     let (vertices, arcs) = declared.ok_or_else(|| Error::input(path, "there is no problem line"))?;
     let wrong_count = format!("{} declares {arcs} arcs but holds {}", path.display(), edges.len());
     Ok(Graph {
+        sites: Vec::new(),
         nodes: (1..=vertices).map(|vertex| Node::numbered(vertex, 0)).collect(),
         warnings: Vec::from_iter((arcs != edges.len()).then_some(wrong_count)),
         is_complete: edges.len() >= arcs,

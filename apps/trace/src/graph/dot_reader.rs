@@ -273,6 +273,7 @@ impl<'a> Parser<'a> {
             Ok(Edge { from, to, messages, bytes, microseconds })
         };
         Ok(Graph {
+            sites: Vec::new(),
             nodes: self.nodes.iter().enumerate().map(node).collect::<Result<_, Refusal>>()?,
             edges: self.edges.iter().map(edge).collect::<Result<_, Refusal>>()?,
             warnings: Vec::new(),

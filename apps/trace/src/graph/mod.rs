@@ -6,7 +6,9 @@ mod dot_attributes;
 mod dot_reader;
 mod dot_tokens;
 mod dot_writer;
+mod tasks;
 
+use std::ops::Range;
 use std::path::Path;
 
 use serde::Serialize;
@@ -26,6 +28,9 @@ pub struct Graph {
     warnings: Vec<String>,
     #[serde(skip)]
     is_complete: bool,
+    /// For the graph of a trace: the name and the ranks of each site that has any.
+    #[serde(skip)]
+    sites: Vec<(String, Vec<u64>)>,
 }
 
 /// A rank, or a virtual node that receives on a rank's behalf.
@@ -36,7 +41,7 @@ pub struct Node {
     pub name: String,
     /// The rank that it stands for.
     pub rank: u64,
-    /// The rank's time from its first event to its last; 0 for a virtual node.
+    /// Its work, which is its time outside calls; 0 for a virtual node.
     pub microseconds: u64,
     /// For a virtual node, the index of the node whose edges it took over.
     pub copy_of: Option<usize>,
@@ -82,6 +87,14 @@ impl Graph {
         Ok(graph)
     }
 
+    /// Whether `path` holds a graph, as opposed to a trace.
+    ///
+    /// # Errors
+    /// If it cannot be read, or holds neither.
+    pub fn is_graph_file(path: impl AsRef<Path>) -> Result<bool> {
+        Ok(matches!(detect(path.as_ref())?, FileKind::Graphviz | FileKind::Dimacs))
+    }
+
     /// The nodes. Those of a trace are in the order of their ranks.
     pub fn nodes(&self) -> &[Node] {
         &self.nodes
@@ -100,6 +113,11 @@ impl Graph {
     /// Whether the input is whole. If it was cut short, the [warnings](Self::warnings) say what is missing.
     pub fn is_complete(&self) -> bool {
         self.is_complete
+    }
+
+    /// The same nodes, with nothing to wait for.
+    pub(crate) fn without_edges(self) -> Self {
+        Self { edges: Vec::new(), ..self }
     }
 
     /// Also sorts the edges. Returns `None` if a weight overflows.
@@ -123,22 +141,37 @@ impl Graph {
 impl Trace {
     /// Condenses the trace to a node for each rank and an edge for each ordered pair that communicated.
     pub fn graph(&self) -> Graph {
-        let node = |rank| {
-            let lifetime = self.lifetime(rank);
-            Node::numbered(rank, (lifetime.end - lifetime.start + 500) as u64 / 1000)
-        };
+        let node = |rank| Node::numbered(rank, microseconds(self.compute_seconds(rank)));
         let edge = |flow: &crate::Flow| Edge {
             from: flow.from,
             to: flow.to,
             messages: flow.messages,
             bytes: flow.bytes,
-            microseconds: (flow.seconds * 1e6).round() as u64,
+            microseconds: microseconds(flow.seconds),
         };
+        self.graph_of(
+            (0..self.ranks()).map(node).collect(),
+            self.traffic().flows().iter().map(edge).collect(),
+        )
+    }
+
+    fn graph_of(&self, nodes: Vec<Node>, edges: Vec<Edge>) -> Graph {
+        let placement = self.placement();
+        let ranks_of = |nodes: Range<usize>| {
+            nodes.flat_map(|node| placement.ranks_on(node)).map(|&rank| rank as u64).collect::<Vec<_>>()
+        };
+        let sites =
+            placement.topology().sites().iter().map(|site| (site.name().to_owned(), ranks_of(site.nodes())));
         Graph {
-            nodes: (0..self.ranks()).map(node).collect(),
-            edges: self.traffic().flows().iter().map(edge).collect(),
+            nodes,
+            edges,
             warnings: self.warnings().to_vec(),
             is_complete: self.is_complete(),
+            sites: sites.filter(|(_, ranks)| !ranks.is_empty()).collect(),
         }
     }
+}
+
+fn microseconds(seconds: f64) -> u64 {
+    (seconds * 1e6).round() as u64
 }

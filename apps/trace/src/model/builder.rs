@@ -1,9 +1,10 @@
 //! Assembles a trace from events as a file gives them, and pairs each receive with its send.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tierlink_topology::Placement;
+use tierlink_trace_format::{self as format, Call};
 
-use super::{Event, Kind, Layer, Message, MessageId, NameId, Time, Trace, clock};
+use super::{Event, Kind, Label, Layer, Message, MessageId, NameId, Request, Time, Trace};
 
 /// The latest time and the largest clock offset, about 18 years: sums of a few cannot overflow.
 pub(crate) const MAX_TIME: Time = 1 << 59;
@@ -11,122 +12,191 @@ pub(crate) const MAX_TIME: Time = 1 << 59;
 const MAX_EVENTS: usize = 2_000_000_000;
 const UNMATCHED: MessageId = MessageId::MAX;
 
-/// A send as its rank saw it.
-pub(crate) struct Envelope {
-    pub to: usize,
-    /// Unique among the messages of the ordered pair, and known to the receiver too.
-    pub number: u64,
-    pub context: u64,
-    pub tag: u32,
-    pub bytes: u64,
-    pub collective: bool,
+/// Takes each rank's events in order, with times from 0 to [`MAX_TIME`] and ranks that the placement has.
+pub(crate) trait Sink {
+    fn record(&mut self, rank: usize, time: Time, event: format::Event<'_>);
+}
+
+/// A receive whose send has not been looked up yet.
+struct Receive {
+    from: u32,
+    number: u64,
+    request: Option<u32>,
 }
 
 #[derive(Default)]
 struct Rank {
     events: Vec<Event>,
-    /// How many are open, by `Layer`.
-    open: [usize; 2],
-    /// The sender and number of each receive, in order.
-    receives: Vec<(u32, u64)>,
+    calls: Vec<NameId>,
+    open_regions: usize,
+    receives: Vec<Receive>,
     /// For each sender, the number and identity of its messages to this rank.
     incoming: FxHashMap<u32, Vec<(u64, MessageId)>>,
-    clock_offset: Time,
+    requests: Vec<Request>,
+    /// For each number that the file uses, the latest request's index and the call that started it.
+    started: FxHashMap<u32, (u32, NameId)>,
 }
 
 impl Rank {
     fn push(&mut self, time: Time, kind: Kind) {
         let time = self.events.last().map_or(time, |last| last.time.max(time));
-        self.events.push(Event { time, kind, after_call: self.open[Layer::Call as usize] > 0 });
+        self.events.push(Event { time, kind, after_call: !self.calls.is_empty() });
     }
 
-    fn end(&mut self, time: Time, layer: Layer) {
-        if self.open[layer as usize] > 0 {
-            self.push(time, Kind::End(layer));
-            self.open[layer as usize] -= 1;
+    fn leave(&mut self, time: Time) {
+        if !self.calls.is_empty() {
+            self.push(time, Kind::End(Layer::Call));
+            self.calls.pop();
         }
+    }
+
+    fn end_region(&mut self, time: Time) {
+        if self.open_regions > 0 {
+            self.push(time, Kind::End(Layer::Region));
+            self.open_regions -= 1;
+        }
+    }
+
+    fn current_call(&self) -> NameId {
+        self.calls.last().copied().unwrap_or(Label::NO_CALL)
+    }
+
+    fn receive(&mut self, time: Time, message: format::Message, kind: Kind) {
+        let request = self.started.get(&message.request).map(|&(index, _)| index);
+        self.receives.push(Receive { from: message.peer as u32, number: message.number, request });
+        self.push(time, kind);
     }
 }
 
-/// Takes each rank's events in order, with times from 0 to [`MAX_TIME`] and ranks that the placement has.
 pub(crate) struct Builder {
-    placement: Placement,
     ranks: Vec<Rank>,
-    names: Vec<String>,
-    name_ids: FxHashMap<String, NameId>,
+    labels: Vec<Label>,
+    /// By name and then by location.
+    label_ids: FxHashMap<String, FxHashMap<String, NameId>>,
     messages: Vec<Message>,
-    warnings: Vec<String>,
-    is_complete: bool,
+    outside_departures: FxHashMap<MessageId, Time>,
+}
+
+impl Sink for Builder {
+    fn record(&mut self, rank: usize, time: Time, event: format::Event<'_>) {
+        match event {
+            format::Event::Enter(call) => {
+                let id = self.label(call);
+                self.ranks[rank].push(time, Kind::Begin(Layer::Call, id));
+                self.ranks[rank].calls.push(id);
+            }
+            format::Event::Leave => self.ranks[rank].leave(time),
+            format::Event::BeginRegion(name) => {
+                let id = self.label(Call { name, location: "" });
+                self.ranks[rank].push(time, Kind::Begin(Layer::Region, id));
+                self.ranks[rank].open_regions += 1;
+            }
+            format::Event::EndRegion => self.ranks[rank].end_region(time),
+            format::Event::Sent(message) => {
+                let sender = &self.ranks[rank];
+                let (send, started) =
+                    (sender.events.len() as u32, sender.started.get(&message.request).copied());
+                let id =
+                    self.add_message(rank, message, started.map_or(sender.current_call(), |(_, call)| call));
+                self.messages[id as usize].send = Some(send);
+                self.messages[id as usize].send_request = started.map(|(index, _)| index);
+                self.ranks[rank].push(time, Kind::Send(id));
+            }
+            format::Event::Received(message) => {
+                self.ranks[rank].receive(time, message, Kind::Receive(UNMATCHED))
+            }
+            format::Event::Started(number) => {
+                let rank = &mut self.ranks[rank];
+                rank.started.insert(number, (rank.requests.len() as u32, rank.current_call()));
+                rank.requests.push(Request { started: rank.events.len() as u32, collected: None });
+            }
+            format::Event::Collected(number) => {
+                let rank = &mut self.ranks[rank];
+                if let Some((index, _)) = rank.started.remove(&number) {
+                    rank.requests[index as usize].collected = Some(rank.events.len() as u32);
+                }
+            }
+        }
+    }
 }
 
 impl Builder {
-    pub(crate) fn new(placement: Placement) -> Self {
+    pub(crate) fn new(placement: &Placement) -> Self {
         Self {
             ranks: (0..placement.size()).map(|_| Rank::default()).collect(),
-            placement,
-            names: Vec::new(),
-            name_ids: FxHashMap::default(),
+            labels: vec![Label { name: "(no call)".to_owned(), location: String::new() }],
+            label_ids: FxHashMap::default(),
             messages: Vec::new(),
-            warnings: Vec::new(),
-            is_complete: true,
+            outside_departures: FxHashMap::default(),
         }
     }
 
-    pub(crate) fn begin(&mut self, rank: usize, time: Time, layer: Layer, name: &str) {
-        let id = self.name_ids.get(name).copied().unwrap_or_else(|| {
-            let id = self.names.len() as NameId;
-            self.names.push(name.to_owned());
-            self.name_ids.insert(name.to_owned(), id);
-            id
-        });
-        self.ranks[rank].push(time, Kind::Begin(layer, id));
-        self.ranks[rank].open[layer as usize] += 1;
+    fn label(&mut self, Call { name, location }: Call<'_>) -> NameId {
+        if let Some(&id) = self.label_ids.get(name).and_then(|ids| ids.get(location)) {
+            return id;
+        }
+        let id = self.labels.len() as NameId;
+        self.labels.push(Label { name: name.to_owned(), location: location.to_owned() });
+        self.label_ids.entry(name.to_owned()).or_default().insert(location.to_owned(), id);
+        id
     }
 
-    pub(crate) fn end(&mut self, rank: usize, time: Time, layer: Layer) {
-        self.ranks[rank].end(time, layer);
-    }
-
-    pub(crate) fn send(&mut self, rank: usize, time: Time, envelope: Envelope) {
-        let Envelope { to, number, context, tag, bytes, collective } = envelope;
-        let (id, from, send) =
-            (self.messages.len() as MessageId, rank as u32, self.ranks[rank].events.len() as u32);
+    fn add_message(&mut self, from: usize, message: format::Message, origin: NameId) -> MessageId {
+        let format::Message { peer, number, context, tag, bytes, collective, rendezvous, .. } = message;
+        let id = self.messages.len() as MessageId;
         self.messages.push(Message {
-            from,
-            to: to as u32,
+            from: from as u32,
+            to: peer as u32,
             context,
             tag,
-            bytes,
+            bytes: bytes as u64,
             collective,
-            send,
+            rendezvous,
+            origin,
+            send: None,
             receive: None,
+            send_request: None,
+            receive_request: None,
         });
-        self.ranks[to].incoming.entry(from).or_default().push((number, id));
-        self.ranks[rank].push(time, Kind::Send(id));
+        self.ranks[peer].incoming.entry(from as u32).or_default().push((number, id));
+        id
     }
 
-    pub(crate) fn receive(&mut self, rank: usize, time: Time, from: usize, number: u64) {
-        self.ranks[rank].receives.push((from as u32, number));
-        self.ranks[rank].push(time, Kind::Receive(UNMATCHED));
+    /// Marks where a window cuts `rank`'s time, perhaps while it waits for a message.
+    pub(super) fn cut(&mut self, rank: usize, time: Time, awaited: Option<format::Message>) {
+        match awaited {
+            Some(message) => self.ranks[rank].receive(time, message, Kind::Cut(Some(UNMATCHED))),
+            None => self.ranks[rank].push(time, Kind::Cut(None)),
+        }
     }
 
-    /// Sets the estimate of what to add to `rank`'s times to get the job's clock.
-    pub(crate) fn set_clock_offset(&mut self, rank: usize, offset: Time) {
-        self.ranks[rank].clock_offset = offset;
+    /// The sender, receiver and number of each receive that has no send so far.
+    pub(super) fn missing_sends(&mut self) -> FxHashSet<(usize, usize, u64)> {
+        let mut missing = FxHashSet::default();
+        for (to, rank) in self.ranks.iter_mut().enumerate() {
+            rank.incoming.values_mut().for_each(|sends| sends.sort_unstable());
+            let unmatched = rank.receives.iter().filter(|receive| find(&rank.incoming, receive).is_none());
+            missing.extend(unmatched.map(|receive| (receive.from as usize, to, receive.number)));
+        }
+        missing
     }
 
-    pub(crate) fn warn(&mut self, warning: String) {
-        self.warnings.push(warning);
+    /// Adds a message that was sent outside the part that is being read.
+    pub(super) fn add_outside_send(
+        &mut self,
+        from: usize,
+        time: Time,
+        message: format::Message,
+        call: Option<Call<'_>>,
+    ) {
+        let origin = call.map_or(Label::NO_CALL, |call| self.label(call));
+        let id = self.add_message(from, message, origin);
+        self.outside_departures.insert(id, time);
     }
 
-    /// Notes that events are missing.
-    pub(crate) fn lacks(&mut self, warning: String) {
-        self.is_complete = false;
-        self.warn(warning);
-    }
-
-    pub(crate) fn finish(self) -> Result<Trace, String> {
-        let Self { placement, mut ranks, names, mut messages, mut warnings, is_complete, .. } = self;
+    /// The times are still those of the ranks' own clocks.
+    pub(crate) fn finish(self, placement: Placement) -> Result<Trace, String> {
+        let Self { mut ranks, labels, mut messages, outside_departures, .. } = self;
         if ranks.iter().map(|rank| rank.events.len()).sum::<usize>() > MAX_EVENTS {
             return Err(format!("the trace has more than {MAX_EVENTS} events"));
         }
@@ -135,23 +205,33 @@ impl Builder {
         }
         let mut orphans = 0;
         for rank in &mut ranks {
-            for layer in [Layer::Call, Layer::Region] {
-                (0..rank.open[layer as usize]).for_each(|_| rank.end(0, layer));
-            }
+            (0..rank.calls.len()).for_each(|_| rank.leave(0));
+            (0..rank.open_regions).for_each(|_| rank.end_region(0));
             orphans += match_receives(rank, &mut messages);
         }
-        if orphans > 0 {
-            warnings.push(format!(
-                "{orphans} received messages are left out, because the trace lacks their sends"
-            ));
-        }
-        let offsets: Vec<_> = ranks.iter().map(|rank| rank.clock_offset).collect();
-        let timelines = ranks.into_iter().map(|rank| rank.events).collect();
-        let is_complete = is_complete && orphans == 0;
-        let mut trace = Trace { placement, names, timelines, messages, warnings, is_complete };
-        clock::align(&mut trace, &offsets)?;
-        Ok(trace)
+        let warning = (orphans > 0).then(|| {
+            format!("{orphans} received messages are left out, because the trace lacks their sends")
+        });
+        let (timelines, requests) = ranks.into_iter().map(|rank| (rank.events, rank.requests)).unzip();
+        Ok(Trace {
+            placement,
+            labels,
+            timelines,
+            requests,
+            messages,
+            outside_departures,
+            warnings: Vec::from_iter(warning),
+            is_complete: orphans == 0,
+            has_topology: true,
+            is_part: false,
+        })
     }
+}
+
+/// Each sender's messages must be sorted.
+fn find(incoming: &FxHashMap<u32, Vec<(u64, MessageId)>>, receive: &Receive) -> Option<MessageId> {
+    let sends = incoming.get(&receive.from)?;
+    Some(sends[sends.binary_search_by_key(&receive.number, |&(number, _)| number).ok()?].1)
 }
 
 /// Links `rank`'s receives to their messages, and drops and counts those that have none.
@@ -159,26 +239,31 @@ fn match_receives(rank: &mut Rank, messages: &mut [Message]) -> usize {
     let mut incoming = std::mem::take(&mut rank.incoming);
     incoming.values_mut().for_each(|sends| sends.sort_unstable());
     let mut receives = std::mem::take(&mut rank.receives).into_iter();
-    let mut next_match = || {
-        let (from, number) = receives.next()?;
-        let sends = incoming.get(&from)?;
-        Some(sends[sends.binary_search_by_key(&number, |&(number, _)| number).ok()?].1)
-    };
-    let (recorded, mut kept) = (rank.events.len(), 0);
+    let mut next_match =
+        || receives.next().and_then(|receive| Some((find(&incoming, &receive)?, receive.request)));
+    let (mut kept, mut dropped) = (0, Vec::new());
     rank.events.retain_mut(|event| {
         match &mut event.kind {
-            Kind::Send(id) => messages[*id as usize].send = kept,
+            Kind::Send(id) => messages[*id as usize].send = Some(kept),
             Kind::Receive(id) => {
-                let Some(found) = next_match().filter(|&id| messages[id as usize].receive.is_none()) else {
+                let found = next_match().filter(|&(id, _)| messages[id as usize].receive.is_none());
+                let Some((found, request)) = found else {
+                    dropped.push(kept + dropped.len() as u32);
                     return false;
                 };
                 *id = found;
                 messages[found as usize].receive = Some(kept);
+                messages[found as usize].receive_request = request;
             }
-            Kind::Begin(..) | Kind::End(_) => {}
+            Kind::Cut(awaited @ Some(_)) => *awaited = next_match().map(|(id, _)| id),
+            Kind::Begin(..) | Kind::End(_) | Kind::Cut(None) => {}
         }
         kept += 1;
         true
     });
-    recorded - rank.events.len()
+    let renumber = |index: u32| index - dropped.partition_point(|&gone| gone < index) as u32;
+    for request in &mut rank.requests {
+        *request = Request { started: renumber(request.started), collected: request.collected.map(renumber) };
+    }
+    dropped.len()
 }

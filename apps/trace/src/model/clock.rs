@@ -5,6 +5,7 @@
 //! a receive that is still too early moves to its send, and takes the rank's later events with it.
 
 use rustc_hash::FxHashMap;
+use tierlink_topology::Placement;
 
 use super::{Kind, MAX_TIME, Time, Trace};
 
@@ -13,15 +14,19 @@ const SAME_CLOCK: Time = 100_000_000;
 /// Shifts spread at least one rank further in each round. Few are needed if a solution exists.
 const MAX_SHIFT_ROUNDS: usize = 64;
 
-pub(super) fn align(trace: &mut Trace, offsets: &[Time]) -> Result<(), String> {
-    shift(trace, &shared_within_nodes(trace, offsets));
+/// Also makes the first event's time 0.
+pub(crate) fn align(trace: &mut Trace, offsets: &[Time]) -> Result<(), String> {
+    shift(trace, &shared_within_nodes(&trace.placement, offsets));
+    remove_early_arrivals(trace)?;
+    shift(trace, &vec![-trace.start(); trace.ranks()]);
+    Ok(())
+}
+
+pub(crate) fn remove_early_arrivals(trace: &mut Trace) -> Result<(), String> {
     if let Some(shifts) = constant_corrections(trace) {
         shift(trace, &shifts);
     }
-    delay_early_receives(trace)?;
-    let start = trace.timelines.iter().filter_map(|events| events.first()).map(|event| event.time).min();
-    shift(trace, &vec![-start.unwrap_or(0); trace.ranks()]);
-    Ok(())
+    delay_early_receives(trace)
 }
 
 fn shift(trace: &mut Trace, shifts: &[Time]) {
@@ -31,10 +36,10 @@ fn shift(trace: &mut Trace, shifts: &[Time]) {
 }
 
 /// Gives the ranks of a node their median offset, which keeps the times between them exact.
-fn shared_within_nodes(trace: &Trace, offsets: &[Time]) -> Vec<Time> {
+pub(crate) fn shared_within_nodes(placement: &Placement, offsets: &[Time]) -> Vec<Time> {
     let mut shared = offsets.to_vec();
-    for node in 0..trace.placement.topology().nodes().len() {
-        let mut ranks = trace.placement.ranks_on(node).to_vec();
+    for node in 0..placement.topology().nodes().len() {
+        let mut ranks = placement.ranks_on(node).to_vec();
         ranks.sort_by_key(|&rank| offsets[rank]);
         for &rank in &ranks {
             let median = offsets[ranks[ranks.len() / 2]];
@@ -49,10 +54,10 @@ fn shared_within_nodes(trace: &Trace, offsets: &[Time]) -> Vec<Time> {
 /// The least shifts that make every message arrive after it left (Bellman-Ford), if there are any.
 fn constant_corrections(trace: &Trace) -> Option<Vec<Time>> {
     let mut fastest = FxHashMap::default();
-    for message in &trace.messages {
-        if let Some(arrival) = trace.arrival(message) {
+    for (id, message) in (0..).zip(&trace.messages).filter(|(_, message)| message.send.is_some()) {
+        if let Some(arrival) = trace.arrival(id) {
             let transit = fastest.entry((message.from as usize, message.to as usize)).or_insert(Time::MAX);
-            *transit = (arrival - trace.departure(message)).min(*transit);
+            *transit = (arrival - trace.departure(id)).min(*transit);
         }
     }
     let mut shifts: Vec<Time> = vec![0; trace.ranks()];
@@ -81,10 +86,10 @@ fn delay_early_receives(trace: &mut Trace) -> Result<(), String> {
             match event.kind {
                 Kind::Receive(id) => {
                     let message = trace.message(id);
-                    if next[message.from as usize] <= message.send as usize {
+                    if message.send.is_some_and(|send| next[message.from as usize] <= send as usize) {
                         break;
                     }
-                    delays[rank] = delays[rank].max(trace.departure(message) - event.time);
+                    delays[rank] = delays[rank].max(trace.departure(id) - event.time);
                 }
                 Kind::Send(id) => {
                     let message = trace.message(id);
@@ -92,7 +97,7 @@ fn delay_early_receives(trace: &mut Trace) -> Result<(), String> {
                         runnable.push(message.to as usize);
                     }
                 }
-                Kind::Begin(..) | Kind::End(_) => {}
+                Kind::Begin(..) | Kind::End(_) | Kind::Cut(_) => {}
             }
             if delays[rank] > 4 * MAX_TIME {
                 return Err(format!("rank {rank}'s clock is too far from the others to be aligned"));

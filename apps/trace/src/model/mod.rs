@@ -2,11 +2,16 @@
 
 mod builder;
 mod clock;
+mod part;
 mod spans;
 
+use rustc_hash::FxHashMap;
 use tierlink_topology::Placement;
 
-pub(crate) use builder::{Builder, Envelope, MAX_TIME};
+pub(crate) use builder::{Builder, MAX_TIME, Sink};
+pub(crate) use clock::{align, remove_early_arrivals, shared_within_nodes};
+pub(crate) use part::{Extent, Window};
+pub use part::{Part, RankList};
 pub(crate) use spans::Layer;
 
 /// Nanoseconds since the job's first event.
@@ -20,15 +25,42 @@ pub(crate) fn seconds(time: Time) -> f64 {
 #[derive(Debug)]
 pub struct Trace {
     placement: Placement,
-    names: Vec<String>,
+    labels: Vec<Label>,
     /// For each rank, its events in order. Every call and region that begins also ends.
     timelines: Vec<Vec<Event>>,
+    /// For each rank, its requests in the order of their starts. Traces of version 1 and Intel's have none.
+    requests: Vec<Vec<Request>>,
     messages: Vec<Message>,
-    warnings: Vec<String>,
-    is_complete: bool,
+    /// When the messages left whose sends are outside the part that was read.
+    outside_departures: FxHashMap<MessageId, Time>,
+    pub(crate) warnings: Vec<String>,
+    pub(crate) is_complete: bool,
+    /// Whether the files say where the ranks ran.
+    pub(crate) has_topology: bool,
+    /// Whether only some times or ranks were read.
+    pub(crate) is_part: bool,
 }
 
-/// The name of a call or region, as an index into [`Trace::names`].
+/// A call at one place in the program, or a region.
+#[derive(Debug)]
+pub(crate) struct Label {
+    pub name: String,
+    /// Empty for a region, and where the trace does not say.
+    pub location: String,
+}
+
+impl Label {
+    pub(crate) const NO_CALL: NameId = 0;
+}
+
+/// A send, a receive or a collective. Each of its ends is given as the index of the event that follows.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Request {
+    pub started: u32,
+    pub collected: Option<u32>,
+}
+
+/// An index into [`Trace::labels`].
 pub(crate) type NameId = u32;
 /// An index into [`Trace::messages`].
 pub(crate) type MessageId = u32;
@@ -47,6 +79,8 @@ pub(crate) enum Kind {
     End(Layer),
     Send(MessageId),
     Receive(MessageId),
+    /// An edge of the window that was read, with the message that the rank receives next if it is at the end.
+    Cut(Option<MessageId>),
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -57,10 +91,16 @@ pub(crate) struct Message {
     pub tag: u32,
     pub bytes: u64,
     pub collective: bool,
-    /// Its place in the sender's timeline.
-    pub send: u32,
+    pub rendezvous: bool,
+    /// The call that started it.
+    pub origin: NameId,
+    /// Its place in the sender's timeline, unless that is outside the part that was read.
+    pub send: Option<u32>,
     /// Its place in the receiver's timeline, unless the trace ends first.
     pub receive: Option<u32>,
+    /// Its requests among the sender's and the receiver's.
+    pub send_request: Option<u32>,
+    pub receive_request: Option<u32>,
 }
 
 impl Trace {
@@ -84,9 +124,9 @@ impl Trace {
         self.is_complete
     }
 
-    /// The time from the job's first event to its last.
+    /// The time from the first event to the last.
     pub fn seconds(&self) -> f64 {
-        seconds(self.end())
+        seconds(self.end() - self.start())
     }
 
     /// The time that `rank` spent outside calls.
@@ -103,6 +143,36 @@ impl Trace {
         )
     }
 
+    /// Later than 0 only in a part.
+    pub(crate) fn start(&self) -> Time {
+        self.timelines.iter().filter_map(|events| events.first()).map(|event| event.time).min().unwrap_or(0)
+    }
+
+    /// The ranks that have events.
+    pub(crate) fn present_ranks(&self) -> impl Iterator<Item = usize> {
+        (0..self.ranks()).filter(|&rank| !self.timelines[rank].is_empty())
+    }
+
+    /// The index of the event at which `rank` has done its work: where its last call begins if that ends the job, and
+    /// otherwise its last.
+    pub(crate) fn finishing(&self, rank: usize) -> usize {
+        let events = &self.timelines[rank];
+        let last_call = events.iter().enumerate().rev().find_map(|(index, event)| match event.kind {
+            Kind::Begin(Layer::Call, name) => Some((index, self.name(name))),
+            _ => None,
+        });
+        match last_call {
+            Some((index, "finish" | "MPI_Finalize")) => index,
+            _ => events.len().saturating_sub(1),
+        }
+    }
+
+    /// The rank that was the last to do its work, and when it had.
+    pub(crate) fn last_to_finish(&self) -> Option<(usize, Time)> {
+        let ends = self.present_ranks().map(|rank| (rank, self.timelines[rank][self.finishing(rank)].time));
+        ends.max_by_key(|&(_, time)| time)
+    }
+
     pub(crate) fn end(&self) -> Time {
         self.timelines.iter().filter_map(|events| events.last()).map(|event| event.time).fold(0, Time::max)
     }
@@ -117,12 +187,12 @@ impl Trace {
         &self.timelines
     }
 
-    pub(crate) fn names(&self) -> &[String] {
-        &self.names
+    pub(crate) fn labels(&self) -> &[Label] {
+        &self.labels
     }
 
     pub(crate) fn name(&self, id: NameId) -> &str {
-        &self.names[id as usize]
+        &self.labels[id as usize].name
     }
 
     pub(crate) fn messages(&self) -> &[Message] {
@@ -133,11 +203,36 @@ impl Trace {
         &self.messages[id as usize]
     }
 
-    pub(crate) fn departure(&self, message: &Message) -> Time {
-        self.timelines[message.from as usize][message.send as usize].time
+    pub(crate) fn requests(&self, rank: usize) -> &[Request] {
+        &self.requests[rank]
     }
 
-    pub(crate) fn arrival(&self, message: &Message) -> Option<Time> {
+    pub(crate) fn departure(&self, id: MessageId) -> Time {
+        let message = self.message(id);
+        match message.send {
+            Some(index) => self.timelines[message.from as usize][index as usize].time,
+            // Its clock has not been corrected.
+            None => self.outside_departures[&id].min(self.arrival(id).unwrap_or(Time::MAX)),
+        }
+    }
+
+    pub(crate) fn arrival(&self, id: MessageId) -> Option<Time> {
+        let message = self.message(id);
         message.receive.map(|index| self.timelines[message.to as usize][index as usize].time)
+    }
+
+    /// When the receiver asked for `message`.
+    pub(crate) fn receive_started(&self, message: &Message) -> Option<Time> {
+        let request = self.requests[message.to as usize][message.receive_request? as usize];
+        Some(self.timelines[message.to as usize][(request.started as usize).saturating_sub(1)].time)
+    }
+
+    /// The messages that were sent or received within the trace.
+    pub(crate) fn recorded_messages(&self) -> impl Iterator<Item = (MessageId, &Message)> {
+        (0..).zip(&self.messages).filter(|(_, message)| message.send.or(message.receive).is_some())
+    }
+
+    pub(crate) fn crosses_sites(&self, message: &Message) -> bool {
+        self.placement.shared_level(message.from as usize, message.to as usize).is_none()
     }
 }

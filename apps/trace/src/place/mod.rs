@@ -1,11 +1,8 @@
 //! From a trace to a better placement: make several, replay the trace on each, and keep the fastest.
 
 mod bisection;
-mod network;
 mod partition;
-mod replay;
 mod slots;
-mod workload;
 
 use std::fmt::{self, Display};
 
@@ -17,12 +14,12 @@ use tierlink_topology::{Placement, Topology};
 
 use crate::error::{Error, Result};
 use crate::model::Trace;
+use crate::replay::Replay;
 use crate::schedule::{Algorithm, Problem, Sharing};
 use crate::text::{Table, duration, size};
-pub use replay::Replay;
 
 /// The default placement stays unless another gains this much. Less is within the model's error.
-const WORTH_MOVING: f64 = 0.05;
+pub(crate) const WORTH_MOVING: f64 = 0.05;
 /// Predictions that differ by less than this are tied.
 const TIE: f64 = 0.01;
 
@@ -134,6 +131,26 @@ impl Display for Candidates {
     }
 }
 
+/// The least predicted time of the partitions on `topology`. This is the cheap part of [`place`].
+pub(crate) fn partitioned_seconds(replay: &Replay, topology: &Topology) -> f64 {
+    partitions(replay, topology)
+        .iter()
+        .map(|nodes| replay.seconds(topology, nodes))
+        .fold(f64::INFINITY, f64::min)
+}
+
+/// The traffic graph cut among the default slots, and then among each other promising set.
+fn partitions(replay: &Replay, topology: &Topology) -> Vec<Vec<usize>> {
+    let (ranks, affinities) = (replay.workload().ranks, replay.workload().affinities());
+    let default: Vec<_> = slots::in_file_order(topology).take(ranks).collect();
+    let others = slots::selections(topology, ranks).into_iter().filter(|slots| *slots != default);
+    [default.clone()]
+        .into_iter()
+        .chain(others)
+        .map(|slots| partition::assign(&affinities, topology, &slots))
+        .collect()
+}
+
 /// Places the ranks of the traced program on `topology` by every method. Only the random one uses `seed`.
 ///
 /// # Errors
@@ -163,16 +180,15 @@ pub fn place(trace: &Trace, topology: &Topology, seed: u64) -> Result<Candidates
     };
 
     let default: Vec<_> = slots::in_file_order(topology).take(ranks).collect();
-    let affinities = replay.workload().affinities();
-    let cut = |slots: &Vec<usize>| partition::assign(&affinities, topology, slots);
-    let elsewhere =
-        slots::selections(topology, ranks).iter().filter(|&slots| *slots != default).map(cut).collect();
-    let partition = best_of(Method::Partition, cut(&default), elsewhere)?;
+    let mut partitions = partitions(&replay, topology);
+    let partition = best_of(Method::Partition, partitions.remove(0), partitions)?;
 
     // With enough slots, this fails only if the problem is too large.
     let problem = Problem::from_graph(trace.graph(), topology, Sharing::OnePerSlot).ok();
     let schedule = problem.map(|problem| {
-        let nodes = |algorithm| problem.nodes_in(&problem.schedule(algorithm))[..ranks].to_vec();
+        let nodes = |algorithm| {
+            problem.slots_in(&problem.schedule(algorithm))[..ranks].iter().map(|slot| slot.node).collect()
+        };
         best_of(
             Method::Schedule,
             nodes(Algorithm::Heft),

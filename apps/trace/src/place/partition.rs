@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use tierlink_topology::{Level, Topology};
 
 use super::bisection::{Neighbours, bisect};
-use super::workload::Affinity;
+use crate::replay::Affinity;
 
 /// The heaviest edge's weight. Integers make gains exact, and this leaves room to add them up.
 const MAX_WEIGHT: f64 = 1e9;

@@ -2,7 +2,7 @@
 
 use tierlink_topology::Topology;
 
-use super::problem::{MAX_COSTS, Problem, Processor, Task, Transfer};
+use super::problem::{MAX_COSTS, Problem, Processor, Slot, Task, Transfer};
 use crate::error::{Error, Result};
 use crate::graph::{Edge, Graph, Node};
 use crate::speeds::Speeds;
@@ -45,8 +45,8 @@ impl Problem {
         }
 
         let processors: Vec<_> = (0..topology.nodes().len())
-            .flat_map(|node| (0..useful_slots(node)).map(move |slot| (node, slot)))
-            .map(|(node, slot)| Processor { name: format!("{}:{slot}", topology.nodes()[node].name()), node })
+            .flat_map(|node| (0..useful_slots(node)).map(move |index| Slot { node, index }))
+            .map(|slot| Processor { name: slot.name(topology), slot })
             .collect();
         let speeds = Speeds::new(topology);
         let task = |node: &Node| Task {
@@ -55,7 +55,7 @@ impl Problem {
                 .map_or_else(|| node.name.clone(), |original| format!("{}'", dag.nodes()[original].name)),
             costs: processors
                 .iter()
-                .map(|slot| node.microseconds as f64 / 1e6 / speeds.of(slot.node))
+                .map(|processor| node.microseconds as f64 / 1e6 / speeds.of(processor.slot.node))
                 .collect(),
             stays_with: node.copy_of,
         };

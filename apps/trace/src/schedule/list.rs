@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::ops::Range;
 
+use super::gaps::Gaps;
 use super::{Booking, Problem};
 
 /// Books the tasks by falling priority, each where its finish time plus `bias(task, processor)` is least.
@@ -20,7 +21,7 @@ pub(super) fn schedule(
 
     let mut board = Board {
         problem,
-        busy: vec![Vec::new(); problem.processors().len()],
+        free: vec![Gaps::new(); problem.processors().len()],
         booked: vec![None; tasks.len()],
     };
     let mut bookings = Vec::with_capacity(tasks.len());
@@ -54,8 +55,8 @@ pub(super) fn comparable(priorities: &[f64]) -> Vec<u64> {
 
 struct Board<'a> {
     problem: &'a Problem,
-    /// For each processor, the times that are taken, in order.
-    busy: Vec<Vec<Range<f64>>>,
+    /// For each processor, the times that are not taken.
+    free: Vec<Gaps>,
     /// For each task, its processor and finish time.
     booked: Vec<Option<(usize, f64)>>,
 }
@@ -68,7 +69,7 @@ impl Board<'_> {
             None => self.problem.processor_indices(),
         };
         let needs_its_own = self.problem.is_exclusive() && partner.is_none();
-        processors.filter(move |&processor| !needs_its_own || self.busy[processor].is_empty())
+        processors.filter(move |&processor| !needs_its_own || self.free[processor].is_untouched())
     }
 
     /// The first gap on `processor` that is long enough and comes after all of the task's data.
@@ -77,14 +78,8 @@ impl Board<'_> {
             let (source, finish) = self.booked[transfer.from]?;
             Some(finish + self.problem.delay(transfer, source, processor))
         });
-        let (mut start, cost) = (arrivals.fold(0.0, f64::max), self.problem.cost(task, processor));
-        let busy = &self.busy[processor];
-        for taken in &busy[busy.partition_point(|taken| taken.end <= start)..] {
-            if start + cost <= taken.start {
-                break;
-            }
-            start = taken.end;
-        }
+        let cost = self.problem.cost(task, processor);
+        let start = self.free[processor].earliest(arrivals.fold(0.0, f64::max), cost);
         start..start + cost
     }
 
@@ -94,11 +89,6 @@ impl Board<'_> {
         if time.is_empty() && self.problem.tasks()[task].stays_with.is_some() {
             return;
         }
-        let busy = &mut self.busy[processor];
-        match busy.partition_point(|taken| taken.end <= time.start) {
-            // Joining neighbours keeps the search for a gap short.
-            after @ 1.. if busy[after - 1].end == time.start => busy[after - 1].end = time.end,
-            after => busy.insert(after, time),
-        }
+        self.free[processor].take(time);
     }
 }

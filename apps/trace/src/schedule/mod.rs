@@ -5,7 +5,9 @@
 
 mod cpop;
 mod from_graph;
+mod from_trace;
 mod gantt;
+mod gaps;
 mod heft;
 mod list;
 mod peft;
@@ -19,6 +21,10 @@ use serde::Serialize;
 use crate::text::{Table, duration};
 pub use from_graph::Sharing;
 pub use problem::Problem;
+use problem::Slot;
+
+const CHAINED: &str = "the graph had cycles, and its nodes run here one after another, so the makespan is not a job's time; \
+                       schedule the trace itself for that";
 
 /// A scheduling heuristic.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -50,6 +56,8 @@ pub struct Schedule {
     pub processors: Vec<String>,
     /// The tasks, in the order in which they were scheduled.
     pub tasks: Vec<Booking>,
+    /// What a reader must know to understand the makespan.
+    pub notes: Vec<String>,
     #[serde(skip)]
     in_seconds: bool,
 }
@@ -85,17 +93,20 @@ impl Problem {
             makespan: tasks.iter().map(|booking| booking.finish).fold(0.0, f64::max),
             processors: self.processors().iter().map(|processor| processor.name.clone()).collect(),
             tasks,
+            notes: Vec::from_iter(
+                self.tasks().iter().any(|task| task.stays_with.is_some()).then(|| CHAINED.to_owned()),
+            ),
             in_seconds: self.topology().is_some(),
         }
     }
 
-    /// For each task, the node of the topology that `schedule` gives it.
-    pub(crate) fn nodes_in(&self, schedule: &Schedule) -> Vec<usize> {
-        let mut nodes = vec![0; schedule.tasks.len()];
+    /// For each task, the slot of the topology that `schedule` gives it.
+    pub(crate) fn slots_in(&self, schedule: &Schedule) -> Vec<Slot> {
+        let mut slots = vec![Slot::default(); schedule.tasks.len()];
         for booking in &schedule.tasks {
-            nodes[booking.task_index] = self.processors()[booking.processor_index].node;
+            slots[booking.task_index] = self.processors()[booking.processor_index].slot;
         }
-        nodes
+        slots
     }
 }
 
@@ -116,6 +127,8 @@ impl Display for Schedule {
             ]
         });
         let table = Table::new(&["task", "processor"], &["start", "finish"]).with_rows(rows);
-        write!(f, "{table}\n{}\nmakespan {}\n", self.text_chart(), self.show(self.makespan))
+        write!(f, "{table}\n{}\n", self.text_chart())?;
+        self.notes.iter().try_for_each(|note| writeln!(f, "note: {note}"))?;
+        writeln!(f, "makespan {}", self.show(self.makespan))
     }
 }

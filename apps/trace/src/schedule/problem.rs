@@ -38,8 +38,21 @@ pub(super) struct Task {
 #[derive(Debug, Clone)]
 pub(super) struct Processor {
     pub name: String,
-    /// Its node in the topology, if there is one.
+    /// Its place in the topology, if there is one.
+    pub slot: Slot,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Slot {
     pub node: usize,
+    /// Counted within the node.
+    pub index: usize,
+}
+
+impl Slot {
+    pub(super) fn name(self, topology: &Topology) -> String {
+        format!("{}:{}", topology.nodes()[self.node].name(), self.index)
+    }
 }
 
 /// Data that task `to` needs from task `from` before it can start.
@@ -138,7 +151,7 @@ impl Problem {
             return 0.0;
         }
         let between = |topology: &Topology| {
-            topology.between_nodes(self.processors[from].node, self.processors[to].node)
+            topology.between_nodes(self.processors[from].slot.node, self.processors[to].slot.node)
         };
         self.topology.as_ref().map_or(Link::UNIT, |topology| between(topology).into()).time(transfer)
     }
@@ -184,15 +197,18 @@ fn mean_link(topology: &Topology, processors: &[Processor]) -> Link {
         sum.per_message += Link::from(figures).per_message * pairs as f64 / all_pairs;
         sum.per_volume += Link::from(figures).per_volume * pairs as f64 / all_pairs;
     };
-    let cluster = |processor: &Processor| topology.nodes()[processor.node].cluster();
+    let cluster = |processor: &Processor| topology.nodes()[processor.slot.node].cluster();
     let clusters: Vec<_> = processors.chunk_by(|a, b| cluster(a) == cluster(b)).collect();
     for (index, members) in clusters.iter().enumerate() {
-        for node in members.chunk_by(|a, b| a.node == b.node) {
+        for node in members.chunk_by(|a, b| a.slot.node == b.slot.node) {
             add(node.len() * (node.len() - 1), Figures::NODE);
             add(node.len() * (members.len() - node.len()), topology.cluster_network(cluster(&node[0])));
         }
         for others in &clusters[..index] {
-            add(2 * members.len() * others.len(), topology.between_nodes(members[0].node, others[0].node));
+            add(
+                2 * members.len() * others.len(),
+                topology.between_nodes(members[0].slot.node, others[0].slot.node),
+            );
         }
     }
     sum

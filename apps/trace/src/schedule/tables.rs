@@ -12,7 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tierlink_topology::table::{self, Row, is_heading, is_note, used_columns};
 use tierlink_topology::text::suggestion;
 
-use super::problem::{MAX_COSTS, Problem, Processor, Task, Transfer};
+use super::problem::{MAX_COSTS, Problem, Processor, Slot, Task, Transfer};
 use crate::error::{Error, Result};
 use crate::lines::{check_decoded, read_text};
 use crate::text::excerpt;
@@ -48,7 +48,8 @@ impl Problem {
         };
         let transfers = transfers(&Table::read(edges.as_ref(), names_ends)?, &costs)?;
         costs.check_rows_are_tasks(&table, &transfers)?;
-        let processors = costs.processors.into_iter().map(|name| Processor { name, node: 0 }).collect();
+        let processors =
+            costs.processors.into_iter().map(|name| Processor { name, slot: Slot::default() }).collect();
         Self::new(costs.tasks, transfers, processors, None, false)
             .map_err(|problem| Error::input(edges.as_ref(), problem))
     }

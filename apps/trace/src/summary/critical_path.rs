@@ -4,10 +4,8 @@ use std::ops::Range;
 
 use serde::Serialize;
 
-use crate::model::{Kind, Message, Time, Trace, seconds};
-
-/// Taking delivery of a message that is already there costs at most this, and a nanosecond a byte.
-const DELIVERY: Time = 10_000;
+use crate::activity::was_awaited;
+use crate::model::{Kind, Time, Trace, seconds};
 
 /// The chain of work and messages that set a job's length.
 #[derive(Debug, Clone, Serialize)]
@@ -37,19 +35,19 @@ impl CriticalPath {
         let (mut computing, mut in_calls, mut in_messages) = (0, 0, 0);
         let mut stays = Vec::new();
 
-        let mut rank = (0..trace.ranks()).max_by_key(|&rank| trace.lifetime(rank).end).unwrap_or(0);
+        let mut rank = trace.last_to_finish().map_or(0, |(rank, _)| rank);
         let mut index = trace.timelines()[rank].len().saturating_sub(1);
-        let mut stay_end = trace.end();
+        let mut stay_end = trace.lifetime(rank).end;
         while index > 0 {
             let (before, event) = (trace.timelines()[rank][index - 1], trace.timelines()[rank][index]);
             if let Kind::Receive(id) = event.kind
                 && let message = trace.message(id)
                 && event.after_call
-                && was_awaited(trace, message, before.time..event.time)
+                && let Some(send) = message.send
+                && was_awaited(trace, id, before.time, event.time)
             {
                 stays.push((rank, event.time..stay_end));
-                (rank, index, stay_end) =
-                    (message.from as usize, message.send as usize, trace.departure(message));
+                (rank, index, stay_end) = (message.from as usize, send as usize, trace.departure(id));
                 in_messages += event.time - stay_end;
             } else {
                 *if event.after_call { &mut in_calls } else { &mut computing } += event.time - before.time;
@@ -73,9 +71,4 @@ impl CriticalPath {
             stays,
         }
     }
-}
-
-/// Whether a receiver that did nothing else during `idle` was held up by `message`.
-fn was_awaited(trace: &Trace, message: &Message, idle: Range<Time>) -> bool {
-    trace.departure(message) > idle.start || (idle.end - idle.start - DELIVERY).max(0) as u64 > message.bytes
 }

@@ -1,34 +1,46 @@
 //! Where a job's time and bytes went.
 
+mod causes;
+mod costs;
 mod critical_path;
 mod tables;
+mod verdict;
 
-use rustc_hash::FxHashMap;
 use serde::Serialize;
 use tierlink_topology::{Level, Placement};
 
-use crate::model::{Kind, Layer, NameId, Trace, seconds};
+use crate::activity::Activity;
+use crate::model::{Kind, Trace, seconds};
 use crate::traffic::Traffic;
+pub use causes::{Cause, Reach};
+use costs::Costs;
 pub use critical_path::CriticalPath;
+pub use verdict::{Finding, Prediction, Verdict};
 
 /// The totals of a trace. It displays as tables, and serialises with these names.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Summary {
+    /// Why the job took as long as it did.
+    pub verdict: Verdict,
     /// The size of the job.
     pub ranks: usize,
     /// Entries into and exits from calls and regions, sends, and receives.
     pub events: usize,
+    /// The time of the first event, which is 0 unless only a part of the trace was read.
+    pub start_seconds: f64,
     /// From the first event to the last.
     pub seconds: f64,
     /// Messages sent, those within collectives included.
     pub messages: u64,
     /// The sum of their payloads.
     pub bytes: u64,
-    /// How each rank spent its time.
+    /// How each rank spent its time. In a part, only the ranks that have events there.
     pub per_rank: Vec<RankTime>,
     /// Calls over all ranks, the most costly first.
     pub calls: Vec<NamedTime>,
+    /// The same by their place in the program.
+    pub call_sites: Vec<CallSite>,
     /// Regions over all ranks, the most costly first.
     pub regions: Vec<NamedTime>,
     /// The messages by how far they went.
@@ -39,6 +51,8 @@ pub struct Summary {
     pub critical_path: CriticalPath,
     /// The trace's [warnings](Trace::warnings).
     pub warnings: Vec<String>,
+    #[serde(skip)]
+    is_part: bool,
 }
 
 /// How one rank spent its time.
@@ -53,8 +67,10 @@ pub struct RankTime {
     pub compute_seconds: f64,
     /// Time within calls.
     pub call_seconds: f64,
-    /// The part of the time within calls that passed before the awaited message had even been sent.
+    /// The part of the time within calls that it waited for another rank to send, receive or finish.
     pub waiting_seconds: f64,
+    /// The part of the time within calls that it waited for a message under way.
+    pub transfer_seconds: f64,
     /// Its calls, the most costly first.
     pub calls: Vec<NamedTime>,
 }
@@ -69,6 +85,23 @@ pub struct NamedTime {
     pub count: u64,
     /// The time within it, including whatever it encloses.
     pub seconds: f64,
+    /// What was sent on its behalf, or within the region.
+    pub bytes: u64,
+    /// The part of that which went between sites.
+    pub wan_bytes: u64,
+}
+
+/// All calls of one name from one place in the program.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct CallSite {
+    /// The name, count, time and bytes.
+    #[serde(flatten)]
+    pub total: NamedTime,
+    /// Such as `src/main.rs:41`. Empty if the trace does not say.
+    pub location: String,
+    /// The part of the time that was spent waiting for other ranks.
+    pub waiting_seconds: f64,
 }
 
 /// Messages by the smallest unit that holds both ends.
@@ -115,57 +148,50 @@ impl Levels {
 impl Trace {
     /// Adds up the trace.
     pub fn summary(&self) -> Summary {
-        let traffic = self.traffic();
-        Summary {
-            ranks: self.ranks(),
-            events: self.timelines().iter().map(Vec::len).sum(),
-            seconds: self.seconds(),
+        Summary::of(&Activity::of(self))
+    }
+}
+
+impl Summary {
+    pub(crate) fn of(activity: &Activity) -> Self {
+        let (trace, traffic) = (activity.trace, activity.trace.traffic());
+        let mut all = Costs::default();
+        let mut per_rank = Vec::new();
+        for rank in (0..trace.ranks()).filter(|&rank| !trace.is_part || !trace.timelines()[rank].is_empty()) {
+            let costs = Costs::of(activity, rank);
+            per_rank.push(RankTime {
+                rank,
+                location: trace.placement().location(rank).to_string(),
+                compute_seconds: seconds(costs.work),
+                call_seconds: seconds(costs.in_calls),
+                waiting_seconds: seconds(costs.waiting),
+                transfer_seconds: seconds(costs.transfer),
+                calls: costs.calls(trace),
+            });
+            all.add_labels(costs);
+        }
+        Self {
+            verdict: Verdict::of(activity),
+            ranks: trace.ranks(),
+            events: trace
+                .timelines()
+                .iter()
+                .flatten()
+                .filter(|event| !matches!(event.kind, Kind::Cut(_)))
+                .count(),
+            start_seconds: seconds(trace.start()),
+            seconds: trace.seconds(),
             messages: traffic.flows().iter().map(|flow| flow.messages).sum(),
             bytes: traffic.flows().iter().map(|flow| flow.bytes).sum(),
-            per_rank: (0..self.ranks()).map(|rank| rank_time(self, rank)).collect(),
-            calls: time_by_name(self, 0..self.ranks(), Layer::Call),
-            regions: time_by_name(self, 0..self.ranks(), Layer::Region),
-            levels: Levels::new(&traffic, self.placement()),
+            per_rank,
+            calls: all.calls(trace),
+            call_sites: all.call_sites(trace),
+            regions: all.regions(trace),
+            levels: Levels::new(&traffic, trace.placement()),
             traffic,
-            critical_path: CriticalPath::of(self),
-            warnings: self.warnings().to_vec(),
+            critical_path: CriticalPath::of(trace),
+            warnings: trace.warnings().to_vec(),
+            is_part: trace.is_part,
         }
     }
-}
-
-fn rank_time(trace: &Trace, rank: usize) -> RankTime {
-    let (mut in_calls, mut waiting) = (0, 0);
-    for [before, event] in trace.timelines()[rank].array_windows().filter(|[_, event]| event.after_call) {
-        in_calls += event.time - before.time;
-        if let Kind::Receive(id) = event.kind {
-            waiting += (trace.departure(trace.message(id)) - before.time).max(0);
-        }
-    }
-    RankTime {
-        rank,
-        location: trace.placement().location(rank).to_string(),
-        compute_seconds: trace.compute_seconds(rank),
-        call_seconds: seconds(in_calls),
-        waiting_seconds: seconds(waiting),
-        calls: time_by_name(trace, rank..rank + 1, Layer::Call),
-    }
-}
-
-fn time_by_name(trace: &Trace, ranks: std::ops::Range<usize>, layer: Layer) -> Vec<NamedTime> {
-    let mut totals: FxHashMap<NameId, (u64, f64)> = FxHashMap::default();
-    for span in ranks.flat_map(|rank| trace.spans(rank, layer)) {
-        let (count, nanoseconds) = totals.entry(span.name).or_default();
-        *count += 1;
-        *nanoseconds += (span.end - span.start) as f64;
-    }
-    let mut times: Vec<_> = totals
-        .into_iter()
-        .map(|(name, (count, time))| NamedTime {
-            name: trace.name(name).to_owned(),
-            count,
-            seconds: time / 1e9,
-        })
-        .collect();
-    times.sort_by(|a, b| b.seconds.total_cmp(&a.seconds).then_with(|| a.name.cmp(&b.name)));
-    times
 }

@@ -2,26 +2,80 @@
 
 use std::fmt::{self, Display};
 
-use super::{Levels, NamedTime, Summary};
-use crate::text::{Table, duration, percent, size};
+use super::verdict::at;
+use super::{CallSite, Cause, Levels, NamedTime, RankTime, Summary};
+use crate::text::{Table, duration, percent, printable, size};
 
 /// A larger matrix does not fit a terminal, so only its heaviest cells are listed.
 const MAX_MATRIX_RANKS: usize = 16;
 const MAX_ROWS: usize = 30;
+const MAX_RANK_ROWS: usize = 32;
+/// A smaller share would show as 0%.
+const NEGLIGIBLE: f64 = 0.005;
 
 impl Summary {
     pub(crate) fn headline(&self) -> String {
         let Self { ranks, events, messages, .. } = self;
-        let (time, bytes) = (duration(self.seconds), size(self.bytes));
-        format!("{ranks} ranks, {time}, {events} events, {messages} messages, {bytes}")
+        let totals = format!("{events} events, {messages} messages, {}", size(self.bytes));
+        if self.is_part {
+            let (from, to) = (duration(self.start_seconds), duration(self.start_seconds + self.seconds));
+            format!("{} of {ranks} ranks, from {from} to {to}, {totals}", self.per_rank.len())
+        } else {
+            format!("{ranks} ranks, {}, {totals}", duration(self.seconds))
+        }
     }
 
-    /// The tables that have rows, with their titles. The traffic matrix is not among them.
-    pub(crate) fn tables(&self) -> impl DoubleEndedIterator<Item = (&'static str, Table)> {
+    /// The verdict in sentences, the most important first.
+    pub(crate) fn sentences(&self) -> Vec<String> {
+        let site = |site: &CallSite| at(&site.total.name, &site.location);
+        let mut sentences = vec![self.verdict.text.clone()];
+        let costly =
+            self.call_sites.first().map(|it| (site(it), it.total.seconds)).filter(|&(_, time)| time > 0.0);
+        let region = self.regions.first().map(|it| (it.name.clone(), it.seconds));
+        for (kind, costliest) in [("call", costly), ("region", region)] {
+            sentences.extend(costliest.map(|(name, time)| {
+                format!(
+                    "The costliest {kind} is {name}, with {} of the time.",
+                    percent(time, self.rank_seconds())
+                )
+            }));
+        }
+        let sender =
+            self.call_sites.iter().max_by_key(|it| it.total.wan_bytes).filter(|it| it.total.wan_bytes > 0);
+        sentences.extend(sender.map(|it| {
+            let region =
+                self.regions.iter().rev().max_by_key(|it| it.wan_bytes).filter(|it| it.wan_bytes > 0);
+            let region = region
+                .map_or(String::new(), |it| format!(", and the region {} {}", it.name, size(it.wan_bytes)));
+            format!(
+                "Of {} between sites, {} sends {}{region}.",
+                size(self.levels.wan.bytes),
+                site(it),
+                size(it.total.wan_bytes)
+            )
+        }));
+        sentences.extend(self.verdict.prediction.map(|prediction| prediction.sentence(self.seconds)));
+        sentences
+    }
+
+    pub(crate) fn verdict_table(&self) -> Table {
+        let shown = self
+            .verdict
+            .findings
+            .iter()
+            .filter(|it| it.cause == Cause::Work || it.seconds >= NEGLIGIBLE * self.seconds);
+        Table::new(&["cause", "mostly at"], &["time", "share"]).with_rows(shown.map(|it| {
+            let place = it.call.as_ref().map_or(String::new(), |call| at(call, &it.location));
+            [it.name(), place, duration(it.seconds), percent(it.seconds, self.seconds)]
+        }))
+    }
+
+    /// The tables that have rows, with their titles. The verdict and the traffic matrix are not among them.
+    pub(crate) fn tables(&self) -> impl Iterator<Item = (&'static str, Table)> {
         [
+            ("Time by call, over all ranks", self.call_sites_table()),
+            ("Time by region, over all ranks", self.regions_table()),
             ("Time by rank", self.ranks_table()),
-            ("Time by call, over all ranks", self.names_table("call", &self.calls)),
-            ("Time by region, over all ranks", self.names_table("region", &self.regions)),
             ("Critical path", self.critical_path_table()),
             ("Traffic by level", self.levels_table()),
         ]
@@ -29,36 +83,74 @@ impl Summary {
         .filter(|(_, table)| !table.is_empty())
     }
 
-    fn ranks_table(&self) -> Table {
-        let figures = ["computing", "in calls", "of that waiting", "on critical path"];
-        Table::new(&["rank", "location", "longest in"], &figures).with_rows(self.per_rank.iter().map(
-            |time| {
-                let longest =
-                    time.calls.first().map(|call| format!("{} ({})", call.name, duration(call.seconds)));
-                [
-                    time.rank.to_string(),
-                    time.location.clone(),
-                    longest.unwrap_or_default(),
-                    duration(time.compute_seconds),
-                    duration(time.call_seconds),
-                    duration(time.waiting_seconds),
-                    duration(self.critical_path.rank_seconds[time.rank]),
-                ]
-            },
-        ))
+    fn rank_seconds(&self) -> f64 {
+        self.per_rank.iter().map(|time| time.compute_seconds + time.call_seconds).sum()
     }
 
-    fn names_table(&self, heading: &str, times: &[NamedTime]) -> Table {
-        let total = self.per_rank.iter().map(|time| time.compute_seconds + time.call_seconds).sum();
-        let row = |name, count: u64, time| [name, count.to_string(), duration(time), percent(time, total)];
-        let (shown, rest) = times.split_at(times.len().min(MAX_ROWS));
-        let others = (!rest.is_empty()).then(|| {
-            let (count, time) =
-                (rest.iter().map(|time| time.count).sum(), rest.iter().map(|time| time.seconds).sum());
-            row(format!("({} others)", rest.len()), count, time)
-        });
-        let rows = shown.iter().map(|time| row(time.name.clone(), time.count, time.seconds));
-        Table::new(&[heading], &["count", "time", "share"]).with_rows(rows.chain(others))
+    /// In a large job, only the ranks that compute the most and the least have rows.
+    fn ranks_table(&self) -> Table {
+        let times = |it: &RankTime| {
+            let on_path = self.critical_path.rank_seconds[it.rank];
+            [it.compute_seconds, it.call_seconds, it.waiting_seconds, it.transfer_seconds, on_path]
+        };
+        let row = |names: [String; 3], times: [f64; 5]| {
+            Vec::from_iter(names.into_iter().chain(times.map(duration)))
+        };
+        let mut ranks: Vec<_> = self.per_rank.iter().collect();
+        let left_out = ranks.len().saturating_sub(MAX_RANK_ROWS);
+        if left_out > 0 {
+            ranks.sort_by(|a, b| b.compute_seconds.total_cmp(&a.compute_seconds));
+            ranks.drain(MAX_RANK_ROWS / 2..MAX_RANK_ROWS / 2 + left_out);
+        }
+        let mut rows = Vec::from_iter(ranks.into_iter().map(|it| {
+            let longest = it.calls.first().map(|call| format!("{} ({})", call.name, duration(call.seconds)));
+            row([it.rank.to_string(), it.location.clone(), longest.unwrap_or_default()], times(it))
+        }));
+        if left_out > 0 {
+            let mut others = vec![String::new(); rows[0].len()];
+            others[1] = format!("({left_out} others)");
+            rows.insert(MAX_RANK_ROWS / 2, others);
+        }
+        if self.per_rank.len() > 1 {
+            let over_ranks = |combine: fn(f64, f64) -> f64| {
+                let all = self.per_rank.iter().map(times);
+                all.reduce(|a, b| std::array::from_fn(|column| combine(a[column], b[column])))
+                    .unwrap_or_default()
+            };
+            let mean = over_ranks(|a, b| a + b).map(|sum| sum / self.per_rank.len() as f64);
+            let statistics = [("min", over_ranks(f64::min)), ("mean", mean), ("max", over_ranks(f64::max))];
+            rows.extend(
+                statistics.map(|(name, times)| row([name.to_owned(), String::new(), String::new()], times)),
+            );
+        }
+        let figures = ["computing", "in calls", "of that waiting", "and in transfer", "on critical path"];
+        Table::new(&["rank", "location", "longest in"], &figures).with_rows(rows)
+    }
+
+    fn call_sites_table(&self) -> Table {
+        let rows = self.call_sites.iter().map(|it| (at(&it.total.name, &it.location), &it.total));
+        self.costs_table("call", rows.collect())
+    }
+
+    fn regions_table(&self) -> Table {
+        self.costs_table("region", self.regions.iter().map(|it| (it.name.clone(), it)).collect())
+    }
+
+    fn costs_table(&self, heading: &str, costs: Vec<(String, &NamedTime)>) -> Table {
+        let total = self.rank_seconds();
+        let row = |name, costs: &[(String, &NamedTime)]| {
+            let sum = |figure: fn(&NamedTime) -> u64| {
+                costs.iter().map(|(_, it)| figure(it)).fold(0, u64::saturating_add)
+            };
+            let time = costs.iter().map(|(_, it)| it.seconds).sum();
+            let [bytes, wan_bytes] = [sum(|it| it.bytes), sum(|it| it.wan_bytes)].map(size);
+            [name, sum(|it| it.count).to_string(), duration(time), percent(time, total), bytes, wan_bytes]
+        };
+        let (shown, rest) = costs.split_at(costs.len().min(MAX_ROWS));
+        let others = (!rest.is_empty()).then(|| row(format!("({} others)", rest.len()), rest));
+        let rows = shown.chunks(1).map(|one| row(one[0].0.clone(), one));
+        Table::new(&[heading], &["count", "time", "share", "sent", "between sites"])
+            .with_rows(rows.chain(others))
     }
 
     fn critical_path_table(&self) -> Table {
@@ -113,7 +205,9 @@ impl Display for Summary {
         } else {
             ("Heaviest pairs", self.heaviest_pairs_table())
         };
-        writeln!(f, "{}", self.headline())?;
+        writeln!(f, "{}\n\nVerdict", self.headline())?;
+        self.sentences().iter().try_for_each(|sentence| writeln!(f, "{}", printable(sentence)))?;
+        write!(f, "\n{}", self.verdict_table())?;
         self.tables().chain([traffic]).try_for_each(|(title, table)| write!(f, "\n{title}\n{table}"))
     }
 }

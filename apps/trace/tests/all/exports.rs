@@ -88,16 +88,40 @@ fn report(trace: &Trace) -> String {
 fn the_report_shows_names_as_text_and_loads_nothing() {
     let page = report(&awkward_trace());
     assert!(page.contains("&#60;script&#62;alert(&#34;1&#34;)"));
-    assert_eq!(page.matches("<svg").count(), 2);
-    assert!(["<script", "src=", "href=", "url("].iter().all(|text| !page.contains(text)));
+    // The page's own two, and none from the names in its data.
+    assert_eq!((page.matches("<script").count(), page.matches("</script").count()), (2, 2));
+    assert!(["src=", "href=", "url(", "innerHTML"].iter().all(|text| !page.contains(text)));
+}
+
+fn report_data(script: &Script) -> Value {
+    let page = report(&script.trace());
+    let (_, data) = page.split_once(r#"type="application/json">"#).unwrap();
+    serde_json::from_str(data.split_once("</script>").unwrap().0).unwrap()
 }
 
 #[test]
-fn the_report_of_a_long_trace_stays_small() {
+fn a_long_trace_is_summarised_without_losing_time_or_its_long_steps() {
+    assert_eq!(report_data(&ping_pong(Script::flat(2)))["resolution"], 0);
+
+    // The page's room is divided among the ranks, so one busy rank of many soon has too little.
+    let mut script = Script::flat(100);
+    (1..100).for_each(|rank| script.call(rank, "join", 0, 0));
+    (0..210_000).for_each(|step| script.call(0, "test", 4 * step, 4 * step + 1));
+    script.call(0, "long", 900_000, 1_000_000);
+    let data = report_data(&script);
+    let pieces: Vec<i64> = serde_json::from_value(data["ranks"][0]["pieces"].clone()).unwrap();
+    assert!(data["resolution"].as_i64() > Some(0) && pieces.len() / 5 <= 4000, "{}", pieces.len());
+    assert_eq!(pieces.iter().step_by(5).sum::<i64>(), 1_000_000_000);
+    // 75% work and 25% in calls, to the base 101.
+    assert_eq!((pieces[1], pieces[3]), (4, 75 + 25 * 101));
+    assert_eq!(pieces[pieces.len() - 5..][..2], [100_000_000, 1]);
+}
+
+#[test]
+fn an_arrow_that_takes_no_time_still_ends_after_it_starts() {
     let mut script = Script::flat(2);
-    for step in 0..20_000 {
-        script.call(1, "recv", 10 * step, 10 * step + step % 9);
-        script.message((0, 10 * step), (1, 10 * step), 8);
-    }
-    assert!(report(&script.trace()).len() < 200_000);
+    script.message((1, 5), (0, 5), 8);
+    let events = chrome_events(&script.trace());
+    let time = |phase: &str| events.iter().find(|event| event["ph"] == phase).unwrap()["ts"].as_f64();
+    assert!(time("s") < time("f"));
 }

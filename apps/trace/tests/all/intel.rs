@@ -35,7 +35,7 @@ fn records_become_the_condensed_graph() {
         let trace = read(&text).unwrap();
         assert_eq!(
             trace.graph().to_string(),
-            "digraph G {\n\"n0\" [ label = \"0-200\"];\n\"n1\" [ label = \"1-290\"];\n\"n0\" -> \"n1\" [ label=\"2-64-120\" ];\n}\n"
+            "digraph G {\n\"n0\" [ label = \"0-180\"];\n\"n1\" [ label = \"1-130\"];\n\"n0\" -> \"n1\" [ label=\"2-64-120\" ];\n}\n"
         );
         assert_eq!(micros(trace.summary().per_rank[1].waiting_seconds), 90);
     }

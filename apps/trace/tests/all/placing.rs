@@ -74,7 +74,9 @@ fn the_replay_shares_uplinks_and_does_not_wait_where_the_program_did_not() {
 fn the_replay_adds_computing_and_latency_along_a_chain() {
     let replay = Replay::new(&ping_pong(Script::flat(2)).trace());
     let apart = Placement::new(grid(1), vec![0, 2]).unwrap();
-    assert_eq!(micros(replay.predict(&apart).unwrap()), 100 + CONNECTING + (10_000 + 80) + 69 + (10_000 + 2));
+    // Each of the four calls on the way costs a microsecond.
+    let expected = 100 + CONNECTING + (10_000 + 80) + 69 + (10_000 + 2) + 4;
+    assert_eq!(micros(replay.predict(&apart).unwrap()), expected);
     assert_fails(replay.predict(&Placement::new(grid(1), vec![0]).unwrap()), "the trace has 2 ranks, not 1");
 }
 

@@ -20,6 +20,9 @@ pub struct Script {
     clocks: Vec<(i64, i64)>,
     /// The communicator of the collective that the next messages belong to.
     pub collective: Option<u64>,
+    /// The sender's and the receiver's request that the next messages belong to.
+    pub requests: [u32; 2],
+    pub rendezvous: bool,
 }
 
 impl Script {
@@ -31,6 +34,8 @@ impl Script {
             numbers: HashMap::new(),
             clocks: vec![(0, 0); ranks],
             collective: None,
+            requests: [0; 2],
+            rendezvous: false,
         }
     }
 
@@ -47,8 +52,10 @@ impl Script {
         self.events[rank].push((time, event));
     }
 
+    /// `name` may be followed by ` at ` and a location.
     pub fn call(&mut self, rank: usize, name: &'static str, start: i64, end: i64) {
-        self.event(rank, start, Event::Enter(Call { name, location: "" }));
+        let (name, location) = name.split_once(" at ").unwrap_or((name, ""));
+        self.event(rank, start, Event::Enter(Call { name, location }));
         self.event(rank, end, Event::Leave);
     }
 
@@ -63,11 +70,15 @@ impl Script {
             tag: 7,
             bytes,
             collective,
-            rendezvous: false,
-            request: 0,
+            rendezvous: self.rendezvous,
+            request: self.requests[0],
         };
         self.event(from, sent, Event::Sent(message));
-        self.event(to, received, Event::Received(Message { peer: from, ..message }));
+        self.event(
+            to,
+            received,
+            Event::Received(Message { peer: from, request: self.requests[1], ..message }),
+        );
     }
 
     pub fn set_clock(&mut self, rank: usize, ahead: i64, believed: i64) {

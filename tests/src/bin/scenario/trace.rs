@@ -1,8 +1,8 @@
-//! Programs whose traffic is known exactly.
+//! Programs whose traffic, or whose reason to be slow, is known exactly.
 
 use std::time::Duration;
 
-use tierlink::Comm;
+use tierlink::{Comm, Sum};
 
 use crate::Outcome;
 
@@ -15,6 +15,10 @@ pub fn run(name: &str, _args: &[String]) -> Outcome {
                 std::thread::sleep(Duration::from_secs(1));
             }
         })?),
+        "imbalance" => Ok(tierlink::run(imbalance)?),
+        "late-sender" => Ok(tierlink::run(late_sender)?),
+        "latency" => Ok(tierlink::run(latency)?),
+        "bandwidth" => Ok(tierlink::run(bandwidth)?),
         _ => Err(format!("no scenario {name}").into()),
     }
 }
@@ -35,4 +39,51 @@ fn known_traffic(world: &Comm) -> tierlink::Result<()> {
         world.send_recv((rank + 1) % size, 2, &outgoing, (rank + size - 1) % size, 2, &mut incoming)?;
     }
     Ok(())
+}
+
+// Each of these loses about two seconds, far more than a busy machine adds, at the line that it prints.
+
+const DELAY: Duration = Duration::from_millis(500);
+
+macro_rules! culprit {
+    ($call:expr) => {{
+        println!("{}:{}", file!(), line!());
+        $call
+    }};
+}
+
+fn imbalance(world: &Comm) -> tierlink::Result<()> {
+    world.barrier()?;
+    for _ in 0..4 {
+        if world.rank() == 3 {
+            std::thread::sleep(DELAY);
+        }
+        culprit!(world.allreduce(&mut [1.0], Sum))?;
+    }
+    Ok(())
+}
+
+fn late_sender(world: &Comm) -> tierlink::Result<()> {
+    let _region = world.region("</script><b>hand out");
+    for _ in 0..4 {
+        if world.rank() == 0 {
+            std::thread::sleep(DELAY);
+            for to in 1..world.size() {
+                culprit!(world.send(to, 0, &[0u8; 2048]))?;
+            }
+        } else {
+            world.recv::<u8>(0, 0)?;
+        }
+    }
+    world.barrier()
+}
+
+fn latency(world: &Comm) -> tierlink::Result<()> {
+    world.broadcast(0, &mut vec![0u8; 100_000])?;
+    (0..40).try_for_each(|_| culprit!(world.allreduce(&mut [1.0], Sum)))
+}
+
+fn bandwidth(world: &Comm) -> tierlink::Result<()> {
+    world.allreduce(&mut [1.0], Sum)?;
+    culprit!(world.broadcast(0, &mut vec![0u8; 2_500_000]))
 }

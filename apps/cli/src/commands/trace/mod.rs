@@ -28,12 +28,12 @@ enum Command {
     Summary(look::SummaryArgs),
     Report(look::ReportArgs),
     Export(look::ExportArgs),
-    /// Print the task graph for Graphviz: nodes are `rank-time`, edges `count-bytes-time`, in microseconds
+    /// Print the task graph for Graphviz: nodes are `rank-work`, edges `count-bytes-time`, in microseconds
     #[command(after_help = "Example:\n  tierlink trace graph traces | dot -Tsvg > graph.svg")]
     Graph(look::GraphArgs),
     /// Print the task graph with its cycles removed by virtual nodes
     #[command(after_help = "Example:\n  tierlink trace dag traces | dot -Tsvg > dag.svg")]
-    Dag(look::GraphArgs),
+    Dag(look::DagArgs),
     Schedule(schedule::Args),
     Place(place::Args),
 }
@@ -43,16 +43,11 @@ pub(crate) fn run(args: Args, output: Output) -> Result {
         Command::Summary(args) => look::summary(args, output),
         Command::Report(args) => look::report(args, output),
         Command::Export(args) => look::export(args, output),
-        Command::Graph(args) => look::graph(args, output, std::convert::identity),
-        Command::Dag(args) => look::graph(args, output, Graph::into_dag),
+        Command::Graph(args) => look::graph(args, output),
+        Command::Dag(args) => look::dag(args, output),
         Command::Schedule(args) => schedule::run(args, output),
         Command::Place(args) => place::run(args, output),
     }
-}
-
-/// For the commands that show what was recorded, which matters most after a crash.
-fn read_trace(path: &Path, output: Output) -> Result<Trace> {
-    Partial { partial: true }.read_trace(path, output)
 }
 
 /// For the commands whose result stands for the whole job.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use tierlink_topology::Topology;
-use tierlink_trace::{Algorithm, Problem, Sharing};
+use tierlink_trace::{Algorithm, Graph, Problem, Schedule, Sharing};
 
 use super::Partial;
 use crate::failure::{Failure, Result};
@@ -54,33 +54,37 @@ enum AlgorithmName {
 pub(super) fn run(args: Args, output: Output) -> Result {
     let inputs = [&args.input, &args.topology, &args.costs, &args.edges];
     let chart = OutputFile::check(args.svg.as_deref(), inputs.into_iter().flatten())?;
-    let problem = match (&args.input, &args.costs, &args.edges) {
-        (Some(input), ..) => graph_problem(input, &args, output)?,
-        (_, Some(costs), Some(edges)) => Problem::read_tables(costs, edges).map_err(Failure::input)?,
-        _ => return Err(Failure::input("give a trace or a graph, or both --costs and --edges")),
-    };
-    let schedule = problem.schedule(match args.algorithm {
+    let algorithm = match args.algorithm {
         AlgorithmName::Heft => Algorithm::Heft,
         AlgorithmName::Cpop => Algorithm::Cpop,
         AlgorithmName::Peft => Algorithm::Peft,
-    });
+    };
+    let schedule = match (&args.input, &args.costs, &args.edges) {
+        (Some(input), ..) => on_topology(input, algorithm, &args, output)?,
+        (_, Some(costs), Some(edges)) => {
+            Problem::read_tables(costs, edges).map_err(Failure::input)?.schedule(algorithm)
+        }
+        _ => return Err(Failure::input("give a trace or a graph, or both --costs and --edges")),
+    };
     chart.map_or(Ok(()), |chart| chart.write(|out| schedule.write_gantt(out)))?;
     output.report(&schedule, &schedule)
 }
 
-fn graph_problem(input: &Path, args: &Args, output: Output) -> Result<Problem> {
-    let (graph, topology) = match &args.topology {
-        Some(path) => {
-            (args.partial.read_graph(input, output)?, Topology::read(path).map_err(Failure::input)?)
-        }
+fn on_topology(input: &Path, algorithm: Algorithm, args: &Args, output: Output) -> Result<Schedule> {
+    let topology = args.topology.as_ref().map(Topology::read).transpose().map_err(Failure::input)?;
+    let sharing = if args.one_per_slot { Sharing::OnePerSlot } else { Sharing::InTurn };
+    let schedule = match &topology {
         None if input.is_file() => {
             return Err(Failure::input("name the machines to schedule on with --topology FILE"));
         }
-        None => {
+        Some(topology) if Graph::is_graph_file(input).map_err(Failure::input)? => {
+            let graph = args.partial.read_graph(input, output)?;
+            Problem::from_graph(graph, topology, sharing).map(|problem| problem.schedule(algorithm))
+        }
+        _ => {
             let trace = args.partial.read_trace(input, output)?;
-            (trace.graph(), trace.placement().topology().clone())
+            trace.schedule(topology.as_ref().unwrap_or(trace.placement().topology()), algorithm, sharing)
         }
     };
-    let sharing = if args.one_per_slot { Sharing::OnePerSlot } else { Sharing::InTurn };
-    Problem::from_graph(graph, &topology, sharing).map_err(Failure::input)
+    schedule.map_err(Failure::input)
 }

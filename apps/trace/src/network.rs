@@ -1,4 +1,4 @@
-//! The replay's network: messages share their nodes' interfaces and their sites' uplinks.
+//! A simulated network: messages share their nodes' interfaces and their sites' uplinks.
 //!
 //! A long message goes in pieces, each of which queues anew. So messages that are under way together
 //! take turns, as the packets of real connections do.
@@ -44,7 +44,17 @@ struct Flight {
     piece_bytes: u64,
 }
 
-pub(super) struct Network<'a> {
+/// A message whose last piece has left.
+pub(crate) struct Arrival {
+    pub id: MessageId,
+    pub time: f64,
+    /// That of its path.
+    pub latency: f64,
+    /// From when its two ranks have a connection.
+    pub connected_at: f64,
+}
+
+pub(crate) struct Network<'a> {
     topology: &'a Topology,
     /// Each rank's node.
     nodes: &'a [usize],
@@ -55,7 +65,7 @@ pub(super) struct Network<'a> {
 }
 
 impl<'a> Network<'a> {
-    pub(super) fn new(topology: &'a Topology, nodes: &'a [usize]) -> Self {
+    pub(crate) fn new(topology: &'a Topology, nodes: &'a [usize]) -> Self {
         Self {
             topology,
             nodes,
@@ -67,7 +77,7 @@ impl<'a> Network<'a> {
     }
 
     /// Starts a message from one rank to another, no earlier than the latest arrival.
-    pub(super) fn send(&mut self, time: f64, id: MessageId, ranks: [u32; 2], bytes: u64) {
+    pub(crate) fn send(&mut self, time: f64, id: MessageId, ranks: [u32; 2], bytes: u64) {
         let piece_bytes = bytes.div_ceil(MAX_PIECES).max(MIN_PIECE_BYTES);
         self.flights.push(Reverse(Flight {
             time_bits: time.to_bits(),
@@ -79,20 +89,21 @@ impl<'a> Network<'a> {
     }
 
     /// Runs until the last piece of some message has left, and tells when that message arrives.
-    pub(super) fn next_arrival(&mut self) -> Option<(MessageId, f64)> {
+    pub(crate) fn next_arrival(&mut self) -> Option<Arrival> {
         loop {
             let Reverse(mut flight) = self.flights.pop()?;
             let (now, [a, b]) = (f64::from_bits(flight.time_bits), flight.ranks);
             let (from, to) = (self.nodes[a as usize], self.nodes[b as usize]);
             let latency = self.topology.between_nodes(from, to).latency.as_secs_f64();
             let connecting = CONNECTING_ROUND_TRIPS * 2.0 * latency;
-            let mut next = *self.connected_at.entry((a.min(b), a.max(b))).or_insert(now + connecting);
+            let connected_at = *self.connected_at.entry((a.min(b), a.max(b))).or_insert(now + connecting);
+            let mut next = connected_at;
             if next <= now {
                 let piece = flight.piece_bytes.min(flight.bytes_left);
                 next = self.carry(now, from, to, piece as f64);
                 flight.bytes_left -= piece;
                 if flight.bytes_left == 0 {
-                    return Some((flight.id, next + latency));
+                    return Some(Arrival { id: flight.id, time: next + latency, latency, connected_at });
                 }
             }
             self.flights.push(Reverse(Flight { time_bits: next.to_bits(), ..flight }));

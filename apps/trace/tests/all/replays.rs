@@ -1,0 +1,130 @@
+use tierlink_topology::{Placement, Topology};
+use tierlink_trace::{Algorithm, Graph, Replay, Sharing, Trace};
+use tierlink_trace_format::Event;
+
+use crate::graphs;
+use crate::script::{Script, assert_fails, micros};
+use crate::verdicts::two_sites;
+
+/// A first message between sites: three round trips to connect, and one way.
+const FIRST_MESSAGE: i64 = 70_000;
+
+/// The replay's time with each rank at a site of its own.
+fn apart(script: &Script) -> i64 {
+    let trace = script.trace();
+    let topology = Topology::from_shape(&vec![vec![vec![1]]; trace.ranks()]);
+    micros(
+        Replay::new(&trace)
+            .predict(&Placement::new(topology, (0..trace.ranks()).collect()).unwrap())
+            .unwrap(),
+    )
+}
+
+/// A call that takes no time, and starts or collects a request.
+fn instant(script: &mut Script, rank: usize, time: i64, events: &[Event<'static>]) {
+    script.event(rank, time, Event::Enter(tierlink_trace_format::Call { name: "call", location: "" }));
+    events.iter().chain([&Event::Leave]).for_each(|&event| script.event(rank, time, event));
+}
+
+#[test]
+fn a_receive_counts_from_where_it_is_collected() {
+    for (collected, expected) in [(100_000, 100_000), (30, FIRST_MESSAGE + 100_000 - 30)] {
+        let mut script = Script::flat(2);
+        instant(&mut script, 1, 0, &[Event::Started(0)]);
+        // It completes during a call that waits for something else.
+        script.call(1, "wait", 10, 12);
+        script.message((0, 0), (1, 11), 0);
+        instant(&mut script, 1, collected, &[Event::Collected(0)]);
+        script.call(1, "finish", 100_000, 100_000);
+        assert!((apart(&script) - expected).abs() <= 1, "{}", apart(&script));
+    }
+}
+
+#[test]
+fn a_non_blocking_collective_advances_beside_the_work() {
+    let mut script = Script::flat(3);
+    script.collective = Some(0);
+    (0..3).for_each(|rank| instant(&mut script, rank, 0, &[Event::Started(0)]));
+    script.message((0, 1), (1, 2), 0);
+    script.message((1, 3), (2, 4), 0);
+    for (rank, time) in [(0, 10), (1, 100_000), (2, 10)] {
+        instant(&mut script, rank, time, &[Event::Collected(0)]);
+    }
+    // Rank 1 passes the message on when it has it: not before, and not only after its work.
+    assert_eq!(apart(&script), 2 * FIRST_MESSAGE);
+}
+
+/// Ten steps of 100 ms of work and a message to the neighbour in a ring, as they would go on `two_sites`.
+fn ring() -> Trace {
+    let mut script = two_sites();
+    let mut time = 0;
+    for step in 0..10 {
+        let transit = if step == 0 { FIRST_MESSAGE } else { 10_000 };
+        time += 100_000;
+        for rank in 0..4 {
+            script.call(rank, "send_recv", time, time + transit + 1);
+        }
+        for [from, to] in [[0, 2], [2, 1], [1, 3], [3, 0]] {
+            script.message((from, time), (to, time + transit), from);
+        }
+        time += transit + 1;
+    }
+    script.trace()
+}
+
+#[test]
+fn a_replay_on_the_traced_machines_takes_the_traced_time() {
+    let trace = ring();
+    assert!((Replay::new(&trace).predict(trace.placement()).unwrap() / trace.seconds() - 1.0).abs() < 1e-3);
+}
+
+#[test]
+fn the_ranks_of_a_schedule_run_side_by_side() {
+    let trace = ring();
+    let topology = trace.placement().topology();
+    for &algorithm in Algorithm::ALL {
+        let schedule = trace.schedule(topology, algorithm, Sharing::InTurn).unwrap();
+        assert!((1.0..=1.001 * trace.seconds()).contains(&schedule.makespan), "{schedule}");
+        let slots = std::collections::BTreeSet::from_iter(schedule.tasks.iter().map(|it| &it.processor));
+        assert!(slots.len() == 4 && schedule.tasks.iter().all(|it| it.start == 0.0), "{schedule}");
+    }
+
+    let small = Topology::from_hosts("a:2").unwrap();
+    let shared = trace.schedule(&small, Algorithm::Heft, Sharing::InTurn).unwrap();
+    assert!((2.0..2.2).contains(&shared.makespan), "{shared}");
+    assert_fails(trace.schedule(&small, Algorithm::Heft, Sharing::OnePerSlot), "4 tasks do not fit");
+}
+
+/// The longest path by the nodes' times.
+fn length(graph: &Graph) -> u64 {
+    let mut starts = vec![0; graph.nodes().len()];
+    for _ in graph.nodes() {
+        for edge in graph.edges() {
+            starts[edge.to] = starts[edge.to].max(starts[edge.from] + graph.nodes()[edge.from].microseconds);
+        }
+    }
+    starts.iter().zip(graph.nodes()).map(|(start, node)| start + node.microseconds).max().unwrap()
+}
+
+#[test]
+fn weights_are_work_and_tasks_of_different_ranks_stay_parallel() {
+    let trace = ring();
+    assert!(trace.graph().nodes().iter().all(|node| node.microseconds == 1_000_000));
+    let tasks = trace.task_graph();
+    assert_eq!(tasks.clone().into_dag(), tasks);
+    assert_eq!(tasks.edges().iter().map(|edge| edge.messages).sum::<u64>(), 40);
+    assert_eq!((tasks.nodes().len(), length(&tasks)), (44, 1_000_010));
+}
+
+#[test]
+fn a_drawing_groups_ranks_by_site_and_widens_heavy_edges() {
+    let graph = ring().graph();
+    let text = graph.to_string();
+    assert_eq!(text.matches("subgraph cluster_").count(), 2);
+    assert!(
+        text.contains(r#"]; "n2"; "n3"; }"#) && text.contains("penwidth = 6 ];\n\"n3\" -> \"n0\""),
+        "{text}"
+    );
+    let again = graphs::read(&text).unwrap();
+    assert_eq!((again.nodes(), again.edges()), (graph.nodes(), graph.edges()));
+}
