@@ -88,17 +88,18 @@ impl Engine {
         any
     }
 
+    /// Goes on until this rank has read all that it has written to itself, so that such messages never seem to be under way.
     fn write_backlog(&mut self) -> bool {
-        let core = &mut self.core;
-        let own_frame = core.messages.take_own_frame();
-        if let Some(frame) = &own_frame {
-            core.on_whole_frame(core.identity.rank, frame);
+        let (core, mut any) = (&mut self.core, false);
+        loop {
+            any |= core.messages.write_backlog(&mut core.requests);
+            let (windows, mut links) = core.windows_and_links();
+            any |= windows.write_backlog(&mut links);
+            core.handle_any_events();
+            let Some(frame) = core.messages.take_own_frame() else { return any };
+            core.on_whole_frame(core.identity.rank, &frame);
+            any = true;
         }
-        let mut has_written = core.messages.write_backlog(&mut core.requests);
-        let (windows, mut links) = core.windows_and_links();
-        has_written |= windows.write_backlog(&mut links);
-        core.handle_any_events();
-        has_written || own_frame.is_some()
     }
 
     /// Arranges to be woken for anything that could be done. Returns false if something could be already.

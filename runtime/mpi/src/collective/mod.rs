@@ -49,7 +49,7 @@ pub(crate) trait Collective: Send + Sync + Sized + 'static {
 
     /// The non-blocking form.
     fn start(&self, comm: &Arc<Comm>) -> Result<Request> {
-        let request = match self.begin(comm, Mode::NonBlocking)? {
+        let request = match self.begin(&comm.for_non_blocking()?, Mode::NonBlocking)? {
             Started::Done => Request::done(Status::empty()),
             Started::Engine(request) => Request::of_engine(request),
             Started::Stages(stages) => Request::spawn(async { stages.await.map(|()| Status::empty()) }),

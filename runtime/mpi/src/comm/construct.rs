@@ -4,6 +4,7 @@
 //! before. So only a split, whose members are not known in advance, takes messages.
 
 use std::hash::Hash;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
@@ -70,8 +71,22 @@ impl Comm {
     /// The same groups with an order of collectives of their own, for the library's use. It is revoked with this one.
     pub fn dependent_copy(&self) -> Result<Self> {
         self.check_usable()?;
+        self.copy_as(self.next_id())
+    }
+
+    /// The dependent copy for non-blocking collectives. Those never match blocking ones, and the usual MPI libraries do not
+    /// ask that the ranks interleave the two kinds alike, so there are programs that do not.
+    pub fn for_non_blocking(&self) -> Result<Arc<Self>> {
+        let mut copy = self.non_blocking.lock();
+        Ok(match &*copy {
+            Some(copy) => copy.clone(),
+            None => copy.insert(Arc::new(self.copy_as(self.id().derive("non-blocking"))?)).clone(),
+        })
+    }
+
+    fn copy_as(&self, id: ContextId) -> Result<Self> {
         let members: Vec<usize> = (0..self.all.size()).map(|rank| self.all.world_rank(rank)).collect();
-        let all = untyped::open(&self.all, self.next_id(), &members, Some(self.id()))?;
+        let all = untyped::open(&self.all, id, &members, Some(self.id()))?;
         Self::around(all, self.group.clone(), self.remote_group.clone())
     }
 

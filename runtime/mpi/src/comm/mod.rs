@@ -40,6 +40,7 @@ pub(crate) struct Comm {
     /// Counts the collective calls that have made communicators from this one.
     constructions: AtomicU64,
     private_tags: AtomicU32,
+    non_blocking: Mutex<Option<Arc<Self>>>,
     /// By the world rank of a root, the ranks of an intercommunicator that take part in its collectives.
     rooted: Mutex<FxHashMap<usize, tierlink::Comm>>,
     failures: Mutex<Failures>,
@@ -100,6 +101,7 @@ impl Comm {
             topology: None,
             constructions: 0.into(),
             private_tags: 0.into(),
+            non_blocking: Mutex::default(),
             rooted: Mutex::default(),
             failures: Mutex::default(),
             occurrences: Occurrences::default(),
