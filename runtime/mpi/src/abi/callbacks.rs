@@ -33,7 +33,8 @@ const MOST_ARGUMENTS: usize = 8;
 
 impl Argument for Callback {
     unsafe fn from_word(word: Word) -> Result<Self> {
-        Ok(Self { address: word.bits, form: word.form })
+        let is_null = word.bits == super::sentinels::of(word.form).no_conversion;
+        Ok(Self { address: if is_null { 0 } else { word.bits }, form: word.form })
     }
 }
 

@@ -17,7 +17,7 @@ macro_rules! export {
         #[unsafe(naked)]
         #[allow(non_snake_case)]
         #[unsafe(no_mangle)]
-        unsafe extern "C-unwind" fn $symbol() {
+        pub(crate) unsafe extern "C-unwind" fn $symbol() {
             #[cfg(target_arch = "x86_64")]
             std::arch::naked_asm!("movq xmm0, qword ptr [rsp]", "jmp {}", sym $target);
             #[cfg(target_arch = "aarch64")]

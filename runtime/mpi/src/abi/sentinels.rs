@@ -18,6 +18,8 @@ pub(super) struct Sentinels {
     pub statuses_ignore: usize,
     pub unweighted: usize,
     pub weights_empty: usize,
+    /// `MPI_CONVERSION_FN_NULL`
+    pub no_conversion: usize,
 }
 
 // MPICH's interface leaves these two values to the library, so they are those of the standard interface.
@@ -70,11 +72,11 @@ fortran_addresses! {
     MPI_F_STATUSES_IGNORE MPI_F08_STATUSES_IGNORE = mpipriv2_.0[0];
 }
 
-/// Where the program has a variable that the library defines too. The program's own definition wins.
-fn address_of<T>(name: &CStr, own: &T) -> usize {
+/// Where the program has a symbol that the library defines too. The program's own definition wins.
+fn address_of<T>(name: &CStr, own: *const T) -> usize {
     // SAFETY: The name is a C string.
     let found = unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) };
-    if found.is_null() { std::ptr::from_ref(own) as usize } else { found as usize }
+    if found.is_null() { own as usize } else { found as usize }
 }
 
 static C: LazyLock<Sentinels> = LazyLock::new(|| Sentinels {
@@ -85,6 +87,7 @@ static C: LazyLock<Sentinels> = LazyLock::new(|| Sentinels {
     statuses_ignore: MPI_STATUS_IGNORE.get() as usize,
     unweighted: UNWEIGHTED,
     weights_empty: WEIGHTS_EMPTY,
+    no_conversion: 0,
 });
 
 static FORTRAN: LazyLock<Sentinels> = LazyLock::new(|| {
@@ -97,6 +100,10 @@ static FORTRAN: LazyLock<Sentinels> = LazyLock::new(|| {
         statuses_ignore: address_of(c"mpipriv2_", &mpipriv2_),
         unweighted: address_of(c"mpifcmb5_", &mpifcmb5_),
         weights_empty: address_of(c"mpifcmb9_", &mpifcmb9_),
+        no_conversion: address_of(
+            c"mpi_conversion_fn_null_",
+            super::fortran::mpi_conversion_fn_null_ as *const (),
+        ),
     }
 });
 

@@ -2,12 +2,16 @@
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+
 use crate::abi::entry::{Recipient, notify, recipient_of};
 use crate::abi::*;
 use crate::comm::Comm;
 use crate::errhandler::{self, ErrorHandler, Function};
+use crate::file::File;
 use crate::process;
 use crate::session::Session;
+use crate::window::Window;
 
 const PREDEFINED: [(&str, ErrorHandler); 4] = [
     ("MPI_ERRORS_ARE_FATAL", ErrorHandler::Fatal),
@@ -50,8 +54,8 @@ pub(crate) fn recipient(owner: Owner) -> Recipient {
     let found = match owner {
         Owner::Comm(handle) => of::<Arc<Comm>>(handle),
         Owner::Session(handle) => of::<Arc<Session>>(handle),
-        Owner::Win(_) => None,
-        Owner::File(_) => Some(default_for_files()),
+        Owner::Win(handle) => of::<Arc<Window>>(handle),
+        Owner::File(handle) => of::<Arc<File>>(handle).or_else(|| Some(default_for_files())),
         Owner::Errhandler(handle) => {
             let handler = handle.and_then(|handle| look_up::<ErrorHandler>(handle, "").ok()?);
             handler.map(|handler| (handler.clone(), null_for(handler)))
@@ -153,6 +157,52 @@ pub fn session_get_errhandler(session: &Arc<Session>, errhandler: Out<ErrorHandl
 
 pub fn session_call_errhandler(session: &Arc<Session>, errorcode: Int) -> Result<()> {
     call(recipient_of(session), errorcode)
+}
+
+pub fn win_create_errhandler(
+    win_errhandler_fn: WinErrhandlerFunction,
+    errhandler: Out<ErrorHandler>,
+) -> Result<()> {
+    create::<Arc<Window>>(win_errhandler_fn, errhandler)
+}
+
+pub fn win_set_errhandler(win: &Arc<Window>, errhandler: &ErrorHandler) -> Result<()> {
+    set(win, errhandler)
+}
+
+pub fn win_get_errhandler(win: &Arc<Window>, errhandler: Out<ErrorHandler>) -> Result<()> {
+    errhandler.set(win.comm().error_handler.lock().clone());
+    Ok(())
+}
+
+pub fn win_call_errhandler(win: &Arc<Window>, errorcode: Int) -> Result<()> {
+    call(recipient_of(win), errorcode)
+}
+
+pub fn file_create_errhandler(
+    file_errhandler_fn: FileErrhandlerFunction,
+    errhandler: Out<ErrorHandler>,
+) -> Result<()> {
+    create::<Arc<File>>(file_errhandler_fn, errhandler)
+}
+
+/// The handler of `MPI_FILE_NULL` is the default for files.
+fn handler_of_file(file: Option<&File>) -> &Mutex<ErrorHandler> {
+    file.map_or(&errhandler::FILE_DEFAULT, |file| &file.error_handler)
+}
+
+pub fn file_set_errhandler(file: Option<&File>, errhandler: &ErrorHandler) -> Result<()> {
+    *handler_of_file(file).lock() = checked::<Arc<File>>(errhandler)?;
+    Ok(())
+}
+
+pub fn file_get_errhandler(file: Option<&File>, errhandler: Out<ErrorHandler>) -> Result<()> {
+    errhandler.set(handler_of_file(file).lock().clone());
+    Ok(())
+}
+
+pub fn file_call_errhandler(fh: Option<&Arc<File>>, errorcode: Int) -> Result<()> {
+    call(fh.and_then(recipient_of), errorcode)
 }
 
 // The names that version 3 of the standard removed.

@@ -12,8 +12,10 @@ use crate::attribute::Key;
 use crate::comm::Comm;
 use crate::datatype::Datatype;
 use crate::errhandler::ErrorHandler;
+use crate::file::File;
 use crate::op::Op;
 use crate::session::Session;
+use crate::window::Window;
 
 pub fn mpii_keyval_set_proxy(keyval: Int, copy_proxy: Callback, delete_proxy: Callback) -> Result<()> {
     let key = Key::find_any(keyval)?;
@@ -128,4 +130,36 @@ pub fn mpix_query_hip_support() -> Int {
 
 pub fn mpix_query_ze_support() -> Int {
     0
+}
+
+pub fn mpii_win_set_attr(object: &Arc<Window>, keyval: Int, value: Pointer, value_type: Int) -> Result<()> {
+    attribute::set(object, keyval, value.0, form_of(value_type))
+}
+
+pub fn mpii_win_get_attr(
+    object: &Arc<Window>,
+    keyval: Int,
+    value: Out<Pointer>,
+    flag: Out<bool>,
+    value_type: Int,
+) -> Result<()> {
+    get(object, keyval, value, flag, value_type)
+}
+
+pub fn mpix_win_create_errhandler_x(
+    function: Callback,
+    destructor: Callback,
+    state: Pointer,
+    errhandler: Out<ErrorHandler>,
+) -> Result<()> {
+    create_handler::<Arc<Window>>(function, destructor, state, errhandler)
+}
+
+pub fn mpix_file_create_errhandler_x(
+    function: Callback,
+    destructor: Callback,
+    state: Pointer,
+    errhandler: Out<ErrorHandler>,
+) -> Result<()> {
+    create_handler::<Arc<File>>(function, destructor, state, errhandler)
 }

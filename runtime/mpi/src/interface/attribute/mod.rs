@@ -13,6 +13,7 @@ use crate::abi::*;
 use crate::attribute::{Attributes, Key, Value};
 use crate::comm::Comm;
 use crate::datatype::Datatype;
+use crate::window::Window;
 
 /// Gives a duplicate the attributes that their keys' callbacks choose.
 pub(super) fn copy_attributes<T: Object + Clone>(old: &T, new: &T) -> Result<()> {
@@ -153,6 +154,38 @@ pub fn type_get_attr(
 
 pub fn type_delete_attr(datatype: &Datatype, type_keyval: Int) -> Result<()> {
     delete(datatype, type_keyval)
+}
+
+pub fn win_create_keyval(
+    win_copy_attr_fn: WinCopyAttrFunction,
+    win_delete_attr_fn: WinDeleteAttrFunction,
+    win_keyval: Out<Int>,
+    extra_state: Pointer,
+) -> Result<()> {
+    create_key::<Arc<Window>>(win_copy_attr_fn, win_delete_attr_fn, win_keyval, extra_state.0, Width::Address)
+}
+
+pub fn win_free_keyval(win_keyval: InOut<Int>) -> Result<()> {
+    free_key::<Arc<Window>>(win_keyval)
+}
+
+pub fn win_set_attr(win: &Arc<Window>, win_keyval: Int, attribute_val: Pointer, form: Form) -> Result<()> {
+    set(win, win_keyval, attribute_val.0, form)
+}
+
+pub fn win_get_attr(
+    win: &Arc<Window>,
+    win_keyval: Int,
+    attribute_val: Out<Pointer>,
+    flag: Out<bool>,
+    form: Form,
+) -> Result<()> {
+    flag.set(get(win, win_keyval, form)?.map(|value| attribute_val.set(Pointer(value))).is_some());
+    Ok(())
+}
+
+pub fn win_delete_attr(win: &Arc<Window>, win_keyval: Int) -> Result<()> {
+    delete(win, win_keyval)
 }
 
 // The deprecated forms, whose values are default integers in Fortran.

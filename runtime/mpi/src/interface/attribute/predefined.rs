@@ -5,13 +5,21 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use tierlink::Level;
 
-use crate::abi::constants::{MPI_ANY_SOURCE, MPI_PROC_NULL};
+use crate::abi::constants::{MPI_ANY_SOURCE, MPI_PROC_NULL, MPI_WIN_UNIFIED};
 use crate::abi::*;
 use crate::attribute::Value;
 use crate::comm::Comm;
 use crate::datatype::Datatype;
 use crate::process;
 use crate::status::MAX_TAG;
+use crate::window::{Flavor, Window};
+
+enumeration!(Flavor, Class::RmaFlavor, {
+    Create = MPI_WIN_FLAVOR_CREATE,
+    Allocate = MPI_WIN_FLAVOR_ALLOCATE,
+    Dynamic = MPI_WIN_FLAVOR_DYNAMIC,
+    Shared = MPI_WIN_FLAVOR_SHARED,
+});
 
 /// The levels below the whole job, from the widest.
 const LEVELS: [Level; 3] = [Level::Site, Level::Cluster, Level::Node];
@@ -54,6 +62,20 @@ impl Predefined for Arc<Comm> {
             _ => return Err(not_for::<Self>(name)),
         };
         Ok(Some(self.attributes.keep_integer(name, integer.into())))
+    }
+}
+
+impl Predefined for Arc<Window> {
+    fn predefined(&self, name: &'static str) -> Result<Option<Value>> {
+        let integer = match name {
+            "MPI_WIN_BASE" => return Ok(Some(Value::Pointer(self.base()))),
+            "MPI_WIN_SIZE" => self.size() as i64,
+            "MPI_WIN_DISP_UNIT" => self.displacement_unit() as i64,
+            "MPI_WIN_CREATE_FLAVOR" => self.flavor().encode(Form::C),
+            "MPI_WIN_MODEL" => MPI_WIN_UNIFIED.get().into(),
+            _ => return Err(not_for::<Self>(name)),
+        };
+        Ok(Some(self.attributes.keep_integer(name, integer)))
     }
 }
 
