@@ -31,6 +31,7 @@ pub struct Job {
     pub(crate) handle_signals: bool,
     pub(crate) folder: Option<Folder>,
     pub(crate) spared: Vec<PathBuf>,
+    pub(crate) shipped: Vec<PathBuf>,
     pub(crate) mpi: bool,
 }
 
@@ -76,6 +77,7 @@ impl Job {
             handle_signals: false,
             folder: None,
             spared: Vec::new(),
+            shipped: Vec::new(),
             mpi: false,
         }
     }
@@ -155,6 +157,14 @@ impl Job {
     /// what the ranks are waiting for. SIGHUP and SIGTSTP stay ignored if they are.
     pub fn handle_signals(mut self) -> Self {
         self.handle_signals = true;
+        self
+    }
+
+    /// Sends these files and folders to the nodes that do not see them. There, the ranks run in a
+    /// [private folder](Self::in_private_folder) with copies of those that are below this process's working directory. Any
+    /// other path must be named by an argument, which is then changed to name the copy.
+    pub fn ship(mut self, paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
+        self.shipped.extend(paths.into_iter().map(Into::into));
         self
     }
 

@@ -21,6 +21,7 @@
 mod agent;
 mod builtin_job;
 mod cache_folder;
+mod compression;
 mod console;
 mod deadline;
 pub mod doctor;
@@ -39,6 +40,7 @@ mod program;
 mod protocol;
 mod remote;
 mod running;
+mod shipping;
 mod signals;
 pub mod slurm;
 pub mod status;

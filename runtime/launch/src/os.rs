@@ -4,11 +4,12 @@
 use std::fs::File;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, UdpSocket};
-use std::os::fd::IntoRawFd;
+use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::OnceLock;
 
+use rustix::fs::OFlags;
 use rustix::process::{
     Resource, Rlimit, Signal, getpid, getppid, getrlimit, set_parent_process_death_signal, setrlimit,
 };
@@ -128,6 +129,19 @@ pub(crate) fn stop_self() {
 pub(crate) fn close(file: File) -> io::Result<()> {
     // SAFETY: the descriptor is ours, and is not used again.
     if unsafe { libc::close(file.into_raw_fd()) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
+
+/// Opens the other end of a new pseudo-terminal.
+pub(crate) fn open_terminal_peer(ours: &OwnedFd, flags: OFlags) -> io::Result<OwnedFd> {
+    // SAFETY: neither call takes a pointer, and the second returns a new descriptor, which nothing else owns.
+    unsafe {
+        if libc::unlockpt(ours.as_raw_fd()) == 0
+            && let theirs @ 0.. = libc::ioctl(ours.as_raw_fd(), libc::TIOCGPTPEER, flags.bits())
+        {
+            return Ok(OwnedFd::from_raw_fd(theirs));
+        }
+    }
+    Err(io::Error::last_os_error())
 }
 
 /// What a child process is for. All but an agent die with the thread that starts them.

@@ -22,7 +22,7 @@ pub(crate) enum Lookup<'a> {
 }
 
 impl Program {
-    /// A path is shipped to the nodes that do not see it, a bare name is looked up on each node's `PATH`,
+    /// A path is shipped, with its shared libraries, to the nodes that do not see it, a bare name is looked up on each node's `PATH`,
     /// and the word `tierlink` means the executable that serves as each node's agent.
     pub fn new(name: impl Into<OsString>) -> Self {
         Self { name: name.into(), args: Vec::new(), variables: BTreeMap::new(), working_dir: None }
@@ -49,6 +49,10 @@ impl Program {
     pub fn working_dir(mut self, path: impl Into<PathBuf>) -> Self {
         self.working_dir = Some(path.into());
         self
+    }
+
+    pub(crate) fn name(&self) -> &OsStr {
+        &self.name
     }
 
     pub(crate) fn lookup(&self) -> Lookup<'_> {

@@ -14,6 +14,7 @@ use tierlink_topology::Placement;
 
 use crate::encryption::file::Passphrase;
 use crate::files::{CacheKey, Fingerprint};
+use crate::shipping::libraries::Library;
 
 /// The first argument of an agent.
 pub(crate) const AGENT_WORD: &str = "__agent";
@@ -29,7 +30,7 @@ pub(crate) const WINDOW: usize = 4 * CHUNK;
 
 /// Both sides must agree on this before they trust each other's frames.
 pub(crate) fn version() -> String {
-    const LAUNCH_PROTOCOL: u16 = 2;
+    const LAUNCH_PROTOCOL: u16 = 3;
     format!("{} (protocol {LAUNCH_PROTOCOL}.{PROTOCOL_VERSION})", env!("CARGO_PKG_VERSION"))
 }
 
@@ -41,7 +42,9 @@ pub(crate) enum Request {
     Look(Vec<Fingerprint>),
     /// Which of these does its cache hold?
     Check(Vec<CacheKey>),
-    /// Cache the file whose chunks follow, as bare `Bytes` ending with an empty one.
+    /// Which of these libraries does the executable find there, with this `LD_LIBRARY_PATH` if it is not the agent's?
+    FindLibraries { executable: Staged, search_path: Option<OsString>, wanted: Vec<Library> },
+    /// Cache the file whose [`Piece`](crate::compression::Piece)s follow.
     Store(CacheKey),
     /// Let the site's other nodes copy a file from the cache, until the job starts.
     Share { file: CacheKey, ports: Option<RangeInclusive<u16>>, interface: Option<String> },
@@ -59,6 +62,8 @@ pub(crate) enum Answer {
     Encrypting(Bytes),
     Has(Vec<bool>),
     Sharing(Source),
+    /// The node is prepared, but lacks the launcher's working directory, and has this one instead.
+    Elsewhere(OsString),
     Refused(Refusal),
 }
 
@@ -107,8 +112,16 @@ pub(crate) struct Assignment {
     pub(crate) return_traces: bool,
     /// Both streams of a rank go to one place, so one pipe keeps them in order.
     pub(crate) merge_streams: bool,
+    /// The terminal that the ranks' standard output ends up on, if any.
+    pub(crate) terminal: Option<TerminalSize>,
     pub(crate) stdin_rank: Option<usize>,
     pub(crate) grace_period: Duration,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct TerminalSize {
+    pub(crate) rows: u16,
+    pub(crate) columns: u16,
 }
 
 /// The MPI library that the ranks load.
@@ -125,13 +138,30 @@ pub(crate) struct Task {
     pub(crate) ranks: Vec<usize>,
     pub(crate) executable: Executable,
     pub(crate) args: Vec<OsString>,
+    pub(crate) moved: Vec<MovedArgument>,
+    /// The shared libraries that the node lacks.
+    pub(crate) libraries: Links,
     pub(crate) variables: Vec<(OsString, OsString)>,
     pub(crate) working_dir: Option<OsString>,
+}
+
+/// The content of a folder that the agent makes of links: each name, and its file.
+pub(crate) type Links = Vec<(OsString, Staged)>;
+
+/// The argument at `index` becomes `prefix` and the path of `name` in the folder of `links`.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct MovedArgument {
+    pub(crate) index: usize,
+    pub(crate) prefix: OsString,
+    pub(crate) name: OsString,
+    pub(crate) links: Links,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Executable {
     Staged(Staged),
+    /// In the private folder.
+    Input(OsString),
     OnPath(OsString),
     Agent,
 }
@@ -143,9 +173,17 @@ pub(crate) enum Staged {
     Cached(CacheKey),
 }
 
+impl Staged {
+    pub(crate) fn is_in_place(&self) -> bool {
+        matches!(self, Self::InPlace(_))
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub(crate) struct PrivateFolder {
     pub(crate) inputs: Vec<Input>,
+    /// To be made even if no input is in them.
+    pub(crate) folders: Vec<OsString>,
     pub(crate) outputs: Vec<OsString>,
 }
 

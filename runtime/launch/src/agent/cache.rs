@@ -5,6 +5,7 @@
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -12,9 +13,9 @@ use std::time::{Duration, SystemTime};
 use sha2::{Digest, Sha256};
 use tierlink_files::{Draft, DraftOptions};
 
-use crate::cache_folder::note_use;
+use crate::cache_folder::{in_first_usable, is_unfit, link, note_use, unless_present};
 use crate::files::{CacheKey, hex};
-use crate::protocol::CHUNK;
+use crate::protocol::{CHUNK, Links, Staged};
 
 /// Past this many bytes, the entries that have gone unused longest are removed.
 const LIMIT: u64 = 2 << 30;
@@ -35,6 +36,12 @@ impl Cache {
     pub(super) fn new(root: PathBuf) -> Self {
         // Ranks start in another folder than the agent.
         let root = std::path::absolute(&root).unwrap_or(root);
+        let spare = (root.is_absolute() && is_unfit(&root)).then(|| {
+            in_first_usable(Some(&root), |folder| {
+                if is_unfit(folder) { Err(io::ErrorKind::StorageFull.into()) } else { Ok(folder.to_owned()) }
+            })
+        });
+        let root = spare.and_then(Result::ok).unwrap_or(root);
         Self { root, opened: SystemTime::now() }
     }
 
@@ -45,6 +52,28 @@ impl Cache {
 
     pub(super) fn path(&self, key: &CacheKey) -> PathBuf {
         self.root.join(key.entry())
+    }
+
+    pub(super) fn path_of(&self, file: &Staged) -> PathBuf {
+        match file {
+            Staged::InPlace(path) => path.into(),
+            Staged::Cached(key) => self.path(key),
+        }
+    }
+
+    /// Makes an entry that holds these links, and returns its folder.
+    pub(super) fn folder_of(&self, links: &Links) -> io::Result<PathBuf> {
+        let mut hash = Sha256::new();
+        for (name, file) in links {
+            hash.update([name.as_bytes(), b"\0", self.path_of(file).as_os_str().as_bytes(), b"\0"].concat());
+        }
+        let folder = self.root.join(hex(&hash.finalize()));
+        for (name, file) in links {
+            link(&folder.join(name), &self.path_of(file))
+                .map_err(|error| unwritable(&folder.join(name), &error))?;
+        }
+        note_use(&folder);
+        Ok(folder)
     }
 
     /// Whether the file is here and has its hash, which counts as using it.
@@ -60,11 +89,13 @@ impl Cache {
         let target = self.path(key);
         // A damaged entry must be replaced, even if it is write-protected. Usually there is none.
         let _ = fs::set_permissions(&target, Permissions::from_mode(MODE));
+        // But on NFS, another node may be running an entry that this one does not see yet, and replacing it would kill that.
+        let draft = |replace| Draft::with_options(&target, DraftOptions { mode: MODE, replace });
         let draft = DirBuilder::new()
             .recursive(true)
             .mode(0o700)
             .create(self.root.join(&key.hash))
-            .and_then(|()| Draft::with_options(&target, DraftOptions { mode: MODE, replace: true }))
+            .and_then(|()| draft(false).or_else(|_| draft(true)))
             .map_err(|error| unwritable(&target, &error))?;
         Ok(NewEntry { draft, target, hash: Sha256::new(), expected: key.hash.clone() })
     }
@@ -130,7 +161,10 @@ impl NewEntry {
             let name = self.target.file_name().unwrap_or_default().display();
             return Err(io::Error::other(format!("{name} changed while it was being shipped")));
         }
-        self.draft.commit().map_err(|error| unwritable(&self.target, &error))
+        if hash_of(&self.target).is_ok_and(|hash| hash == self.expected) {
+            return Ok(());
+        }
+        unless_present(self.draft.commit()).map_err(|error| unwritable(&self.target, &error))
     }
 }
 

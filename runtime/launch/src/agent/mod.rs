@@ -12,12 +12,12 @@ mod setup;
 mod share;
 mod stdin;
 mod supervisor;
+mod terminal;
 
 use std::ffi::OsString;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 
-use bytes::Bytes;
 use tierlink_control::framing;
 use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::net::unix::pipe;
@@ -25,10 +25,12 @@ use tokio::net::unix::pipe;
 use self::cache::Cache;
 use self::setup::NodeSetup;
 use self::share::Server;
+use crate::compression::Piece;
 use crate::encryption::stream::{self, Reader, Writer};
 use crate::files::{CacheKey, Fingerprint};
 use crate::os;
 use crate::protocol::{self, Answer, Assignment, MARK, Refusal, Request};
+use crate::shipping::libraries;
 
 /// Serves one job on standard input and output, and returns the exit status.
 pub(crate) fn main(cache: Option<OsString>) -> i32 {
@@ -64,6 +66,9 @@ async fn serve(cache: Cache) -> io::Result<()> {
             }
             Request::Look(files) => Ok(Answer::Has(files.iter().map(Fingerprint::is_seen_here).collect())),
             Request::Check(keys) => Ok(Answer::Has(keys.iter().map(|key| cache.holds(key)).collect())),
+            Request::FindLibraries { executable, search_path, wanted } => Ok(Answer::Has(
+                libraries::are_found(&cache.path_of(&executable), search_path.as_deref(), &wanted),
+            )),
             Request::Store(key) => store(&cache, &key, &mut input).await?.map_err(staging_failed),
             Request::Share { file, ports, interface } => {
                 let started = server.take().map_or_else(|| Server::start(ports, interface.as_deref()), Ok);
@@ -76,8 +81,10 @@ async fn serve(cache: Cache) -> io::Result<()> {
             Request::Prepare(mut assignment) => {
                 inherit_variables(&mut assignment);
                 NodeSetup::prepare(&assignment, &cache).map(|setup| {
+                    let answer =
+                        setup.elsewhere.clone().map_or(Answer::Done, |dir| Answer::Elsewhere(dir.into()));
                     prepared = Some((assignment, setup));
-                    Answer::Done
+                    answer
                 })
             }
             Request::Start => {
@@ -103,11 +110,11 @@ fn inherit_variables(assignment: &mut Assignment) {
 async fn store(cache: &Cache, key: &CacheKey, input: &mut Reader) -> io::Result<io::Result<Answer>> {
     let mut entry = cache.begin(key);
     loop {
-        let chunk: Bytes = framing::read(input).await?.ok_or(io::ErrorKind::UnexpectedEof)?;
-        if chunk.is_empty() {
+        let piece: Piece = framing::read(input).await?.ok_or(io::ErrorKind::UnexpectedEof)?;
+        let Some(chunk) = piece.unpack() else {
             return Ok(entry.and_then(cache::NewEntry::commit).map(|()| Answer::Done));
-        }
-        entry = entry.and_then(|mut entry| entry.write(&chunk).map(|()| entry));
+        };
+        entry = entry.and_then(|mut entry| entry.write(&chunk?).map(|()| entry));
     }
 }
 

@@ -1,6 +1,7 @@
 //! The ranks' standard streams.
 
 use std::collections::HashMap;
+use std::fs::File;
 use std::io;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
@@ -15,7 +16,7 @@ use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::timeout;
 
 use super::stdin::{Input, feed};
-use crate::protocol::{CHUNK, Report, Stream, WINDOW, Writer};
+use crate::protocol::{CHUNK, Report, Stream, TerminalSize, WINDOW, Writer};
 use crate::wire::Outbox;
 
 /// The most that a pipe can hold, and so the most that a rank can have left unread.
@@ -54,11 +55,15 @@ impl Pipes {
         command: &mut Command,
         rank: usize,
         merge: bool,
+        terminal: Option<TerminalSize>,
         stdin: bool,
     ) -> io::Result<()> {
-        let stdout = self.output(Writer { rank, stream: Stream::Stdout })?;
-        let stderr =
-            if merge { stdout.try_clone()? } else { self.output(Writer { rank, stream: Stream::Stderr })? };
+        let stdout = self.output(Writer { rank, stream: Stream::Stdout }, terminal)?;
+        let stderr = if merge {
+            stdout.try_clone()?
+        } else {
+            self.output(Writer { rank, stream: Stream::Stderr }, None)?
+        };
         command.stdout(stdout).stderr(stderr).stdin(Stdio::null());
         if let Some(queue) = self.stdin_queue.take_if(|_| stdin) {
             let (theirs, ours) = io::pipe()?;
@@ -68,19 +73,24 @@ impl Pipes {
         Ok(())
     }
 
-    fn output(&mut self, writer: Writer) -> io::Result<io::PipeWriter> {
-        let (ours, theirs) = io::pipe()?;
+    fn output(&mut self, writer: Writer, terminal: Option<TerminalSize>) -> io::Result<File> {
+        // A machine has only so many pseudo-terminals, and a container may have none.
+        let (ours, theirs) = match terminal.and_then(|size| super::terminal::open(size).ok()) {
+            Some(ends) => ends,
+            None => io::pipe().map(|(ours, theirs)| (ours.into(), theirs.into()))?,
+        };
+        rustix::io::ioctl_fionbio(&ours, true)?;
         if !self.closed.contains(&writer.stream) {
             let credit = Arc::new(Semaphore::new(WINDOW));
             let reader = Reader {
-                pipe: pipe::Receiver::from_owned_fd(ours.into())?,
+                pipe: pipe::Receiver::from_owned_fd_unchecked(ours)?,
                 writer,
                 credit: Arc::clone(&credit),
                 outbox: self.outbox.clone(),
             };
             self.outputs.insert(writer, (credit, self.readers.spawn(reader.run(self.last_call.subscribe()))));
         }
-        Ok(theirs)
+        Ok(theirs.into())
     }
 
     pub(super) fn credit(&self, writer: Writer, bytes: usize) {
@@ -200,7 +210,7 @@ mod tests {
         const LENGTH: usize = WINDOW + 1;
         let (ours, theirs) = tokio::io::duplex(LARGEST_PIPE);
         let mut pipes = Pipes::new(Outbox::start(ours));
-        let mut pipe = pipes.output(Writer { rank: 0, stream: Stream::Stdout }).unwrap();
+        let mut pipe = pipes.output(Writer { rank: 0, stream: Stream::Stdout }, None).unwrap();
         rustix::pipe::fcntl_setpipe_size(&pipe, 2 * WINDOW).unwrap();
         pipe.write_all(&vec![0; LENGTH]).unwrap();
         assert!(timeout(Duration::from_millis(100), pipes.ended()).await.is_err());

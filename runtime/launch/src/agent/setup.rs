@@ -3,26 +3,33 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, io};
+use std::{env, fs, io};
 
 use tierlink_control::name_limit;
 
 use super::cache::Cache;
 use super::job_folder::JobFolder;
 use super::reaper::Reaper;
-use crate::files::find_on_path;
+use crate::files::{find_on_path, is_executable};
 use crate::mpi::{Installation, guard};
 use crate::os;
-use crate::protocol::{Assignment, Executable, MpiLibrary, Refusal, Staged, Task};
+use crate::protocol::{Assignment, Executable, MpiLibrary, Refusal, Task};
 
 pub(super) struct NodeSetup {
     /// Made only if the job needs it.
     pub(super) folder: Option<JobFolder>,
-    /// The executable and working directory of each task.
-    tasks: Vec<(PathBuf, Option<PathBuf>)>,
-    mpi: Option<Installation>,
-    job_size: usize,
+    /// Where ranks start by default, if that should be the launcher's working directory but the node lacks it.
+    pub(super) elsewhere: Option<PathBuf>,
+    tasks: Vec<ReadyTask>,
     pub(super) reaper: Reaper,
+}
+
+/// How a task's ranks start on this node.
+struct ReadyTask {
+    executable: PathBuf,
+    dir: Option<PathBuf>,
+    args: Vec<OsString>,
+    variables: Vec<(OsString, OsString)>,
 }
 
 impl NodeSetup {
@@ -36,50 +43,85 @@ impl NodeSetup {
             Refusal::node(format!("cannot fill the job's folder {}: {error}", root.display()))
         })?;
         let mpi = assignment.mpi.as_ref().map(|library| install_mpi(library, cache)).transpose()?;
-        let mut setup =
-            Self { folder, tasks: Vec::new(), mpi, job_size: assignment.placement.size(), reaper };
         let default_dir = match assignment.private_folder {
-            Some(_) => setup.folder.as_ref().map(JobFolder::work),
+            Some(_) => folder.as_ref().map(JobFolder::work),
             None => assignment.launcher_dir.as_ref().map(PathBuf::from).filter(|dir| can_enter(dir)),
         };
+        let mut tasks = Vec::new();
         for task in &assignment.tasks {
             let dir = task.working_dir.as_ref().map(PathBuf::from);
             if let Some(dir) = dir.as_ref().filter(|dir| !can_enter(dir)) {
                 return Err(Refusal::input(format!("cannot enter the working directory {}", dir.display())));
             }
-            let executable = find_executable(task, cache)?;
-            if let Some(objection) = guard::objection(&executable, setup.mpi.is_some(), setup.job_size) {
-                return Err(Refusal::input(objection));
-            }
-            setup.tasks.push((executable, dir.or(default_dir.clone())));
+            let dir = dir.or(default_dir.clone());
+            tasks.push(ReadyTask::new(task, dir, cache, mpi.as_ref(), assignment.placement.size())?);
         }
         cache.trim();
-        Ok(setup)
+        Ok(Self {
+            folder,
+            elsewhere: env::current_dir().ok().filter(|_| default_dir.is_none()),
+            tasks,
+            reaper,
+        })
     }
 
     /// The command for a rank of the assignment's task number `index`.
-    pub(super) fn command(&self, index: usize, task: &Task) -> Command {
-        let (executable, dir) = &self.tasks[index];
+    pub(super) fn command(&self, index: usize) -> Command {
+        let ReadyTask { executable, dir, args, variables } = &self.tasks[index];
         let mut command = Command::new(executable);
         if let Some(dir) = dir {
             command.current_dir(dir).env("PWD", dir);
         }
-        command.envs(guard::variables(self.mpi.is_some(), self.job_size));
-        command.args(&task.args).envs(task.variables.iter().map(|(name, value)| (name, value)));
-        if let Some(mpi) = &self.mpi {
-            // What the user preloads may be a profiler, which must come first to see the MPI calls.
-            let preloads = [value_for(task, "LD_PRELOAD"), Some(mpi.preloads())];
-            let folders = [Some(mpi.folder().into()), value_for(task, "LD_LIBRARY_PATH")];
-            command.env("LD_PRELOAD", list(preloads)).env("LD_LIBRARY_PATH", list(folders));
-        }
+        command.args(args).envs(variables.iter().map(|(name, value)| (name, value)));
         command
+    }
+}
+
+impl ReadyTask {
+    fn new(
+        task: &Task,
+        dir: Option<PathBuf>,
+        cache: &Cache,
+        mpi: Option<&Installation>,
+        job_size: usize,
+    ) -> Result<Self, Refusal> {
+        let executable = find_executable(task, dir.as_deref(), cache)?;
+        if let Some(objection) = guard::objection(&executable, mpi.is_some(), job_size) {
+            return Err(Refusal::input(objection));
+        }
+        let folder_of = |links| cache.folder_of(links).map_err(|error| Refusal::node(error.to_string()));
+        let mut args = task.args.clone();
+        for moved in &task.moved {
+            args[moved.index].clone_from(&moved.prefix);
+            args[moved.index].push(folder_of(&moved.links)?.join(&moved.name));
+        }
+
+        let guards = guard::variables(mpi.is_some(), job_size).into_iter();
+        let mut variables: Vec<_> = guards.map(|(name, value)| (name.into(), value.into())).collect();
+        variables.extend_from_slice(&task.variables);
+        if let Some(mpi) = mpi {
+            // What the user preloads may be a profiler, which must come first to see the MPI calls.
+            variables
+                .push(("LD_PRELOAD".into(), list([value_for(task, "LD_PRELOAD"), Some(mpi.preloads())])));
+        }
+        let shipped = (!task.libraries.is_empty()).then(|| folder_of(&task.libraries)).transpose()?;
+        if mpi.is_some() || shipped.is_some() {
+            let (ours, users) = (mpi.map(|mpi| mpi.folder().into()), value_for(task, "LD_LIBRARY_PATH"));
+            // An argument may be the program that a wrapper runs.
+            let here = dir.clone().unwrap_or_default();
+            let programs = args.iter().map(|word| here.join(word)).filter(|path| is_executable(path));
+            let programs = programs.chain([executable.clone()]);
+            let stubs = mpi.map(|mpi| mpi.lacking_bindings(programs, users.as_deref()));
+            variables.push(("LD_LIBRARY_PATH".into(), list([ours, shipped.map(Into::into), users, stubs])));
+        }
+        Ok(Self { executable, dir, args, variables })
     }
 }
 
 fn install_mpi(library: &MpiLibrary, cache: &Cache) -> Result<Installation, Refusal> {
     let given = match library {
         MpiLibrary::Carried => None,
-        MpiLibrary::Given(file) => Some(path_of(file, cache)),
+        MpiLibrary::Given(file) => Some(cache.path_of(file)),
     };
     Installation::for_running(cache.root(), given.as_deref())
         .map_err(|error| Refusal::node(error.to_string()))
@@ -102,7 +144,10 @@ fn make_folder(root: &Path, assignment: &Assignment, cache: &Cache) -> io::Resul
     }
     let mut folder = JobFolder::create(root)?;
     for input in assignment.private_folder.iter().flat_map(|private| &private.inputs) {
-        folder.add_input(&path_of(&input.file, cache), input.name.as_ref(), input.executable)?;
+        folder.add_input(&cache.path_of(&input.file), input.name.as_ref(), input.executable)?;
+    }
+    for name in assignment.private_folder.iter().flat_map(|private| &private.folders) {
+        fs::create_dir_all(folder.work().join(name))?;
     }
     folder.stamp()?;
     Ok(Some(folder))
@@ -112,16 +157,10 @@ fn can_enter(dir: &Path) -> bool {
     dir.join(".").is_dir()
 }
 
-fn path_of(file: &Staged, cache: &Cache) -> PathBuf {
-    match file {
-        Staged::InPlace(path) => path.into(),
-        Staged::Cached(key) => cache.path(key),
-    }
-}
-
-fn find_executable(task: &Task, cache: &Cache) -> Result<PathBuf, Refusal> {
+fn find_executable(task: &Task, dir: Option<&Path>, cache: &Cache) -> Result<PathBuf, Refusal> {
     match &task.executable {
-        Executable::Staged(file) => Ok(path_of(file, cache)),
+        Executable::Staged(file) => Ok(cache.path_of(file)),
+        Executable::Input(name) => Ok(dir.unwrap_or(".".as_ref()).join(name)),
         Executable::Agent => {
             // Another login that fills the same cache may have replaced our file since we started.
             let named = env::current_exe().ok().filter(|path| path.is_file());

@@ -20,7 +20,7 @@ use super::ranks::{Handled, Ranks};
 use super::returns::{CutOff, FileSender};
 use super::setup::NodeSetup;
 use crate::encryption::stream::{Reader, Writer};
-use crate::protocol::{Assignment, Order, Refusal, Report, Returned};
+use crate::protocol::{Assignment, Executable, Order, Refusal, Report, Returned};
 use crate::signals::{Listener, WARNINGS};
 use crate::wire::{self, Outbox};
 
@@ -126,11 +126,15 @@ impl<'a> RankSupervisor<'a> {
 
     fn start_next(&mut self) {
         let Some((task, rank)) = self.unstarted.pop_front() else { return };
-        let mut command = self.setup.command(task, &self.assignment.tasks[task]);
+        let mut command = self.setup.command(task);
         command.envs(self.control.environment(rank));
         let program = PathBuf::from(command.get_program());
         let reads_stdin = self.assignment.stdin_rank == Some(rank);
-        let connected = self.pipes.connect(&mut command, rank, self.assignment.merge_streams, reads_stdin);
+        // tierlink's own commands write whole lines anyway, and are told in another way when to draw progress bars.
+        let is_own = matches!(self.assignment.tasks[task].executable, Executable::Agent);
+        let terminal = self.assignment.terminal.filter(|_| !is_own);
+        let connected =
+            self.pipes.connect(&mut command, rank, self.assignment.merge_streams, terminal, reads_stdin);
         match connected.and_then(|()| self.ranks.spawn(rank, command)) {
             Ok(pid) => {
                 self.setup.reaper.watch(pid);

@@ -19,7 +19,14 @@ impl Inputs {
         });
         let shipped = job.folder.iter().flat_map(|folder| &folder.inputs).map(|(file, _)| file.as_path());
         let stdin = job.stdin_rank.filter(|_| job.stdin_pipe.is_none()).map(|_| Path::new("/dev/stdin"));
-        let paths = job.spared.iter().map(AsRef::as_ref).chain(programs).chain(shipped).chain(stdin);
+        let paths = job
+            .spared
+            .iter()
+            .chain(&job.shipped)
+            .map(AsRef::as_ref)
+            .chain(programs)
+            .chain(shipped)
+            .chain(stdin);
         Self(paths.filter_map(identity).collect())
     }
 

@@ -8,6 +8,7 @@ mod prepare;
 mod records;
 mod remote_folders;
 mod returns;
+mod shipment;
 mod supervisor;
 mod suspension;
 
@@ -42,7 +43,7 @@ pub(crate) async fn launch(
     let console = Console::open(&job.output, job.tag_output, &send_feedback)?;
     let placement = Arc::clone(&preparation.placement);
     let nodes = tokio::select! {
-        nodes = preparation.ready_all_nodes(console.is_merged()) => nodes?,
+        nodes = preparation.ready_all_nodes(&console) => nodes?,
         Interruption { status, message, .. } = interruptions.next() => {
             let elapsed = started.elapsed();
             let message = Some(format!("{message} before the ranks had started"));

@@ -1,27 +1,33 @@
 //! Making every node ready, all at once.
 
 use std::collections::BTreeMap;
-use std::env;
+use std::collections::btree_map::Entry;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::{env, io};
 
 use tierlink_control::{Secret, restrict_by_environment};
 use tierlink_topology::Placement;
+use tierlink_topology::text::printable;
 use tokio::task::JoinSet;
 
+use super::shipment::{NamedFiles, Shipment, sort_shipped};
+use crate::console::Console;
 use crate::files::stays_inside;
 use crate::login::Route;
-use crate::program::Lookup;
-use crate::protocol::{Assignment, Executable, Input, MpiLibrary, PrivateFolder, Request, Staged, Task};
-use crate::remote::{Connection, Connector, StagedFile};
-use crate::{Error, Job, Program, Result, mpi, slurm};
+use crate::protocol::{Answer, Assignment, MpiLibrary, Request, Staged, TerminalSize};
+use crate::remote::{Connection, Connector};
+use crate::{Error, Job, RankOutput, Result, mpi, slurm};
 
 pub(super) struct Preparation {
     pub(super) job: Arc<Job>,
     pub(super) placement: Arc<Placement>,
     connector: Connector,
     secret: Secret,
-    inputs: Vec<Arc<StagedFile>>,
+    /// The files of the ranks' working directory.
+    inputs: NamedFiles,
+    /// By the index of the program, for those that some rank runs.
+    shipments: BTreeMap<usize, Shipment>,
 }
 
 impl Preparation {
@@ -42,49 +48,75 @@ impl Preparation {
             return Err(Error::Input(format!("the path {} leaves the job's folder", name.display())));
         }
         let connector = Connector::new(job.placement.topology().clone(), job.login.clone(), &job.settings);
-        let preparation = Self {
-            inputs: folder
-                .inputs
-                .iter()
-                .map(|(file, _)| connector.staged_file(file, "input"))
-                .collect::<Result<_>>()?,
+        let connector = connector.with_mpi(job.mpi);
+        let (mut tree, named) = sort_shipped(&job)?;
+        tree.files.extend(folder.inputs);
+        let inputs = NamedFiles::open(tree, &connector)?;
+        let mut shipments = BTreeMap::new();
+        for &index in &job.program_of {
+            if let Entry::Vacant(entry) = shipments.entry(index) {
+                entry.insert(Shipment::new(&job, &job.programs[index], &inputs, &named, &connector)?);
+            }
+        }
+        Ok(Self {
+            inputs,
+            shipments,
             secret: Secret::random().map_err(Error::system("draw the job's secret"))?,
             placement: Arc::new(job.placement.clone()),
             job: Arc::new(job),
             connector,
-        };
-        for &index in &preparation.job.program_of {
-            preparation.executable_of(&preparation.job.programs[index])?;
-        }
-        Ok(preparation)
+        })
     }
 
     /// Returns the agent of each node that has ranks. The first failure gives up all.
-    pub(super) async fn ready_all_nodes(self, merge_streams: bool) -> Result<Vec<Connection>> {
-        let this = Arc::new(self);
+    pub(super) async fn ready_all_nodes(self, console: &Console) -> Result<Vec<Connection>> {
+        let (this, merge_streams) = (Arc::new(self), console.is_merged());
         let mut nodes: JoinSet<_> = (0..this.placement.topology().nodes().len())
             .filter(|&node| !this.placement.ranks_on(node).is_empty())
             .map(|node| Arc::clone(&this).ready(node, merge_streams))
             .collect();
-        let mut ready = Vec::new();
+        let (mut ready, mut elsewhere) = (Vec::new(), BTreeMap::new());
         while let Some(node) = nodes.join_next().await {
-            ready.push(node.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?);
+            let (connection, folder) =
+                node.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?;
+            elsewhere.extend(folder.map(|folder| (connection.node, folder)));
+            ready.push(connection);
+        }
+        if let Some((&node, folder)) = elsewhere.first_key_value() {
+            let others = match elsewhere.len() - 1 {
+                0 => String::new(),
+                others => format!(" (nor on {others} more)"),
+            };
+            console.note(printable(&format!(
+                "warning: this folder is not on node {}{others}, so the ranks there start in {}; --ship sends them \
+                 files, and --wdir names a folder",
+                this.placement.topology().nodes()[node].name(),
+                folder.display()
+            )));
         }
         Ok(ready)
     }
 
-    async fn ready(self: Arc<Self>, node: usize, merge_streams: bool) -> Result<Connection> {
+    /// Also returns where the ranks start, if the user would expect another folder.
+    async fn ready(
+        self: Arc<Self>,
+        node: usize,
+        merge_streams: bool,
+    ) -> Result<(Connection, Option<PathBuf>)> {
         let job = &self.job;
         let mut connection = self.connector.start_agent(node).await?;
         let mut ranks_of: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
         for &rank in self.placement.ranks_on(node) {
             ranks_of.entry(job.program_of[rank]).or_default().push(rank);
         }
+        let inputs = self.connector.stage(&mut connection, self.inputs.files()).await?;
+        let is_private = job.folder.is_some() || !inputs.iter().all(Staged::is_in_place);
+        let copied = is_private.then_some(&self.inputs);
+        let expects_launcher_dir = ranks_of.keys().any(|index| self.shipments[index].expects_launcher_dir());
         let mut tasks = Vec::new();
         for (index, ranks) in ranks_of {
-            tasks.push(self.task(&mut connection, &job.programs[index], ranks).await?);
+            tasks.push(self.shipments[&index].task(&self.connector, &mut connection, copied, ranks).await?);
         }
-        let inputs = self.connector.stage(&mut connection, &self.inputs).await?;
         let assignment = Assignment {
             node,
             placement: Arc::clone(&self.placement),
@@ -101,32 +133,18 @@ impl Preparation {
                     .collect()
             },
             launcher_dir: env::current_dir().ok().map(Into::into),
-            private_folder: self.private_folder(inputs),
+            private_folder: copied.map(|copied| copied.private_folder(inputs, job.output_patterns())),
             return_traces: job.settings.trace_dir.is_some() && self.connector.route(node) != Route::Local,
             merge_streams,
+            terminal: terminal(&job.output),
             stdin_rank: job.stdin_rank,
             grace_period: job.grace_period,
         };
-        let bytes = self.inputs.iter().map(|input| input.size).sum();
-        connection.demand(&Request::Prepare(Box::new(assignment)), bytes).await?;
-        Ok(connection)
-    }
-
-    async fn task(&self, connection: &mut Connection, program: &Program, ranks: Vec<usize>) -> Result<Task> {
-        let file = self.executable_of(program)?;
-        let executable =
-            match (self.connector.stage(connection, file.as_slice()).await?.pop(), program.lookup()) {
-                (Some(staged), _) => Executable::Staged(staged),
-                (None, Lookup::OnPath(name)) => Executable::OnPath(name.to_owned()),
-                (None, _) => Executable::Agent,
-            };
-        Ok(Task {
-            ranks,
-            executable,
-            args: program.args.clone(),
-            variables: program.variables.clone().into_iter().collect(),
-            working_dir: program.working_dir.as_deref().map(absolute).transpose()?.map(Into::into),
-        })
+        let bytes = self.inputs.files().iter().map(|input| input.size).sum();
+        match connection.ask(&Request::Prepare(Box::new(assignment)), bytes).await? {
+            Answer::Elsewhere(folder) => Ok((connection, expects_launcher_dir.then(|| folder.into()))),
+            answer => connection.expect_done(answer).map(|()| (connection, None)),
+        }
     }
 
     async fn mpi_library(&self, connection: &mut Connection) -> Result<Option<MpiLibrary>> {
@@ -137,34 +155,16 @@ impl Preparation {
         let staged = self.connector.stage(connection, given.transpose()?.as_slice()).await?.pop();
         Ok(Some(staged.map_or(MpiLibrary::Carried, MpiLibrary::Given)))
     }
-
-    /// The file to ship, if the program is one.
-    fn executable_of(&self, program: &Program) -> Result<Option<Arc<StagedFile>>> {
-        let Lookup::Shipped(path) = program.lookup() else { return Ok(None) };
-        let staged_file = self.connector.staged_file(path, "program")?;
-        if !staged_file.executable {
-            return Err(Error::Input(format!("the program {} is not executable", path.display())));
-        }
-        Ok(Some(staged_file))
-    }
-
-    fn private_folder(&self, staged: Vec<Staged>) -> Option<PrivateFolder> {
-        let folder = self.job.folder.as_ref()?;
-        let inputs = folder.inputs.iter().zip(&self.inputs).zip(staged);
-        Some(PrivateFolder {
-            inputs: inputs
-                .map(|(((_, name), staged_file), file)| Input {
-                    file,
-                    name: name.into(),
-                    executable: staged_file.executable,
-                })
-                .collect(),
-            outputs: folder.outputs.iter().map(Into::into).collect(),
-        })
-    }
 }
 
-fn absolute(path: &Path) -> Result<PathBuf> {
+/// Where the ranks' standard output ends up, if that is a terminal.
+fn terminal(output: &RankOutput) -> Option<TerminalSize> {
+    let size =
+        rustix::termios::tcgetwinsize(io::stdout()).ok().filter(|_| matches!(output, RankOutput::Forward))?;
+    Some(TerminalSize { rows: size.ws_row, columns: size.ws_col })
+}
+
+pub(super) fn absolute(path: &Path) -> Result<PathBuf> {
     std::path::absolute(path)
         .map_err(|error| Error::Input(format!("cannot use `{}`: {error}", path.display())))
 }

@@ -117,8 +117,9 @@ impl<'a> RemoteFolders<'a> {
             }
             FolderState::Everything(folder) => format!("whatever its ranks wrote, in {}", folder.display()),
             FolderState::Unnamed(folder, Remainder { files, first }) => format!(
-                "{} that no output names, such as {}, in {}",
+                "{} that {}, such as {}, in {}",
                 counted(*files, "file"),
+                if self.job.folder.is_some() { "no output names" } else { "its ranks wrote" },
                 first.display(),
                 folder.display()
             ),

@@ -8,6 +8,7 @@ use std::path::Path;
 
 use elf::abi::DT_NEEDED;
 use elf::endian::AnyEndian;
+use elf::symbol::Symbol;
 use elf::{ElfStream, ParseError};
 
 /// Every MPI program calls one of these, in C or through either Fortran binding.
@@ -52,6 +53,18 @@ pub(crate) fn objection(executable: &Path, has_mpi: bool, ranks: usize) -> Optio
         }
     };
     Some(format!("the program {} {reason}", executable.file_name()?.display()))
+}
+
+/// Whether the program calls Fortran 2008 bindings, which are in MPICH's own Fortran library if it links that.
+pub(crate) fn uses_mpich_f08(executable: &Path) -> bool {
+    let search = || -> Result<bool, ParseError> {
+        let mut file = ElfStream::<AnyEndian, _>::open_stream(File::open(executable)?)?;
+        let Some((symbols, names)) = file.dynamic_symbol_table()? else { return Ok(false) };
+        let imports = symbols.iter().filter(Symbol::is_undefined);
+        let mut imports = imports.filter_map(|symbol| names.get(symbol.st_name as usize).ok());
+        Ok(imports.any(|name| name.contains("mpi_") && name.contains("_f08")))
+    };
+    search().unwrap_or(false)
 }
 
 /// `None` for a program that does not start MPI itself.

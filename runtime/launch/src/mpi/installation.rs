@@ -1,31 +1,33 @@
 //! The folder that holds the MPI library under all its names.
 
-use std::ffi::OsString;
-use std::fs::{self, DirBuilder, File};
-use std::io::{self, Read, Write};
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
-use tierlink_files::{Draft, DraftOptions};
 
-use super::stub;
-use crate::cache_folder::{in_first_usable, note_use};
+use super::{guard, stub};
+use crate::cache_folder::{in_first_usable, link, note_use, publish};
 use crate::files::hex;
+use crate::shipping::libraries;
 use crate::{Error, Result};
 
 const SONAME: &str = "libmpi.so.12";
 
-/// MPICH's other libraries, by its own names and by Debian's.
-const STUBS: [&str; 5] =
-    ["libmpich.so.12", "libmpifort.so.12", "libmpichfort.so.12", "libmpicxx.so.12", "libmpichcxx.so.12"];
-
-/// For the linker, and for programs that open the library by name.
-const LINKS: [&str; 2] = ["libmpi.so", "libmpich.so"];
+/// The same library by Debian's name.
+const DEBIAN_SONAME: &str = "libmpich.so.12";
 
 /// The library speaks MPI's standard binary interface if a file of this name is loaded, so it is never preloaded.
 const STANDARD_INTERFACE: &str = "libmpi_abi.so.1";
+
+/// MPICH's Fortran library, by its own name and by Debian's. Our symbols win over its own, but a program that uses its
+/// `mpi_f08` needs it too. So each stub has a folder to itself, which is searched only where the real one is missing.
+const BINDINGS: [&str; 2] = ["libmpifort.so.12", "libmpichfort.so.12"];
+
+/// For the linker, and for programs that open the library by name.
+const LINKS: [&str; 2] = ["libmpi.so", "libmpich.so"];
 
 /// A folder that holds the MPI library.
 #[derive(Debug)]
@@ -77,15 +79,48 @@ impl Installation {
 
     /// The files for `LD_PRELOAD`.
     pub(crate) fn preloads(&self) -> OsString {
-        let files = [SONAME].iter().chain(&STUBS).map(|name| self.folder.join(name).into_os_string());
-        files.collect::<Vec<_>>().join(":".as_ref())
+        joined([SONAME, DEBIAN_SONAME].map(|name| self.folder.join(name)))
     }
+
+    /// Every file that can stand in for one of MPICH's in `executable`.
+    pub(crate) fn substitutes(&self, executable: &Path) -> OsString {
+        let mut files =
+            [SONAME, DEBIAN_SONAME, STANDARD_INTERFACE].map(|name| self.folder.join(name)).to_vec();
+        if !guard::uses_mpich_f08(executable) {
+            files.extend(BINDINGS.map(|name| stub_folder(&self.folder, name).join(name)));
+        }
+        joined(files)
+    }
+
+    /// The folders of the Fortran stubs whose real library none of the `programs` finds, nor any program here would.
+    pub(crate) fn lacking_bindings(
+        &self,
+        programs: impl Iterator<Item = PathBuf>,
+        search_path: Option<&OsStr>,
+    ) -> OsString {
+        let wanted = [self.preloads(), BINDINGS.join(":").into()].join(":".as_ref());
+        let list = |program: PathBuf| libraries::needed_by(&program, search_path, &wanted);
+        let mut found: Vec<_> = programs.flat_map(list).collect();
+        if found.is_empty() {
+            found = list("/bin/sh".into());
+        }
+        let lacking = BINDINGS.into_iter().filter(|&name| found.iter().all(|library| library.name != name));
+        joined(lacking.map(|name| stub_folder(&self.folder, name)))
+    }
+}
+
+fn stub_folder(folder: &Path, name: &str) -> PathBuf {
+    folder.join(name).with_extension("stub")
+}
+
+fn joined(paths: impl IntoIterator<Item = PathBuf>) -> OsString {
+    paths.into_iter().map(PathBuf::into_os_string).collect::<Vec<_>>().join(":".as_ref())
 }
 
 impl<'a> Library<'a> {
     fn choose(given: Option<&'a Path>) -> io::Result<Self> {
         given.map(Self::File).or(super::carried().map(Self::Carried)).ok_or_else(|| {
-            io::Error::other("this build of tierlink has no MPI library; build it with the feature `mpi`")
+            io::Error::other("this tierlink has no MPI library: it was built without the feature `mpi`, or shipped here without --mpi")
         })
     }
 
@@ -100,63 +135,11 @@ impl<'a> Library<'a> {
         }
         let mut header = [0; stub::HEADER];
         File::open(&library)?.read_exact(&mut header)?;
-        for name in STUBS.iter().chain(&[STANDARD_INTERFACE]) {
-            publish(&folder.join(name), &stub::library(name, &header, SONAME))?;
+        for name in [DEBIAN_SONAME, STANDARD_INTERFACE].into_iter().chain(BINDINGS) {
+            let parent = if BINDINGS.contains(&name) { stub_folder(&folder, name) } else { folder.clone() };
+            publish(&parent.join(name), &stub::library(name, &header, SONAME))?;
         }
         LINKS.iter().try_for_each(|name| link(&folder.join(name), SONAME.as_ref()))?;
         Ok(Installation { folder })
     }
-}
-
-fn make_parent(path: &Path) -> io::Result<()> {
-    path.parent().map_or(Ok(()), |parent| DirBuilder::new().recursive(true).mode(0o700).create(parent))
-}
-
-/// Makes `path` hold `content`. A file that is right already is never replaced: on NFS, that would kill the processes
-/// of other nodes that have it mapped.
-fn publish(path: &Path, content: &[u8]) -> io::Result<()> {
-    if path.is_symlink() {
-        fs::remove_file(path)?;
-    }
-    let found = holds(path, content);
-    if matches!(found, Ok(true)) {
-        return Ok(());
-    }
-    make_parent(path)?;
-    let written = Draft::with_options(path, DraftOptions { mode: 0o700, replace: found.is_ok() })
-        .and_then(|draft| draft.file().write_all(content).and_then(|()| draft.commit()));
-    unless_present(written)
-}
-
-fn holds(path: &Path, content: &[u8]) -> io::Result<bool> {
-    let (mut file, mut piece) = (File::open(path)?, vec![0; content.len().clamp(1, crate::protocol::CHUNK)]);
-    if file.metadata()?.len() != content.len() as u64 {
-        return Ok(false);
-    }
-    for expected in content.chunks(piece.len()) {
-        file.read_exact(&mut piece[..expected.len()])?;
-        if piece[..expected.len()] != *expected {
-            return Ok(false);
-        }
-    }
-    Ok(true)
-}
-
-fn link(path: &Path, target: &Path) -> io::Result<()> {
-    if fs::read_link(path).is_ok_and(|present| present == target) {
-        return Ok(());
-    }
-    make_parent(path)?;
-    match symlink(target, path) {
-        Err(_) if fs::read_link(path).is_ok_and(|present| present == target) => Ok(()),
-        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-            fs::remove_file(path).and_then(|()| symlink(target, path))
-        }
-        made => made,
-    }
-}
-
-/// Another process may have been quicker.
-fn unless_present(made: io::Result<()>) -> io::Result<()> {
-    made.or_else(|error| if error.kind() == io::ErrorKind::AlreadyExists { Ok(()) } else { Err(error) })
 }

@@ -1,7 +1,7 @@
 //! Shared libraries that hold nothing but a name.
 //!
-//! The loader takes a library that is already loaded for any other with its soname, and a library has only one. So a
-//! preloaded stub keeps each of MPICH's other libraries out, while the symbols come from ours.
+//! A library has only one soname, but programs ask for MPICH by several. A stub answers to each of the others, and the
+//! symbols come from our library.
 
 use elf::abi::{
     DT_HASH, DT_NEEDED, DT_NULL, DT_SONAME, DT_STRSZ, DT_STRTAB, DT_SYMENT, DT_SYMTAB, PF_R, PF_W,

@@ -7,22 +7,23 @@
 use std::env;
 use std::time::Duration;
 
+use super::agent_image::Format;
 use super::distributor::{Distributor, Transfer};
 use super::shell_key::{KeyExchange, ShellKey};
-use super::staged_file::Packing;
 use super::{Connection, StagedFile};
 use crate::encryption::file::SHELL_DECRYPT;
 use crate::files::{CacheKey, Fingerprint, quote};
 use crate::protocol::{self, AGENT_WORD, MARK, Source};
 use crate::{Error, Result};
 
-/// Sets `$cache` where the user has not. A folder in /tmp must be ours, or its owner could plant an agent.
+/// Sets `$cache` where the user has not, and then also `$spare`, for a cache that is full or mounted noexec. A folder in
+/// /tmp must be ours, or its owner could plant an agent.
 const FIND_CACHE: &str = r#"
-if [ -z "$cache" ] && [ -w "${HOME:-}" ]; then cache=${XDG_CACHE_HOME:-$HOME/.cache}/tierlink; fi
+spare=
+to_spare() { [ -n "$spare" ] && [ ! -L "$spare" ] && [ -O "$spare" ] && cache=$spare; }
 if [ -z "$cache" ]; then
-  cache=${TMPDIR:-/tmp}/tierlink-cache-$(id -u)
-  mkdir -m 700 "$cache" 2>/dev/null
-  if [ -L "$cache" ] || [ ! -O "$cache" ]; then cache=${HOME:-}/.cache/tierlink; fi
+  cache=${XDG_CACHE_HOME:-${HOME:-}/.cache}/tierlink spare=${TMPDIR:-/tmp}/tierlink-cache-$(id -u)
+  [ -w "${HOME:-}" ] || { mkdir -m 700 "$spare" 2>/dev/null; to_spare; }
 fi"#;
 
 /// Waits until the shell is there.
@@ -61,6 +62,7 @@ pub(super) async fn start_agent(
     connection: &mut Connection,
     agent: &StagedFile,
     native: bool,
+    has_mpi: bool,
     privacy: Privacy,
     distributor: &Distributor,
 ) -> Result<Option<Transfer>> {
@@ -77,11 +79,17 @@ pub(super) async fn start_agent(
         )));
     }
 
-    let key = agent.key().await?;
+    let image = agent.as_agent(has_mpi).await?;
+    let key = &image.key;
     let reply = run(connection, &start_from_cache(key)?, connection.silence_limit).await?;
     if is_agent(connection, &reply)? {
         return Ok(None);
     }
+    let format = match (reply.contains("xz"), reply.contains("gzip")) {
+        (true, _) if connection.is_slow => Format::Xz,
+        (_, true) => Format::Gzip,
+        _ => Format::Plain,
+    };
     let shell_key = agree_on_key(connection, privacy).await?;
     let silence_limit = connection.patience_for(key.size);
     let transfer = distributor.choose_transfer(connection, key).await;
@@ -101,14 +109,13 @@ pub(super) async fn start_agent(
             return Ok(None);
         }
     }
-    let (packing, filter) = match shell_key.map(|shell_key| shell_key.passphrase("agent")) {
-        Some((passphrase, word)) => {
-            (Packing::Encrypted(Box::new(passphrase.cipher())), format!("| decrypt {word}"))
-        }
-        None => (Packing::Raw, String::new()),
-    };
-    run(connection, &receive_and_start(key, &filter), connection.silence_limit).await?;
-    agent.upload(connection, packing).await?;
+    let (mut packed, mut filter) = (image.packed(format).await?.to_vec(), format.unpack().to_owned());
+    if let Some((passphrase, word)) = shell_key.map(|shell_key| shell_key.passphrase("agent")) {
+        passphrase.cipher().apply(&mut packed);
+        filter = format!("decrypt {word} | {filter}");
+    }
+    run(connection, &receive_and_start(packed.len(), &filter), connection.silence_limit).await?;
+    connection.write(&packed).await?;
     connection.marked_line(silence_limit).await.and_then(|reply| confirm_agent(connection, &reply))?;
     Ok(Some(transfer))
 }
@@ -160,19 +167,32 @@ fn start_in_place(agent: &Fingerprint) -> String {
     )
 }
 
+/// Otherwise picks a cache that has room for the agent and lets it run, and says which decompressors the node has.
 /// Also defines what the later scripts use.
-fn start_from_cache(CacheKey { hash, name, .. }: &CacheKey) -> Result<String> {
+///
+/// `keep` links and does not rename: on NFS another node may be running the file already, unseen by this one.
+fn start_from_cache(CacheKey { hash, name, size }: &CacheKey) -> Result<String> {
     let unique = crate::os::random_token().map_err(Error::system("draw random bytes"))?;
     Ok(format!(
-        r#"entry=$cache/{hash}; agent=$entry/{name}; partial=$entry/.partial-{unique}
+        r#"locate() {{ entry=$cache/{hash}; agent=$entry/{name}; partial=$entry/.partial-{unique}; }}
         whole() {{ [ -f "$1" ] && [ "$(sha256sum <"$1")" = '{hash}  -' ]; }}
-        cached() {{ whole "$agent" && {{ touch -c "$entry"; start "$agent"; }}; }}
-        keep() {{ whole "$partial" && chmod 500 "$partial" && mv -f "$partial" "$agent" && start "$agent"; }}
+        cached() {{ locate; [ -x "$agent" ] && whole "$agent" && {{ touch -c "$entry"; start "$agent"; }}; }}
+        keep() {{
+          whole "$partial" && chmod 500 "$partial" &&
+            {{ ln "$partial" "$agent" 2>/dev/null || whole "$agent" || mv -f "$partial" "$agent"; }} &&
+            rm -f "$partial" && start "$agent"
+        }}
+        usable() {{
+          locate
+          (umask 077; mkdir -p "$entry" && head -c {size} /dev/zero >"$partial" && chmod 700 "$partial" &&
+            {{ [ -x "$partial" ] || {{ echo "$cache is mounted noexec" >&2; false; }}; }})
+          set -- $?; rm -f "$partial"; return $1
+        }}
         {SHELL_DECRYPT}
-        cached
-        (umask 077; mkdir -p "$entry") && [ -w "$entry" ] ||
-          {{ echo "cannot write to the cache $cache; TIERLINK_CACHE names another folder" >&2; exit 1; }}
-        say missing"#
+        first=$cache; cached; to_spare && cached; cache=$first
+        usable || {{ [ -n "$spare" ] && mkdir -m 700 "$spare" 2>/dev/null; to_spare && usable; }} ||
+          {{ echo "cannot write to the cache $first; TIERLINK_CACHE names another folder" >&2; exit 1; }}
+        say missing "$(command -v xz >/dev/null && echo xz)" "$(command -v gzip >/dev/null && echo gzip)""#
     ))
 }
 
@@ -196,10 +216,10 @@ fn copy_and_start(key: &CacheKey, source: &Source, passphrase: &str, silence_lim
     )
 }
 
-fn receive_and_start(key: &CacheKey, filter: &str) -> String {
+/// What a failing `filter` leaves unread is dropped, or the shell would run it as commands.
+fn receive_and_start(bytes: usize, filter: &str) -> String {
     format!(
-        r#"say ready; head -c {} {filter} >"$partial"; keep; rm -f "$partial"
-        echo "the agent that arrived does not have its SHA-256, or cannot be kept" >&2; exit 1"#,
-        key.size
+        r#"say ready; head -c {bytes} | {{ {filter} >"$partial"; cat >/dev/null; }}; keep; rm -f "$partial"
+        echo "the agent that arrived does not have its SHA-256, or cannot be kept" >&2; exit 1"#
     )
 }

@@ -1,6 +1,8 @@
 //! The standard streams of one node's shell, and later of the agent that replaces it.
 
+use std::collections::HashMap;
 use std::io;
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
@@ -17,7 +19,7 @@ use tokio::time::timeout;
 use super::advice::with_remedy;
 use crate::encryption::stream::{Initiator, Reader, Writer};
 use crate::os::{self, Role};
-use crate::protocol::{Answer, MARK, Refusal, Request};
+use crate::protocol::{Answer, CHUNK, MARK, Refusal, Request, Staged};
 use crate::{Error, Result};
 
 /// How much of a login's standard error is kept to explain its failure.
@@ -31,6 +33,10 @@ pub(crate) struct Connection {
     pub(super) shared_site: Option<usize>,
     /// The only network interface on which the node may listen.
     pub(super) interface: Option<String>,
+    /// The way to the node crosses an uplink so slow that thorough compression is worth its time.
+    pub(super) is_slow: bool,
+    /// Where the node has the launcher's files that were staged so far.
+    pub(super) staged: HashMap<PathBuf, Staged>,
     pub(super) silence_limit: Duration,
     pub(crate) process: Process,
     pub(crate) input: Writer,
@@ -68,6 +74,8 @@ impl Connection {
             name: name.to_owned(),
             shared_site,
             interface: None,
+            is_slow: false,
+            staged: HashMap::new(),
             silence_limit,
             process,
             input: Box::new(input),
@@ -87,12 +95,16 @@ impl Connection {
     }
 
     pub(super) async fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        let write = async {
-            self.input.write_all(bytes).await?;
-            self.input.flush().await
-        };
-        let written = timeout(self.silence_limit, write).await;
-        self.settle(written, self.silence_limit).await
+        // In chunks, so that a slow link is not taken for a silent one.
+        for chunk in bytes.chunks(CHUNK) {
+            let write = async {
+                self.input.write_all(chunk).await?;
+                self.input.flush().await
+            };
+            let written = timeout(self.silence_limit, write).await;
+            self.settle(written, self.silence_limit).await?;
+        }
+        Ok(())
     }
 
     pub(super) async fn send(&mut self, message: &impl Serialize) -> Result<()> {
@@ -122,12 +134,6 @@ impl Connection {
         self.answer(bytes).await
     }
 
-    /// Like [`Self::ask`], where a refusal is an error.
-    pub(crate) async fn demand(&mut self, request: &Request, bytes: u64) -> Result<()> {
-        let answer = self.ask(request, bytes).await?;
-        self.expect_done(answer)
-    }
-
     pub(crate) async fn start_ranks(&mut self) -> Result<()> {
         self.send(&Request::Start).await
     }
@@ -140,7 +146,7 @@ impl Connection {
         self.settle(answer, silence_limit).await
     }
 
-    pub(super) fn expect_done(&self, answer: Answer) -> Result<()> {
+    pub(crate) fn expect_done(&self, answer: Answer) -> Result<()> {
         match answer {
             Answer::Done => Ok(()),
             Answer::Refused(Refusal { cause, bad_input: true }) => {

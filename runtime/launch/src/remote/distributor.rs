@@ -9,11 +9,16 @@ use std::sync::{Arc, PoisonError};
 
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
-use super::staged_file::Packing;
 use super::{Connection, StagedFile};
 use crate::Result;
 use crate::files::CacheKey;
 use crate::protocol::{Answer, Request, Source, Staged};
+
+/// Files up to this size go to each node from the launcher. Passing one on would take round trips, which cost more.
+const SMALL_FILE: u64 = 16 << 10;
+
+/// So many are sent before their answers are read. Even as refusals, those fit in a pipe.
+const SMALL_FILES_AT_ONCE: usize = 64;
 
 /// Where a site's nodes can copy a file from. It is locked while the first of them receives it.
 type SiteSource = Arc<Mutex<Option<Source>>>;
@@ -77,24 +82,39 @@ impl Distributor {
         connection: &mut Connection,
         staged_files: &[Arc<StagedFile>],
     ) -> Result<Vec<Staged>> {
-        let fingerprints = staged_files.iter().map(|staged_file| staged_file.fingerprint.clone()).collect();
-        let seen = has(connection, Request::Look(fingerprints), staged_files.len()).await?;
-        let (mut staged, mut unseen, mut keys) = (Vec::new(), Vec::new(), Vec::new());
-        for (staged_file, seen) in staged_files.iter().zip(seen) {
-            if seen {
-                staged.push(Staged::InPlace(staged_file.path().into()));
+        let new: Vec<_> =
+            staged_files.iter().filter(|file| !connection.staged.contains_key(file.path())).collect();
+        let fingerprints = new.iter().map(|file| file.fingerprint.clone()).collect();
+        let seen = has(connection, Request::Look(fingerprints), new.len()).await?;
+        let (mut unseen, mut keys) = (Vec::new(), Vec::new());
+        for (file, seen) in new.into_iter().zip(seen) {
+            let staged = if seen {
+                Staged::InPlace(file.path().into())
             } else {
-                let key = staged_file.key().await?;
-                staged.push(Staged::Cached(key.clone()));
+                Staged::Cached(file.key().await?.clone())
+            };
+            if let Staged::Cached(key) = &staged {
                 keys.push(key.clone());
-                unseen.push(staged_file);
+                unseen.push(file);
             }
+            connection.staged.insert(file.path().to_owned(), staged);
         }
         let cached = has(connection, Request::Check(keys), unseen.len()).await?;
-        for (staged_file, _) in unseen.into_iter().zip(cached).filter(|(_, cached)| !cached) {
-            self.ship(connection, staged_file).await?;
+        let lacking = unseen.into_iter().zip(cached).filter(|(_, cached)| !cached).map(|(file, _)| file);
+        let (small, large): (Vec<_>, Vec<_>) = lacking.partition(|file| file.size <= SMALL_FILE);
+        for batch in small.chunks(SMALL_FILES_AT_ONCE) {
+            for file in batch {
+                file.upload(connection).await?;
+            }
+            for _ in batch {
+                let answer = connection.answer(SMALL_FILE * batch.len() as u64).await?;
+                connection.expect_done(answer)?;
+            }
         }
-        Ok(staged)
+        for file in large {
+            self.ship(connection, file).await?;
+        }
+        Ok(staged_files.iter().map(|file| connection.staged[file.path()].clone()).collect())
     }
 
     async fn ship(&self, connection: &mut Connection, staged_file: &StagedFile) -> Result<()> {
@@ -106,8 +126,7 @@ impl Distributor {
         {
             return Ok(());
         }
-        connection.send(&Request::Store(key.clone())).await?;
-        staged_file.upload(connection, Packing::Frames).await?;
+        staged_file.upload(connection).await?;
         let answer = connection.answer(key.size).await?;
         connection.expect_done(answer)?;
         self.share(connection, key, transfer).await
@@ -115,7 +134,7 @@ impl Distributor {
 }
 
 /// Asks about `count` files, sparing the round trip if there are none.
-async fn has(connection: &mut Connection, request: Request, count: usize) -> Result<Vec<bool>> {
+pub(super) async fn has(connection: &mut Connection, request: Request, count: usize) -> Result<Vec<bool>> {
     if count == 0 {
         return Ok(Vec::new());
     }

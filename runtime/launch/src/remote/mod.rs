@@ -1,6 +1,7 @@
 //! Getting an agent running on each node, and the job's files to it.
 
 mod advice;
+mod agent_image;
 mod bootstrap;
 mod connection;
 mod distributor;
@@ -8,6 +9,7 @@ mod shell_key;
 mod staged_file;
 
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -24,7 +26,8 @@ use self::distributor::Distributor;
 pub(crate) use self::staged_file::StagedFile;
 use crate::login::Route;
 use crate::os::Role;
-use crate::protocol::{AGENT_WORD, Staged};
+use crate::protocol::{AGENT_WORD, Request, Staged};
+use crate::shipping::libraries::Library;
 use crate::{Login, Result};
 
 /// Logins under way at once. Through one gateway, stay below the ten at which sshd starts refusing.
@@ -34,11 +37,15 @@ const LOGINS_PER_GATEWAY: usize = 8;
 /// A login gets at least this long, however short the job's failure timeout is.
 const LEAST_SILENCE_LIMIT: Duration = Duration::from_secs(10);
 
+/// From this bandwidth on, in bytes per second, thorough compression takes longer than the bytes that it saves.
+const FAST_UPLINK: f64 = 1e9 / 8.0;
+
 /// Logs in to a topology's nodes, starts their agents, and stages files on them.
 pub(crate) struct Connector {
     topology: Topology,
     login: Login,
     emulate: bool,
+    has_mpi: bool,
     encrypt: Encrypt,
     interface: Option<String>,
     silence_limit: Duration,
@@ -54,6 +61,7 @@ impl Connector {
             topology,
             login,
             emulate: settings.emulate,
+            has_mpi: false,
             interface: settings.interface.clone(),
             silence_limit: settings.failure_timeout.max(LEAST_SILENCE_LIMIT),
             encrypt: settings.encrypt,
@@ -61,6 +69,11 @@ impl Connector {
             staged_files: Mutex::default(),
             login_limits: Mutex::default(),
         }
+    }
+
+    /// Whether the agents need the MPI library that their executable carries.
+    pub(crate) fn with_mpi(self, has_mpi: bool) -> Self {
+        Self { has_mpi, ..self }
     }
 
     pub(crate) fn topology(&self) -> &Topology {
@@ -104,15 +117,23 @@ impl Connector {
         } else {
             Privacy::Required
         };
-        let upload =
-            bootstrap::start_agent(&mut connection, &agent, own_build.is_none(), privacy, &self.distributor)
-                .await?;
+        let upload = bootstrap::start_agent(
+            &mut connection,
+            &agent,
+            own_build.is_none(),
+            self.has_mpi,
+            privacy,
+            &self.distributor,
+        )
+        .await?;
         // Encrypt whatever the job's settings say, since the job's secret follows, and with it anyone could join.
         if !is_private {
             connection = connection.encrypt().await?;
         }
         if let Some(transfer) = upload {
-            self.distributor.share(&mut connection, agent.key().await?, transfer).await?;
+            self.distributor
+                .share(&mut connection, &agent.as_agent(self.has_mpi).await?.key, transfer)
+                .await?;
         }
         Ok(connection)
     }
@@ -152,10 +173,30 @@ impl Connector {
         self.distributor.stage(connection, staged_files).await
     }
 
+    /// Whether `executable`, which it stages, finds each of these libraries on the node.
+    pub(crate) async fn finds_libraries(
+        &self,
+        connection: &mut Connection,
+        executable: &Arc<StagedFile>,
+        search_path: Option<&OsString>,
+        wanted: &[Library],
+    ) -> Result<Vec<bool>> {
+        let executable = self.stage(connection, std::slice::from_ref(executable)).await?.remove(0);
+        let request =
+            Request::FindLibraries { executable, search_path: search_path.cloned(), wanted: wanted.to_vec() };
+        distributor::has(connection, request, wanted.len()).await
+    }
+
     fn open(&self, node: usize, command: Command, role: Role, label: &str) -> Result<Connection> {
         let connection = Connection::open(&self.topology, node, command, role, label, self.silence_limit)?;
         let interface = self.interface.clone().or(self.topology.access(node).interface);
-        Ok(Connection { interface, ..connection })
+        let site = self.topology.nodes()[node].site();
+        let has_uplink =
+            self.topology.sites().len() > 1 || self.topology.stated_uplink(site).bandwidth.is_some();
+        let is_slow = has_uplink
+            && !self.route(node).is_own_srun()
+            && self.topology.uplink(site).bandwidth < FAST_UPLINK;
+        Ok(Connection { interface, is_slow, ..connection })
     }
 
     async fn login_permit(&self, gateway: Option<String>) -> Option<OwnedSemaphorePermit> {

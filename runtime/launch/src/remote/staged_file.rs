@@ -2,18 +2,18 @@
 
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{FileExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use bytes::Bytes;
 use sha2::{Digest, Sha256};
-use tokio::io::AsyncReadExt;
 use tokio::sync::OnceCell;
 
 use super::Connection;
-use crate::encryption::file::Cipher;
+use super::agent_image::AgentImage;
+use crate::compression::{Compressor, PIECE, Piece};
 use crate::files::{CacheKey, Fingerprint};
-use crate::protocol::CHUNK;
+use crate::protocol::{CHUNK, Request};
 use crate::{Error, Result};
 
 pub(crate) struct StagedFile {
@@ -22,16 +22,7 @@ pub(crate) struct StagedFile {
     pub(crate) executable: bool,
     /// Worked out only when some node turns out not to see the file.
     key: OnceCell<CacheKey>,
-}
-
-/// How a file's bytes are written to a connection.
-pub(super) enum Packing {
-    /// For a shell.
-    Raw,
-    /// For a shell behind a login that others may read.
-    Encrypted(Box<Cipher>),
-    /// For an agent.
-    Frames,
+    agent_image: OnceCell<AgentImage>,
 }
 
 impl StagedFile {
@@ -47,6 +38,7 @@ impl StagedFile {
             size: file.len(),
             executable: file.permissions().mode() & 0o111 != 0,
             key: OnceCell::new(),
+            agent_image: OnceCell::new(),
         })
     }
 
@@ -65,30 +57,32 @@ impl StagedFile {
         key.map_err(|error| self.unreadable(&error))
     }
 
-    pub(super) async fn upload(&self, connection: &mut Connection, mut packing: Packing) -> Result<()> {
-        let file = tokio::fs::File::open(self.path()).await.map_err(|error| self.unreadable(&error))?;
-        // Exactly the announced size: a shell would run anything beyond it as commands.
-        let mut file = tokio::io::BufReader::with_capacity(16 * CHUNK, file);
-        let mut left = self.size;
-        while left > 0 {
-            let mut chunk = vec![0; left.min(CHUNK as u64) as usize];
-            left -= file.read_exact(&mut chunk).await.map_err(|error| self.unreadable(&error))? as u64;
-            match &mut packing {
-                Packing::Raw => connection.write(&chunk).await?,
-                Packing::Encrypted(cipher) => {
-                    cipher.apply(&mut chunk);
-                    connection.write(&chunk).await?;
-                }
-                Packing::Frames => connection.send(&Bytes::from(chunk)).await?,
-            }
-        }
-        match packing {
-            Packing::Raw | Packing::Encrypted(_) => Ok(()),
-            Packing::Frames => connection.send(&Bytes::new()).await,
-        }
+    /// What to send if this file is the agent. One job gives the same `has_mpi` every time.
+    pub(super) async fn as_agent(&self, has_mpi: bool) -> Result<&AgentImage> {
+        self.agent_image.get_or_try_init(|| AgentImage::read(self, has_mpi)).await
     }
 
-    fn unreadable(&self, error: &io::Error) -> Error {
+    /// Has an agent store the file. Its answer is left to be read.
+    pub(super) async fn upload(&self, connection: &mut Connection) -> Result<()> {
+        connection.send(&Request::Store(self.key().await?.clone())).await?;
+        let file = Arc::new(File::open(self.path()).map_err(|error| self.unreadable(&error))?);
+        let mut compressor = Compressor::new(connection.is_slow);
+        for start in (0..self.size).step_by(PIECE) {
+            let (file, mut plain) =
+                (Arc::clone(&file), vec![0; (self.size - start).min(PIECE as u64) as usize]);
+            let pack = move || {
+                file.read_exact_at(&mut plain, start)?;
+                Ok((compressor.pack(plain)?, compressor))
+            };
+            let packed = tokio::task::spawn_blocking(pack).await.map_err(io::Error::from).flatten();
+            let piece;
+            (piece, compressor) = packed.map_err(|error| self.unreadable(&error))?;
+            connection.send(&piece).await?;
+        }
+        connection.send(&Piece::End).await
+    }
+
+    pub(super) fn unreadable(&self, error: &io::Error) -> Error {
         Error::Input(format!("cannot read {}: {error}", self.path().display()))
     }
 }

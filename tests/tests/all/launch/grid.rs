@@ -30,7 +30,8 @@ fn files_enter_a_site_once_and_not_at_all_when_cached() {
     let files: u64 =
         [tierlink_path(), scenario_path()].iter().map(|path| fs::metadata(path).unwrap().len()).sum();
     let [sent_first, sent_both] = [sent_first, sent_both].map(|text| text.trim().parse::<u64>().unwrap());
-    assert!((files..files * 5 / 4).contains(&sent_first), "{sent_first} bytes for {files}");
+    // Compressed, one copy is a fifth of the files' size or so, and three would be over the bound.
+    assert!((files / 20..files * 2 / 5).contains(&sent_first), "{sent_first} bytes for {files}");
     assert!(sent_both - sent_first < 500_000, "{sent_both} bytes after {sent_first}");
 }
 

@@ -75,6 +75,16 @@ pub(crate) struct Args {
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     grace_period: Option<Duration>,
 
+    /// Send these files and folders to the nodes that do not see them
+    #[arg(
+        long,
+        alias = "preload-files",
+        value_name = "PATH,...",
+        value_delimiter = ',',
+        help_heading = "Input and output"
+    )]
+    ship: Vec<PathBuf>,
+
     /// Start each line of output with its rank
     #[arg(long, help_heading = "Input and output")]
     tag_output: bool,
@@ -204,8 +214,9 @@ impl Args {
         };
         let job =
             job.login(self.hosts.login()).output(destination).tag_output(self.tag_output).handle_signals();
-        let job = job.mpi(self.mpi).spare(self.hosts.file().into_iter().chain(&self.rankfile));
         let job = self.grace_period.into_iter().fold(job, Job::grace_period);
+        let job =
+            job.mpi(self.mpi).ship(&self.ship).spare(self.hosts.file().into_iter().chain(&self.rankfile));
         self.stdin.0.into_iter().fold(job, Job::stdin_to)
     }
 }
