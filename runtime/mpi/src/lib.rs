@@ -17,6 +17,7 @@ mod group;
 pub mod headers;
 mod info;
 mod interface;
+mod loaded;
 mod op;
 mod point_to_point;
 mod process;

@@ -162,6 +162,7 @@ impl Life {
             }
             (None, _) => {}
         }
+        crate::loaded::refuse_open_mpi()?;
         tierlink::untyped::set_locator(call::locate);
         let survive = std::env::var_os(SURVIVE_LOSSES).is_some_and(|value| value == "1");
         let job = Options::new().survive_losses(survive).join()?;

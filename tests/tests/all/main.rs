@@ -12,6 +12,7 @@ mod launch;
 mod lu;
 mod manual;
 mod mistakes;
+mod mpi;
 mod network;
 mod privacy;
 mod process;

@@ -9,6 +9,8 @@ mod explain;
 mod kernel;
 mod lu;
 mod matrix;
+#[cfg(feature = "mpi")]
+mod mpi;
 mod pack;
 mod probe;
 pub(crate) mod run;
@@ -36,6 +38,20 @@ pub(crate) enum Command {
     Trace(trace::Args),
     Pack(pack::Args),
     Deploy(deploy::Args),
+    /// Compile and link an MPI program in C, with cc or $TIERLINK_CC
+    #[cfg(feature = "mpi")]
+    #[command(after_help = "Example:\n  tierlink mpicc -O2 ring.c -o ring")]
+    Mpicc(mpi::compiler::Args),
+    /// Compile and link an MPI program in C++, with c++ or $TIERLINK_CXX
+    #[cfg(feature = "mpi")]
+    #[command(after_help = "Example:\n  tierlink mpicxx -O2 ring.cpp -o ring")]
+    Mpicxx(mpi::compiler::Args),
+    /// Compile and link an MPI program in Fortran, with gfortran or $TIERLINK_FC
+    #[cfg(feature = "mpi")]
+    #[command(after_help = "Example:\n  tierlink mpifort -O2 ring.f90 -o ring")]
+    Mpifort(mpi::compiler::Args),
+    #[cfg(feature = "mpi")]
+    Mpi(mpi::Args),
     Completions(completions::Args),
 }
 
@@ -56,6 +72,14 @@ impl Command {
             Self::Trace(args) => trace::run(args, output),
             Self::Pack(args) => pack::run(args, output),
             Self::Deploy(args) => deploy::run(args, output),
+            #[cfg(feature = "mpi")]
+            Self::Mpicc(args) => mpi::compiler::run(mpi::compiler::Language::C, args, output),
+            #[cfg(feature = "mpi")]
+            Self::Mpicxx(args) => mpi::compiler::run(mpi::compiler::Language::Cxx, args, output),
+            #[cfg(feature = "mpi")]
+            Self::Mpifort(args) => mpi::compiler::run(mpi::compiler::Language::Fortran, args, output),
+            #[cfg(feature = "mpi")]
+            Self::Mpi(args) => mpi::run(args, output),
             Self::Completions(args) => completions::run(args, output),
         }
     }

@@ -86,13 +86,17 @@ fn linkage(executable: &Path) -> Result<Option<Linkage>, ParseError> {
     }
     let mut needed = needed.iter().filter_map(|&offset| names.get(offset as usize).ok());
     uses_open_mpi |= needed.any(|name| name.starts_with("libmpi_mpifh.") || name == "libmpi.so.40");
-    Ok(starts.then_some(if uses_open_mpi { Linkage::OpenMpi } else { Linkage::Shared }))
+    if !starts {
+        return static_linkage(file);
+    }
+    Ok(Some(if uses_open_mpi { Linkage::OpenMpi } else { Linkage::Shared }))
 }
 
 /// Only a real library has the profiling interface: serial builds of many programs have stubs called `MPI_Init`.
 fn static_linkage(mut file: ElfStream<AnyEndian, File>) -> Result<Option<Linkage>, ParseError> {
     let Some((symbols, names)) = file.symbol_table()? else { return Ok(None) };
-    let mut names = symbols.iter().filter_map(|symbol| names.get(symbol.st_name as usize).ok());
+    let defined = symbols.iter().filter(|symbol| !symbol.is_undefined());
+    let mut names = defined.filter_map(|symbol| names.get(symbol.st_name as usize).ok());
     Ok(names.any(|name| name == "PMPI_Init" || name == "PMPI_Init_thread").then_some(Linkage::Static))
 }
 

@@ -41,22 +41,35 @@ enum Library<'a> {
 }
 
 impl Installation {
-    /// The library for building programs, in `PREFIX/lib`, with the `files` that `PREFIX` is to hold besides.
+    /// The library for building programs, in `PREFIX/lib`.
     ///
     /// Build systems remember the prefix, so it stays the same for a version of tierlink, and is never trimmed.
     ///
     /// # Errors
     /// If this executable carries no library, or no cache folder can hold it.
-    pub fn for_building(files: impl Fn(&Path) -> Vec<(&'static str, Vec<u8>)>) -> Result<Self> {
+    pub fn for_building() -> Result<Self> {
         let given = super::given_library();
         let library = Library::choose(given.as_deref()).map_err(|error| Error::Input(error.to_string()))?;
-        let installed = in_first_usable(None, |cache| {
-            let prefix = cache.join(concat!("mpi-", env!("CARGO_PKG_VERSION")));
-            let installation = library.install(prefix.join("lib"))?;
-            files(&prefix).iter().try_for_each(|(name, content)| publish(&prefix.join(name), content))?;
-            Ok(installation)
-        });
-        installed.map_err(Error::system("install the MPI library"))
+        in_first_usable(None, |cache| {
+            library.install(cache.join(concat!("mpi-", env!("CARGO_PKG_VERSION"), "/lib")))
+        })
+        .map_err(Error::system("install the MPI library"))
+    }
+
+    /// The folder above the library's.
+    pub fn prefix(&self) -> &Path {
+        self.folder.parent().unwrap_or(&self.folder)
+    }
+
+    /// Makes `PREFIX/name` an executable file that holds `text`.
+    ///
+    /// # Errors
+    /// If it cannot be written.
+    pub fn add(&self, name: &str, text: &str) -> Result<()> {
+        let path = self.prefix().join(name);
+        publish(&path, text.as_bytes())
+            .map_err(|error| io::Error::other(format!("{}: {error}", path.display())))
+            .map_err(Error::system("install the MPI library"))
     }
 
     /// The `given` library or the carried one, in an entry of the cache that is named after it.

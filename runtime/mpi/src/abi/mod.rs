@@ -26,7 +26,6 @@ mod table;
 pub(crate) mod tools;
 mod values;
 
-use std::ffi::{CStr, c_int, c_void};
 use std::sync::LazyLock;
 
 pub(crate) use self::arrays::*;
@@ -46,15 +45,7 @@ pub(crate) use crate::error::{Class, Error, Result};
 // A pointer to a 64-bit integer is passed where the program expects one to 32 bits.
 const _: () = assert!(cfg!(all(target_endian = "little", target_pointer_width = "64")));
 
-static IS_STANDARD: LazyLock<bool> = LazyLock::new(|| {
-    unsafe extern "C" fn is_standard(library: *mut libc::dl_phdr_info, _: usize, _: *mut c_void) -> c_int {
-        // SAFETY: The loader passes a description that holds the library's path, or an empty string.
-        let path = unsafe { CStr::from_ptr((*library).dlpi_name) }.to_bytes();
-        path.rsplit(|&byte| byte == b'/').next().is_some_and(|name| name.starts_with(b"libmpi_abi.so")).into()
-    }
-    // SAFETY: The callback only reads what it is passed.
-    unsafe { libc::dl_iterate_phdr(Some(is_standard), std::ptr::null_mut()) != 0 }
-});
+static IS_STANDARD: LazyLock<bool> = LazyLock::new(|| crate::loaded::has_library("libmpi_abi.so"));
 
 /// Whether the program was built for the standard interface, and not for MPICH's.
 #[inline(always)]

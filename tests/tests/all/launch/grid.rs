@@ -21,18 +21,16 @@ fn on_grid(grid: Grid, script: &str) -> Finished {
 fn files_enter_a_site_once_and_not_at_all_when_cached() {
     let script = r#"
         if $GRID_RSH s1n0 test -e $SCENARIO; then exit 9; fi
-        for time in 1 2; do run $SCENARIO launch count; sent; done"#;
+        TIERLINK_CACHE=/dev/shm/other run -n 2 $SCENARIO launch count >&2; sent
+        for time in 1 2; do run $SCENARIO launch count >&2; sent; done"#;
     let job = on_grid(Grid::new("1,3"), script).succeeds();
-    let [first, sent_first, second, sent_both] = job.stdout.lines().collect::<Vec<_>>()[..] else {
-        panic!("{job:?}")
-    };
-    assert_eq!([first, second], ["4 ranks on 4 nodes"; 2]);
+    assert_eq!(job.stderr.matches("4 ranks on 4 nodes").count(), 2, "{job:?}");
+    let sent: Vec<u64> = job.stdout.lines().map(|line| line.trim().parse().unwrap()).collect();
+    let (to_one_node, to_three, again) = (sent[0], sent[1] - sent[0], sent[2] - sent[1]);
     let files: u64 =
         [tierlink_path(), scenario_path()].iter().map(|path| fs::metadata(path).unwrap().len()).sum();
-    let [sent_first, sent_both] = [sent_first, sent_both].map(|text| text.trim().parse::<u64>().unwrap());
-    // Compressed, one copy is a fifth of the files' size or so, and three would be over the bound.
-    assert!((files / 20..files * 2 / 5).contains(&sent_first), "{sent_first} bytes for {files}");
-    assert!(sent_both - sent_first < 500_000, "{sent_both} bytes after {sent_first}");
+    assert!(to_one_node < files / 2, "{to_one_node} bytes for {files}");
+    assert!(to_three < to_one_node * 5 / 4 && again < 500_000, "{sent:?}");
 }
 
 #[test]

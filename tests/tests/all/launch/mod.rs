@@ -8,6 +8,7 @@ mod options;
 mod records;
 mod remote;
 mod returns;
+mod shipping;
 mod signals;
 mod slurm;
 mod streams;

@@ -1,0 +1,125 @@
+//! `tierlink mpicc`, `mpicxx` and `mpifort`.
+
+use std::env;
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use serde_json::json;
+
+use super::prefix::Prefix;
+use crate::failure::{Failure, Result};
+use crate::output::Output;
+
+/// With any of these, a compiler does not link.
+const STOPS_EARLY: [&str; 6] = ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"];
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// For the compiler. With -show, the command is printed and not run; -showme:compile and -showme:link print its flags
+    #[arg(value_name = "ARGUMENT", trailing_var_arg = true, allow_hyphen_values = true)]
+    words: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Language {
+    C,
+    Cxx,
+    Fortran,
+}
+
+/// What build systems ask a wrapper, in MPICH's words or Open MPI's.
+#[derive(Clone, Copy, PartialEq)]
+enum Query {
+    Command,
+    CompileCommand,
+    CompileFlags,
+    LinkFlags,
+    Version,
+}
+
+impl Language {
+    /// Not `CC` and the like, since those are often set to the wrapper itself.
+    fn variable_and_default(self) -> (&'static str, &'static str) {
+        match self {
+            Self::C => ("TIERLINK_CC", "cc"),
+            Self::Cxx => ("TIERLINK_CXX", "c++"),
+            Self::Fortran => ("TIERLINK_FC", "gfortran"),
+        }
+    }
+
+    pub(super) fn compiler(self) -> Compiler {
+        let (variable, default) = self.variable_and_default();
+        let named = env::var(variable).unwrap_or_default();
+        let mut words = shlex::split(&named).unwrap_or_else(|| vec![named]).into_iter();
+        Compiler {
+            program: words.next().unwrap_or_else(|| default.to_owned()),
+            options: words.collect(),
+            variable,
+        }
+    }
+}
+
+pub(super) struct Compiler {
+    program: String,
+    options: Vec<String>,
+    variable: &'static str,
+}
+
+impl Compiler {
+    pub(super) fn command(&self) -> Command {
+        let mut command = Command::new(&self.program);
+        command.args(&self.options);
+        command
+    }
+
+    pub(super) fn cannot_start(&self, error: &std::io::Error) -> Failure {
+        let Self { program, variable, .. } = self;
+        Failure::input(format_args!(
+            "cannot start the compiler `{program}`: {error}; {variable} names another"
+        ))
+    }
+}
+
+impl Query {
+    fn parse(word: &OsString) -> Option<Self> {
+        match word.to_str()?.strip_prefix('-')?.trim_start_matches('-') {
+            "show" | "showme" | "link-info" | "link_info" => Some(Self::Command),
+            "compile-info" | "compile_info" => Some(Self::CompileCommand),
+            "showme:compile" => Some(Self::CompileFlags),
+            "showme:link" => Some(Self::LinkFlags),
+            "showme:version" => Some(Self::Version),
+            _ => None,
+        }
+    }
+}
+
+pub(crate) fn run(language: Language, Args { mut words }: Args, output: Output) -> Result {
+    let query = words.iter().find_map(Query::parse);
+    words.retain(|word| Query::parse(word).is_none());
+    let prefix = Prefix::install()?;
+    let (compile_flags, link_flags) = (prefix.compile_flags(language)?, prefix.link_flags());
+    // A library would make `cc -v` link, and fail for want of a `main`.
+    let has_input = words.iter().any(|word| word == "-" || !word.as_encoded_bytes().starts_with(b"-"));
+    let stops_early = words.iter().any(|word| STOPS_EARLY.iter().any(|option| word == option));
+    let links = !stops_early && query.map_or(has_input, |query| query == Query::Command);
+
+    let compiler = language.compiler();
+    let mut command = compiler.command();
+    command.args(&compile_flags).args(words).args(if links { &link_flags[..] } else { &[] });
+    let shown: Vec<String> = match query {
+        None => return Err(compiler.cannot_start(&command.exec())),
+        Some(Query::Command | Query::CompileCommand) => {
+            let words = [command.get_program()].into_iter().chain(command.get_args());
+            words.map(|word| word.to_string_lossy().into_owned()).collect()
+        }
+        Some(Query::CompileFlags) => compile_flags,
+        Some(Query::LinkFlags) => link_flags,
+        Some(Query::Version) => vec!["tierlink".to_owned(), env!("CARGO_PKG_VERSION").to_owned()],
+    };
+    // Not every build system reads quotes, so only words that need them get them.
+    let is_plain = |word: &str| word.chars().all(|c| c.is_ascii_alphanumeric() || "+,-./:=@_".contains(c));
+    let quoted =
+        shown.iter().map(|word| if is_plain(word) { word.clone() } else { super::prefix::quote(word) });
+    output.report(&json!({ "words": shown }), quoted.collect::<Vec<_>>().join(" "))
+}

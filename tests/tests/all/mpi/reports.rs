@@ -1,0 +1,49 @@
+//! Reports and traces name the MPI call and its line.
+
+use std::fs;
+
+use tierlink_tests::{Finished, repository};
+
+use super::Folder;
+
+fn run(script: &str) -> Finished {
+    Folder::new().bash(&format!("tierlink mpicc -g $PROGRAMS/mistakes.c -o mistakes\n{script}")).succeeds()
+}
+
+/// The place of the line that ends in this comment.
+fn line_of(comment: &str) -> String {
+    let source = fs::read_to_string(repository("tests/programs/mistakes.c")).unwrap();
+    let index = source.lines().position(|line| line.ends_with(&format!("/* {comment} */"))).unwrap();
+    format!("mistakes.c:{}", index + 1)
+}
+
+#[test]
+fn a_deadlock_names_the_call_and_its_line() {
+    run("! tierlink run --mpi -n 2 ./mistakes deadlock")
+        .says("deadlock")
+        .says("MPI_Recv")
+        .says(&line_of("waits"));
+}
+
+#[test]
+fn a_mismatch_names_both_operations_and_the_call_and_line_that_noticed() {
+    let job =
+        run("! tierlink run --mpi -n 2 ./mistakes mismatch").says("called barrier").says("called allreduce");
+    let names = |call, comment| job.stderr.contains(call) && job.stderr.contains(&line_of(comment));
+    assert!(names("MPI_Barrier", "one") || names("MPI_Allreduce", "other"), "{job:?}");
+}
+
+#[test]
+fn a_bad_argument_names_the_call_and_its_line() {
+    run("! tierlink run --mpi -n 2 ./mistakes rank").says("MPI_Send").says("99").says(&line_of("nobody"));
+}
+
+#[test]
+fn a_trace_across_emulated_sites_names_the_call_and_its_line() {
+    let script = r#"
+        tierlink topo example >grid.toml
+        tierlink run --mpi --topology grid.toml --emulate --map-by site -n 2 --trace trace ./mistakes none
+        cat trace/rank-1.trace | tr -cd '[:print:]'"#;
+    let trace = run(script).stdout;
+    assert!(trace.contains("MPI_Bcast") && trace.contains(&line_of("right")), "{trace}");
+}
