@@ -102,7 +102,7 @@ fn element(name: &str) -> Element {
         "Displacement" => with_large("int", "MPI_Aint", Fortran::Integer),
         "WideAint" => with_large("MPI_Aint", "MPI_Count", ADDRESS),
         "bool" => plain("int", Fortran::Logical),
-        "Pointer" => plain("void *", ADDRESS),
+        "Pointer" | "ExtraState" => plain("void *", ADDRESS),
         "OldPointer" => plain("void *", Fortran::Integer),
         "OldAint" => plain("MPI_Aint", Fortran::Integer),
         "Comm" | "Group" | "Datatype" | "Op" | "Request" | "Message" | "Info" | "File" | "Session" => {

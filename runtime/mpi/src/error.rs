@@ -8,6 +8,7 @@ pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// The standard's error classes. Their numbers differ between the binary interfaces.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[allow(dead_code, reason = "the library raises only some of them")]
 pub(crate) enum Class {
     Access,
     Amode,

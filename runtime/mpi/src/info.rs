@@ -26,11 +26,6 @@ impl Info {
         Some(self.0.remove(place).1)
     }
 
-    /// Sets every hint of `other`.
-    pub fn update(&mut self, other: &Self) {
-        other.iter().for_each(|(key, value)| self.set(key, value));
-    }
-
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
         self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
     }

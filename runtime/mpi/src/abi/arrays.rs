@@ -17,10 +17,6 @@ impl<V> Argument for Array<V> {
 }
 
 impl<V> Array<V> {
-    pub fn is_null(&self) -> bool {
-        self.0.bits == 0
-    }
-
     /// Whether it is `MPI_UNWEIGHTED`.
     pub fn is_unweighted(&self) -> bool {
         self.0.bits == sentinels::of(self.0.form).unweighted

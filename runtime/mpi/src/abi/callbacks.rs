@@ -1,5 +1,8 @@
 //! Functions of the program's, which the library calls back.
 
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::{Argument, Class, Error, Form, Pointer, Result, Word, lend, refuse};
 use crate::datatype::Buffer;
 
@@ -92,6 +95,41 @@ impl Callback {
         let (mut handle, mut code) = (u64::from(handle), code);
         // SAFETY: It was passed as an error handler, and is not null.
         unsafe { self.call(&[&raw mut handle as usize, &raw mut code as usize]) };
+    }
+}
+
+/// What a generalized request's callbacks are passed.
+///
+/// Other libraries pass Fortran's callbacks the program's own variable, and programs count on seeing what a callback
+/// stores there. But the standard lets the variable be gone by then. So callbacks get a copy, which is written back
+/// only if they change it.
+pub(crate) struct ExtraState {
+    value: AtomicUsize,
+    /// The address of Fortran's variable.
+    variable: Option<usize>,
+}
+
+impl Argument for ExtraState {
+    unsafe fn from_word(word: Word) -> Result<Self> {
+        // SAFETY: The caller's promise.
+        let Pointer(value) = unsafe { Pointer::from_word(word) }?;
+        Ok(Self { value: value.into(), variable: (word.form == Form::Fortran).then_some(word.bits) })
+    }
+}
+
+impl ExtraState {
+    /// Runs a callback with the word that passes the state in its language.
+    pub fn lend<R>(&self, callback: impl FnOnce(usize) -> R) -> R {
+        let before = self.value.load(Relaxed);
+        let Some(variable) = self.variable else { return callback(before) };
+        let mut copy = before;
+        let result = callback(&raw mut copy as usize);
+        if copy != before {
+            self.value.store(copy, Relaxed);
+            // SAFETY: A program whose callback writes to the variable has kept it, as it must with MPICH.
+            unsafe { (variable as *mut usize).write_unaligned(copy) };
+        }
+        result
     }
 }
 

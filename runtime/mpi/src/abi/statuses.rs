@@ -142,11 +142,6 @@ impl Argument for StatusOut {
 }
 
 impl StatusOut {
-    #[inline(always)]
-    pub fn is_ignored(&self) -> bool {
-        self.0.is_none()
-    }
-
     /// Sets all but the error field.
     #[inline(always)]
     pub fn set(&self, status: Status) {

@@ -257,7 +257,11 @@ impl Datatype {
 
     pub fn name(&self) -> String {
         let given = self.labels().name.lock().clone();
-        given.unwrap_or_else(|| self.predefined().map_or("", Predefined::name).to_owned())
+        given.unwrap_or_else(|| match self.predefined().map_or("", Predefined::name) {
+            // The standard gives the longer name only as a synonym.
+            "MPI_C_FLOAT_COMPLEX" => "MPI_C_COMPLEX".to_owned(),
+            name => name.to_owned(),
+        })
     }
 
     pub fn set_name(&self, name: String) {

@@ -10,7 +10,7 @@ struct Functions {
     query: Callback,
     free: Callback,
     cancel: Callback,
-    extra_state: usize,
+    extra_state: ExtraState,
 }
 
 impl Functions {
@@ -23,14 +23,14 @@ impl Functions {
         if function.is_null() {
             return Ok(());
         }
-        let (mut extra_state, mut ierror) = (self.extra_state, 0i32);
-        let is_fortran = function.form == Form::Fortran;
-        let first = if is_fortran { &raw mut extra_state as usize } else { extra_state };
-        let words: Vec<usize> =
-            [Some(first), argument, Some(&raw mut ierror as usize)].into_iter().flatten().collect();
-        // SAFETY: The caller's promise. C ignores the last word.
-        let returned = unsafe { function.call(&words) };
-        check_returned(if is_fortran { ierror } else { returned })
+        let mut ierror = 0i32;
+        let returned = self.extra_state.lend(|first| {
+            let words: Vec<usize> =
+                [Some(first), argument, Some(&raw mut ierror as usize)].into_iter().flatten().collect();
+            // SAFETY: The caller's promise. C ignores the last word.
+            unsafe { function.call(&words) }
+        });
+        check_returned(if function.form == Form::Fortran { ierror } else { returned })
     }
 }
 
@@ -57,11 +57,10 @@ pub fn grequest_start(
     query_fn: GrequestQueryFunction,
     free_fn: GrequestFreeFunction,
     cancel_fn: GrequestCancelFunction,
-    extra_state: Pointer,
+    extra_state: ExtraState,
     request: Out<Request>,
 ) -> Result<()> {
-    let functions =
-        Functions { query: query_fn, free: free_fn, cancel: cancel_fn, extra_state: extra_state.0 };
+    let functions = Functions { query: query_fn, free: free_fn, cancel: cancel_fn, extra_state };
     request.set(Request::generalized(functions));
     Ok(())
 }

@@ -68,7 +68,7 @@
 //! | --- | --- | --- |
 //! | `Buf`, `BufMut` | `const void *`, `void *` | `is_in_place()`, `is_automatic()`, `address()?`, `buffer(count, &datatype)?` |
 //! | `DetachedBuffer` | `void *` | `set(address)`, `set_automatic()` |
-//! | `StatusOut` | `MPI_Status *` | `set(status)`, `set_error(code)`, `is_ignored()` |
+//! | `StatusOut` | `MPI_Status *` | `set(status)`, `set_error(code)` |
 //! | `StatusIn`, `StatusMut` | `const MPI_Status *`, `MPI_Status *` | `get()`, `error()`, `set(status)`, `set_error(code)` |
 //! | `Statuses` | `MPI_Status []` | `at(index)?` is a `StatusOut` |
 //! | `String`, `PathBuf` | `const char *` | |
@@ -76,6 +76,7 @@
 //! | `Ranges` | `int [][3]` | `to_vec(length)?` |
 //! | `Argc`, `Argv` | `int *`, `char ***` | Absent in Fortran |
 //! | `UserFunction` (large), `GrequestQueryFunction` and so on | the function's type | A [`Callback`](crate::abi::Callback): `is_null()`, `form`, `unsafe call(&[words])` |
+//! | `ExtraState` | `void *` | `lend(callback)`, for a generalized request |
 //! | `Form` | none | Whether the call is `C`, `Large` or `Fortran` |
 //!
 //! `lend(&object, |handle| ...)` gives a callback an object's handle, `error_code(&error)` is an error's code for a
