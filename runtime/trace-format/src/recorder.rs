@@ -19,6 +19,8 @@ pub struct Recorder {
     earlier: Option<PathBuf>,
     /// Each call's name, and the key of its place in the program.
     calls: OpenIntervals<(&'static str, usize)>,
+    /// By thread, how many parts of a [whole call](Self::enter_whole) are open.
+    parts: FxHashMap<usize, usize>,
     locations: FxHashMap<usize, String>,
     regions: OpenIntervals<String>,
 }
@@ -67,6 +69,7 @@ impl Recorder {
             writer,
             earlier,
             calls: OpenIntervals::default(),
+            parts: FxHashMap::default(),
             locations: FxHashMap::default(),
             regions: OpenIntervals::default(),
         };
@@ -78,6 +81,9 @@ impl Recorder {
 
     /// A public call begins. `key` stands for its place in the program, and `locate` is asked once for each key.
     pub fn enter(&mut self, name: &'static str, key: usize, locate: impl FnOnce() -> String) {
+        if let Some(parts) = self.parts.get_mut(&this_thread()) {
+            return *parts += 1;
+        }
         // The time to look a place up is not the program's work, so it goes into the call.
         let time = now();
         let location = self.locations.entry(key).or_insert_with(|| {
@@ -89,8 +95,18 @@ impl Recorder {
         self.writer.record(time, Event::Enter(Call { name, location }));
     }
 
+    /// As [`enter`](Self::enter). The calls that this thread makes until this one returns are its parts, and do not show.
+    pub fn enter_whole(&mut self, name: &'static str, key: usize, locate: impl FnOnce() -> String) {
+        self.enter(name, key, locate);
+        self.parts.entry(this_thread()).or_insert(0);
+    }
+
     /// A public call returns.
     pub fn leave(&mut self) {
+        if let Some(parts @ 1..) = self.parts.remove(&this_thread()) {
+            self.parts.insert(this_thread(), parts - 1);
+            return;
+        }
         let (time, later) = (now(), self.calls.end());
         (0..=later.len()).for_each(|_| self.writer.record(time, Event::Leave));
         for &(_, (name, key)) in later {

@@ -22,11 +22,14 @@ mod varied;
 
 use std::sync::Arc;
 
+use tierlink::untyped;
+
 pub(crate) use self::arguments::{Blocks, Root};
 pub(crate) use self::movement::{Allgather, Alltoall, Barrier, Broadcast, Gather, Scatter};
 pub(crate) use self::neighbour::Exchange;
 pub(crate) use self::reduction::{ReduceScatter, Reduction};
 use self::started::{Mode, Started};
+use crate::call;
 use crate::comm::Comm;
 use crate::error::Result;
 use crate::request::{self, Request};
@@ -40,6 +43,7 @@ pub(crate) trait Collective: Send + Sync + Sized + 'static {
     /// The blocking form.
     #[inline(always)]
     fn run(self, comm: &Arc<Comm>) -> Result<()> {
+        let _in_trace = untyped::whole_call(comm.all(), call::current());
         match self.begin(comm, Mode::Blocking)? {
             Started::Done => Ok(()),
             Started::Engine(request) => request::wait(request).map(drop),
@@ -49,6 +53,7 @@ pub(crate) trait Collective: Send + Sync + Sized + 'static {
 
     /// The non-blocking form.
     fn start(&self, comm: &Arc<Comm>) -> Result<Request> {
+        let _in_trace = untyped::whole_call(comm.all(), call::current());
         let request = match self.begin(&comm.for_non_blocking()?, Mode::NonBlocking)? {
             Started::Done => Request::done(Status::empty()),
             Started::Engine(request) => Request::of_engine(request),

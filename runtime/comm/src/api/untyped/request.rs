@@ -1,5 +1,7 @@
 //! Waiting for requests, testing them and ending them.
 
+use tierlink_trace_format::Recorder;
+
 use super::Call;
 use crate::api::Comm;
 use crate::driver::EngineGuard;
@@ -50,6 +52,39 @@ pub fn enter(comm: &Comm, call: Call) -> Result<EngineLock<'_>> {
 #[inline(always)]
 pub fn lock(comm: &Comm) -> Result<EngineLock<'_>> {
     comm.driver().lock().map(EngineLock)
+}
+
+/// Until this is dropped, a trace shows all that its thread does as one call.
+#[must_use]
+pub struct WholeCall<'c>(Option<&'c Comm>);
+
+/// Begins a call that starts or waits for several requests. It costs nothing without a trace.
+#[inline(always)]
+pub fn whole_call(comm: &Comm, call: Call) -> WholeCall<'_> {
+    let is_traced = comm.session().settings().trace_dir.is_some();
+    if is_traced {
+        let call = CallSite::from(call);
+        record(comm, |recorder| recorder.enter_whole(call.name, call.key(), || call.line()));
+    }
+    WholeCall(is_traced.then_some(comm))
+}
+
+impl Drop for WholeCall<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if let Some(comm) = self.0 {
+            record(comm, Recorder::leave);
+        }
+    }
+}
+
+#[cold]
+fn record(comm: &Comm, event: impl FnOnce(&mut Recorder)) {
+    if let Ok(mut engine) = comm.driver().lock()
+        && let Some(recorder) = engine.recorder()
+    {
+        event(recorder);
+    }
 }
 
 impl EngineLock<'_> {
