@@ -52,6 +52,11 @@ impl CallSite {
         Self { name, ..self }
     }
 
+    /// Whether a program in another language made it, and so knows it by another name than tierlink's.
+    pub fn is_foreign(&self) -> bool {
+        matches!(self.origin, Origin::ReturnAddress(_))
+    }
+
     /// Differs between places in the program, and is cheap.
     #[inline]
     pub fn key(&self) -> usize {

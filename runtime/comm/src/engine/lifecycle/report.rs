@@ -156,7 +156,11 @@ impl Snapshot<'_> {
                 let call = self.collectives.call_of(run);
                 let signature = describe(call.signature, Some(call));
                 let collective = Some((request.context, call.sequence, signature.clone()));
-                BlockedCall { collective, ..blocked(request.call, signature) }
+                let description = match request.call.is_foreign() {
+                    true => format!("{}: {signature}", request.call.name),
+                    false => signature,
+                };
+                BlockedCall { collective, ..blocked(request.call, description) }
             }
             Purpose::Window { target: Some(target) } => {
                 blocked(request.call, format!("{} on the window of rank {target}", request.call.name))
