@@ -1,22 +1,22 @@
 //! A job's series of checkpoints: which is restored, and which are kept.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::path::Path;
 use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
-use std::{env, fs};
 
 use tierlink::{Comm, Max};
 
 use crate::copies::is_first_of_node;
+use crate::deployment::{locate, resumption};
 use crate::error::{Error, Result};
 use crate::folder::Folder;
 use crate::restore::find;
 use crate::restored::Restored;
 use crate::save::{self, Copied, first_problem};
 use crate::snapshot::Snapshot;
-use crate::{DEPLOYMENT_VARIABLE, RESUME_VARIABLE};
 
 /// How long a rank that drops its checkpoints waits for the others to begin the last save. They may never do so, if this
 /// rank is leaving with an error and they wait for it.
@@ -216,21 +216,5 @@ impl Series {
         {
             self.folder.remove(generation);
         }
-    }
-}
-
-/// Whether there must be a checkpoint, and the oldest generation that counts.
-fn resumption() -> (bool, u64) {
-    let value = env::var(RESUME_VARIABLE).unwrap_or_default();
-    (value == "required", value.strip_prefix("since:").and_then(|time| time.parse().ok()).unwrap_or(0))
-}
-
-fn locate(folder: &Path) -> PathBuf {
-    let state = env::var_os("XDG_STATE_HOME")
-        .map(PathBuf::from)
-        .or_else(|| Some(env::home_dir()?.join(".local/state")));
-    match (env::var_os(DEPLOYMENT_VARIABLE), state) {
-        (Some(name), Some(state)) => state.join("tierlink/checkpoints").join(name).join(folder),
-        _ => folder.to_owned(),
     }
 }

@@ -10,9 +10,14 @@
 //! two saves share a folder, even where a job knows nothing of the nodes of an earlier one.
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 use std::{fs, io};
 
 const COMPLETE: &str = "complete";
+
+pub(crate) fn present_generation() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_micros() as u64)
+}
 
 #[derive(Debug, Clone)]
 pub(crate) struct Folder(pub PathBuf);

@@ -26,6 +26,7 @@
 
 mod checkpoints;
 mod copies;
+mod deployment;
 mod error;
 mod folder;
 mod format;
@@ -35,14 +36,8 @@ mod save;
 mod snapshot;
 
 pub use self::checkpoints::Checkpoints;
+#[doc(hidden)]
+pub use self::deployment::deployment_variables;
 pub use self::error::{Error, Result};
 pub use self::restored::Restored;
 pub use self::snapshot::Snapshot;
-
-/// Set by `tierlink deploy run`, whose working folders do not outlive the job. It names the deployment, and a relative
-/// folder of checkpoints then lies under `~/.local/state/tierlink/checkpoints/NAME` on each node.
-pub const DEPLOYMENT_VARIABLE: &str = "TIERLINK_DEPLOYMENT";
-
-/// Set by `tierlink deploy run`. With `required`, it is an error if [`Checkpoints::restore`] finds nothing. With `since:TIME`,
-/// it finds only what was saved since then, in microseconds since 1970.
-pub const RESUME_VARIABLE: &str = "TIERLINK_RESUME";

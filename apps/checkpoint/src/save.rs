@@ -4,14 +4,13 @@
 //! reach the same verdict, and only a verdict of success lets anything older be removed.
 
 use std::io::{self, Write};
-use std::time::SystemTime;
 
 use tierlink::{Comm, Max};
 use tierlink_files::Draft;
 
 use crate::copies::holders;
 use crate::error::{Error, Result};
-use crate::folder::{Folder, PartFile};
+use crate::folder::{Folder, PartFile, present_generation};
 use crate::format::{Header, Item};
 
 /// What a holder has in memory of a copy. Each takes a round trip, which is small beside its time on any long link.
@@ -28,8 +27,7 @@ pub(crate) struct Copied<'d> {
 
 /// Returns once every rank has begun the save.
 pub(crate) fn next_generation(comm: &Comm, newest: u64) -> Result<u64> {
-    let now = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_micros() as u64);
-    Ok(comm.allreduce_value(now.max(newest.saturating_add(1)), Max)?)
+    Ok(comm.allreduce_value(present_generation().max(newest.saturating_add(1)), Max)?)
 }
 
 /// Stores this rank's part and the copies that it holds. It succeeds only if every rank has.

@@ -70,6 +70,13 @@ impl Hosts {
         self.rsh.iter().fold(Login::default(), Login::rsh)
     }
 
+    /// How a detached job's host is reached.
+    pub(crate) fn access(&self) -> Result<tierlink_detach::Access> {
+        let topology = self.file().map(Topology::read).transpose().map_err(Failure::input)?;
+        let topology = topology.map(|topology| topology.to_toml());
+        Ok(tierlink_detach::Access { rsh: self.rsh.clone(), topology, failure_timeout: self.failure_timeout })
+    }
+
     pub(crate) fn settings(&self) -> Settings {
         let mut settings = Settings::default();
         settings.emulate = self.emulate;

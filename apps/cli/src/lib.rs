@@ -6,6 +6,7 @@
 mod commands;
 #[cfg(test)]
 mod conventions;
+mod detach;
 mod failure;
 mod files;
 mod hosts;
@@ -43,6 +44,7 @@ struct Cli {
 pub fn main() -> ExitCode {
     #[cfg(feature = "mpi")]
     tierlink_launch::mpi::carry(tierlink_mpi_embed::library!());
+    tierlink_detach::serve_if_asked();
     tierlink_solve::serve_if_asked();
     let mut words: Vec<_> = std::env::args_os().collect();
     let own_words = commands::run::respell(&mut words);

@@ -18,6 +18,7 @@ pub fn run_agent_if_asked() {
     if word == AGENT_WORD {
         exit(agent::main(args.next()));
     }
+    crate::snapshot::run_if_asked(&word);
     doctor::CONTACT.run_if_asked(&word);
     probe::PROBE.run_if_asked(&word);
     login::use_own_executable_as_agent();

@@ -8,7 +8,7 @@ use std::time::Duration;
 use tierlink_control::Settings;
 use tierlink_topology::Placement;
 
-use crate::{Deadline, Login, Program};
+use crate::{Deadline, Event, Login, Program};
 
 /// Ranks to start: where, what and how. [`run`](Self::run) and [`start`](Self::start) carry it out.
 #[derive(Debug, Clone)]
@@ -32,7 +32,17 @@ pub struct Job {
     pub(crate) folder: Option<Folder>,
     pub(crate) spared: Vec<PathBuf>,
     pub(crate) shipped: Vec<PathBuf>,
+    pub(crate) observer: Option<Observer>,
     pub(crate) mpi: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct Observer(pub Arc<dyn Fn(&Event) + Send + Sync>);
+
+impl std::fmt::Debug for Observer {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Observer")
+    }
 }
 
 /// Where the ranks' standard output and error go.
@@ -78,6 +88,7 @@ impl Job {
             folder: None,
             spared: Vec::new(),
             shipped: Vec::new(),
+            observer: None,
             mpi: false,
         }
     }
@@ -204,12 +215,30 @@ impl Job {
         self
     }
 
+    /// Sets a variable for every rank, whichever program it runs.
+    pub fn env(mut self, name: &str, value: &str) -> Self {
+        self.programs = self.programs.into_iter().map(|program| program.env(name, value)).collect();
+        self
+    }
+
+    /// Shows each event to `observer` as it happens, on the launcher's thread. It must return at once.
+    pub fn observe(mut self, observer: impl Fn(&Event) + Send + Sync + 'static) -> Self {
+        self.observer = Some(Observer(Arc::new(observer)));
+        self
+    }
+
     pub(crate) fn output_patterns(&self) -> &[PathBuf] {
         self.folder.as_ref().map_or(&[], |folder| &folder.outputs)
     }
 
-    /// `None` if the job has no outputs.
-    pub(crate) fn output_dir(&self) -> Option<&Path> {
+    /// The folder that [outputs](Self::outputs) come back to. `None` if the job has none.
+    pub fn output_dir(&self) -> Option<&Path> {
         self.folder.as_ref().filter(|folder| !folder.outputs.is_empty()).map(|folder| &*folder.outputs_into)
+    }
+
+    /// The folders on this machine that get the job's outputs, trace and log files.
+    pub fn stored_folders(&self) -> impl Iterator<Item = &Path> {
+        let logs = if let RankOutput::Files(folder) = &self.output { Some(folder.as_path()) } else { None };
+        [self.output_dir(), self.settings.trace_dir.as_deref(), logs].into_iter().flatten()
     }
 }

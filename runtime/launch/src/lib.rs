@@ -43,6 +43,7 @@ mod running;
 mod shipping;
 mod signals;
 pub mod slurm;
+mod snapshot;
 pub mod status;
 pub mod survey;
 mod wire;
@@ -52,7 +53,7 @@ pub use entry::{run_agent_if_asked, start_own_ranks};
 pub use error::Error;
 pub use job::{Job, RankOutput};
 pub use login::Login;
-pub use outcome::{Event, KeptFolder, Outcome};
+pub use outcome::{Event, KeptFolder, NodeFolder, Outcome};
 pub use program::Program;
 pub use running::Running;
 #[doc(inline)]

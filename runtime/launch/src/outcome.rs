@@ -9,6 +9,8 @@ use std::time::Duration;
 pub enum Event {
     /// Every node has its files, and the ranks are being started.
     Started,
+    /// A node has made the job's folder.
+    Opened(NodeFolder),
     /// A rank reported its progress.
     #[non_exhaustive]
     Sensor {
@@ -32,9 +34,12 @@ pub enum Event {
 }
 
 /// A folder that stays on a node, because what the ranks wrote there has not all come back.
+pub type KeptFolder = NodeFolder;
+
+/// The folder that a job has on a node.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
-pub struct KeptFolder {
+pub struct NodeFolder {
     /// The node's name in the topology.
     pub node: String,
     /// The folder on that node. It holds the ranks' working directory as `work`, and their traces in `trace`.

@@ -43,6 +43,11 @@ impl Program {
         self
     }
 
+    /// The value that [`env`](Self::env) has given a variable.
+    pub fn variable(&self, name: &OsStr) -> Option<&OsString> {
+        self.variables.get(name)
+    }
+
     /// Runs in this folder, which every node must have. The default is the launcher's working directory on
     /// nodes that have it, and the login's on others.
     #[must_use]

@@ -34,6 +34,11 @@ impl Job {
         report: impl Fn(Event) + Send + 'static,
     ) -> Result<(UnboundedSender<Interruption>, JoinHandle<Result<Outcome>>)> {
         let (stop, requests) = unbounded_channel();
+        let observer = self.observer.clone();
+        let report = move |event| {
+            observer.iter().for_each(|observer| observer.0(&event));
+            report(event);
+        };
         let thread = thread::Builder::new()
             .name("launcher".to_owned())
             .spawn(move || os::block_on(launcher::launch(self, requests, &report))?)

@@ -5,6 +5,7 @@ mod collectives;
 mod command_line;
 mod compatibility;
 mod deploy;
+mod detached;
 mod dsmc;
 mod examples;
 mod faults;

@@ -11,6 +11,7 @@ use tierlink_topology::Topology;
 use tierlink_topology::text::counted;
 
 use super::trace::Partial;
+use crate::detach::Detach;
 use crate::failure::{Failure, Result};
 use crate::files::{OutputFile, with_trace_files};
 use crate::hosts::Hosts;
@@ -72,6 +73,11 @@ struct Run {
     /// Record every rank's calls and messages in this folder, for --traffic
     #[arg(long, value_name = "DIR")]
     trace: Option<PathBuf>,
+    /// Start from the application's newest checkpoint, and fail if there is none
+    #[arg(long)]
+    resume: bool,
+    #[command(flatten)]
+    detach: Detach,
     #[command(flatten)]
     request: Request,
 }
@@ -147,6 +153,7 @@ pub(crate) fn run(args: Args, output: Output) -> Result {
             file.map(|file| plan.save(file)).transpose()?;
             output.report(&plan_json(&plan), plan)
         }
+        Command::Run(args) if args.detach.is_asked() => args.start_detached(output),
         Command::Run(args) => deploy(*args, output),
     }
 }
@@ -167,15 +174,19 @@ fn deploy(args: Run, output: Output) -> Result {
     let folder = folder.path();
     let mut settings = hosts.settings();
     settings.trace_dir = args.trace;
+    let checkpoints = tierlink_checkpoint::deployment_variables(package.manifest().name(), args.resume);
     let outcome = Deployment::prepare(&package, &plan, folder)?.run(|job| {
-        job.login(hosts.login())
+        let job = checkpoints.iter().fold(job, |job, (name, value)| job.env(name, value));
+        let job = job
+            .login(hosts.login())
             .settings(settings)
             .spare(with_trace_files(args.request.other_inputs().chain(&args.plan)))
             .output(if output.is_json() { RankOutput::Capture } else { RankOutput::Forward })
             .tag_output(args.tag_output)
             .stdin_to(0)
             .handle_signals()
-            .deadline(deadline)
+            .deadline(deadline);
+        args.detach.watch(job)
     })?;
 
     let returned = outcome.returned_files();
@@ -187,6 +198,25 @@ fn deploy(args: Run, output: Output) -> Result {
         output.text(format_args!("{} came back to {}", counted(returned.len(), "file"), folder.display()))
     };
     Failure::of_job(&outcome).and(printed)
+}
+
+impl Run {
+    fn start_detached(&self, output: Output) -> Result {
+        let files = self
+            .request
+            .other_inputs()
+            .chain(&self.plan)
+            .filter(|&file| Some(file) != self.request.hosts.file());
+        let mut inputs: Vec<_> = files.map(|file| (file.clone(), file.clone())).collect();
+        // A manifest's files may lie anywhere, so another host gets them as one package.
+        let scratch = tempfile::tempdir().map_err(Failure::failed)?;
+        if self.detach.leaves_this_host() {
+            let packed = scratch.path().join("package.zip");
+            Package::open(&self.request.package)?.write(&packed)?;
+            inputs.push((self.request.package.clone(), packed));
+        }
+        self.detach.start(&self.request.hosts, inputs, Vec::new(), output)
+    }
 }
 
 impl Request {

@@ -3,6 +3,7 @@
 mod bench;
 mod completions;
 mod deploy;
+mod detached;
 mod doctor;
 mod dsmc;
 mod explain;
@@ -26,6 +27,9 @@ use crate::output::Output;
 pub(crate) enum Command {
     Run(Box<run::Args>),
     Status(status::Args),
+    Attach(detached::Attach),
+    Fetch(detached::Fetch),
+    Stop(detached::Stop),
     Doctor(doctor::Args),
     Lu(lu::Args),
     Solve(Box<solve::Args>),
@@ -61,6 +65,9 @@ impl Command {
             Self::Run(args) => run::run(*args, output),
             Self::Doctor(args) => doctor::run(args, output),
             Self::Status(args) => status::run(args, output),
+            Self::Attach(args) => detached::attach(args, output),
+            Self::Fetch(args) => detached::fetch(args, output),
+            Self::Stop(args) => detached::stop(args, output),
             Self::Lu(args) => lu::run(args, output),
             Self::Solve(args) => solve::run(&args, output),
             Self::Dsmc(args) => dsmc::run(*args, output),

@@ -3,7 +3,7 @@
 mod cache;
 mod job_folder;
 mod orphans;
-mod patterns;
+pub(crate) mod patterns;
 mod pipes;
 mod ranks;
 mod reaper;

@@ -10,7 +10,7 @@ use glob::Pattern;
 /// The paths below `root` that match `pattern`, relative to `root`.
 ///
 /// `glob`'s own search is not used, because it skips names that are not UTF-8, and its `**` follows links in circles.
-pub(super) fn find(root: &Path, pattern: &Path) -> io::Result<BTreeSet<PathBuf>> {
+pub(crate) fn find(root: &Path, pattern: &Path) -> io::Result<BTreeSet<PathBuf>> {
     let parts: Vec<&OsStr> =
         pattern.components().filter(|part| *part != Component::CurDir).map(Component::as_os_str).collect();
     let (mut found, mut visited) = (BTreeSet::new(), HashSet::new());

@@ -21,7 +21,7 @@ use super::suspension::Suspension;
 use crate::console::{Console, Feedback, FeedbackSender, Stdin};
 use crate::protocol::{Order, Refusal, Report, Stream, Writer};
 use crate::remote::Connection;
-use crate::{Error, Event, Job, Outcome, Result, status};
+use crate::{Error, Event, Job, NodeFolder, Outcome, Result, status};
 
 /// How long a silent agent is waited for once its ranks' results no longer count. It is longer than an agent
 /// takes to stop them.
@@ -168,7 +168,12 @@ impl<'a> Supervisor<'a> {
             }
         };
         match report {
-            Report::Opened(folder) => self.remote_folders.opened(node, folder.map(Into::into)),
+            Report::Opened(folder) => {
+                if let Some(path) = &folder {
+                    (self.report)(Event::Opened(NodeFolder { node: name.to_owned(), path: path.into() }));
+                }
+                self.remote_folders.opened(node, folder.map(Into::into));
+            }
             Report::Started => drop(self.unstarted.remove(&node)),
             Report::Control(packet) => self.coordinator.deliver(node, packet),
             Report::Exited(..) if self.terminated.contains(&node) => {}

@@ -4,6 +4,7 @@ mod dry_run;
 mod mpirun;
 mod parts;
 
+use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -15,6 +16,7 @@ use tierlink_topology::{MapBy, Mapping, Placement};
 
 pub(crate) use self::mpirun::respell;
 use self::parts::Part;
+use crate::detach::Detach;
 use crate::failure::{Failure, Result};
 use crate::hosts::Hosts;
 use crate::job_report::with_outcome;
@@ -66,6 +68,9 @@ pub(crate) struct Args {
     /// Show where each rank would run, and start nothing
     #[arg(long)]
     dry_run: bool,
+
+    #[command(flatten)]
+    detach: Detach,
 
     /// End the job after this long
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
@@ -129,6 +134,9 @@ struct Reader(Option<usize>);
 pub(crate) fn run(args: Args, output: Output) -> Result {
     let deadline = args.timeout.map(Deadline::after).unwrap_or_default();
     let parts = args.first.split()?;
+    if args.detach.is_asked() && !args.dry_run {
+        return args.start_detached(&parts, output);
+    }
     if parts.iter().any(|part| part.command.iter().any(|word| word == ":")) {
         output.warn("`:` is passed on as an argument; to start another program, write `: -n 1 PROGRAM`");
     }
@@ -145,7 +153,7 @@ pub(crate) fn run(args: Args, output: Output) -> Result {
     }
     // An argument that names a file may well be the program's input.
     let job = job.spare(parts.iter().flat_map(|part| &part.command[1..]));
-    let outcome = args.configure(job, output).run()?;
+    let outcome = args.detach.watch(args.configure(job, output)).run()?;
     let printed = if output.is_json() {
         let report = json!({ "ranks": ranks, "startup_seconds": outcome.startup().as_secs_f64() });
         output.json(&with_outcome(report, &outcome))
@@ -156,6 +164,17 @@ pub(crate) fn run(args: Args, output: Output) -> Result {
 }
 
 impl Args {
+    fn start_detached(&self, parts: &[Part], output: Output) -> Result {
+        let inputs =
+            parts.iter().flat_map(Part::executables).chain(self.rankfile.clone()).chain(self.ship.clone());
+        let programs = parts.iter().map(Part::program).collect::<Result<Vec<_>>>()?;
+        let is_passed = |(name, value): &(OsString, OsString)| {
+            programs.iter().any(|program| program.variable(name) == Some(value))
+        };
+        let variables = std::env::vars_os().filter(is_passed).collect();
+        self.detach.start(&self.hosts, inputs.map(|path| (path.clone(), path)).collect(), variables, output)
+    }
+
     fn placement(&self, ranks: Option<usize>, deadline: Deadline, output: Output) -> Result<Placement> {
         let named = self.hosts.topology()?;
         if let Some(file) = &self.rankfile {

@@ -50,11 +50,7 @@ impl Part {
 
     /// mpirun would start a program that follows a bare colon, so passing it on could run half a job.
     fn check_colons(&self) -> Result {
-        let is_program = |word: &OsString| {
-            let is_executable = |file: Metadata| file.is_file() && file.mode() & 0o111 != 0;
-            word == "tierlink"
-                || word.as_bytes().contains(&b'/') && fs::metadata(word).is_ok_and(is_executable)
-        };
+        let is_program = |word: &OsString| word == "tierlink" || is_executable_path(word);
         match self.command[1..].windows(2).find(|pair| pair[0] == ":" && is_program(&pair[1])) {
             Some(pair) => Err(Failure::input(format_args!(
                 "`: {0}` may be two arguments or another program; to start it write `: -n 1 {0}`, and to pass it \
@@ -63,6 +59,14 @@ impl Part {
             ))),
             None => Ok(()),
         }
+    }
+
+    /// The words that are paths of executables: the program, and those that a wrapper such as `env` is to run.
+    pub(super) fn executables(&self) -> impl Iterator<Item = PathBuf> {
+        let is_program = |&(index, word): &(usize, &OsString)| {
+            index == 0 && word.as_bytes().contains(&b'/') || is_executable_path(word)
+        };
+        self.command.iter().enumerate().filter(is_program).map(|(_, word)| word.into())
     }
 
     fn cut_off_rest(&mut self) -> Option<Vec<OsString>> {
@@ -109,6 +113,11 @@ fn is_opener(word: &OsStr) -> bool {
     NAMES.contains(&name.strip_prefix('-').unwrap_or(name))
         || option.strip_prefix('n').is_some_and(is_count)
         || option.strip_prefix('x').is_some_and(|rest| rest.starts_with(char::is_uppercase))
+}
+
+fn is_executable_path(word: &OsStr) -> bool {
+    let is_executable = |file: Metadata| file.is_file() && file.mode() & 0o111 != 0;
+    word.as_bytes().contains(&b'/') && fs::metadata(word).is_ok_and(is_executable)
 }
 
 /// Among several parts, one with no count has one rank. Alone, it has one per slot.
