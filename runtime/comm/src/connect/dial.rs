@@ -24,8 +24,10 @@ use super::route::Route;
 const HEAD_START: Duration = Duration::from_millis(400);
 /// A polled connection cannot replace one that a worse route has made, so it gets longer to succeed.
 const HEAD_START_IF_POLLED: Duration = Duration::from_secs(3);
-/// How long better routes are still tried once a worse one works.
+/// How long better routes are tried at a time, once a worse one works.
 const UPGRADE_TIME: Duration = Duration::from_secs(5);
+/// The longest pause between two such spells. A route that is blocked for good then costs next to nothing.
+const SLOWEST_UPGRADE: Duration = Duration::from_secs(60);
 const FIRST_RETRY: Duration = Duration::from_millis(50);
 const SLOWEST_RETRY: Duration = Duration::from_millis(500);
 
@@ -88,6 +90,35 @@ impl Dial {
         self.pair.end_dialling();
         // A break while this dial was waiting for an upgrade could not start another.
         self.dialer.dial(self.peer);
+        drop(attempts);
+        self.seek_better_route(best).await;
+    }
+
+    /// Tries the routes that are better than the pair's from time to time, since what blocked them may pass. It ends when
+    /// the connection breaks, for the next dial then takes over.
+    async fn seek_better_route(self: Arc<Self>, best: Route) {
+        let seek = async {
+            let mut pause = UPGRADE_TIME;
+            loop {
+                sleep(pause).await;
+                let routes = self.dialer.client.policy.routes(self.peer).iter();
+                let better =
+                    routes.filter(|&&route| Some(route) < self.pair.route() && !self.is_polled(route));
+                let _attempts: JoinSet<()> = better.map(|&route| self.clone().keep_trying(route)).collect();
+                sleep(UPGRADE_TIME).await;
+                pause = (2 * pause).min(SLOWEST_UPGRADE);
+            }
+        };
+        tokio::select! {
+            () = self.pair.as_good_as(best) => self.report_fallback(),
+            () = self.pair.worse_than(Route::WORST) => {}
+            () = seek => {}
+        }
+    }
+
+    /// Such a connection cannot replace a stream's.
+    fn is_polled(&self, route: Route) -> bool {
+        self.dialer.client.policy.is_polled(self.peer, route)
     }
 
     /// Asks the peer to dial back, and starts the other routes one by one. Returns when the last has had the

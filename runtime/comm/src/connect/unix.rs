@@ -3,6 +3,7 @@
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::Duration;
 
 use rustix::io::Errno;
 use rustix::net::{
@@ -15,6 +16,8 @@ use tokio::net::{UnixListener, UnixStream};
 
 use super::error::{name_limit, with_context};
 
+/// About a scheduler's turn, in which a receiver can take its descriptors.
+const RETRY: Duration = Duration::from_millis(10);
 const CONTROL_BYTES: usize = rustix::cmsg_space!(ScmRights(2));
 
 /// Peers can work the name out without asking, and strangers cannot take it first.
@@ -33,8 +36,18 @@ pub(super) async fn connect(secret: &Secret, rank: usize) -> io::Result<UnixStre
 }
 
 /// Sends one or two descriptors.
+///
+/// The kernel refuses while the user's processes have more in flight than this one may have open (unix(7)). That passes as
+/// their receivers take them, so it is waited out.
 pub(super) async fn send_files(stream: &UnixStream, files: &[BorrowedFd<'_>]) -> io::Result<()> {
-    stream.async_io(Interest::WRITABLE, || try_send_files(stream, files)).await
+    loop {
+        match stream.async_io(Interest::WRITABLE, || try_send_files(stream, files)).await {
+            Err(error) if Errno::from_io_error(&error) == Some(Errno::TOOMANYREFS) => {
+                tokio::time::sleep(RETRY).await
+            }
+            sent => return sent,
+        }
+    }
 }
 
 pub(super) fn try_send_files(stream: impl AsFd, files: &[BorrowedFd<'_>]) -> io::Result<()> {
