@@ -14,6 +14,9 @@ use crate::error::{Error, Result};
 use crate::folder::{Folder, RECORD, WORK};
 use crate::launcher;
 
+/// The key under which tar archives usually carry a file's inode number.
+const INODE: &str = "SCHILY.ino";
+
 /// Whether a path leads only downwards.
 pub(crate) fn is_below(path: &Path) -> bool {
     path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
@@ -83,6 +86,7 @@ fn append(archive: &mut tar::Builder<impl Write>, name: &Path, path: &Path) -> i
     let file = File::open(path)?;
     let (metadata, mut header) = (file.metadata()?, tar::Header::new_gnu());
     header.set_metadata(&metadata);
+    archive.append_pax_extensions([(INODE, metadata.ino().to_string().as_bytes())])?;
     let mut data = file.take(metadata.len());
     archive.append_data(&mut header, name, &mut data)?;
     if data.limit() > 0 {
@@ -122,8 +126,21 @@ pub(crate) fn unpack(archive: impl Read, into: &Path) -> Result<Vec<PathBuf>> {
 /// Returns false if a newer file is in the way.
 fn store(mut entry: tar::Entry<'_, impl Read>, path: &Path) -> io::Result<bool> {
     let (seconds, mode) = (entry.header().mtime()?, entry.header().mode()? & 0o777);
-    if path.metadata().is_ok_and(|present| present.mtime() > seconds as i64) {
-        return Ok(false);
+    let mut extensions = entry.pax_extensions()?.into_iter().flatten().flatten();
+    let inode = extensions
+        .find(|extension| extension.key() == Ok(INODE))
+        .and_then(|inode| inode.value().ok()?.parse().ok());
+    match path.metadata() {
+        // The job's own file, which it may still be writing: this is its folder.
+        Ok(present)
+            if Some(present.ino()) == inode
+                && present.mtime() >= seconds as i64
+                && present.len() >= entry.size() =>
+        {
+            return Ok(true);
+        }
+        Ok(present) if present.mtime() > seconds as i64 => return Ok(false),
+        _ => {}
     }
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
     let draft = Draft::with_options(path, DraftOptions { mode, replace: true })?;

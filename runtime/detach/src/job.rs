@@ -12,7 +12,7 @@ use crate::folder::{Folder, RECORD, Record, STATUS, all_jobs, this_machine};
 use crate::handover::{Command, hand_over};
 use crate::id::JobId;
 use crate::remote::{self, Access};
-use crate::{archive, follow, keeper, launcher};
+use crate::{archive, follow, keeper};
 
 /// The helpers that do on a job's host what the methods of these names ask.
 pub(crate) const ATTACH: &str = "attach";
@@ -144,7 +144,6 @@ impl DetachedJob {
         let scratch = scratch.map_err(Error::file("write in", into))?;
         let archive = match (&self.elsewhere, &self.folder) {
             (None, Some(folder)) => {
-                check_not_in_use(folder, into)?;
                 let mut file = tempfile::tempfile_in(&scratch).map_err(Error::file("write in", into))?;
                 archive::pack(folder, &mut file)?;
                 file.rewind().map(|()| file)

@@ -81,6 +81,8 @@ fn stop_lets_the_ranks_save_and_fetch_never_replaces_a_newer_file() {
     let script = "trap 'echo saved; exit' TERM; touch ready; while :; do sleep 0.05; done";
     let id = home.detach("run --detach -n 1 --output-filename logs", script);
     eventually("the rank is ready", || home.path("ready").exists());
+    // Here the log is in place already, and must not be replaced while it is written.
+    home.tierlink("fetch").arg(&id).finish().succeeds();
     home.tierlink("stop").arg(&id).finish().succeeds();
     home.tierlink("attach").arg(&id).finish().exits(143);
 
@@ -108,7 +110,7 @@ fn a_deployment_gives_its_outputs_while_it_runs_and_tells_its_ranks_whether_to_r
     write_script(&home.path("program"), &script);
     fs::write(
         home.path("tierlink.toml"),
-        "name = \"demo\"\nranks = \"size == 1\"\nprogram = \"./program\"\noutputs = [\"*.txt\"]\n",
+        "name = \"demo\"\nranks = \"size == 1\"\noutputs = [\"*.txt\"]\n[[build]]\npath = \"./program\"\n",
     )
     .unwrap();
     let id = home
@@ -126,6 +128,24 @@ fn a_deployment_gives_its_outputs_while_it_runs_and_tells_its_ranks_whether_to_r
     fs::write(go, "").unwrap();
     home.tierlink("attach").arg(&id).finish().succeeds();
     assert_eq!(fetched(), "demo required\ndone\n");
+}
+
+#[test]
+fn a_deployment_resumes_from_its_checkpoint_only_if_asked() {
+    let home = Home::new();
+    write_script(&home.path("program"), &format!(r#"exec {:?} "$@""#, example_path("particles")));
+    let deploy = |steps: u32, options: &str| {
+        let manifest =
+            format!("name = 'drift'\narguments = ['saved', '{steps}']\n[[build]]\npath = 'program'\n");
+        fs::write(home.path("tierlink.toml"), manifest).unwrap();
+        home.tierlink(&format!("deploy run . {options}")).finish()
+    };
+    let energy = |ended: Finished| ended.succeeds().stdout.split(' ').nth(1).unwrap().to_owned();
+    deploy(10, "-H localhost:2 --resume").exits(1).says("none has been saved");
+    let after_twenty = energy(deploy(20, "-H localhost:2"));
+    // With no step left to take, the energy is that of the checkpoint.
+    assert_eq!(energy(deploy(0, "-H localhost:3 --resume")), after_twenty);
+    assert_ne!(energy(deploy(0, "-H localhost:3")), after_twenty);
 }
 
 #[test]
