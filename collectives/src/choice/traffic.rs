@@ -40,7 +40,7 @@ fn payloads(algorithm: Algorithm, ranks: f64) -> [Option<Payload>; 2] {
 pub(super) fn stages(hierarchy: &Hierarchy, algorithm: Algorithm, root: usize) -> Vec<Stage> {
     let grouping = algorithm.grouping(hierarchy);
     let (top, ranks) = (grouping.top(), grouping.size() as f64);
-    let payloads = payloads(algorithm, ranks).into_iter().flatten();
+    let payloads = payloads(algorithm, ranks);
     if top.width == 1 {
         return Vec::new();
     }
@@ -48,11 +48,10 @@ pub(super) fn stages(hierarchy: &Hierarchy, algorithm: Algorithm, root: usize) -
     let mut stages = Vec::new();
     for tier in &grouping.tiers()[1..] {
         let shape = algorithm.local_trees.shape(tier);
-        stages
-            .push(Stage::new(tier, payloads.clone().map(|payload| tree(tier, shape, payload, ranks)).sum()));
+        stages.push(Stage::new(tier, both_ways(tier, shape, payloads, ranks)));
     }
     let mut traffic = match top_shape(algorithm, top) {
-        Some(shape) => payloads.map(|payload| tree(top, shape, payload, ranks)).sum(),
+        Some(shape) => both_ways(top, shape, payloads, ranks),
         None => leader_exchange(algorithm, top, ranks),
     };
     let (depth, fan) = top_shape(algorithm, top).map_or((0, 0), |shape| shape.depth_and_fan(top.width));
@@ -67,6 +66,21 @@ pub(super) fn stages(hierarchy: &Hierarchy, algorithm: Algorithm, root: usize) -
     }
     stages.push(Stage::new(top, traffic));
     stages
+}
+
+/// A tree's traffic on the way up and on the way down, as far as it has each.
+fn both_ways(tier: &Tier, shape: TreeShape, payloads: [Option<Payload>; 2], ranks: f64) -> Traffic {
+    let mut traffic: Traffic =
+        payloads.into_iter().flatten().map(|payload| tree(tier, shape, payload, ranks)).sum();
+    // Only in a binary tree does an inner member have as many children as the root. What it sends to its parent then shares
+    // its link with what it sends to those.
+    if let [Some(Payload::Operands(blocks)), Some(Payload::Copies(_) | Payload::Operands(_))] = payloads
+        && matches!(shape, TreeShape::Binary)
+        && shape.depth_and_fan(tier.width).0 > 1
+    {
+        traffic.load += blocks;
+    }
+    traffic
 }
 
 fn tree(tier: &Tier, shape: TreeShape, payload: Payload, ranks: f64) -> Traffic {

@@ -82,6 +82,23 @@ fn no_other_algorithm_is_predicted_to_be_much_faster() {
 }
 
 #[test]
+fn a_large_allreduce_in_one_cluster_takes_nearly_the_best_algorithm() {
+    for nodes in [5, 8, 24, 32] {
+        let hierarchy = Hierarchy::new(&sites(&[nodes], 1), &WAN);
+        let call = call(Operation::Allreduce, 0, 64 * MIB);
+        let seconds =
+            |forced| simulate(&hierarchy, &WAN, &call, &choose(&hierarchy, &call, forced)).seconds();
+        let rivals =
+            ["split", "ring", "binary-tree"].map(|name| seconds(Algorithm::named(call.operation, name)));
+        assert!(
+            rivals.iter().all(|rival| seconds(None) < 1.1 * rival),
+            "{} s against {rivals:?} on {nodes}",
+            seconds(None)
+        );
+    }
+}
+
+#[test]
 fn the_choice_always_supports_the_call() {
     let mut rng = StdRng::seed_from_u64(1);
     for _ in 0..200 {
