@@ -23,3 +23,4 @@ mod standalone;
 mod survival;
 mod topo;
 mod trace;
+mod windows;

@@ -12,6 +12,7 @@ mod process;
 mod service;
 mod survival;
 mod trace;
+mod windows;
 
 use std::process::ExitCode;
 
@@ -33,6 +34,7 @@ fn main() -> ExitCode {
             "mistakes" => mistakes::run(name, args),
             "service" => service::run(name, args),
             "survival" => survival::run(name, args),
+            "windows" => windows::run(name, args),
             _ => Err(format!("no topic {topic}").into()),
         },
         _ => Err("usage: scenario TOPIC NAME [ARG...]".into()),
