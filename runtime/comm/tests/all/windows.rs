@@ -23,7 +23,8 @@ fn mixed() -> World {
 
 #[test]
 fn puts_and_gets_of_every_length_arrive_whole() {
-    const LENGTHS: [usize; 8] = [0, 1, 17, 8 << 10, (32 << 10) + 1, 64 << 10, (64 << 10) + 1, (3 << 20) + 5];
+    const LENGTHS: [usize; 8] =
+        [0, 1, 4 << 10, 8 << 10, (32 << 10) + 1, 64 << 10, (64 << 10) + 1, (3 << 20) + 5];
     for world in on_each_link(2).into_iter().chain([World::flat(1), World::flat(2).delays(1)]) {
         world.run(|world| {
             let (rank, other) = (world.rank(), (world.rank() + 1) % world.size());

@@ -169,13 +169,15 @@ impl Window {
     }
 
     /// A rank's memory, which is empty unless this rank has it mapped. With no rank, that of the first which has any.
+    /// Empty memory has a null base, as in MPICH.
     pub fn shared_segment(&self, rank: Peer) -> Result<Segment> {
         if self.flavor == Flavor::Dynamic {
             return Err(Error::new(Class::RmaFlavor, "a dynamic window has no memory to share"));
         }
         let has_memory = |&rank: &usize| self.engine.member(rank).is_some_and(|member| member.bytes > 0);
         let rank = self.rank_of(rank)?.or_else(|| (0..self.comm.size()).find(has_memory)).unwrap_or(0);
-        Ok(if rank == self.comm.rank() { self.own } else { segment_of(self.member(rank)?) })
+        let segment = segment_of(self.member(rank)?);
+        Ok(if segment.size == 0 { Segment { base: 0, ..segment } } else { segment })
     }
 
     /// `memory` is contiguous, and stays valid until it is detached or the window is dropped.

@@ -247,6 +247,7 @@ fn shared_segments_follow_each_other_unless_all_ranks_allow_gaps() {
         let allows_gaps = Info::from_iter([(hints::NONCONTIGUOUS, (world.rank() == 1).to_string())]);
         let window = Window::allocate_shared(world, 5 * world.rank(), 1 + world.rank(), &allows_gaps)?;
         let [first, second] = [Peer::Null, Peer::Rank(2)].map(|rank| window.shared_segment(rank).unwrap());
+        assert_eq!(window.shared_segment(Peer::Rank(0))?, Segment { base: 0, size: 0, displacement_unit: 1 });
         assert_eq!((first.size, first.displacement_unit), (5, 2));
         assert_eq!(second, Segment { base: first.base + 5, size: 10, displacement_unit: 3 });
         window.finish()

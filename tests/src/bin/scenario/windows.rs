@@ -9,8 +9,8 @@ use tierlink::{Comm, ErrorKind, Options, Result, Sum, Window};
 use crate::Outcome;
 use crate::faults::suffer;
 
-/// More than one frame on any link, and than is copied behind a record.
-const LONG: usize = 100_000;
+/// More than an update's record holds, and than is copied behind a put's.
+const LONG: usize = 10_000;
 const ROUNDS: u64 = 20;
 
 pub fn run(name: &str, _: &[String]) -> Outcome {

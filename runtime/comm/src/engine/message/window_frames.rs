@@ -3,6 +3,7 @@
 use super::state::Messages;
 use crate::engine::request::Requests;
 use crate::frame::Header;
+use crate::link::Outlet;
 use crate::memory::Runs;
 
 impl Messages {
@@ -10,6 +11,10 @@ impl Messages {
     #[inline(always)]
     pub fn frame_bytes(&mut self, to: usize) -> usize {
         self.peers.get(to).outlet.frame_bytes()
+    }
+
+    pub fn has_ring(&mut self, to: usize) -> bool {
+        matches!(self.peers.get(to).outlet, Outlet::Shared(_))
     }
 
     /// `None` if the link has no room now.

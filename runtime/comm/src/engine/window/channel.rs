@@ -76,7 +76,8 @@ pub(super) struct Channel {
     owed_bytes: usize,
     /// Whether an access has followed the last record that asked for an answer.
     pub is_unconfirmed: bool,
-    /// The windows of which the peer has been refused an access since our last answer. One refusal tells it enough.
+    /// The windows of which the peer has been refused an access since our last answer, and since a batch last left. One
+    /// refusal tells it enough, so a flood of bad accesses takes no room.
     pub refused: Vec<u64>,
 }
 
@@ -146,6 +147,7 @@ impl Channel {
         match self.queue.pop_front() {
             Some(Item::Batch { mut bytes, .. }) => {
                 self.queued_bytes -= bytes.len();
+                self.refused.clear();
                 bytes.clear();
                 if bytes.capacity() > self.spare.capacity() {
                     self.spare = bytes;

@@ -1,8 +1,8 @@
 //! What an origin does: it adds accesses to the channel to their target, and waits for marks behind them.
 
 use super::channel::{Channel, Item, Side, Transfer};
-use super::record::{Action, Blocks, Content, LockMode, MOST_COPIED_BYTES, Refusal};
-use super::state::{Links, Wait, Windows};
+use super::record::{Action, Blocks, Content, LockMode, Refusal};
+use super::state::{Links, Wait, Windows, is_copied};
 use super::view::View;
 use crate::engine::request::{Purpose, RequestId};
 use crate::engine::task::Outcome;
@@ -44,10 +44,10 @@ impl Windows {
     ) -> Result<bool> {
         let &Access { action, blocks, input, output, position } = access;
         self.usable(window)?;
-        let bytes = blocks.len();
+        let (bytes, is_copied) = (blocks.len(), is_copied(links, target, blocks.len()));
         let (copied, borrowed) = match action {
-            Action::Put if bytes > MOST_COPIED_BYTES => (0, bytes),
-            Action::Put => (bytes, 0),
+            Action::Put if is_copied => (bytes, 0),
+            Action::Put => (0, bytes),
             Action::Get => (0, 0),
             Action::Update { update, .. } => (update.operand_bytes(bytes), 0),
         };
@@ -77,10 +77,10 @@ impl Windows {
         if borrowed > 0 {
             channel.push(Item::Data(transfer(input)));
         }
-        if bytes > MOST_COPIED_BYTES {
-            self.write(links, target);
-        } else {
+        if is_copied {
             self.write_later(links, target);
+        } else {
+            self.write(links, target);
         }
         Ok(true)
     }

@@ -82,6 +82,7 @@ impl Windows {
         reader.frame_left = header.length as usize;
         if let Some(why) = Refusal::decode(header.tag) {
             let next = std::mem::take(&mut reader.next);
+            reader.staged.clear();
             self.on_abort(links, from, &next, why);
         }
         self.on_data(links, from, payload);
@@ -123,7 +124,7 @@ impl Windows {
     /// So many bytes have been put at the start of the direct buffer.
     pub fn on_direct_write(&mut self, links: &mut Links<'_>, from: usize, count: usize) {
         let reader = self.readers.entry(from).or_default();
-        reader.frame_left -= count;
+        reader.frame_left = reader.frame_left.saturating_sub(count);
         match &mut reader.next {
             Next::Put(into, _) => into.range.start += count,
             Next::Answer(done) => *done += count,

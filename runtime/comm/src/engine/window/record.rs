@@ -4,6 +4,8 @@ use bytemuck::{Pod, Zeroable};
 
 /// Up to here data is copied behind its record, which costs less than a frame of its own.
 pub(super) const MOST_COPIED_BYTES: usize = 64 << 10;
+/// The same where a frame costs no system call.
+pub(super) const MOST_COPIED_TO_RING_BYTES: usize = 4 << 10;
 /// An update is applied whole, under the target's mutex, so it is short. With its record it fills a frame of a ring.
 pub(crate) const MOST_UPDATE_BYTES: usize = (32 << 10) - Record::BYTES;
 /// So that a record can count its blocks in 32 bits.
@@ -116,10 +118,10 @@ impl Action {
         matches!(self, Self::Get | Self::Update { fetches: true, .. })
     }
 
-    /// Whether the engine still needs a buffer of an access of this length once it has started.
+    /// Whether the engine may still need a buffer of an access of this length once it has started.
     #[inline(always)]
     pub fn keeps_buffers(self, bytes: usize) -> bool {
-        self.has_answer() || self == Self::Put && bytes > MOST_COPIED_BYTES
+        self.has_answer() || self == Self::Put && bytes > MOST_COPIED_TO_RING_BYTES
     }
 }
 

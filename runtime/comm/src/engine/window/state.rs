@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::channel::{Channel, Item, Side, Transfer};
 use super::part::{Operators, Part};
 use super::reader::Reader;
-use super::record::{Content, LockMode, Refusal};
+use super::record::{Content, LockMode, MOST_COPIED_BYTES, MOST_COPIED_TO_RING_BYTES, Refusal};
 use crate::engine::message::Messages;
 use crate::engine::request::Requests;
 use crate::engine::task::Outcome;
@@ -297,6 +297,12 @@ impl Windows {
             self.waits.remove(&ticket);
         }
     }
+}
+
+/// Whether so much data for a peer joins a batch, rather than going from where it lies.
+#[inline(always)]
+pub(super) fn is_copied(links: &mut Links<'_>, peer: usize, bytes: usize) -> bool {
+    bytes <= MOST_COPIED_TO_RING_BYTES || bytes <= MOST_COPIED_BYTES && !links.messages.has_ring(peer)
 }
 
 /// Writes an item's next frame, of up to `most` bytes, and returns whether that was its last. `None` if the link is full.

@@ -5,8 +5,8 @@
 use std::ops::Range;
 
 use super::channel::{Item, Side, Transfer};
-use super::record::{Blocks, Content, LockMode, MOST_COPIED_BYTES, Refusal, Update};
-use super::state::{Exposed, Links, Waiter, Windows};
+use super::record::{Blocks, Content, LockMode, Refusal, Update};
+use super::state::{Exposed, Links, Waiter, Windows, is_copied};
 use super::view::View;
 use crate::error::{Error, Result};
 use crate::memory::{Runs, Span, SpanMut};
@@ -97,7 +97,7 @@ impl Windows {
     pub(super) fn on_get(&mut self, links: &mut Links<'_>, origin: usize, window: u64, blocks: Blocks) {
         let range = 0..blocks.len();
         match self.view(window, blocks) {
-            Ok(view) if range.len() <= MOST_COPIED_BYTES => {
+            Ok(view) if is_copied(links, origin, range.len()) => {
                 let batch = self.answer(links, origin, window, Content::Answer(None, blocks), range.len());
                 view.part(range).append_to(batch);
             }

@@ -127,6 +127,16 @@ fn a_record_that_breaks_the_protocol_stops_the_engine() {
 }
 
 #[test]
+fn an_abort_within_an_operand_discards_it() {
+    let mut target = Target::new();
+    target.receive(&access(update(Update::Replace), Blocks::contiguous(0, BYTES), &[9; BYTES - 1]));
+    let mut links = Links { messages: &mut target.messages, requests: &mut target.requests };
+    target.windows.on_frame(&mut links, 1, &Header::window(0, 1), &[]);
+    target.receive(&access(Action::Put, Blocks::contiguous(0, 1), &[1]));
+    assert_eq!(target.memory()[MARGIN..][..2], [1, 0]);
+}
+
+#[test]
 fn an_origin_cannot_make_a_target_hold_answers_without_limit() {
     let (mut target, gets) =
         (Target::new(), access(Action::Get, Blocks::contiguous(0, BYTES), &[]).repeat(1000));
