@@ -171,8 +171,8 @@ function draw(view) {
   }
   if (view.showsPath) {
     const { stays, hops } = pathLines(layout);
-    stroke(context, "#000", layout.isRoomy ? 3 : 2, stays);
-    if (hops.length <= MOST_LINES) stroke(context, "#000", 1.2, hops);
+    stroke(context, "#000", 2, stays);
+    if (hops.length <= MOST_LINES) stroke(context, hops.length > MOST_LINES / 10 ? "#0005" : "#000", 1, hops);
     else notes.push("The critical path changes ranks too often to draw its messages; zoom in.");
     if (data.isPathThinned) notes.push("Only the longer stretches of the critical path are marked.");
   }

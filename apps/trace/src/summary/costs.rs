@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::{CallSite, NamedTime};
 use crate::activity::{Activity, State};
-use crate::model::{Kind, Layer, NameId, Time, Trace, seconds};
+use crate::model::{Kind, Layer, Message, NameId, Time, Trace, seconds};
 
 #[derive(Clone, Copy, Default)]
 struct Total {
@@ -18,6 +18,11 @@ struct Total {
 }
 
 impl Total {
+    fn sending(trace: &Trace, message: &Message) -> Self {
+        let wan_bytes = if trace.crosses_sites(message) { message.bytes } else { 0 };
+        Self { bytes: message.bytes, wan_bytes, ..Self::default() }
+    }
+
     /// Nested regions of one name count their bytes twice, so even a sum of bytes can overflow.
     fn add(&mut self, other: Self) {
         self.count += other.count;
@@ -31,6 +36,19 @@ impl Total {
         let Self { count, seconds, bytes, wan_bytes, .. } = self;
         NamedTime { name: name.to_owned(), count, seconds, bytes, wan_bytes }
     }
+}
+
+/// A non-blocking collective sends in whatever region comes next, so its bytes count where it was started.
+fn sent_by_request(trace: &Trace, rank: usize) -> Vec<Total> {
+    let mut totals = vec![Total::default(); trace.requests(rank).len()];
+    for event in &trace.timelines()[rank] {
+        if let Kind::Send(id) = event.kind
+            && let Some(request) = trace.message(id).send_request
+        {
+            totals[request as usize].add(Total::sending(trace, trace.message(id)));
+        }
+    }
+    totals
 }
 
 #[derive(Default)]
@@ -49,7 +67,11 @@ impl Costs {
         // What the rank has sent so far, and for each open call and region, what it had sent before that.
         let mut sent = Total::default();
         let mut open: [Vec<(NameId, Time, Total)>; 2] = Default::default();
-        for (event, segments) in activity.steps(rank) {
+        let mut requests = trace.requests(rank).iter().zip(sent_by_request(trace, rank)).peekable();
+        for (index, (event, segments)) in (0..).zip(activity.steps(rank)) {
+            while let Some((_, total)) = requests.next_if(|(request, _)| request.started <= index) {
+                sent.add(total);
+            }
             for segment in segments.iter().filter(|segment| segment.length() > 0) {
                 *if segment.state == State::Work { &mut costs.work } else { &mut costs.in_calls } +=
                     segment.length();
@@ -75,9 +97,10 @@ impl Costs {
                 }
                 Kind::Send(id) => {
                     let message = trace.message(id);
-                    let wan_bytes = if trace.crosses_sites(message) { message.bytes } else { 0 };
-                    let total = Total { bytes: message.bytes, wan_bytes, ..Total::default() };
-                    sent.add(total);
+                    let total = Total::sending(trace, message);
+                    if message.send_request.is_none() {
+                        sent.add(total);
+                    }
                     costs.total(Layer::Call, message.origin).add(total);
                 }
                 Kind::Receive(_) | Kind::Cut(_) => {}

@@ -105,15 +105,17 @@ fn the_gain_of_another_placement_is_predicted() {
 }
 
 #[test]
-fn a_region_has_the_bytes_that_were_sent_within_it() {
+fn a_region_has_the_bytes_that_were_sent_or_started_within_it() {
     let mut script = two_sites();
     script.message((0, 1), (2, 2), 1);
     script.event(0, 10, Event::BeginRegion("loop"));
     script.message((0, 11), (1, 12), 20);
     script.message((0, 13), (2, 14), 300);
+    script.event(0, 14, Event::Started(0));
     script.event(0, 15, Event::EndRegion);
+    script.message((0, 16), (3, 17), 4000);
     let regions = script.trace().summary().regions;
-    assert_eq!((regions[0].bytes, regions[0].wan_bytes), (320, 300));
+    assert_eq!((regions[0].bytes, regions[0].wan_bytes), (4320, 4300));
 }
 
 proptest! {
