@@ -57,5 +57,7 @@ pub use operation::{Call, Operation};
 pub use outline::{Excerpt, Outline, Vertex};
 #[doc(hidden)]
 pub use plan::{Action, Buffer, Plan, Slot, Step};
+#[doc(hidden)]
+pub use simulate::{MessageEvent, message_events};
 pub use simulate::{Method, Prediction, Reach, Volume, simulate};
 pub use verify::{Flaw, FlawKind, verify};

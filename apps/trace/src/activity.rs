@@ -1,7 +1,7 @@
 //! What a rank was doing between each two of its events: working, waiting for another rank, or waiting for the network.
 
 use crate::model::{Event, Kind, Label, Layer, Message, MessageId, NameId, Time, Trace, seconds};
-use crate::network::Network;
+use crate::network::{Network, connecting_round_trips};
 
 /// Taking delivery of a message that is already there costs at most this, and a nanosecond a byte.
 const DELIVERY: Time = 10_000;
@@ -73,7 +73,8 @@ impl<'a> Activity<'a> {
         let mut latency_shares = Vec::with_capacity(messages.len());
         let share = |latency: f64, all: f64| if all > 0.0 { (latency / all).min(1.0) as f32 } else { 1.0 };
         // Between sites, even a small message may queue behind large ones for longer than its latency.
-        let mut network = Network::new(placement.topology(), placement.nodes());
+        let mut network =
+            Network::new(placement.topology(), placement.nodes(), connecting_round_trips(trace));
         for (id, message) in (0..).zip(messages) {
             let (from, to) = (message.from as usize, message.to as usize);
             let path = placement.topology().between_nodes(placement.nodes()[from], placement.nodes()[to]);

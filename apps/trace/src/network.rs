@@ -9,7 +9,7 @@ use std::collections::BinaryHeap;
 use rustc_hash::FxHashMap;
 use tierlink_topology::{Level, Topology};
 
-use crate::model::MessageId;
+use crate::model::{MessageId, Trace, seconds};
 
 const MIN_PIECE_BYTES: u64 = 32 << 10;
 const MAX_PIECES: u64 = 16;
@@ -18,6 +18,28 @@ const CONNECTING_ROUND_TRIPS: f64 = 3.0;
 
 const OUT: usize = 0;
 const IN: usize = 1;
+
+/// The round trips that a connection took in a trace. They are fewer than usual under `--emulate`, which connects at once.
+///
+/// Only between sites are they long enough to tell. A late receiver makes a first message look slower, so the fastest counts.
+pub(crate) fn connecting_round_trips(trace: &Trace) -> f64 {
+    let mut firsts: FxHashMap<(u32, u32), MessageId> = FxHashMap::default();
+    for (id, message) in trace.recorded_messages().filter(|(_, message)| trace.crosses_sites(message)) {
+        let first = firsts.entry((message.from.min(message.to), message.from.max(message.to))).or_insert(id);
+        if trace.departure(id) < trace.departure(*first) {
+            *first = id;
+        }
+    }
+    let round_trips = |id| {
+        let (message, placement) = (trace.message(id), trace.placement());
+        let [from, to] = [message.from, message.to].map(|rank| placement.nodes()[rank as usize]);
+        let path = placement.topology().between_nodes(from, to);
+        let transit =
+            seconds(trace.arrival(id)? - trace.departure(id)) - message.bytes as f64 / path.bandwidth;
+        Some((transit / path.latency.as_secs_f64() - 1.0) / 2.0)
+    };
+    firsts.into_values().filter_map(round_trips).fold(CONNECTING_ROUND_TRIPS, f64::min).max(0.0)
+}
 
 /// One direction of a link, which carries one piece after another.
 #[derive(Clone, Copy, Default)]
@@ -60,15 +82,17 @@ pub(crate) struct Network<'a> {
     nodes: &'a [usize],
     interfaces: Vec<[Queue; 2]>,
     uplinks: Vec<[Queue; 2]>,
+    connecting_round_trips: f64,
     connected_at: FxHashMap<(u32, u32), f64>,
     flights: BinaryHeap<Reverse<Flight>>,
 }
 
 impl<'a> Network<'a> {
-    pub(crate) fn new(topology: &'a Topology, nodes: &'a [usize]) -> Self {
+    pub(crate) fn new(topology: &'a Topology, nodes: &'a [usize], connecting_round_trips: f64) -> Self {
         Self {
             topology,
             nodes,
+            connecting_round_trips,
             interfaces: vec![Default::default(); topology.nodes().len()],
             uplinks: vec![Default::default(); topology.sites().len()],
             connected_at: FxHashMap::default(),
@@ -95,7 +119,7 @@ impl<'a> Network<'a> {
             let (now, [a, b]) = (f64::from_bits(flight.time_bits), flight.ranks);
             let (from, to) = (self.nodes[a as usize], self.nodes[b as usize]);
             let latency = self.topology.between_nodes(from, to).latency.as_secs_f64();
-            let connecting = CONNECTING_ROUND_TRIPS * 2.0 * latency;
+            let connecting = self.connecting_round_trips * 2.0 * latency;
             let connected_at = *self.connected_at.entry((a.min(b), a.max(b))).or_insert(now + connecting);
             let mut next = connected_at;
             if next <= now {

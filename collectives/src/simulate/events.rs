@@ -9,11 +9,34 @@ use super::links::{Links, Transit};
 use super::program::{CompiledStep, Program, Work};
 use crate::hierarchy::{Medium, Network};
 
+/// One end of a simulated message.
+#[derive(Clone, Copy, Debug)]
+pub enum MessageEvent {
+    /// It is ready to leave.
+    Sent {
+        /// Differs between the messages of a call.
+        id: u64,
+        /// The sender and the receiver.
+        ranks: [u32; 2],
+        /// The size of its data.
+        bytes: u64,
+    },
+    /// The message with this `id` is at its receiver.
+    Arrived(u64),
+}
+
 /// A step of a segment.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Task {
     segment: u32,
     step: u32,
+}
+
+impl Task {
+    /// A message goes by its receive.
+    fn message_id(self) -> u64 {
+        u64::from(self.segment) << 32 | u64::from(self.step)
+    }
 }
 
 /// A time. For numbers that are not negative, the order of the bits is that of the values.
@@ -68,6 +91,7 @@ struct Simulation<'a, N> {
     /// Events by their time. Ranks in similar places act at the same times, so there are far fewer keys than events.
     event_queue: BTreeMap<VirtualTime, SmallVec<[(Task, Event); 1]>>,
     now: f64,
+    log: Option<&'a mut Vec<MessageEvent>>,
 }
 
 /// The time at which the last rank finishes segments of these sizes.
@@ -76,6 +100,7 @@ pub(super) fn run<'a>(
     links: Links<'a, impl Network>,
     sizes: &'a [usize],
     window: usize,
+    log: Option<&'a mut Vec<MessageEvent>>,
 ) -> f64 {
     let waits = |step: &CompiledStep| {
         step.waits_for + 1 + u32::from(matches!(step.work, Work::Receive(_) | Work::ReceiveReduce(_)))
@@ -90,6 +115,7 @@ pub(super) fn run<'a>(
         flows: FxHashMap::default(),
         event_queue: BTreeMap::new(),
         now: 0.0,
+        log,
     };
     for rank in 0..program.ranks.len() {
         for _ in 0..window.min(sizes.len()) {
@@ -113,6 +139,8 @@ impl<N: Network> Simulation<'_, N> {
         match (event, step.work) {
             (Event::Departs, Work::Send(receive)) => {
                 let pair = (step.rank, self.program.steps[receive as usize].rank);
+                let (id, bytes) = (Task { step: receive, ..task }.message_id(), self.bytes(task) as u64);
+                self.note(MessageEvent::Sent { id, ranks: pair.into(), bytes });
                 if self.links.medium(pair.0, pair.1) != Medium::WideArea {
                     return self.depart(task, receive, Event::Completes);
                 }
@@ -137,6 +165,7 @@ impl<N: Network> Simulation<'_, N> {
                 self.follow_with(arrival, task, Event::Arrives { from });
             }
             (Event::Arrives { from }, _) => {
+                self.note(MessageEvent::Arrived(task.message_id()));
                 self.occupy(step.rank, self.links.medium(from, step.rank).overhead());
                 self.release(task);
             }
@@ -151,6 +180,12 @@ impl<N: Network> Simulation<'_, N> {
                     self.start_next_segment(step.rank as usize);
                 }
             }
+        }
+    }
+
+    fn note(&mut self, event: MessageEvent) {
+        if let Some(log) = &mut self.log {
+            log.push(event);
         }
     }
 

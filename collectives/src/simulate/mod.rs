@@ -7,6 +7,7 @@ mod program;
 use crate::choice::{Choice, estimate};
 use crate::hierarchy::{Hierarchy, Network};
 use crate::operation::Call;
+pub use events::MessageEvent;
 use links::Links;
 pub use links::Reach;
 use program::Program;
@@ -79,10 +80,37 @@ pub fn simulate(hierarchy: &Hierarchy, network: &impl Network, call: &Call, choi
     let sizes: Vec<usize> =
         (0..affordable).map(|index| segment_bytes.min(bytes - index * segment_bytes)).collect();
     let seconds =
-        events::run(&program, Links::new(hierarchy.places(), network), &sizes, choice.window.max(1));
+        events::run(&program, Links::new(hierarchy.places(), network), &sizes, choice.window.max(1), None);
     Prediction {
         seconds: seconds + (modelled(bytes) - modelled(simulated_bytes)),
         method: if affordable == segments { Method::Simulated } else { Method::Extrapolated },
         volumes: Some(program.volumes(hierarchy.places(), bytes, segments)),
     }
+}
+
+/// A call's sends and arrivals in the order of their simulated times, for a simulation of a whole program.
+///
+/// Segments are made longer until there are at most `most_steps`. `None` if a single one has more.
+pub fn message_events(
+    hierarchy: &Hierarchy,
+    network: &impl Network,
+    call: &Call,
+    choice: &Choice,
+    most_steps: usize,
+) -> Option<Vec<MessageEvent>> {
+    let bytes = call.block_bytes().unwrap_or(0);
+    let program = Program::compile(hierarchy, choice.algorithm, call.root, most_steps)?;
+    let most_segments = (most_steps / program.steps.len().max(1)).max(1);
+    let segment_bytes = choice.segment_bytes.max(bytes.div_ceil(most_segments)).max(1);
+    let segments = 0..bytes.div_ceil(segment_bytes).max(1);
+    let sizes: Vec<usize> = segments.map(|index| segment_bytes.min(bytes - index * segment_bytes)).collect();
+    let mut log = Vec::new();
+    events::run(
+        &program,
+        Links::new(hierarchy.places(), network),
+        &sizes,
+        choice.window.max(1),
+        Some(&mut log),
+    );
+    Some(log)
 }

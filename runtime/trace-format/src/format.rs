@@ -11,6 +11,7 @@
 //!         | (LEAVE | END_REGION) elapsed
 //!         | (SENT | RECEIVED)[+ COLLECTIVE][+ RENDEZVOUS] elapsed peer number context tag bytes request
 //!         | (STARTED | COLLECTED) request     at the time of the record before
+//!         | PLANNED elapsed id request context sequence size first member root block_bytes+1
 //! ```
 //!
 //! Fields with a width are little-endian, the other numbers are LEB128, and text is a length and
@@ -43,6 +44,7 @@ pub(super) mod kind {
     pub const RECEIVED: u8 = 6;
     pub const STARTED: u8 = 7;
     pub const COLLECTED: u8 = 8;
+    pub const PLANNED: u8 = 9;
     pub const RENDEZVOUS: u8 = 0x40;
     pub const COLLECTIVE: u8 = 0x80;
 }
@@ -77,6 +79,29 @@ pub struct Call<'a> {
     pub location: &'a str,
 }
 
+/// One rank's part in a collective, with all that the choice of an algorithm depends on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Collective<'a> {
+    /// The operation's name, such as `reduce-scatter`.
+    pub operation: &'a str,
+    /// The request that carries it out.
+    pub request: u32,
+    /// The communicator.
+    pub context: u64,
+    /// Its place among the communicator's collectives.
+    pub sequence: u32,
+    /// The communicator's size.
+    pub size: u32,
+    /// The world rank of the communicator's rank 0.
+    pub first: u32,
+    /// This rank within the communicator.
+    pub member: u32,
+    /// The root within the communicator, if the operation has one.
+    pub root: u32,
+    /// The size of a block, unless blocks vary.
+    pub block_bytes: Option<usize>,
+}
+
 /// Something that a rank did.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Event<'a> {
@@ -96,6 +121,8 @@ pub enum Event<'a> {
     Started(u32),
     /// The program took a finished request's result, so it could not have gone on before that had finished.
     Collected(u32),
+    /// The request that was just started is a collective.
+    Planned(Collective<'a>),
 }
 
 /// The name of `rank`'s file within a trace directory.

@@ -5,8 +5,8 @@ use std::io::{self, Read};
 use tierlink_topology::{Placement, Topology};
 
 use super::format::{
-    BLOCK_PREFIX, Call, Event, MAGIC, MAX_BLOCK, MAX_NAME_BYTES, MAX_NAMES, Message, VERSION, kind,
-    take_number, take_text,
+    BLOCK_PREFIX, Call, Collective, Event, MAGIC, MAX_BLOCK, MAX_NAME_BYTES, MAX_NAMES, Message, VERSION,
+    kind, take_number, take_text,
 };
 
 /// Why a trace file cannot be read.
@@ -193,6 +193,7 @@ impl Decoder {
                 kind::RECEIVED => Event::Received(self.message(&mut bytes, flags)?),
                 kind::STARTED => Event::Started(take_number(&mut bytes)?),
                 kind::COLLECTED => Event::Collected(take_number(&mut bytes)?),
+                kind::PLANNED => Event::Planned(self.collective(&mut bytes)?),
                 _ => return None,
             };
             visit(self.time, event);
@@ -212,6 +213,20 @@ impl Decoder {
 
     fn name(&self, bytes: &mut &[u8]) -> Option<&str> {
         self.names.get(take_number::<usize>(bytes)?).map(String::as_str)
+    }
+
+    fn collective(&self, bytes: &mut &[u8]) -> Option<Collective<'_>> {
+        Some(Collective {
+            operation: self.name(bytes)?,
+            request: take_number(bytes)?,
+            context: take_number(bytes)?,
+            sequence: take_number(bytes)?,
+            size: take_number(bytes)?,
+            first: take_number(bytes)?,
+            member: take_number(bytes)?,
+            root: take_number(bytes)?,
+            block_bytes: take_number::<usize>(bytes)?.checked_sub(1),
+        })
     }
 
     fn call(&self, bytes: &mut &[u8]) -> Option<Call<'_>> {

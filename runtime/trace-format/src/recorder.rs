@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use rustix::time::{ClockId, clock_gettime};
 use tierlink_topology::Placement;
 
-use super::format::{Call, Event, MAX_NAME_BYTES, Message, file_name};
+use super::format::{Call, Collective, Event, MAX_NAME_BYTES, Message, file_name};
 use super::writer::Writer;
 
 /// Records one rank. Dropping it marks the trace as complete; without that it reads as cut short.
@@ -117,6 +117,11 @@ impl Recorder {
     /// The current call starts a request.
     pub fn started(&mut self, request: u32) {
         self.writer.record(0, Event::Started(request));
+    }
+
+    /// The request that was just started is a collective.
+    pub fn planned(&mut self, collective: Collective<'_>) {
+        self.writer.record(0, Event::Planned(collective));
     }
 
     /// The program takes a finished request's result.

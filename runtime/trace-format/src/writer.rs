@@ -6,7 +6,8 @@ use rustc_hash::FxHashMap;
 use tierlink_topology::{Level, Placement};
 
 use super::format::{
-    BLOCK_PREFIX, Event, MAGIC, MAX_NAME_BYTES, MAX_NAMES, Message, VERSION, kind, put_number, put_text,
+    BLOCK_PREFIX, Collective, Event, MAGIC, MAX_NAME_BYTES, MAX_NAMES, Message, VERSION, kind, put_number,
+    put_text,
 };
 
 /// A block is written once it is this long: rare enough to be cheap, small enough to stay in cache.
@@ -69,6 +70,7 @@ impl<W: Write> Writer<W> {
             Event::Received(message) => self.put_message(kind::RECEIVED, time, message),
             Event::Started(request) => self.put_request(kind::STARTED, request),
             Event::Collected(request) => self.put_request(kind::COLLECTED, request),
+            Event::Planned(collective) => self.put_collective(time, collective),
         }
         if self.block.len() >= BLOCK_BYTES {
             self.write_block();
@@ -124,6 +126,25 @@ impl<W: Write> Writer<W> {
         let flags = (u8::from(collective) * kind::COLLECTIVE) | (u8::from(rendezvous) * kind::RENDEZVOUS);
         self.put_start(kind | flags, time);
         for field in [peer as u64, number, context, tag.into(), bytes as u64, request.into()] {
+            put_number(&mut self.block, field);
+        }
+    }
+
+    fn put_collective(&mut self, time: u64, collective: Collective<'_>) {
+        let Collective { operation, request, context, sequence, size, first, member, root, block_bytes } =
+            collective;
+        self.put_named(kind::PLANNED, time, [operation]);
+        let block = block_bytes.map_or(0, |bytes| bytes as u64 + 1);
+        for field in [
+            request.into(),
+            context,
+            sequence.into(),
+            size.into(),
+            first.into(),
+            member.into(),
+            root.into(),
+            block,
+        ] {
             put_number(&mut self.block, field);
         }
     }

@@ -19,7 +19,7 @@ impl Trace {
     /// A node is a task of a rank, weighted by its work and the cost of its calls. An edge is the messages that a task
     /// waits for, those within collectives included, or has no messages and leads to the rank's next task.
     pub fn task_graph(&self) -> Graph {
-        let workload = Workload::new(&Activity::of(self));
+        let workload = Workload::as_traced(&Activity::of(self));
         // Each task's rank and seconds.
         let mut tasks: Vec<(usize, f64)> = Vec::new();
         let mut edges = Vec::new();

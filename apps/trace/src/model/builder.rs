@@ -1,10 +1,11 @@
 //! Assembles a trace from events as a file gives them, and pairs each receive with its send.
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use tierlink_collectives::Operation;
 use tierlink_topology::Placement;
 use tierlink_trace_format::{self as format, Call};
 
-use super::{Event, Kind, Label, Layer, Message, MessageId, NameId, Request, Time, Trace};
+use super::{Event, Kind, Label, Layer, Message, MessageId, NameId, Participation, Request, Time, Trace};
 
 /// The latest time and the largest clock offset, about 18 years: sums of a few cannot overflow.
 pub(crate) const MAX_TIME: Time = 1 << 59;
@@ -74,6 +75,7 @@ pub(crate) struct Builder {
     /// By name and then by location.
     label_ids: FxHashMap<String, FxHashMap<String, NameId>>,
     messages: Vec<Message>,
+    participations: Vec<Participation>,
     outside_departures: FxHashMap<MessageId, Time>,
 }
 
@@ -110,6 +112,25 @@ impl Sink for Builder {
                 rank.started.insert(number, (rank.requests.len() as u32, rank.current_call()));
                 rank.requests.push(Request { started: rank.events.len() as u32, collected: None });
             }
+            format::Event::Planned(planned) => {
+                let format::Collective { context, first, sequence, size, member, root, block_bytes, .. } =
+                    planned;
+                if let Some(&(request, _)) = self.ranks[rank].started.get(&planned.request)
+                    && let Some(operation) = Operation::named(planned.operation)
+                {
+                    let (collective, rank) = ((context, first, sequence), rank as u32);
+                    self.participations.push(Participation {
+                        collective,
+                        size,
+                        member,
+                        rank,
+                        request,
+                        operation,
+                        root,
+                        block_bytes,
+                    });
+                }
+            }
             format::Event::Collected(number) => {
                 let rank = &mut self.ranks[rank];
                 if let Some((index, _)) = rank.started.remove(&number) {
@@ -127,6 +148,7 @@ impl Builder {
             labels: vec![Label { name: "(no call)".to_owned(), location: String::new() }],
             label_ids: FxHashMap::default(),
             messages: Vec::new(),
+            participations: Vec::new(),
             outside_departures: FxHashMap::default(),
         }
     }
@@ -196,7 +218,7 @@ impl Builder {
 
     /// The times are still those of the ranks' own clocks.
     pub(crate) fn finish(self, placement: Placement) -> Result<Trace, String> {
-        let Self { mut ranks, labels, mut messages, outside_departures, .. } = self;
+        let Self { mut ranks, labels, mut messages, participations, outside_departures, .. } = self;
         if ranks.iter().map(|rank| rank.events.len()).sum::<usize>() > MAX_EVENTS {
             return Err(format!("the trace has more than {MAX_EVENTS} events"));
         }
@@ -218,6 +240,7 @@ impl Builder {
             labels,
             timelines,
             requests,
+            participations,
             messages,
             outside_departures,
             warnings: Vec::from_iter(warning),

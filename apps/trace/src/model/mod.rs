@@ -6,6 +6,7 @@ mod part;
 mod spans;
 
 use rustc_hash::FxHashMap;
+use tierlink_collectives::Operation;
 use tierlink_topology::Placement;
 
 pub(crate) use builder::{Builder, MAX_TIME, Sink};
@@ -30,6 +31,8 @@ pub struct Trace {
     timelines: Vec<Vec<Event>>,
     /// For each rank, its requests in the order of their starts. Traces of version 1 and Intel's have none.
     requests: Vec<Vec<Request>>,
+    /// Every rank's part in every collective, where the trace says.
+    pub(crate) participations: Vec<Participation>,
     messages: Vec<Message>,
     /// When the messages left whose sends are outside the part that was read.
     outside_departures: FxHashMap<MessageId, Time>,
@@ -51,6 +54,21 @@ pub(crate) struct Label {
 
 impl Label {
     pub(crate) const NO_CALL: NameId = 0;
+}
+
+/// One rank's part in a collective.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Participation {
+    /// The communicator's context and first rank, and the collective's place in its order.
+    pub collective: (u64, u32, u32),
+    /// The communicator's size, and the rank's number in it.
+    pub size: u32,
+    pub member: u32,
+    pub rank: u32,
+    pub request: u32,
+    pub operation: Operation,
+    pub root: u32,
+    pub block_bytes: Option<usize>,
 }
 
 /// A send, a receive or a collective. Each of its ends is given as the index of the event that follows.

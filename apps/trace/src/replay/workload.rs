@@ -8,6 +8,7 @@
 use rustc_hash::FxHashMap;
 use tierlink_topology::{Figures, Level};
 
+use super::collectives::Collectives;
 use crate::activity::{Activity, Segment, State};
 use crate::model::{Kind, Layer, MessageId, Trace, seconds};
 
@@ -67,15 +68,27 @@ pub(crate) struct Workload {
     pub(super) transfers: Vec<Transfer>,
     /// The members of each communicator that ran collectives.
     pub(super) groups: Vec<Vec<usize>>,
+    pub(super) collectives: Collectives,
 }
 
 impl Workload {
+    /// For a replay on any machines.
     pub(crate) fn new(activity: &Activity) -> Self {
+        Self::with(activity, Collectives::of(activity.trace))
+    }
+
+    /// With every collective as it was traced.
+    pub(crate) fn as_traced(activity: &Activity) -> Self {
+        Self::with(activity, Collectives::none(activity.trace))
+    }
+
+    fn with(activity: &Activity, collectives: Collectives) -> Self {
         let trace = activity.trace;
+        let dependencies = trace.messages().len() + collectives.signals().len();
         let (transfers, groups) = transfers(trace);
         let strands = (0..trace.ranks()).map(|rank| Strand { rank, steps: Vec::new() }).collect();
         let mut workload =
-            Self { ranks: trace.ranks(), strands, dependencies: transfers.len(), transfers, groups };
+            Self { ranks: trace.ranks(), strands, dependencies, transfers, groups, collectives };
         (0..trace.ranks()).for_each(|rank| workload.add_program(activity, rank));
         workload
     }
@@ -165,6 +178,15 @@ impl Workload {
             background.starts.push((request.started, Step::Signal(start)));
             background.ends.entry(request.collected.unwrap_or(u32::MAX)).or_default().push(Step::Await(end));
         }
+        for &(request, start) in self.collectives.joined_by(rank) {
+            let request = trace.requests(rank)[request as usize];
+            background.starts.push((request.started, Step::Signal(start)));
+            background
+                .ends
+                .entry(request.collected.unwrap_or(u32::MAX))
+                .or_default()
+                .push(Step::Await(start + 1));
+        }
         background.starts.sort_by_key(|&(started, _)| started);
         background
     }
@@ -203,7 +225,7 @@ impl Workload {
     }
 }
 
-/// A rank's non-blocking collectives.
+/// A rank's non-blocking collectives, and those that may be planned anew.
 #[derive(Default)]
 struct Background {
     /// The strand of each request.

@@ -155,7 +155,7 @@ function draw(view) {
   if (layout.isRoomy) drawRegionsAndNames(context, layout);
 
   if (layout.perRow > 1) notes.push(`Each row blends up to ${layout.perRow} ranks; choose fewer to see them singly.`);
-  if (data.resolution > 0) notes.push(`Steps shorter than ${showTime(data.resolution)} are summarised; a report of a window has every step.`);
+  if (data.resolution > 0) notes.push(`Steps shorter than ${showTime(data.resolution)} are summarised; a report of a short window has every step.`);
   if (data.shortestRegion > 0) notes.push(`Regions shorter than ${showTime(data.shortestRegion)} are left out.`);
 
   let lines = [];

@@ -1,6 +1,6 @@
 use tierlink_topology::{Placement, Topology};
 use tierlink_trace::{Algorithm, Graph, Replay, Sharing, Trace};
-use tierlink_trace_format::Event;
+use tierlink_trace_format::{Call, Collective, Event};
 
 use crate::graphs;
 use crate::script::{Script, assert_fails, micros};
@@ -22,7 +22,7 @@ fn apart(script: &Script) -> i64 {
 
 /// A call that takes no time, and starts or collects a request.
 fn instant(script: &mut Script, rank: usize, time: i64, events: &[Event<'static>]) {
-    script.event(rank, time, Event::Enter(tierlink_trace_format::Call { name: "call", location: "" }));
+    script.event(rank, time, Event::Enter(Call { name: "call", location: "" }));
     events.iter().chain([&Event::Leave]).for_each(|&event| script.event(rank, time, event));
 }
 
@@ -127,4 +127,44 @@ fn a_drawing_groups_ranks_by_site_and_widens_heavy_edges() {
     );
     let again = graphs::read(&text).unwrap();
     assert_eq!((again.nodes(), again.edges()), (graph.nodes(), graph.edges()));
+}
+
+#[test]
+fn a_connection_takes_what_it_took_in_the_trace() {
+    for transit in [10_000, 30_000, FIRST_MESSAGE] {
+        let mut script = two_sites();
+        script.call(2, "recv", 0, transit + 1);
+        script.message((0, 0), (2, transit), 0);
+        assert_eq!(apart(&script), transit + 1);
+    }
+}
+
+#[test]
+fn a_collective_is_planned_anew_for_ranks_that_are_spread_otherwise() {
+    const BYTES: usize = 1_250_000;
+    for block_bytes in [Some(BYTES), None] {
+        // On one node, rank 0 sends to each of the others.
+        let mut script = Script::on(&[vec![vec![4]]]);
+        script.collective = Some(0);
+        for member in 0..4 {
+            let planned = Collective {
+                operation: "broadcast",
+                request: 0,
+                context: 0,
+                sequence: 0,
+                size: 4,
+                first: 0,
+                member,
+                root: 0,
+                block_bytes,
+            };
+            instant(&mut script, member as usize, 0, &[Event::Started(0), Event::Planned(planned)]);
+            instant(&mut script, member as usize, 3, &[Event::Collected(0)]);
+        }
+        (1..4).for_each(|rank| script.message((0, 1), (rank, 2), BYTES));
+        // The traced messages would cross the WAN twice, at 100 ms each.
+        let predicted =
+            micros(Replay::new(&script.trace()).predict(two_sites().trace().placement()).unwrap());
+        assert!((0..10_000).contains(&(predicted - FIRST_MESSAGE - 100_000)), "{predicted}");
+    }
 }

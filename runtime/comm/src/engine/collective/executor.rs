@@ -119,6 +119,20 @@ impl Collectives {
         run.first_segment = 0;
         context.note_started(call);
         let request = requests.open(site, context_id, Purpose::Collective { run: index });
+        if let Some(recorder) = &mut requests.recorder {
+            let group = &run.schedule.group;
+            recorder.planned(tierlink_trace_format::Collective {
+                operation: collective.operation.name(),
+                request: request.index() as u32,
+                context: context_id,
+                sequence: call.sequence,
+                size: group.members().len() as u32,
+                first: group.members()[0] as u32,
+                member: group.own_rank() as u32,
+                root: collective.root as u32,
+                block_bytes: collective.blocks.block_bytes(),
+            });
+        }
         // In this order, so that the operator is taken whatever fails, and is never dropped under the engine's lock.
         let begun = self.begin(requests, request.index(), index, collective);
         let begun = self.check_against_early(context_id, &call).and(begun);
