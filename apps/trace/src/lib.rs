@@ -1,5 +1,13 @@
 //! From a tierlink trace to a task graph, a schedule and a placement.
 //!
+//! | module | its job |
+//! | --- | --- |
+//! | `formats`, `model` | Reading and exporting traces, and holding one, or a [`Part`], on one clock |
+//! | `activity`, `summary`, `report` | What ranks waited for, the [`Verdict`] and totals, and the web page |
+//! | `network`, `replay` | Predicting a trace's time on other machines |
+//! | `graph`, `schedule` | Task graphs, and list scheduling, which also works without a trace |
+//! | `place` | Choosing a node for each rank |
+//!
 //! ```
 //! use tierlink_topology::Topology;
 //! use tierlink_trace::{Trace, place};

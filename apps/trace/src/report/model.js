@@ -74,6 +74,7 @@ function showSize(bytes) {
 
 function showCall(label) {
   const [name, location] = data.labels[label];
+  if (location.startsWith("in ")) return `${name} ${location}`;
   return location ? `${name} at ${location}` : name;
 }
 

@@ -167,7 +167,11 @@ fn largest<K: Ord>(charges: &[(Charge, f64)], key: impl Fn(&Charge) -> K) -> Opt
     sums.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).map(|(key, _)| key)
 }
 
-/// A call with its place in the program.
-pub(crate) fn at(name: &str, location: &str) -> String {
-    if location.is_empty() { name.to_owned() } else { format!("{name} at {location}") }
+/// A call with its place in the program. Without debugging information, an MPI call's place is `in FUNCTION`.
+pub(super) fn at(name: &str, location: &str) -> String {
+    match location {
+        "" => name.to_owned(),
+        _ if location.starts_with("in ") => format!("{name} {location}"),
+        _ => format!("{name} at {location}"),
+    }
 }

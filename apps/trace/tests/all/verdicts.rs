@@ -86,6 +86,13 @@ fn a_rendezvous_that_waits_for_its_receive_is_a_late_receiver() {
 }
 
 #[test]
+fn a_call_without_a_line_is_named_with_its_function() {
+    let mut script = Script::flat(1);
+    script.call(0, "MPI_Bcast at in read_input", 0, 5);
+    assert!(script.trace().summary().to_string().contains("call is MPI_Bcast in read_input,"));
+}
+
+#[test]
 fn waiting_at_the_end_is_imbalance_and_not_the_critical_path() {
     let mut script = two_sites();
     (0..4).for_each(|rank| script.call(rank, "finish", if rank == 1 { 900 } else { 100 }, 901 + rank as i64));
