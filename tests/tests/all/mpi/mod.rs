@@ -1,6 +1,7 @@
 //! MPI programs in C and Fortran, built with our wrappers from `tests/programs` and run with `--mpi`.
 
 mod building;
+mod collectives;
 mod loading;
 mod reports;
 
