@@ -119,6 +119,25 @@ impl Layout {
         }
     }
 
+    /// Whether no run begins before the one before it. They may overlap.
+    pub fn is_sorted(&self) -> bool {
+        self.last_start_if_sorted().is_some()
+    }
+
+    fn last_start_if_sorted(&self) -> Option<usize> {
+        match self.shape.as_deref() {
+            None => Some(0),
+            Some(Shape::Repeat { stride, child, .. }) => {
+                let last = child.last_start_if_sorted()?;
+                (usize::try_from(*stride).ok()? >= last).then(|| self.extent - child.extent + last)
+            }
+            Some(Shape::List(parts)) => parts.iter().try_fold(0, |before, part| {
+                let last = part.layout.last_start_if_sorted()?;
+                (part.offset >= before).then_some(part.offset + last)
+            }),
+        }
+    }
+
     /// How many runs there are, of which some may touch.
     pub fn run_count(&self) -> usize {
         match self.shape.as_deref() {

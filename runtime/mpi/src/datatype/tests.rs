@@ -201,6 +201,10 @@ proptest! {
 
         prop_assert_eq!(layout.is_ascending(), places.is_sorted_by(|a, b| a < b));
 
+        let mut starts = Vec::new();
+        layout.runs(0..layout.size(), |run| starts.push(run.start));
+        prop_assert_eq!((layout.is_sorted(), layout.run_count()), (starts.is_sorted(), starts.len().max(1)));
+
         // Where entries overlap, the last one that is stored stays.
         let data: Vec<u8> = (0..places.len()).map(|i| i as u8).collect();
         let memory: std::collections::HashMap<_, _> = places.iter().zip(&data).collect();

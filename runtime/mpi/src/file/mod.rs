@@ -136,6 +136,7 @@ impl File {
     /// `displacement` is `None` for the place of the shared pointer.
     pub fn set_view(&self, displacement: Option<i64>, view: Result<View>, info: &Info) -> Result<()> {
         let checked = view.and_then(|view| {
+            view.check_order(self.mode.writes)?;
             let displacement =
                 displacement.map(|displacement| natural("displacement", displacement)).transpose()?;
             if displacement.is_none() && !self.mode.is_sequential {

@@ -104,6 +104,27 @@ fn a_collective_call_skips_a_terabyte_that_nobody_accesses() {
 }
 
 #[test]
+fn a_view_may_overlap_itself_only_for_reading_and_never_descends() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("data");
+    fs::write(&path, ints(0..8).pack()).unwrap();
+    let indexed = |blocks| {
+        Datatype::new(Constructor::Indexed { blocks, in_bytes: false, old: INT }).unwrap().committed()
+    };
+    run(World::flat(2), |world| {
+        let overlapping = indexed(vec![(2, 0), (2, 1)]);
+        assert_eq!(class(set_view(&*open(world, &path)?, 0, &overlapping, 64)), Some(Class::Io));
+        let file = File::open(world, &path, Ok(Mode { reads: true, ..Mode::default() }), &Info::default())?;
+        assert_eq!(class(set_view(&file, 0, &indexed(vec![(1, 1), (1, 0)]), 64)), Some(Class::Io));
+        set_view(&file, 0, &overlapping, 64)?;
+        let read = ints([9; 6]);
+        file.access_all(Read, At(1), Ok(read.clone()))?;
+        assert_eq!(read.to_vec::<i32>(), [1, 1, 2, 3, 4, 4]);
+        file.close()
+    });
+}
+
+#[test]
 fn non_blocking_collectives_may_overlap_and_be_awaited_in_any_order() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("data");

@@ -48,10 +48,7 @@ impl View {
             return Err(Error::new(Class::Type, cause));
         }
         let (Ok(true_lb), Ok(stride)) = (usize::try_from(true_lb), usize::try_from(stored.extent())) else {
-            return Err(Error::new(
-                Class::Type,
-                "a filetype must not have a negative displacement or extent",
-            ));
+            return Err(Error::new(Class::Io, "a filetype must not have a negative displacement or extent"));
         };
         let tiles =
             ((MOST_BYTES - true_lb - tile.extent()) / stride.max(1) + 1).min(MOST_BYTES / tile.size().max(1));
@@ -71,6 +68,22 @@ impl View {
         })
     }
 
+    /// The standard's rules for the order of displacements. The class is the one that MPICH's programs expect.
+    pub(super) fn check_order(&self, is_written: bool) -> Result<()> {
+        for (name, datatype) in [("etype", &self.etype), ("filetype", &self.filetype)] {
+            let (true_lb, layout) = datatype.layout(1)?;
+            if true_lb < 0 || !layout.is_sorted() {
+                let cause = format_args!("the displacements of the {name} must not be negative or decrease");
+                return Err(Error::new(Class::Io, cause));
+            }
+            if is_written && !layout.is_ascending() {
+                let cause = format_args!("the {name} overlaps itself, which needs MPI_MODE_RDONLY");
+                return Err(Error::new(Class::Io, cause));
+            }
+        }
+        Ok(())
+    }
+
     pub(super) fn at(self, displacement: usize) -> Self {
         Self { displacement, ..self }
     }
@@ -84,7 +97,7 @@ impl View {
         self.etype_size
     }
 
-    /// Whether later positions lie further into the file. The standard demands that, except of a file that is only read.
+    /// Whether later positions lie further into the file. They need not if runs or tiles overlap.
     pub(super) fn is_ascending(&self) -> bool {
         self.is_ascending
     }

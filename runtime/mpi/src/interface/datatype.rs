@@ -313,8 +313,9 @@ pub fn type_set_name(datatype: &Datatype, type_name: String) -> Result<()> {
     Ok(())
 }
 
-pub fn type_get_name(datatype: &Datatype, type_name: TextOut, resultlen: Out<usize>) -> Result<()> {
-    resultlen.set(type_name.set(&Datatype::name(datatype), MPI_MAX_OBJECT_NAME.get() as usize)?);
+pub fn type_get_name(datatype: Option<&Datatype>, type_name: TextOut, resultlen: Out<usize>) -> Result<()> {
+    let name = datatype.map_or_else(|| "MPI_DATATYPE_NULL".to_owned(), Datatype::name);
+    resultlen.set(type_name.set(&name, MPI_MAX_OBJECT_NAME.get() as usize)?);
     Ok(())
 }
 
