@@ -11,7 +11,6 @@ use bytemuck::Pod;
 use tierlink::untyped::{Layout, Memory};
 
 use super::Datatype;
-use super::type_map::too_large;
 use crate::error::{Class, Error, Result};
 
 /// Data between two scattered buffers passes through so many bytes, which stay in the first-level cache.
@@ -98,36 +97,16 @@ impl Buffer {
         values
     }
 
-    /// Other elements, so many bytes from this buffer's address.
-    ///
-    /// # Safety
-    /// As for [`new`](Self::new).
-    pub unsafe fn at_bytes(&self, displacement: isize, count: usize, datatype: Datatype) -> Result<Self> {
-        // SAFETY: the caller's promise.
-        let buffer = unsafe { Self::new(self.address.wrapping_offset(displacement), count, datatype) }?;
-        Ok(Self { storage: self.storage.clone(), ..buffer })
-    }
-
-    /// Elements of the same type, so many extents from this buffer's address.
-    ///
-    /// # Safety
-    /// As for [`new`](Self::new).
-    pub unsafe fn at(&self, displacement: isize, count: usize) -> Result<Self> {
-        let displacement = displacement.checked_mul(self.datatype.extent()).ok_or_else(too_large)?;
-        // SAFETY: the caller's promise.
-        unsafe { self.at_bytes(displacement, count, self.datatype.clone()) }
-    }
-
     /// Some of its elements.
     ///
     /// # Panics
     /// If it does not have them.
     pub fn slice(&self, first: usize, count: usize) -> Self {
         assert!(first <= self.count && count <= self.count - first, "the elements are in the buffer");
-        let displacement = first.cast_signed().wrapping_mul(self.datatype.extent());
+        let address = self.address.wrapping_offset(first.cast_signed().wrapping_mul(self.datatype.extent()));
         // SAFETY: they are among the elements that this buffer was promised.
-        unsafe { self.at_bytes(displacement, count, self.datatype.clone()) }
-            .expect("a part fits if the whole does")
+        let part = unsafe { Self::new(address, count, self.datatype.clone()) };
+        Self { storage: self.storage.clone(), ..part.expect("a part fits if the whole does") }
     }
 
     #[inline(always)]
