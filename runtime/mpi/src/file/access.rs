@@ -96,6 +96,7 @@ impl File {
         position: Position,
         buffer: Result<Buffer>,
     ) -> Result<Status> {
+        let _in_trace = self.whole_call();
         let access = buffer.and_then(|buffer| self.prepare(direction, position, buffer));
         request::block_on(self.transfer_all(&self.comm, access))
     }
@@ -122,6 +123,7 @@ impl File {
 
     /// A collective call at the shared pointer, with the ranks' data in the order of their ranks.
     pub fn access_ordered(&self, direction: Direction, buffer: Result<Buffer>) -> Result<Status> {
+        let _in_trace = self.whole_call();
         let access = buffer.and_then(|buffer| self.convert(direction, buffer));
         let lengths =
             share(&self.comm, access.as_ref().map(|access| [access.etypes()]).map_err(Error::clone))?;

@@ -21,6 +21,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use tierlink::untyped;
 
 pub(crate) use self::access::Position;
 use self::agreement::{agree, agree_on, share};
@@ -30,6 +31,7 @@ pub(crate) use self::representation::{Converter, Representation};
 use self::shared_pointer::SharedPointer;
 use self::storage::Storage;
 pub(crate) use self::view::View;
+use crate::call;
 use crate::comm::Comm;
 use crate::errhandler::ErrorHandler;
 use crate::error::{Class, Error, Result};
@@ -77,6 +79,7 @@ struct State {
 
 impl File {
     pub fn close(&self) -> Result<()> {
+        let _in_trace = self.whole_call();
         if !self.mode.deletes_on_close {
             return self.sync();
         }
@@ -109,6 +112,7 @@ impl File {
     }
 
     fn resize(&self, size: i64, resize: fn(&Storage, usize) -> Result<()>) -> Result<()> {
+        let _in_trace = self.whole_call();
         let size =
             self.mode.check(Direction::Write).and(self.mode.check_seekable()).and(natural("size", size));
         let size = agree_on(&self.comm, "sizes", size.map(|size| (size, size)))?;
@@ -135,6 +139,7 @@ impl File {
 
     /// `displacement` is `None` for the place of the shared pointer.
     pub fn set_view(&self, displacement: Option<i64>, view: Result<View>, info: &Info) -> Result<()> {
+        let _in_trace = self.whole_call();
         let checked = view.and_then(|view| {
             view.check_order(self.mode.writes)?;
             let displacement =
@@ -195,6 +200,7 @@ impl File {
     }
 
     pub fn seek_shared(&self, offset: i64, whence: Whence) -> Result<()> {
+        let _in_trace = self.whole_call();
         agree_on(&self.comm, "offsets", self.mode.check_seekable().map(|()| ((), (offset, whence as u8))))?;
         let moved = self.at_first_rank(|| {
             self.shared_pointer.replace(self.target(offset, whence, self.shared_position()?)?)
@@ -225,6 +231,11 @@ impl File {
         let split = self.state.lock().split.take_if(|(begun, _)| *begun == name);
         let missing = || Error::new(Class::Io, format_args!("{name}_begin has not been called on this file"));
         split.map(|(_, status)| status).ok_or_else(missing)
+    }
+
+    /// Makes the steps of a collective one call in a trace.
+    fn whole_call(&self) -> impl Drop {
+        untyped::whole_call(self.comm.all(), call::current())
     }
 
     fn at_first_rank<T: Default>(&self, action: impl FnOnce() -> Result<T>) -> Result<T> {

@@ -14,14 +14,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use tierlink::untyped;
 
 use super::agreement::{agree, agree_on, share};
 use super::storage::{Storage, failure};
 use super::{Direction, File, Hints, SharedPointer, State, View, collective};
 use crate::comm::Comm;
-use crate::errhandler;
 use crate::error::{Class, Error, Result};
 use crate::info::Info;
+use crate::{call, errhandler};
 
 /// Programs that were written for MPICH may put the kind of file system before a name.
 const PREFIXES: [&str; 7] = ["nfs:", "ufs:", "xfs:", "lustre:", "gpfs:", "panfs:", "pvfs2:"];
@@ -105,6 +106,7 @@ struct Opening<'a> {
 impl File {
     pub fn open(comm: &Comm, name: &Path, mode: Result<Mode>, info: &Info) -> Result<Self> {
         comm.check_intra()?;
+        let _in_trace = untyped::whole_call(comm.all(), call::current());
         let comm = comm.duplicate()?;
         let mode = agree_on(&comm, "access modes", mode.and_then(Mode::validated).map(|mode| (mode, mode)))?;
         let (path, is_named_nfs) = without_prefix(name);

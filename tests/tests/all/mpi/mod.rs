@@ -2,6 +2,7 @@
 
 mod building;
 mod collectives;
+mod files;
 mod loading;
 mod reports;
 
