@@ -40,8 +40,16 @@ const SAMPLES: &[(&str, &str, Option<&str>)] = &[
     ("deploy sizes", "size<3", Some("size<")),
     ("deploy plan", "app --topology grid.toml", Some("absent")),
     ("deploy run", "app --emulate -H a", Some("absent")),
+    ("mpicc", "-show", None),
+    ("mpicxx", "-show", None),
+    ("mpifort", "-showme:link", None),
+    ("mpi prefix", "", None),
+    ("mpi functions", "", None),
     ("completions", "bash", None),
 ];
+
+/// Their arguments are the compiler's to judge.
+const WRAPPERS: [&str; 3] = ["mpicc", "mpicxx", "mpifort"];
 
 /// A folder with the files that the samples name, and a job for `status` to look at.
 struct Desk {
@@ -122,7 +130,7 @@ fn json_is_one_object_and_a_pipe_gets_no_colour_or_progress() {
 #[test]
 fn bad_input_has_status_2_and_under_json_is_one_object_too() {
     let desk = Desk::new();
-    for (command, _, bad) in SAMPLES {
+    for (command, _, bad) in SAMPLES.iter().filter(|sample| !WRAPPERS.contains(&sample.0)) {
         for bad in bad.iter().chain(&["--no-such-option --nor-this"]) {
             let failed = desk.run(&format!("{command} --json {bad}")).exits(2);
             let report = failed.json();

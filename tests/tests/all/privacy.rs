@@ -31,6 +31,9 @@ chmod +x /dev/shm/program
 /// The arguments, variables, input and program; the output; the messages; and a string of every executable.
 const PRIVATE: [&str; 4] = ["private-", "PRIVATE-", "must stay private", "libc.so.6"];
 
+/// How the compressed agent starts: gzip's header with no name and no time, and xz's.
+const ARCHIVES: [&[u8]; 2] = [b"\x1f\x8b\x08\0\0\0\0\0", b"\xfd7zXZ\0\0"];
+
 fn contains(bytes: &[u8], wanted: &[u8]) -> bool {
     memchr::memmem::find(bytes, wanted).is_some()
 }
@@ -54,10 +57,11 @@ fn assert_nothing_readable(job: &Finished, out: &Path, captures: usize) {
     assert!(!keys.is_empty());
     for index in 0..captures {
         let wire = fs::read(out.join(format!("capture-{index}"))).unwrap();
-        assert!(wire.len() > agent.len() / 2, "the agent was not shipped past capture {index}");
+        assert!(wire.len() > agent.len() / 10, "the agent was not shipped past capture {index}");
         for text in PRIVATE {
             assert!(!contains(&wire, text.as_bytes()), "{text} is in capture {index}");
         }
+        assert!(!ARCHIVES.iter().any(|start| contains(&wire, start)), "the agent is in capture {index}");
         assert!(!keys.iter().any(|key| contains(&wire, key)), "a key is in capture {index}");
     }
 }

@@ -29,7 +29,7 @@ const SECTION_TABLE_FIELDS: [Range<usize>; 2] = [40..48, 60..64];
 pub(super) enum Format {
     Plain,
     Gzip,
-    /// A third smaller than gzip, for some seconds of work.
+    /// At least a quarter smaller than gzip, for some seconds of work.
     Xz,
 }
 

@@ -98,7 +98,10 @@ pub(crate) fn run(language: Language, Args { mut words }: Args, output: Output) 
     let query = words.iter().find_map(Query::parse);
     words.retain(|word| Query::parse(word).is_none());
     let prefix = Prefix::install()?;
-    let (compile_flags, link_flags) = (prefix.compile_flags(language)?, prefix.link_flags());
+    // Fortran's take a compiler, which these two answers do not need.
+    let compiles = !matches!(query, Some(Query::LinkFlags | Query::Version));
+    let compile_flags = if compiles { prefix.compile_flags(language)? } else { Vec::new() };
+    let link_flags = prefix.link_flags();
     // A library would make `cc -v` link, and fail for want of a `main`.
     let has_input = words.iter().any(|word| word == "-" || !word.as_encoded_bytes().starts_with(b"-"));
     let stops_early = words.iter().any(|word| STOPS_EARLY.iter().any(|option| word == option));
