@@ -1,10 +1,10 @@
 //! The options that name machines and say how to reach them, shared by the commands that log in.
 
 use std::ops::RangeInclusive;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use tierlink_launch::{Encrypt, Login, Settings, slurm};
+use tierlink_launch::{Encrypt, Login, Settings, batch};
 use tierlink_topology::Topology;
 
 use crate::failure::{Failure, Result};
@@ -21,13 +21,17 @@ pub(crate) struct Hosts {
     #[arg(long, visible_alias = "machinefile", short_alias = 'f', value_name = "FILE", group = "machines")]
     hostfile: Option<PathBuf>,
 
-    /// Hosts and their slots, as in a:2,b
-    #[arg(short = 'H', long, alias = "hosts", value_name = "LIST", group = "machines")]
+    /// Hosts and their slots, as in a:2,b; with a file, those of its hosts to use
+    #[arg(short = 'H', long, alias = "hosts", value_name = "LIST")]
     host: Vec<String>,
 
     /// Log in with `COMMAND HOST REMOTE-COMMAND` instead of ssh
     #[arg(long, value_name = "COMMAND")]
     rsh: Option<String>,
+
+    /// Log in to a gateway and run ssh again there, instead of jumping through it
+    #[arg(long)]
+    nested_login: bool,
 
     /// Run every node on this machine, with the topology's latencies and bandwidths
     #[arg(long)]
@@ -51,14 +55,30 @@ pub(crate) struct Hosts {
 }
 
 impl Hosts {
-    /// The machines that the options name, else those of the Slurm allocation that we are in.
+    /// The machines that the options name, else those of the batch job that we are in.
     pub(crate) fn topology(&self) -> Result<Option<Topology>> {
-        let named = match self.file() {
-            Some(file) => Topology::read(file),
-            None if self.host.is_empty() => return Ok(slurm::allocation()?),
-            None => Topology::from_hosts(&self.host.join(",")),
+        self.topology_with(false)
+    }
+
+    /// Likewise. Where another option `gives_slots`, a host of `-H` that has no count is not limited to one.
+    pub(crate) fn topology_with(&self, gives_slots: bool) -> Result<Option<Topology>> {
+        let list = self.host.join(",");
+        let named = match (self.file(), self.host.is_empty()) {
+            (None, true) => return Ok(batch::allocation()?),
+            (None, false) if gives_slots => Topology::from_bare_hosts(&list),
+            (None, false) => Topology::from_hosts(&list),
+            (Some(file), true) => Topology::read(file),
+            (Some(file), false) => {
+                let all = Topology::read(file).map_err(Failure::input)?;
+                return select(&all, &Topology::from_bare_hosts(&list).map_err(Failure::input)?, file)
+                    .map(Some);
+            }
         };
         named.map(Some).map_err(Failure::input)
+    }
+
+    pub(crate) fn are_named(&self) -> bool {
+        self.file().is_some() || !self.host.is_empty()
     }
 
     /// The file that they name.
@@ -67,7 +87,7 @@ impl Hosts {
     }
 
     pub(crate) fn login(&self) -> Login {
-        self.rsh.iter().fold(Login::default(), Login::rsh)
+        self.rsh.iter().fold(Login::default(), Login::rsh).nested(self.nested_login)
     }
 
     /// How a detached job's host is reached.
@@ -92,6 +112,25 @@ impl From<tierlink_launch::Error> for Failure {
     fn from(error: tierlink_launch::Error) -> Self {
         Self::new(error.status(), error)
     }
+}
+
+/// The nodes of `all` that `chosen` names, with the slots that it states.
+fn select(all: &Topology, chosen: &Topology, file: &Path) -> Result<Topology> {
+    if let Some(stranger) = chosen.nodes().iter().find(|node| all.node_named(node.name()).is_none()) {
+        return Err(Failure::input(format_args!(
+            "-H names {}, which is not in {}",
+            stranger.name(),
+            file.display()
+        )));
+    }
+    let selected = all.subset(|node| chosen.node_named(all.nodes()[node].name()).is_some());
+    let mut spec = selected.map_err(Failure::input)?.to_spec();
+    for node in spec.nodes_mut() {
+        let Some(index) = chosen.node_named(&node.name) else { continue };
+        node.slots = chosen.nodes()[index].stated_slots().or(node.slots);
+        node.user = chosen.access(index).user.or(node.user.take());
+    }
+    Topology::new(spec).map_err(Failure::input)
 }
 
 fn parse_failure_timeout(text: &str) -> std::result::Result<Duration, String> {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use tierlink_control::Settings;
 use tierlink_topology::Placement;
 
-use crate::{Deadline, Event, Login, Program};
+use crate::{Binding, Deadline, Event, Login, Program};
 
 /// Ranks to start: where, what and how. [`run`](Self::run) and [`start`](Self::start) carry it out.
 #[derive(Debug, Clone)]
@@ -23,6 +23,7 @@ pub struct Job {
     pub(crate) timeout: Option<Duration>,
     pub(crate) deadline: Deadline,
     pub(crate) grace_period: Duration,
+    pub(crate) binding: Option<Binding>,
     pub(crate) output: RankOutput,
     pub(crate) tag_output: bool,
     pub(crate) stdin_rank: Option<usize>,
@@ -80,6 +81,7 @@ impl Job {
             timeout: None,
             deadline: Deadline::default(),
             grace_period: Duration::from_secs(2),
+            binding: None,
             output: RankOutput::default(),
             tag_output: false,
             stdin_rank: None,
@@ -153,6 +155,12 @@ impl Job {
     /// Gives one rank what is written to `pipe` as its standard input, so that the caller can steer the job.
     pub fn pipe_to(mut self, rank: usize, pipe: PipeReader) -> Self {
         (self.stdin_rank, self.stdin_pipe) = (Some(rank), Some(Arc::new(pipe)));
+        self
+    }
+
+    /// Binds the ranks in this way, in place of [`Settings::bind_to_cores`].
+    pub fn binding(mut self, binding: Binding) -> Self {
+        self.binding = Some(binding);
         self
     }
 

@@ -19,6 +19,8 @@
 //! ```
 
 mod agent;
+pub mod batch;
+mod binding;
 mod builtin_job;
 mod cache_folder;
 mod compression;
@@ -48,6 +50,7 @@ pub mod status;
 pub mod survey;
 mod wire;
 
+pub use binding::{Binding, Domain};
 pub use deadline::Deadline;
 pub use entry::{run_agent_if_asked, start_own_ranks};
 pub use error::Error;

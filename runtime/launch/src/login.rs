@@ -21,6 +21,7 @@ pub(crate) fn use_own_executable_as_agent() {
 #[must_use]
 pub struct Login {
     rsh: Option<String>,
+    is_nested: bool,
     agent: Option<PathBuf>,
 }
 
@@ -33,6 +34,13 @@ pub(crate) enum Route {
     Remote { command: String, method: LaunchMethod, gateway: Option<String> },
 }
 
+/// Whether ssh may ask for a password, a second factor or the approval of a host key.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Prompts {
+    Allowed,
+    Forbidden,
+}
+
 impl Route {
     /// Whether `srun` runs here, so that users expect this process's variables in the ranks.
     pub(crate) fn is_own_srun(&self) -> bool {
@@ -42,8 +50,15 @@ impl Route {
 
 impl Login {
     /// Replaces ssh with `command`, which may hold options. It is called as `COMMAND HOST REMOTE-COMMAND`.
+    /// A program named `ssh` also gets options of ours, and its own hold for gateways too.
     pub fn rsh(mut self, command: impl Into<String>) -> Self {
         self.rsh = Some(command.into());
+        self
+    }
+
+    /// Logs in to a gateway and runs ssh again there, for gateways that allow no jump or that hold the nodes' keys.
+    pub fn nested(mut self, is_nested: bool) -> Self {
+        self.is_nested = is_nested;
         self
     }
 
@@ -76,6 +91,10 @@ impl Login {
     }
 
     pub(crate) fn route(&self, topology: &Topology, node: usize) -> Route {
+        self.route_with(topology, node, Prompts::Forbidden)
+    }
+
+    pub(crate) fn route_with(&self, topology: &Topology, node: usize, prompts: Prompts) -> Route {
         let host = &topology.nodes()[node];
         let access = topology.access(node);
         let allocated = slurm::has_allocated(host.name());
@@ -88,19 +107,22 @@ impl Login {
         };
         let neighbours = &topology.nodes()[topology.sites()[host.site()].nodes()];
         let is_outside = |gateway: &&str| {
-            let mut names = neighbours.iter().map(Node::name).chain([without_user(gateway)]);
-            !allocated && !names.any(os::is_this_machine)
+            let gateway = without_user(gateway);
+            let is_us = |name| os::is_this_machine(name) && !is_namesake(name, os::host_name(), gateway);
+            !allocated && !os::is_this_machine(gateway) && !neighbours.iter().map(Node::name).any(is_us)
         };
         let gateway = access.gateway.as_deref().filter(is_outside).map(with_user);
 
         let command = if method == LaunchMethod::Slurm {
             let extra = access.slurm_args.as_deref().unwrap_or_default();
-            let srun = slurm::shell_command(host, allocated, gateway.is_none(), extra);
-            gateway.as_ref().map_or(srun.clone(), |gateway| self.remote(gateway, &srun))
-        } else if access.user.is_none() && os::is_this_machine(host.name()) {
+            let srun = slurm::shell_command(host, gateway.is_none(), extra);
+            gateway
+                .as_ref()
+                .map_or(srun.clone(), |gateway| self.remote(gateway, &in_login_shell(&srun), prompts))
+        } else if gateway.is_none() && access.user.is_none() && os::is_this_machine(host.name()) {
             return Route::Local;
         } else {
-            self.shell_on(&with_user(host.name()), gateway.as_deref())
+            self.shell_on(&with_user(host.name()), gateway.as_deref(), prompts)
         };
         Route::Remote { command, method, gateway }
     }
@@ -110,34 +132,92 @@ impl Login {
         matches!(route, Route::Remote { method: LaunchMethod::Ssh, .. }) && self.is_ssh()
     }
 
-    fn shell_on(&self, host: &str, gateway: Option<&str>) -> String {
+    /// The command for a shell where `srun` would run: on `gateway`, or else here.
+    pub(crate) fn shell_beside_srun(&self, gateway: Option<&str>, prompts: Prompts) -> String {
+        gateway.map_or("sh".to_owned(), |gateway| self.remote(gateway, &in_login_shell("sh"), prompts))
+    }
+
+    fn shell_on(&self, host: &str, gateway: Option<&str>, prompts: Prompts) -> String {
         match gateway {
-            None => self.remote(host, "sh"),
-            Some(gateway) if without_user(gateway) == without_user(host) => self.remote(gateway, "sh"),
-            // A jump needs no credentials on the gateway, but only ssh is known to offer one.
-            Some(gateway) if self.is_ssh() => {
-                format!("{} -J {} {} 'exec sh'", self.rsh_words(), quote(gateway), quote(host))
+            None => self.remote(host, "sh", prompts),
+            Some(gateway) if without_user(gateway) == without_user(host) => {
+                self.remote(gateway, "sh", prompts)
             }
-            Some(gateway) => self.remote(gateway, &self.remote(host, "sh")),
+            Some(gateway) if !self.is_ssh() => {
+                self.remote(gateway, &self.remote(host, "sh", prompts), prompts)
+            }
+            // Our options name files of this machine, and the second ssh has no terminal.
+            Some(gateway) if self.is_nested => {
+                self.remote(gateway, &Self::default().remote(host, "sh", Prompts::Forbidden), prompts)
+            }
+            // A jump needs no credentials on the gateway, but only ssh is known to offer one.
+            Some(gateway) => {
+                let proxy = quote(&format!("ProxyCommand={}", self.jump_through(gateway, prompts)));
+                format!("{} -o {proxy} {} 'exec sh'", self.rsh_words(prompts), quote(host))
+            }
         }
     }
 
-    fn remote(&self, host: &str, command: &str) -> String {
-        format!("{} {} {}", self.rsh_words(), quote(host), quote(&format!("exec {command}")))
+    /// What `ssh -J gateway` would run, but with all options, of which `-J` passes on only `-F` and `-v`.
+    fn jump_through(&self, gateway: &str, prompts: Prompts) -> String {
+        let (earlier, last) = match gateway.rsplit_once(',') {
+            Some((earlier, last)) => (format!("-J {} ", quote(earlier)), last),
+            None => (String::new(), gateway),
+        };
+        // Only in a URI does ssh take a port after the host.
+        let has_port = without_user(last).matches(':').count() == 1 || last.contains("]:");
+        let scheme = if has_port && !last.starts_with("ssh://") { "ssh://" } else { "" };
+        let escape = |words: String| words.replace('%', "%%");
+        let destination = escape(earlier + &quote(&format!("{scheme}{last}")));
+        format!("{} -W '[%h]:%p' {destination}", escape(self.rsh_words(prompts)))
     }
 
-    fn rsh_words(&self) -> String {
+    fn remote(&self, host: &str, command: &str, prompts: Prompts) -> String {
+        format!("{} {} {}", self.rsh_words(prompts), quote(host), quote(&format!("exec {command}")))
+    }
+
+    /// ssh takes the first value of an option, so the user's own win over those that are added here.
+    fn rsh_words(&self, prompts: Prompts) -> String {
+        let mut words = self.users_words();
+        if self.is_ssh() {
+            // The user's ssh config may ask for a terminal, which would alter the bytes, and for a command of its own.
+            words += " -T -o RemoteCommand=none";
+            if prompts == Prompts::Forbidden {
+                words += " -o BatchMode=yes";
+            }
+        }
+        words
+    }
+
+    fn users_words(&self) -> String {
         match &self.rsh {
-            // A terminal, which the user's ssh config may ask for, would alter the bytes.
-            None => "ssh -T".to_owned(),
+            None => "ssh".to_owned(),
             Some(path) if Path::new(path).is_file() => quote(path),
             Some(words) => words.clone(),
         }
     }
 
-    fn is_ssh(&self) -> bool {
-        self.rsh_words().split_whitespace().next().is_some_and(|word| Path::new(word).ends_with("ssh"))
+    pub(crate) fn is_ssh(&self) -> bool {
+        self.users_words().split_whitespace().next().is_some_and(|word| Path::new(word).ends_with("ssh"))
     }
+}
+
+/// Many sites put Slurm on `PATH` in a profile, which a remote command does not read.
+fn in_login_shell(command: &str) -> String {
+    let choose = quote(r#"exec "$(command -v bash || echo sh)" -lc "$0""#);
+    format!("sh -c {choose} {}", quote(&format!("exec {command}")))
+}
+
+/// Whether `node`, behind `gateway`, shares only its short name with this machine, which is called `own`. A short name
+/// holds within a domain, so it is ours only if the gateway is in our organisation's.
+fn is_namesake(node: &str, own: &str, gateway: &str) -> bool {
+    let Some((short, domain)) = own.split_once('.') else { return false };
+    let organisation = |name: &str| name.rsplit('.').take(2).map(str::to_ascii_lowercase).collect::<Vec<_>>();
+    let gateway_domain =
+        gateway.split(':').next().and_then(|host| host.split_once('.')).map_or("", |(_, rest)| rest);
+    let is_beside_us =
+        organisation(gateway_domain) == organisation(domain) || organisation(gateway) == organisation(domain);
+    node.eq_ignore_ascii_case(short) && !is_beside_us
 }
 
 fn without_user(host: &str) -> &str {
@@ -153,11 +233,30 @@ mod tests {
         login.command_for(&Topology::parse(&file).unwrap(), node).unwrap()
     }
 
+    const OURS: &str = "-T -o RemoteCommand=none -o BatchMode=yes";
+
     #[test]
-    fn ssh_jumps_through_a_gateway_unless_that_is_the_node() {
-        let keys = "gateway='far-0'\nuser='me'";
-        assert_eq!(command(&Login::default(), keys, 0), "ssh -T me@far-0 'exec sh'");
-        assert_eq!(command(&Login::default(), keys, 1), "ssh -T -J me@far-0 me@far-1 'exec sh'");
+    fn ssh_jumps_through_a_gateway_with_its_options_unless_that_is_the_node() {
+        let (login, keys) = (Login::default().rsh("ssh -i 5%"), "gateway='far-0'\nuser='me'");
+        assert_eq!(command(&login, keys, 0), format!("ssh -i 5% {OURS} me@far-0 'exec sh'"));
+        let proxy = format!(r"ProxyCommand=ssh -i 5%% {OURS} -W '\''[%h]:%p'\'' me@far-0");
+        assert_eq!(command(&login, keys, 1), format!("ssh -i 5% {OURS} -o '{proxy}' me@far-1 'exec sh'"));
+        assert!(login.jump_through("a,me@b:22", Prompts::Allowed).ends_with("' -J a ssh://me@b:22"));
+    }
+
+    #[test]
+    fn a_short_name_is_ours_only_behind_a_gateway_of_our_organisation() {
+        assert!(
+            is_namesake("n1", "n1.home.org", "door.away.org") && is_namesake("N1", "n1.home.org", "door")
+        );
+        assert!(
+            !is_namesake("n1", "n1.lab.home.org", "door.home.org:22")
+                && !is_namesake("n1", "n1.lan", "door.lan")
+        );
+        assert!(
+            !is_namesake("n1.home.org", "n1.home.org", "door")
+                && !is_namesake("localhost", "n1.home.org", "door")
+        );
     }
 
     #[test]
@@ -169,9 +268,7 @@ mod tests {
     #[test]
     fn srun_runs_on_the_gateway() {
         let command = command(&Login::default(), "gateway='door'\nlaunch='slurm'\nslurm_args=['-pdebug']", 1);
-        assert!(
-            command.starts_with("ssh -T door 'exec srun ") && command.ends_with("-pdebug sh'"),
-            "{command}"
-        );
+        assert!(command.starts_with(&format!("ssh {OURS} door 'exec sh -c ")), "{command}");
+        assert!(["-lc", "exec srun ", "-pdebug sh'"].iter().all(|part| command.contains(part)), "{command}");
     }
 }

@@ -144,6 +144,11 @@ pub(crate) fn open_terminal_peer(ours: &OwnedFd, flags: OFlags) -> io::Result<Ow
     Err(io::Error::last_os_error())
 }
 
+pub(crate) fn bind_child(command: &mut Command, cpus: rustix::thread::CpuSet) {
+    // SAFETY: the closure makes one system call, and neither allocates nor locks.
+    unsafe { command.pre_exec(move || Ok(rustix::thread::sched_setaffinity(None, &cpus)?)) };
+}
+
 /// What a child process is for. All but an agent die with the thread that starts them.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Role {

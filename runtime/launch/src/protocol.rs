@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use tierlink_control::{Exit, PROTOCOL_VERSION, Secret, Settings};
 use tierlink_topology::Placement;
 
+use crate::binding::{Binding, Domain};
 use crate::encryption::file::Passphrase;
 use crate::files::{CacheKey, Fingerprint};
 use crate::shipping::libraries::Library;
@@ -50,6 +51,8 @@ pub(crate) enum Request {
     Share { file: CacheKey, ports: Option<RangeInclusive<u16>>, interface: Option<String> },
     /// Cache a file from a node that shares it.
     Fetch(CacheKey, Source),
+    /// How many of these may the node's ranks use?
+    Count(Domain),
     /// Get everything ready for the ranks.
     Prepare(Box<Assignment>),
     /// Start the ranks. It has no answer.
@@ -61,6 +64,7 @@ pub(crate) enum Answer {
     Done,
     Encrypting(Bytes),
     Has(Vec<bool>),
+    Counted(usize),
     Sharing(Source),
     /// The node is prepared, but lacks the launcher's working directory, and has this one instead.
     Elsewhere(OsString),
@@ -116,6 +120,7 @@ pub(crate) struct Assignment {
     pub(crate) terminal: Option<TerminalSize>,
     pub(crate) stdin_rank: Option<usize>,
     pub(crate) grace_period: Duration,
+    pub(crate) binding: Option<Binding>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -249,6 +254,7 @@ pub(crate) enum Report {
     /// The rank has read so many bytes of an [`Order::StdinOffer`]: all of them, unless the job is over.
     StdinRead(usize),
     Suspended,
+    Warning(String),
     /// The agent has got SIGTERM, and is ending its ranks.
     Terminated,
     Exited(usize, Exit),

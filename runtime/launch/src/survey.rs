@@ -8,8 +8,9 @@ use tierlink_topology::Topology;
 use tokio::task::JoinSet;
 
 use crate::login::Route;
-use crate::remote::{self, Connector};
-use crate::{Deadline, Error, Login, Result, os};
+use crate::protocol::{Answer, Request};
+use crate::remote::{Connection, Connector};
+use crate::{Deadline, Domain, Error, Login, Result, os};
 
 /// This machine as a topology, with a slot per core.
 pub fn this_machine() -> Topology {
@@ -36,20 +37,59 @@ pub fn count_slots(
         if connector.route(node) == Route::Local {
             return Ok(os::is_this_machine(connector.topology().nodes()[node].name()).then(os::cores));
         }
-        let mut shell = connector.log_in(node).await?;
-        let cores = remote::count_cores(&mut shell).await;
-        shell.close().await;
-        cores
+        connector.count_cores(node).await
     });
-    let cores = os::block_on(async {
-        tokio::select! {
-            cores = counting => Ok(cores),
-            cause = deadline.passed() => Err(Error::Timeout(format!("{cause} while hosts were asked for their cores"))),
-        }
-    })??;
-    let cores = cores.into_iter().collect::<Result<Vec<_>>>()?;
+    let cores = finish_by(deadline, async { counting.await.into_iter().collect::<Result<Vec<_>>>() })?;
     topology.fill_slots(|node| cores[bare.binary_search(&node).ok()?]);
     Ok(())
+}
+
+/// How many domains of this kind each node has, by starting an agent there. Under `settings.emulate` each has those of
+/// this machine.
+///
+/// # Errors
+/// If a node cannot be reached before the deadline.
+pub fn count_domains(
+    topology: &Topology,
+    domain: Domain,
+    login: &Login,
+    settings: &Settings,
+    deadline: Deadline,
+) -> Result<Vec<usize>> {
+    let all: Vec<usize> = (0..topology.nodes().len()).collect();
+    let counting = gather(connector(topology, login, settings)?, &all, |connector, node| async move {
+        if connector.route(node) == Route::Local {
+            return Ok((domain.count(), None));
+        }
+        let mut agent = connector.start_agent(node).await?;
+        match agent.ask(&Request::Count(domain), 0).await? {
+            Answer::Counted(count) => Ok((count, Some(agent))),
+            _ => Err(Error::Survey("an agent answered out of turn".to_owned())),
+        }
+    });
+    // The agents stay until all have started, since they pass the agent's file on to their neighbours.
+    finish_by(deadline, async {
+        let mut closing = JoinSet::new();
+        let close = |(count, agent): (usize, Option<Connection>)| {
+            if let Some(agent) = agent {
+                closing.spawn(agent.close());
+            }
+            count
+        };
+        let counts = counting.await.into_iter().collect::<Result<Vec<_>>>();
+        let counts = counts.map(|counts| counts.into_iter().map(close).collect());
+        closing.join_all().await;
+        counts
+    })
+}
+
+fn finish_by<T>(deadline: Deadline, counting: impl Future<Output = Result<T>>) -> Result<T> {
+    os::block_on(async {
+        tokio::select! {
+            counts = counting => counts,
+            cause = deadline.passed() => Err(Error::Timeout(format!("{cause} while hosts were asked for their cores"))),
+        }
+    })?
 }
 
 /// Tries to start an agent on every node, all at once. The result for each is the time that this took, or

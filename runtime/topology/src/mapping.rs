@@ -72,7 +72,8 @@ pub struct Mapping {
     pub by: MapBy,
     /// `-N`: the ranks that fill a node, in place of its slots.
     pub per_node: Option<usize>,
-    /// `--oversubscribe`: spread the ranks that have no slot evenly, up to each node's maximum.
+    /// `--oversubscribe`: spread the ranks that have no slot evenly, up to each node's maximum. With `per_node`, they
+    /// go round the nodes again.
     pub oversubscribe: bool,
 }
 
@@ -95,11 +96,16 @@ impl Placement {
         let total: usize = room.iter().sum();
         let ranks = mapping.ranks.unwrap_or(total);
         check_rank_count(ranks)?;
-        if ranks > total {
-            if let Some(each) = mapping.per_node {
-                let nodes = room.len();
-                return Err(no_room(format!("{ranks} ranks do not fit on {nodes} nodes at {each} per node")));
+        if ranks > total
+            && let Some(each) = mapping.per_node
+        {
+            if !mapping.oversubscribe {
+                return Err(no_room(format!(
+                    "{ranks} ranks do not fit on {} nodes at {each} per node; pass --oversubscribe to go round again",
+                    room.len()
+                )));
             }
+        } else if ranks > total {
             if !mapping.oversubscribe {
                 return Err(no_room(format!(
                     "{ranks} ranks do not fit in the topology's {total} slots; \
@@ -115,8 +121,16 @@ impl Placement {
             MapBy::Node => all.map(|node| slots_of(node..node + 1)).collect(),
             MapBy::Site => topology.sites().iter().map(|site| slots_of(site.nodes())).collect(),
         };
-        let nodes = round_robin(hands, ranks);
-        Self::new(topology, nodes)
+        // As in MPICH, the ranks that are left after `per_node` on each node start again at the first.
+        let nodes = round_robin(hands, ranks).into_iter().cycle().take(ranks).collect();
+        let placement = Self::new(topology, nodes)?;
+        for (index, node) in placement.topology().nodes().iter().enumerate() {
+            let (name, ranks) = (quoted(node.name()), placement.ranks_on(index).len());
+            if let Some(most) = node.max_slots().filter(|&most| ranks > most) {
+                return Err(no_room(format!("{ranks} ranks do not fit on {name}, whose maximum is {most}")));
+            }
+        }
+        Ok(placement)
     }
 }
 

@@ -6,6 +6,7 @@ mod command_line;
 mod compatibility;
 mod deploy;
 mod detached;
+mod downloads;
 mod dsmc;
 mod examples;
 mod faults;

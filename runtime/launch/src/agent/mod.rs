@@ -1,6 +1,7 @@
 //! The agent, which the launcher runs on each node: it stages files, starts the ranks, and cleans up after them.
 
 mod cache;
+mod cpus;
 mod job_folder;
 mod orphans;
 pub(crate) mod patterns;
@@ -78,6 +79,7 @@ async fn serve(cache: Cache) -> io::Result<()> {
             Request::Fetch(key, source) => {
                 share::fetch(&cache, &key, &source).await.map(|()| Answer::Done).map_err(staging_failed)
             }
+            Request::Count(domain) => Ok(Answer::Counted(domain.count())),
             Request::Prepare(mut assignment) => {
                 inherit_variables(&mut assignment);
                 NodeSetup::prepare(&assignment, &cache).map(|setup| {

@@ -11,8 +11,7 @@ pub(super) struct OrphanFinder {
     pub(super) groups: HashSet<u32>,
     /// A `NAME=VALUE` that only our ranks were given. It marks a process that has left its group, as `timeout` does.
     pub(super) variable: Option<String>,
-    /// Whether a process counts that has also left the session. That is how a daemon, such as ssh's shared
-    /// connection, says that nobody should wait for it.
+    /// Whether a daemon, which has also left the session, counts as any other process does.
     pub(super) with_daemons: bool,
 }
 
@@ -27,12 +26,36 @@ impl OrphanFinder {
         os::processes().filter(|pid| !self.groups.contains(pid)).filter(is_ours).find_map(name_if_running)
     }
 
+    /// Names one in any session that may be at work. A server, such as ssh's shared connection, only waits for callers.
+    pub(super) fn find_detached(&self) -> Option<String> {
+        let marked: Vec<u32> =
+            os::processes().filter(|&pid| !self.groups.contains(&pid) && self.is_marked(pid)).collect();
+        let servers: HashSet<_> =
+            marked.iter().filter(|&&pid| is_listening(pid)).map(|&pid| os::session_of(pid)).collect();
+        marked.into_iter().filter(|&pid| !servers.contains(&os::session_of(pid))).find_map(name_if_running)
+    }
+
     fn is_marked(&self, pid: u32) -> bool {
         let variables = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
         variables
             .split(|&byte| byte == 0)
             .any(|variable| Some(variable) == self.variable.as_deref().map(str::as_bytes))
     }
+}
+
+/// Whether the process has a socket on which it accepts connections; see proc_net(5) for the columns.
+fn is_listening(pid: u32) -> bool {
+    let files = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+    let files: Vec<_> = files.filter_map(|file| fs::read_link(file.path()).ok()).collect();
+    let is_in = |(table, listening, inode_column): (&str, &str, usize)| {
+        let table = fs::read(format!("/proc/{pid}/net/{table}")).unwrap_or_default();
+        String::from_utf8_lossy(&table).lines().any(|row| {
+            let cells: Vec<&str> = row.split_whitespace().collect();
+            let is_own = |inode| files.contains(&format!("socket:[{inode}]").into());
+            cells.get(3) == Some(&listening) && cells.get(inode_column).is_some_and(is_own)
+        })
+    };
+    [("unix", "00010000", 6), ("tcp", "0A", 9), ("tcp6", "0A", 9)].into_iter().any(is_in)
 }
 
 fn name_if_running(pid: u32) -> Option<String> {

@@ -8,6 +8,7 @@ use std::{env, fs, io};
 use tierlink_control::name_limit;
 
 use super::cache::Cache;
+use super::cpus::RankCpus;
 use super::job_folder::JobFolder;
 use super::reaper::Reaper;
 use crate::files::{find_on_path, is_executable};
@@ -22,6 +23,7 @@ pub(super) struct NodeSetup {
     pub(super) elsewhere: Option<PathBuf>,
     tasks: Vec<ReadyTask>,
     pub(super) reaper: Reaper,
+    pub(super) cpus: RankCpus,
 }
 
 /// How a task's ranks start on this node.
@@ -62,6 +64,7 @@ impl NodeSetup {
             elsewhere: env::current_dir().ok().filter(|_| default_dir.is_none()),
             tasks,
             reaper,
+            cpus: RankCpus::assign(assignment)?,
         })
     }
 

@@ -128,6 +128,7 @@ impl<'a> RankSupervisor<'a> {
         let Some((task, rank)) = self.unstarted.pop_front() else { return };
         let mut command = self.setup.command(task);
         command.envs(self.control.environment(rank));
+        self.setup.cpus.bind(rank, &mut command);
         let program = PathBuf::from(command.get_program());
         let reads_stdin = self.assignment.stdin_rank == Some(rank);
         // tierlink's own commands write whole lines anyway, and are told in another way when to draw progress bars.
@@ -242,7 +243,8 @@ impl<'a> RankSupervisor<'a> {
             let have_ended = self.pipes.have_ended();
             // A wrapper script dies of the user's signal at once, while the program in it is still saving its work.
             let is_in_grace_period = self.grace_period_ends.is_some_and(|at| Instant::now() < at);
-            if have_ended && (!(self.is_patient || is_in_grace_period) || orphans.find().is_none()) {
+            let is_any_left = || orphans.find().or_else(|| orphans.find_detached()).is_some();
+            if have_ended && !((self.is_patient || is_in_grace_period) && is_any_left()) {
                 return;
             }
             if !is_in_grace_period
@@ -259,8 +261,19 @@ impl<'a> RankSupervisor<'a> {
                 () = sleep(ORPHAN_POLL) => {}
             }
         }
-        if self.is_patient {
-            let process = orphans.find().unwrap_or_else(|| "a process that holds its output".to_owned());
+        if !self.is_patient {
+            return;
+        }
+        let attached = orphans.find();
+        if attached.is_none() && self.pipes.have_ended() {
+            // A session of its own says that it is meant to outlive the job.
+            if let Some(process) = orphans.find_detached() {
+                let warning =
+                    format!("{process} has a session of its own, and is left running; it may still write");
+                self.outbox.send(Report::Warning(printable(&warning)));
+            }
+        } else {
+            let process = attached.unwrap_or_else(|| "a process that holds its output".to_owned());
             let cause = format!(
                 "a rank left behind {process}, which had not ended {} s later (--failure-timeout), so its output may \
                  be incomplete; let the rank wait for it or kill it",

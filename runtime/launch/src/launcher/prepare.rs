@@ -41,6 +41,7 @@ impl Preparation {
             )));
         }
         job.settings.trace_dir = job.settings.trace_dir.as_deref().map(absolute).transpose()?;
+        job.settings.bind_to_cores &= job.binding.is_none();
         restrict_by_environment(&mut job.settings).map_err(|error| Error::Input(error.to_string()))?;
         let folder = job.folder.clone().unwrap_or_default();
         let mut names = folder.inputs.iter().map(|(_, name)| name).chain(&folder.outputs);
@@ -139,6 +140,7 @@ impl Preparation {
             terminal: terminal(&job.output),
             stdin_rank: job.stdin_rank,
             grace_period: job.grace_period,
+            binding: job.binding,
         };
         let bytes = self.inputs.files().iter().map(|input| input.size).sum();
         match connection.ask(&Request::Prepare(Box::new(assignment)), bytes).await? {

@@ -186,6 +186,7 @@ impl<'a> Supervisor<'a> {
             Report::StdinTaken => self.stdin.iter().for_each(Stdin::chunk_taken),
             Report::StdinRead(length) => self.stdin.iter().for_each(|stdin| stdin.offer_read(length)),
             Report::Suspended => self.suspension.confirmed_by(node),
+            Report::Warning(warning) => self.console.note(format!("warning: node {name}: {warning}")),
             Report::Terminated => self.on_terminated(node),
             Report::Refused(Refusal { cause, bad_input }) => {
                 self.fail(if bad_input { 2 } else { 1 }, format!("node {name}: {cause}"));

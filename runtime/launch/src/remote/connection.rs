@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::io;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use serde::Serialize;
@@ -67,8 +69,9 @@ impl Connection {
             unreachable!("all three streams are piped")
         };
         let (keep, last_words) = watch::channel(Vec::new());
-        tokio::spawn(keep_last_words(errors, keep));
-        let process = Process { child, label: label.to_owned(), last_words };
+        let shows_errors = Arc::new(AtomicBool::new(false));
+        tokio::spawn(keep_last_words(errors, keep, Arc::clone(&shows_errors)));
+        let process = Process { child, label: label.to_owned(), last_words, shows_errors };
         Ok(Self {
             node,
             name: name.to_owned(),
@@ -191,6 +194,8 @@ pub(crate) struct Process {
     child: Child,
     label: String,
     last_words: watch::Receiver<Vec<u8>>,
+    /// Whether its standard error also goes to ours.
+    pub(super) shows_errors: Arc<AtomicBool>,
 }
 
 impl Process {
@@ -211,16 +216,37 @@ impl Process {
         let _ = timeout(Self::TO_EXIT, self.child.wait()).await;
     }
 
+    pub(super) fn id(&self) -> Option<u32> {
+        self.child.id()
+    }
+
+    pub(super) fn last_words(&self) -> LastWords {
+        LastWords(self.last_words.clone())
+    }
+
     fn describe(&self, what: &str) -> String {
-        let last_words = String::from_utf8_lossy(&self.last_words.borrow()).into_owned();
-        let lines = last_words.lines().map(str::trim).filter(|line| !line.is_empty());
-        lines.fold(format!("{} {what}", self.label), |text, line| format!("{text}\n  {}", printable(line)))
+        self.last_words().after(format!("{} {what}", self.label))
     }
 }
 
-async fn keep_last_words(mut errors: ChildStderr, keep: watch::Sender<Vec<u8>>) {
+/// The end of a process's standard error so far.
+pub(super) struct LastWords(watch::Receiver<Vec<u8>>);
+
+impl LastWords {
+    /// Indented below `heading`.
+    pub(super) fn after(&self, heading: String) -> String {
+        let last_words = String::from_utf8_lossy(&self.0.borrow()).into_owned();
+        let lines = last_words.lines().map(str::trim).filter(|line| !line.is_empty());
+        lines.fold(heading, |text, line| format!("{text}\n  {}", printable(line)))
+    }
+}
+
+async fn keep_last_words(mut errors: ChildStderr, keep: watch::Sender<Vec<u8>>, is_shown: Arc<AtomicBool>) {
     let mut chunk = [0; LAST_WORDS];
     while let Ok(length @ 1..) = errors.read(&mut chunk).await {
+        if is_shown.load(Ordering::Relaxed) {
+            let _ = io::Write::write_all(&mut io::stderr(), &chunk[..length]);
+        }
         keep.send_modify(|kept| {
             kept.extend_from_slice(&chunk[..length]);
             kept.drain(..kept.len().saturating_sub(LAST_WORDS));

@@ -5,6 +5,8 @@ mod agent_image;
 mod bootstrap;
 mod connection;
 mod distributor;
+mod logins;
+mod prompt;
 mod shell_key;
 mod staged_file;
 
@@ -16,23 +18,18 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use tierlink_control::{Encrypt, Settings};
-use tierlink_topology::{LaunchMethod, Topology};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tierlink_topology::Topology;
 
 use self::bootstrap::Privacy;
-pub(crate) use self::bootstrap::count_cores;
 pub(crate) use self::connection::Connection;
 use self::distributor::Distributor;
+use self::logins::Logins;
 pub(crate) use self::staged_file::StagedFile;
 use crate::login::Route;
 use crate::os::Role;
 use crate::protocol::{AGENT_WORD, Request, Staged};
 use crate::shipping::libraries::Library;
 use crate::{Login, Result};
-
-/// Logins under way at once. Through one gateway, stay below the ten at which sshd starts refusing.
-const DIRECT_LOGINS: usize = 128;
-const LOGINS_PER_GATEWAY: usize = 8;
 
 /// A login gets at least this long, however short the job's failure timeout is.
 const LEAST_SILENCE_LIMIT: Duration = Duration::from_secs(10);
@@ -51,8 +48,7 @@ pub(crate) struct Connector {
     silence_limit: Duration,
     distributor: Distributor,
     staged_files: Mutex<HashMap<PathBuf, Arc<StagedFile>>>,
-    /// Limits the logins under way through each gateway, and through none.
-    login_limits: Mutex<HashMap<Option<String>, Arc<Semaphore>>>,
+    logins: Logins,
 }
 
 impl Connector {
@@ -67,7 +63,7 @@ impl Connector {
             encrypt: settings.encrypt,
             distributor: Distributor::new(settings.port_range.clone()),
             staged_files: Mutex::default(),
-            login_limits: Mutex::default(),
+            logins: Logins::default(),
         }
     }
 
@@ -138,26 +134,6 @@ impl Connector {
         Ok(connection)
     }
 
-    /// Opens a shell on the node.
-    pub(crate) async fn log_in(&self, node: usize) -> Result<Connection> {
-        let route = self.route(node);
-        let role = if route.is_own_srun() { Role::Background } else { Role::Prompter };
-        let (line, method, gateway) = match route {
-            Route::Local => ("sh".to_owned(), LaunchMethod::Ssh, None),
-            Route::Remote { command, method, gateway } => (command, method, gateway),
-        };
-        let by_slurm = method == LaunchMethod::Slurm;
-        let mut command = Command::new("/bin/sh");
-        command.args(["-c", &format!("exec {line}")]);
-        let permit = self.login_permit(gateway).await;
-        let mut connection = self.open(node, command, role, &format!("`{line}`"))?;
-        // Slurm may keep a request in its queue for as long as it likes.
-        let silence_limit = if by_slurm { Duration::MAX } else { self.silence_limit };
-        bootstrap::greet(&mut connection, silence_limit).await?;
-        drop(permit);
-        Ok(connection)
-    }
-
     /// Makes sure that the node has these files, and says where.
     pub(crate) async fn stage(
         &self,
@@ -197,14 +173,5 @@ impl Connector {
             && !self.route(node).is_own_srun()
             && self.topology.uplink(site).bandwidth < FAST_UPLINK;
         Ok(Connection { interface, is_slow, ..connection })
-    }
-
-    async fn login_permit(&self, gateway: Option<String>) -> Option<OwnedSemaphorePermit> {
-        let permits = if gateway.is_some() { LOGINS_PER_GATEWAY } else { DIRECT_LOGINS };
-        let semaphore = {
-            let mut login_limits = self.login_limits.lock().unwrap_or_else(PoisonError::into_inner);
-            Arc::clone(login_limits.entry(gateway).or_insert_with(|| Arc::new(Semaphore::new(permits))))
-        };
-        semaphore.acquire_owned().await.ok()
     }
 }

@@ -61,7 +61,7 @@ pub(super) fn parse(text: &str) -> Result<Option<Spec>> {
 
 /// `a,b` is a hostlist, but line upon line of them with as many names each is a table without headings.
 fn check_is_no_table(rows: &[Row]) -> Result<()> {
-    let is_name = |cell: &str| !cell.contains([' ', '\t', '[', ']', ':', '=', '#', '/']);
+    let is_name = |cell: &str| !cell.contains([' ', '\t', '[', ']', ':', '=', '#', '/', '@']);
     let [first, _, ..] = rows else { return Ok(()) };
     let width = first.filled().count();
     if width > 1 && rows.iter().all(|row| row.filled().count() == width && row.filled().all(is_name)) {

@@ -1,4 +1,5 @@
-//! Open MPI hostfiles, MPICH machinefiles, PBS nodefiles and `-H`: one reader takes what any of them does.
+//! Open MPI hostfiles, MPICH machinefiles, the host files of PBS, LSF and Grid Engine, and `-H`: one reader takes what
+//! any of them does.
 
 use std::collections::{HashMap, HashSet};
 
@@ -16,6 +17,11 @@ pub(super) fn parse(text: &str) -> Result<Spec> {
     for (number, line) in numbered_lines(text) {
         if let [host, options @ ..] = words(&without_comments(line, number, &mut open_comment)).as_slice() {
             let mut entry = Entry::parse(host).map_err(|error| error.at(number))?;
+            let options = match options {
+                // Grid Engine writes `HOST SLOTS QUEUE@HOST PROCESSORS`.
+                [slots, queue, ..] if is_number(slots) && queue.contains('@') => &[format!("slots={slots}")],
+                _ => options,
+            };
             options
                 .iter()
                 .try_for_each(|option| entry.set_option(option))
@@ -36,11 +42,25 @@ impl Topology {
     /// # Errors
     /// If a host or a count is not valid.
     pub fn from_hosts(list: &str) -> Result<Self> {
+        Self::from_host_list(list, Some(1))
+    }
+
+    /// As [`Self::from_hosts`], but a host that is named once without a count has no stated slots, as in a hostfile.
+    ///
+    /// # Errors
+    /// If a host or a count is not valid.
+    pub fn from_bare_hosts(list: &str) -> Result<Self> {
+        Self::from_host_list(list, None)
+    }
+
+    fn from_host_list(list: &str, slots_if_bare: Option<usize>) -> Result<Self> {
         let mut hosts = Hosts::default();
         for item in hostlist::items(list) {
             let entry = match item.strip_suffix(":*").or(item.strip_suffix(":auto")) {
                 Some(host) => Entry::parse(host)?,
-                None => Entry::parse(item).map(|entry| Entry { slots: entry.slots.or(Some(1)), ..entry })?,
+                None => {
+                    Entry::parse(item).map(|entry| Entry { slots: entry.slots.or(slots_if_bare), ..entry })?
+                }
             };
             hosts.add(entry, Origin::default())?;
         }

@@ -56,7 +56,9 @@ impl Format {
             || ["+", "&"].contains(&first)
         {
             Self::Rsl
-        } else if key.is_some_and(slurm::is_key) && first.to_lowercase().contains("switch") {
+        } else if key.is_some_and(slurm::is_key)
+            && ["switch", "block", "ringname"].iter().any(|word| first.to_lowercase().contains(word))
+        {
             Self::Slurm
         } else if header || key.is_some() {
             Self::Toml

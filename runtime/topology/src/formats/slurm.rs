@@ -1,7 +1,8 @@
 //! Slurm's `topology.conf`, which `scontrol show topology` also prints.
 //!
 //! A leaf switch is a cluster. Switches that are connected form a site, named after its first root.
-//! A node on several leaves belongs to the first.
+//! A node on several leaves belongs to the first. In the file's other forms, a block or ring is a cluster, and all
+//! form one site.
 
 use std::collections::{HashMap, HashSet};
 
@@ -12,7 +13,23 @@ use crate::text::{quoted, suggestion};
 use crate::validate::node_count;
 use crate::{ClusterSpec, Error, NodeSpec, Result, SiteSpec, Spec, hostlist};
 
-const KEYS: [&str; 5] = ["SwitchName", "Nodes", "Switches", "LinkSpeed", "Level"];
+/// Those from `BlockSizes` on say nothing that a topology holds.
+const KEYS: [&str; 12] = [
+    "SwitchName",
+    "BlockName",
+    "RingName",
+    "Nodes",
+    "Switches",
+    "Level",
+    "BlockSizes",
+    "AggregatedBlock",
+    "LinkSpeed",
+    "BlockIndex",
+    "BlockSize",
+    "RingSize",
+];
+/// The site of all blocks and rings.
+const SITE: &str = "site";
 /// Real files name a node on a few leaves, and `scontrol` again on each switch above.
 const MAX_MENTIONS: usize = 8 * MAX_NODES;
 /// As many names of 16 bytes.
@@ -27,6 +44,8 @@ struct Switch {
     line: usize,
     nodes: Vec<String>,
     children: Vec<String>,
+    /// It is a block or a ring.
+    is_block: bool,
 }
 
 pub(super) fn parse(text: &str) -> Result<Spec> {
@@ -41,11 +60,11 @@ pub(super) fn parse(text: &str) -> Result<Spec> {
         let nodes: Vec<_> = new.map(|name| NodeSpec { origin, ..NodeSpec::new(name, None) }).collect();
         node_count(seen.len()).map_err(|error| error.at(switch.line))?;
         if !nodes.is_empty() {
-            let site = *site_of.entry(root).or_insert_with(|| {
+            let site = *site_of.entry((!switch.is_block).then_some(root)).or_insert_with(|| {
                 let root = &switches[root];
                 sites.push(SiteSpec {
                     origin: Origin(Some(root.line)),
-                    ..SiteSpec::new(&root.name, Vec::new())
+                    ..SiteSpec::new(if root.is_block { SITE } else { &root.name }, Vec::new())
                 });
                 sites.len() - 1
             });
@@ -70,7 +89,7 @@ fn switches(text: &str) -> Result<Vec<Switch>> {
             statement.push_str(next);
             super::check_line(&statement, line)?;
         }
-        let switch = switch(&statement, line).map_err(|error| error.at(line))?;
+        let Some(switch) = switch(&statement, line).map_err(|error| error.at(line))? else { continue };
         mentions += switch.nodes.len() + switch.children.len();
         bytes += switch.nodes.iter().chain(&switch.children).map(String::len).sum::<usize>();
         if mentions > MAX_MENTIONS || bytes > MAX_MENTIONED_BYTES || switches.len() == MAX_NODES {
@@ -85,7 +104,8 @@ fn switches(text: &str) -> Result<Vec<Switch>> {
     Ok(switches)
 }
 
-fn switch(statement: &str, line: usize) -> Result<Switch> {
+/// `None` for a line about groups of blocks.
+fn switch(statement: &str, line: usize) -> Result<Option<Switch>> {
     if statement.matches('"').count() % 2 == 1 {
         return Err(Error::invalid("a quote is never closed"));
     }
@@ -105,10 +125,19 @@ fn switch(statement: &str, line: usize) -> Result<Switch> {
             return Err(Error::invalid(format!("{} is given twice", quoted(key))));
         }
     }
-    let [name, nodes, children, _link_speed, level] = values;
-    let name = name.ok_or_else(|| Error::invalid("`SwitchName` is missing"))?;
+    let [switch, block, ring, nodes, children, level, block_sizes, aggregate, ..] = values;
+    let is_block = switch.is_none();
+    let name = match (switch, block, ring) {
+        (Some(name), None, None) | (None, Some(name), None) | (None, None, Some(name)) => name,
+        (None, None, None) if aggregate.is_some() || (block_sizes.is_some() && nodes.is_none()) => {
+            return Ok(None);
+        }
+        _ => return Err(Error::invalid("a line needs one of `SwitchName`, `BlockName` and `RingName`")),
+    };
     let (nodes, children) = match (nodes, children) {
         (Some(nodes), None) => (hostlist::expand(&nodes)?, Vec::new()),
+        // Slurm allows a block that has no nodes yet.
+        (None, None) if is_block => (Vec::new(), Vec::new()),
         // Only scontrol, which also prints `Level`, lists the nodes below an upper switch.
         (nodes, Some(children)) if nodes.is_none() || level.is_some() => {
             (Vec::new(), hostlist::expand(&children)?)
@@ -120,7 +149,7 @@ fn switch(statement: &str, line: usize) -> Result<Switch> {
             )));
         }
     };
-    Ok(Switch { name, line, nodes, children })
+    Ok(Some(Switch { name, line, nodes, children, is_block }))
 }
 
 /// Each switch's children, as indices.

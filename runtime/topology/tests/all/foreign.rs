@@ -35,6 +35,26 @@ fn leaves_are_clusters_and_connected_switches_a_site() {
 }
 
 #[test]
+fn blocks_and_rings_are_the_clusters_of_one_site() {
+    for file in [
+        "BlockName=x Nodes=a[1-2]\nBlockName=y Nodes=b\nBlockName=spare\nBlockSizes=1,2",
+        "blocksizes=1\nblockname=x nodes=a[1-2]\nblockname=y nodes=b",
+        "BlockName=x BlockIndex=0 Nodes=a[1-2] BlockSize=1\nBlockName=y BlockIndex=1 Nodes=b BlockSize=1\n\
+         AggregatedBlock=x,y BlockIndex=2 Nodes=a[1-2],b BlockSize=2",
+        "RingName=x Nodes=a[1-2]\nRingName=y Nodes=b",
+    ] {
+        assert_eq!(outline(file), "site/x/a1:? site/x/a2:? site/y/b:?", "{file}");
+    }
+    refused("BlockName=x Nodes=a\nNodes=b", 2, "needs one of");
+}
+
+#[test]
+fn grid_engines_host_file_gives_slots() {
+    let file = "a.lab 4 all.q@a.lab UNDEFINED\nb 2 all.q@b <NULL>\na.lab 1 long.q@a.lab 0,1:0,2\n";
+    assert_eq!(outline(file), "site/cluster/a.lab:5 site/cluster/b:2");
+}
+
+#[test]
 fn faulty_switches_are_refused() {
     refused("SwitchName=leaf Nodes=a\nSwitchName=t Switches=laef", 2, "not defined; did you mean `leaf`?");
     refused("SwitchName=a Switches=b\nSwitchName=b Switches=a", 2, "loop");

@@ -43,6 +43,13 @@ fn ranks_per_node_replace_the_slots() {
 }
 
 #[test]
+fn ranks_that_are_left_go_round_the_nodes_again() {
+    let round = |hosts| map(hosts, |m| (m.per_node, m.ranks, m.oversubscribe) = (Some(2), Some(7), true));
+    assert_eq!(round("a\nb").unwrap(), [0, 0, 1, 1, 0, 0, 1]);
+    assert!(round("a max-slots=3\nb").unwrap_err().cause().contains("maximum is 3"));
+}
+
+#[test]
 fn oversubscription_spreads_up_to_each_maximum() {
     let over = |hosts, ranks| map(hosts, |m| (m.ranks, m.oversubscribe) = (Some(ranks), true));
     assert_eq!(over("a slots=1 max-slots=2\nb:1", 6).unwrap(), [0, 0, 1, 1, 1, 1]);

@@ -28,6 +28,10 @@ pub fn run(name: &str, args: &[String]) -> Outcome {
         "crash" => crash(&args[0])?,
         "save" => tierlink::run(save_slowly)?,
         "gate" => tierlink::run(pass_gate)?,
+        "listen" => {
+            let _server = std::os::unix::net::UnixListener::bind("ready")?;
+            std::thread::sleep(Duration::from_secs(200));
+        }
         "own-ranks" => {
             tierlink_launch::start_own_ranks(|| {
                 let placement = Placement::map(Topology::from_hosts("a:2,b")?, None, MapBy::Slot)?;

@@ -150,3 +150,20 @@ fn status_and_a_signal_tell_what_ranks_wait_for() {
     job.finish().exits(143);
     tierlink(&inquiry).finish().exits(2);
 }
+
+#[test]
+fn a_daemon_is_left_running_and_a_server_is_not_even_waited_for() {
+    let folder = tempfile::tempdir().unwrap();
+    for (daemon, is_named) in [("touch ready; exec sleep 200", true), (r#"exec "$0" launch listen"#, false)] {
+        let script = r#"rm -f ready; setsid sh -c "$1" "$0" >/dev/null 2>&1 & echo $!; until [ -e ready ]; do sleep 0.05; done"#;
+        let job = shell("-n 1 --failure-timeout 4", script)
+            .arg(scenario_path())
+            .arg(daemon)
+            .current_dir(&folder)
+            .finish();
+        let pid = job.stdout.trim().parse().unwrap();
+        assert!(is_alive(pid));
+        send(pid, Signal::KILL);
+        assert_eq!(job.succeeds().stderr.contains("is left running"), is_named, "{daemon}");
+    }
+}

@@ -1,5 +1,6 @@
 //! `tierlink run` and the commands around it.
 
+mod batch;
 mod cleanup;
 mod debugging;
 mod grid;
@@ -11,6 +12,7 @@ mod returns;
 mod shipping;
 mod signals;
 mod slurm;
+mod ssh;
 mod streams;
 
 use std::fs;

@@ -26,6 +26,13 @@ fn mpiruns_options_place_ranks() {
         ("-machinefile hosts --map-by node", "0a 1b 2a 3b"),
         ("-ppn 1 -host a:2,b:2", "0a 1b"),
         ("-N 3 -H a,b -n 4 --oversubscribe", "0a 1a 2a 3b"),
+        ("-hosts a,b -ppn 2", "0a 1a 2b 3b"),
+        ("-hosts a,b -ppn 2 -n 5 --oversubscribe", "0a 1a 2b 3b 4a"),
+        ("-H a,b --map-by ppr:2:node", "0a 1a 2b 3b"),
+        ("-hostfile hosts -n 3 --map-by NODE:PE=1:OVERSUBSCRIBE", "0a 1b 2a"),
+        ("-hostfile hosts --map-by package --bind-to numa", "0a 1a 2b 3b"),
+        ("--hostfile hosts -H b", "0b 1b"),
+        ("--hostfile hosts -H a:1,b", "0a 1b 2b"),
         ("--hostfile hosts --rankfile ranks", "0b 1a"),
     ] {
         let job = shell(&format!("--emulate {options}"), WHERE).current_dir(&folder).finish().succeeds();
@@ -47,6 +54,7 @@ fn ranks_are_bound_to_cores_as_asked_and_where_there_are_enough() {
         ("-n 3 --bind-to core", &free.repeat(3)),
         ("--emulate -H a,b", &free.repeat(2)),
         ("--emulate -H a,b --bind-to core", &bound),
+        ("--emulate -H a,b --bind-to hwthread", &bound),
     ] {
         assert_eq!(&scenario(options, "launch cores").finish().succeeds().stdout, expected, "{options}");
     }
@@ -69,6 +77,31 @@ fn a_colon_before_an_option_starts_another_program() {
         let job = tierlink(&format!("run echo a : -name : {count} echo b")).finish().succeeds();
         assert_eq!(job.sorted_lines(), ["a : -name", "b", "b"], "{count}");
     }
+}
+
+#[test]
+fn a_colon_before_an_n_with_no_count_is_an_argument() {
+    assert_eq!(tierlink("run -n 1 echo -t : -n data").finish().succeeds().stdout, "-t : -n data\n");
+}
+
+#[test]
+fn variables_are_passed_by_pattern_and_an_unset_one_is_only_warned_of() {
+    let folder = tempfile::tempdir().unwrap();
+    let options = super::pretend_hosts(folder.path(), "a", "") + " -x OMP_* -x SURELY_UNSET";
+    let mut job = shell(&options, "echo $OMP_A $OMP_B $OMPI ${SURELY_UNSET-unset}");
+    let job = job.envs([("OMP_A", "1"), ("OMP_B", "2"), ("OMPI", "3")]).finish().succeeds();
+    assert_eq!(job.says("SURELY_UNSET is not set").stdout, "1 2 unset\n");
+}
+
+#[test]
+fn ranks_per_part_of_a_node_follow_what_each_node_has() {
+    let folder = tempfile::tempdir().unwrap();
+    let allowed = sched_getaffinity(None).unwrap();
+    let cpu = (0..CpuSet::MAX_CPU).rfind(|&cpu| allowed.is_set(cpu)).unwrap();
+    let hosts = super::pretend_hosts(folder.path(), "a,b", &format!("taskset -pc {cpu} $$"));
+    let script = "echo $HOST $(grep Cpus_allowed_list /proc/self/status | cut -f2)";
+    let job = shell(&format!("{hosts} --map-by ppr:2:package"), script).finish().succeeds();
+    assert_eq!(job.sorted_lines(), ["a", "a", "b", "b"].map(|host| format!("{host} {cpu}")));
 }
 
 #[test]
@@ -125,7 +158,10 @@ fn bad_input_has_status_2_and_names_the_cause() {
         ("-n 4 -H a:2,b true", "--oversubscribe"),
         ("--topology absent.toml true", "absent.toml"),
         ("--wdir /absent true", "/absent"),
-        ("-x SURELY_UNSET true", "SURELY_UNSET"),
+        ("--map-by ppr:0:node true", "--map-by"),
+        ("--map-by slot:PE=9999 true", "do not fit"),
+        ("-N 2 --map-by ppr:3:node true", "different numbers"),
+        ("-H a,b -ppn 2 -n 8 true", "--oversubscribe"),
         ("-n 2 --stdin 2 true", "rank 2"),
         ("--port-range 9-1 true", "--port-range"),
         ("--timeout 0 true", "--timeout"),

@@ -47,3 +47,26 @@ fn a_trace_across_emulated_sites_names_the_call_and_its_line() {
     let trace = run(script).stdout;
     assert!(trace.contains("MPI_Bcast") && trace.contains(&line_of("right")), "{trace}");
 }
+
+#[test]
+#[ignore = "needs gcc"]
+fn a_segfault_shows_the_programs_frames_unless_it_has_a_handler() {
+    let script = r#"
+        cat >crash.c <<END
+#include <mpi.h>
+#include <signal.h>
+#include <unistd.h>
+static void own(int number) { _exit(42); }
+static void fill_mesh(volatile int *cells) { *cells = 1; }
+int main(int argc, char **argv) {
+    if (argc > 1) signal(SIGSEGV, own);
+    MPI_Init(0, 0);
+    fill_mesh(0);
+}
+END
+        tierlink mpicc -g crash.c -o crash
+        tierlink run --mpi -n 1 ./crash || echo $?
+        tierlink run --mpi -n 1 ./crash handled || echo $?"#;
+    let job = Folder::new().bash(script).succeeds().says("fill_mesh").says("crash.c:5");
+    assert_eq!((job.stdout.as_str(), job.stderr.matches("crashed with SIGSEGV").count()), ("139\n42\n", 1));
+}

@@ -1,9 +1,11 @@
 //! `tierlink run`.
 
 mod dry_run;
+mod map_by;
 mod mpirun;
 mod parts;
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 use std::num::NonZeroUsize;
@@ -11,9 +13,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::json;
-use tierlink_launch::{Deadline, Job, Program, RankOutput, Settings, Transport, survey};
-use tierlink_topology::{MapBy, Mapping, Placement};
+use tierlink_launch::{Deadline, Domain, Job, Program, RankOutput, Settings, Transport, survey};
+use tierlink_topology::{Mapping, Placement, Topology};
 
+use self::map_by::{BindTo, Policy, Slots};
 pub(crate) use self::mpirun::respell;
 use self::parts::Part;
 use crate::detach::Detach;
@@ -41,9 +44,9 @@ pub(crate) struct Args {
     #[arg(short = 'N', long, aliases = ["ppn", "npernode"], value_name = "RANKS")]
     per_node: Option<NonZeroUsize>,
 
-    /// Fill each node in turn, or deal ranks round-robin to nodes or sites
-    #[arg(long, value_name = "slot|node|site", default_value = "slot")]
-    map_by: MapBy,
+    /// Fill each node in turn (slot), or deal ranks round-robin to each node, site, package or numa; also ppr:N:WHAT and WHAT:PE=CORES
+    #[arg(long, value_name = "WHAT", default_value = "slot", value_parser = Policy::parse)]
+    map_by: Policy,
 
     /// Put each rank where a file of `rank N=HOST` lines says
     #[arg(long, alias = "rf", value_name = "FILE", conflicts_with_all = ["per_node", "map_by"])]
@@ -57,9 +60,9 @@ pub(crate) struct Args {
     #[arg(long)]
     oversubscribe: bool,
 
-    /// Bind each rank to a core where there are enough [default: core for a job on one node]
-    #[arg(long, value_name = "WHAT")]
-    bind_to: Option<Binding>,
+    /// Bind each rank to its hwthread, core, l3cache, numa or package, or to none [default: core for a job on one node]
+    #[arg(long, value_name = "WHAT", value_parser = BindTo::parse)]
+    bind_to: Option<BindTo>,
 
     /// Force one kind of link for every pair of ranks
     #[arg(long, value_name = "auto|tcp|quic", default_value = "auto")]
@@ -122,12 +125,6 @@ pub(crate) struct Args {
     hosts: Hosts,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Binding {
-    Core,
-    None,
-}
-
 #[derive(Clone, Copy)]
 struct Reader(Option<usize>);
 
@@ -139,6 +136,9 @@ pub(crate) fn run(args: Args, output: Output) -> Result {
     }
     if parts.iter().any(|part| part.command.iter().any(|word| word == ":")) {
         output.warn("`:` is passed on as an argument; to start another program, write `: -n 1 PROGRAM`");
+    }
+    for name in parts.iter().flat_map(Part::unset_variables).collect::<BTreeSet<_>>() {
+        output.warn(format!("-x {0}: the variable {0} is not set, and is not passed on", name.display()));
     }
     let placement = args.placement(parts::total_ranks(&parts), deadline, output)?;
     let part_of = parts::deal(&parts, placement.size());
@@ -176,7 +176,17 @@ impl Args {
     }
 
     fn placement(&self, ranks: Option<usize>, deadline: Deadline, output: Output) -> Result<Placement> {
-        let named = self.hosts.topology()?;
+        let per_node = match (self.per_node, self.map_by.per_node()) {
+            (Some(first), Some(second)) if first != second => {
+                return Err(Failure::input(
+                    "-N and --map-by ppr ask for different numbers of ranks per node",
+                ));
+            }
+            (first, second) => first.or(second),
+        };
+        let slots = self.map_by.slots().filter(|_| per_node.is_none());
+        let named =
+            self.hosts.topology_with(per_node.is_some() || matches!(slots, Some(Slots::RanksIn(..))))?;
         if let Some(file) = &self.rankfile {
             let placement = Placement::read_rankfile(file, named).map_err(Failure::input)?;
             return match (ranks, placement.size()) {
@@ -189,19 +199,34 @@ impl Args {
         }
         let mut mapping = Mapping::default();
         mapping.ranks = ranks;
-        mapping.by = self.map_by;
-        mapping.per_node = self.per_node.map(usize::from);
-        mapping.oversubscribe = self.oversubscribe || named.is_none();
+        mapping.by = self.map_by.by;
+        mapping.per_node = per_node.map(usize::from);
         let mut topology = named.unwrap_or_else(survey::this_machine);
-        if self.per_node.is_none() {
-            let mut settings = self.hosts.settings();
-            settings.emulate |= self.dry_run;
-            survey::count_slots(&mut topology, &self.hosts.login(), &settings, deadline)?;
+        let login = self.hosts.login();
+        let is_just_here = !self.hosts.are_named()
+            && topology.nodes().len() == 1
+            && login.command_for(&topology, 0).is_none();
+        mapping.oversubscribe = self.oversubscribes() || is_just_here;
+        let mut settings = self.hosts.settings();
+        settings.emulate |= self.dry_run;
+        if let Some(slots) = slots {
+            let domain = if let Slots::RanksIn(domain, _) = slots { domain } else { Domain::Core };
+            let counts = survey::count_domains(&topology, domain, &login, &settings, deadline)?;
+            topology = with_slots(&topology, slots, &counts)?;
+            if self.dry_run && !is_just_here {
+                output.warn("a dry run does not log in, so every host has this machine's processors here");
+            }
+        } else if per_node.is_none() {
+            survey::count_slots(&mut topology, &login, &settings, deadline)?;
             if self.dry_run && topology.nodes().iter().any(|node| node.stated_slots().is_none()) {
                 output.warn("a dry run does not log in, so hosts with no slot count have one slot here");
             }
         }
         Placement::map_with(topology, mapping).map_err(Failure::input)
+    }
+
+    fn oversubscribes(&self) -> bool {
+        self.oversubscribe || self.map_by.oversubscribe
     }
 
     fn program(&self, part: &Part) -> Result<Program> {
@@ -218,7 +243,7 @@ impl Args {
         let on_one_node = placement.ranks_on(placement.nodes()[0]).len() == placement.size();
         let mut settings = self.hosts.settings();
         settings.transport = self.transport;
-        settings.bind_to_cores = self.bind_to.map_or(on_one_node, |binding| binding == Binding::Core);
+        settings.bind_to_cores = self.bind_to.map_or(on_one_node, |binding| binding != BindTo::None);
         settings.trace_dir.clone_from(&self.trace);
         settings.synchronous_sends = self.synchronous_sends;
         settings.unexpected_budget = self.unexpected_budget.unwrap_or(settings.unexpected_budget);
@@ -233,11 +258,26 @@ impl Args {
         };
         let job =
             job.login(self.hosts.login()).output(destination).tag_output(self.tag_output).handle_signals();
+        let job =
+            self.map_by.binding(self.bind_to, self.oversubscribes()).into_iter().fold(job, Job::binding);
         let job = self.grace_period.into_iter().fold(job, Job::grace_period);
         let job =
             job.mpi(self.mpi).ship(&self.ship).spare(self.hosts.file().into_iter().chain(&self.rankfile));
         self.stdin.0.into_iter().fold(job, Job::stdin_to)
     }
+}
+
+/// Sets each node's slots from its `counts` of the domains that `slots` is about.
+fn with_slots(topology: &Topology, slots: Slots, counts: &[usize]) -> Result<Topology> {
+    let mut spec = topology.to_spec();
+    for (node, &count) in spec.nodes_mut().zip(counts) {
+        let wanted = match slots {
+            Slots::RanksIn(_, ranks) => count.saturating_mul(ranks.get()),
+            Slots::CoresEach(cores) => (count / cores).min(node.slots.unwrap_or(usize::MAX)),
+        };
+        node.slots = Some(wanted.min(node.max_slots.unwrap_or(usize::MAX)).max(1));
+    }
+    Topology::new(spec).map_err(Failure::input)
 }
 
 fn parse_reader(text: &str) -> std::result::Result<Reader, &'static str> {

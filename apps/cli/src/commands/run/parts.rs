@@ -21,7 +21,7 @@ pub(super) struct Part {
     #[arg(short = 'n', long, alias = "np", value_name = "N")]
     ranks: Option<NonZeroUsize>,
 
-    /// Pass a variable on to the ranks, or set one
+    /// Pass a variable on to the ranks, or all that start alike, as 'OMP_*'; or set one
     #[arg(short = 'x', value_name = "NAME[=VALUE]")]
     variables: Vec<OsString>,
 
@@ -70,8 +70,8 @@ impl Part {
     }
 
     fn cut_off_rest(&mut self) -> Option<Vec<OsString>> {
-        let opens_part = |pair: &[OsString]| pair[0] == ":" && is_opener(&pair[1]);
-        let colon = 1 + self.command[1..].windows(2).position(opens_part)?;
+        let colon = (1..self.command.len())
+            .find(|&at| self.command[at] == ":" && opens_part(&self.command[at + 1..]))?;
         Some(self.command.drain(colon..).skip(1).collect())
     }
 
@@ -94,21 +94,36 @@ impl Part {
             let mut halves = word.as_bytes().splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
             let name = halves.next().filter(|name| !name.is_empty());
             let name = name.ok_or_else(|| Failure::input("-x needs a variable's name"))?;
-            let value = halves.next().map(OsStr::to_owned).or_else(|| env::var_os(name));
-            let unset =
-                || Failure::input(format_args!("-x {0}: the variable {0} is not set", name.display()));
-            Ok(program.env(name, value.ok_or_else(unset)?))
+            if let Some(value) = halves.next() {
+                return Ok(program.env(name, value));
+            }
+            let is_meant = |known: &OsStr| match name.as_bytes().strip_suffix(b"*") {
+                Some(start) => known.as_bytes().starts_with(start),
+                None => known == name,
+            };
+            let meant = env::vars_os().filter(|(known, _)| is_meant(known));
+            Ok(meant.fold(program, |program, (name, value)| program.env(name, value)))
         })
+    }
+
+    /// The names that `-x` gives with no value, and that have none here either.
+    pub(super) fn unset_variables(&self) -> impl Iterator<Item = &OsString> {
+        let is_name =
+            |word: &&OsString| !word.is_empty() && !word.as_bytes().iter().any(|byte| b"=*".contains(byte));
+        self.variables.iter().filter(is_name).filter(|name| env::var_os(name).is_none())
     }
 }
 
 /// A colon starts another part only before one of a part's options, or before the hosts that mpirun would take
-/// there. Anywhere else it is the program's argument.
-fn is_opener(word: &OsStr) -> bool {
+/// there. Anywhere else it is the program's argument, as in `sort -t : -n data`.
+fn opens_part(words: &[OsString]) -> bool {
     const NAMES: [&str; 8] = ["n", "np", "ranks", "x", "wd", "wdir", "H", "host"];
-    let word = word.to_string_lossy();
+    let [word, value] = [0, 1].map(|at| words.get(at).map(|word| word.to_string_lossy()).unwrap_or_default());
     let Some(option) = word.strip_prefix('-') else { return false };
     let is_count = |count: &str| !count.is_empty() && count.bytes().all(|digit| digit.is_ascii_digit());
+    if option == "n" {
+        return is_count(&value);
+    }
     let name = option.split('=').next().unwrap_or(option);
     NAMES.contains(&name.strip_prefix('-').unwrap_or(name))
         || option.strip_prefix('n').is_some_and(is_count)

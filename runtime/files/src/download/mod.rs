@@ -1,4 +1,9 @@
-//! Fetching a URL.
+//! Fetching a URL, with the proxies and certificate authorities that curl would use.
+
+#[cfg(feature = "https")]
+mod authorities;
+mod connector;
+mod proxy;
 
 use std::io::{self, Read, Write};
 use std::sync::mpsc::{self, SyncSender};
@@ -59,9 +64,21 @@ fn fetch(url: &str, chunks: &SyncSender<io::Result<Vec<u8>>>) -> io::Result<()> 
     #[cfg(feature = "https")]
     #[allow(deprecated, reason = "ring has no post-quantum key exchange; see docs/security.md")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let response = ureq::get(url).call().map_err(|error| match error {
+    #[cfg(feature = "https")]
+    let tls = ureq::tls::TlsConfig::builder().root_certs(authorities::trusted()?).build();
+    let configure = move |proxy| {
+        let config = ureq::Agent::config_builder().proxy(proxy);
+        #[cfg(feature = "https")]
+        let config = config.tls_config(tls.clone());
+        // Each connection serves one request, which is what lets the connector rewrite it.
+        config.max_idle_connections(0).build()
+    };
+    let response = connector::agent(configure).get(url).call().map_err(|error| match error {
         // This error quotes the URL, password and all.
         ureq::Error::BadUri(_) => io::Error::new(io::ErrorKind::InvalidInput, "it is not a valid URL"),
+        error if error.to_string().contains("UnknownIssuer") => io::Error::other(
+            "its certificate is from an unknown authority; add that to the system's, or name its file in SSL_CERT_FILE",
+        ),
         error => error.into_io(),
     })?;
     let mut body = response.into_body().into_reader();

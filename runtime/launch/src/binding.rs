@@ -1,0 +1,199 @@
+//! Giving each rank of a node its CPUs, by the node's packages, NUMA nodes and cores.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::num::NonZeroUsize;
+
+use rustix::thread::{CpuSet, sched_getaffinity};
+use serde::{Deserialize, Serialize};
+
+/// A part of a node whose CPUs have something in common.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Domain {
+    /// A hardware thread.
+    Thread,
+    /// A core, with all its hardware threads.
+    Core,
+    /// The cores that share a third-level cache.
+    L3Cache,
+    /// The cores that share their nearest memory.
+    Numa,
+    /// A processor, in one socket.
+    Package,
+}
+
+/// How the ranks of each node are bound to the CPUs that its agent may use. It holds for any program, from its start.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Binding {
+    /// A rank may use the whole of each such domain in which it has a core.
+    pub to: Domain,
+    /// Deals the ranks to the domains of this kind, and not to the node as a whole.
+    pub spread_over: Option<Domain>,
+    /// How many consecutive ranks go to each of those.
+    pub ranks_at_a_time: NonZeroUsize,
+    /// The cores of each rank; otherwise an even share.
+    pub cores_per_rank: Option<NonZeroUsize>,
+    /// Whether ranks share cores where `cores_per_rank` cannot be met. Otherwise the job does not start.
+    pub may_overload: bool,
+}
+
+/// The CPUs of each domain of one kind.
+type Groups = Vec<Vec<usize>>;
+
+impl Binding {
+    /// Each rank gets an even share of the node's cores, widened to whole domains of this kind.
+    pub fn to(domain: Domain) -> Self {
+        Self {
+            to: domain,
+            spread_over: None,
+            ranks_at_a_time: NonZeroUsize::MIN,
+            cores_per_rank: None,
+            may_overload: false,
+        }
+    }
+
+    /// The CPUs for each of this machine's `ranks`, or why they do not fit.
+    pub(crate) fn on_this_machine(&self, ranks: usize) -> Result<Vec<CpuSet>, String> {
+        let as_set = |cpus: Vec<usize>| {
+            let mut set = CpuSet::new();
+            cpus.into_iter().for_each(|cpu| set.set(cpu));
+            set
+        };
+        Ok(self.assign(ranks, Domain::groups)?.into_iter().map(as_set).collect())
+    }
+
+    fn assign(&self, ranks: usize, groups: impl Fn(Domain) -> Groups) -> Result<Groups, String> {
+        let cores = groups(if self.to == Domain::Thread { Domain::Thread } else { Domain::Core });
+        let homes = self.spread_over.map_or_else(|| vec![cores.concat()], &groups);
+        if cores.is_empty() {
+            return Err(
+                "cannot bind its ranks, since the kernel does not say which CPUs they may use".to_owned()
+            );
+        }
+        let (domains, mut assigned) = (groups(self.to), vec![Vec::new(); ranks]);
+        for (index, home) in homes.iter().enumerate() {
+            let cores: Vec<_> =
+                cores.iter().filter(|core| core.iter().any(|cpu| home.contains(cpu))).collect();
+            let residents: Vec<_> =
+                (0..ranks).filter(|&rank| rank / self.ranks_at_a_time % homes.len() == index).collect();
+            for (place, &rank) in residents.iter().enumerate() {
+                let share = self.share(place, residents.len(), cores.len())?;
+                let own: Vec<usize> = share.flat_map(|core| cores[core % cores.len()]).copied().collect();
+                let touched = domains.iter().filter(|domain| domain.iter().any(|cpu| own.contains(cpu)));
+                assigned[rank] = touched.flatten().copied().collect();
+                assigned[rank].sort_unstable();
+            }
+        }
+        Ok(assigned)
+    }
+
+    /// The cores, counted round and round, for the rank at `place` among `ranks` that have `cores` together.
+    fn share(&self, place: usize, ranks: usize, cores: usize) -> Result<std::ops::Range<usize>, String> {
+        let Some(each) = self.cores_per_rank.map(usize::from) else {
+            let first = cores * place / ranks;
+            // Where the ranks are fewer than the domains, a share would span several, and bind to none.
+            let is_one_domain = !matches!(self.to, Domain::Core | Domain::Thread);
+            let end = if is_one_domain { first + 1 } else { (cores * (place + 1) / ranks).max(first + 1) };
+            return Ok(first..end);
+        };
+        if ranks.saturating_mul(each) > cores && !self.may_overload {
+            return Err(format!(
+                "{ranks} ranks of {each} cores each do not fit on {cores} cores; ask for fewer or pass --oversubscribe"
+            ));
+        }
+        let each = each.min(cores);
+        Ok(place * each..(place + 1) * each)
+    }
+}
+
+impl Domain {
+    /// How many of these hold a CPU that this thread may use.
+    pub(crate) fn count(self) -> usize {
+        self.groups().len()
+    }
+
+    /// In the order of their first CPUs, but with the cores of a package together.
+    fn groups(self) -> Groups {
+        let allowed = sched_getaffinity(None).unwrap_or_default();
+        let mut groups: BTreeMap<String, Vec<usize>> = BTreeMap::new();
+        for cpu in (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)) {
+            groups.entry(self.name_for(cpu)).or_default().push(cpu);
+        }
+        let mut groups: Groups = groups.into_values().collect();
+        // Some machines number their CPUs across the packages in turn.
+        groups.sort_by_cached_key(|cpus| (first_number(&Self::Package.name_for(cpus[0])), cpus[0]));
+        groups
+    }
+
+    /// A text that is the same for the CPUs of one domain; see the kernel's admin-guide/cputopology. Where the kernel
+    /// does not tell, each CPU is a core, and the node is one of every larger domain.
+    fn name_for(self, cpu: usize) -> String {
+        let folder = format!("/sys/devices/system/cpu/cpu{cpu}");
+        let read = |file| fs::read_to_string(format!("{folder}/{file}")).ok();
+        match self {
+            Self::Thread => cpu.to_string(),
+            Self::Core => read("topology/thread_siblings_list").unwrap_or_else(|| cpu.to_string()),
+            Self::L3Cache => {
+                read("cache/index3/shared_cpu_list").unwrap_or_else(|| Self::Package.name_for(cpu))
+            }
+            Self::Package => read("topology/core_siblings_list").unwrap_or_default(),
+            Self::Numa => {
+                let names =
+                    fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.file_name());
+                names
+                    .filter_map(|name| name.into_string().ok())
+                    .find(|name| name.starts_with("node"))
+                    .unwrap_or_default()
+            }
+        }
+    }
+}
+
+/// Of a list such as `0-3,8`.
+fn first_number(list: &str) -> Option<usize> {
+    list.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Two packages of two cores, whose second threads are the CPUs 4 to 7.
+    fn machine(domain: Domain) -> Groups {
+        match domain {
+            Domain::Thread => (0..8).map(|cpu| vec![cpu]).collect(),
+            Domain::Core => (0..4).map(|core| vec![core, core + 4]).collect(),
+            _ => vec![vec![0, 1, 4, 5], vec![2, 3, 6, 7]],
+        }
+    }
+
+    fn assign(binding: Binding, ranks: usize) -> Result<String, String> {
+        let digits = |cpus: &Vec<usize>| cpus.iter().map(usize::to_string).collect::<String>();
+        Ok(binding.assign(ranks, machine)?.iter().map(digits).collect::<Vec<_>>().join(" "))
+    }
+
+    #[test]
+    fn ranks_get_whole_domains() {
+        assert_eq!(assign(Binding::to(Domain::Numa), 1).unwrap(), "0145");
+        assert_eq!(assign(Binding::to(Domain::Numa), 4).unwrap(), "0145 0145 2367 2367");
+        assert_eq!(assign(Binding::to(Domain::Core), 5).unwrap(), "04 04 15 26 37");
+    }
+
+    #[test]
+    fn ranks_are_dealt_to_packages_singly_or_in_runs() {
+        let binding = Binding { spread_over: Some(Domain::Package), ..Binding::to(Domain::Core) };
+        assert_eq!(assign(binding, 4).unwrap(), "04 26 15 37");
+        let in_pairs = Binding { ranks_at_a_time: NonZeroUsize::new(2).unwrap(), ..binding };
+        assert_eq!(assign(in_pairs, 4).unwrap(), "04 15 26 37");
+    }
+
+    #[test]
+    fn cores_per_rank_are_met_or_refused() {
+        let binding = Binding { cores_per_rank: NonZeroUsize::new(2), ..Binding::to(Domain::Core) };
+        assert_eq!(assign(binding, 2).unwrap(), "0145 2367");
+        assert!(assign(binding, 3).unwrap_err().contains("do not fit on 4 cores"));
+        assert_eq!(assign(Binding { may_overload: true, ..binding }, 3).unwrap(), "0145 2367 0145");
+    }
+}
