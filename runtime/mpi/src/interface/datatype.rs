@@ -1,5 +1,7 @@
 //! Making datatypes, and asking about them.
 
+#![allow(clippy::too_many_arguments, reason = "the standard chooses them")]
+
 use std::sync::Arc;
 
 use super::attribute::copy_attributes;
