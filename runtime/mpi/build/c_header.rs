@@ -85,7 +85,7 @@ fn parameters(function: &Function, is_large: bool) -> String {
     if all.is_empty() { "(void)".to_owned() } else { format!("({})", all.join(", ")) }
 }
 
-fn declaration(Parameter { name, passing, element }: &Parameter, is_large: bool) -> String {
+fn declaration(Parameter { name, passing, element, .. }: &Parameter, is_large: bool) -> String {
     let c_type = if is_large { &element.large } else { &element.c };
     let declaration = match passing {
         // The standard declares a pointer to a pointer as `void *`, to spare programs a cast.

@@ -50,8 +50,7 @@ fn word(function: &Function, index: usize) -> String {
 fn call(function: &Function) -> String {
     let count = function.parameters.len();
     let arguments = |indices: std::ops::Range<usize>| {
-        let argument = |index| format!("Argument::from_word({})?", word(function, index));
-        indices.map(argument).collect::<Vec<_>>().join(", ")
+        indices.map(|index| argument(function, index)).collect::<Vec<_>>().join(", ")
     };
     let path = format!("crate::interface::{}", function.path);
     let Some(form) = function.collective else { return format!("{path}({})", arguments(0..count)) };
@@ -59,6 +58,14 @@ fn call(function: &Function) -> String {
     let described = count - form.further_parameters;
     let (description, rest) = (arguments(0..described), arguments(described - 1..count));
     format!("crate::interface::collective::forms::{}({path}({description})?, {rest})", form.function)
+}
+
+fn argument(function: &Function, index: usize) -> String {
+    let (parameter, word) = (&function.parameters[index], word(function, index));
+    match parameter.is_reference && parameter.element.c == "MPI_Comm" {
+        true => format!("&HeldComm::from_word({word})?.0"),
+        false => format!("Argument::from_word({word})?"),
+    }
 }
 
 fn module(function: &Function) -> String {
@@ -96,6 +103,10 @@ fn fortran_symbols(function: &Function) -> String {
     if function.parameters.iter().any(|parameter| parameter.name == "baseptr") {
         text += &format!("export!(Fortran: {name}_cptr_ p{name}_cptr_);\n");
     }
+    if function.has_large_fortran_form() {
+        text += &entry(function, "LargeFortran");
+        text += &format!("export!(LargeFortran: {name}_c{F08_SUFFIX}_);\n");
+    }
     match function.parameters.iter().any(is_detached_buffer) {
         true => format!("{text}{}export!(F08: {name}{F08_SUFFIX}_);\n", entry(function, "F08")),
         false => format!("{text}export!(Fortran: {name}{F08_SUFFIX}_);\n"),
@@ -129,7 +140,7 @@ fn owner(function: &Function) -> String {
 /// The function that the symbols of one form jump to. `name` is the form, or `F08` for that kind of Fortran.
 fn entry(function: &Function, name: &str) -> String {
     let form = if name == "F08" { "Fortran" } else { name };
-    let is_fortran = form == "Fortran";
+    let is_fortran = form.ends_with("Fortran");
     let (mut parameters, mut words) = (Vec::new(), Vec::new());
     let mut pass = |name: String, is_passed: bool| {
         words.push(if is_passed { name.clone() } else { "0".to_owned() });
@@ -142,7 +153,8 @@ fn entry(function: &Function, name: &str) -> String {
     let strings = function.parameters.iter().filter(|parameter| is_string(parameter)).count();
     (0..strings).for_each(|index| pass(format!("length{index}"), is_fortran));
     if function.parameters.iter().any(is_detached_buffer) {
-        words.push(if name == "F08" { "size_of::<usize>()" } else { "0" }.to_owned());
+        let is_f08 = matches!(name, "F08" | "LargeFortran");
+        words.push(if is_f08 { "size_of::<usize>()" } else { "0" }.to_owned());
     }
     let words = format!("Form::{form}, &[{}]", words.join(", "));
     let (returns, body) = match &function.returns {

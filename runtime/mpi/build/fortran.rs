@@ -217,10 +217,24 @@ fn callback_interfaces() -> String {
 }
 
 fn interface(function: &Function, style: Style) -> String {
-    let mut names: Vec<&str> =
-        function.fortran_parameters().map(|parameter| parameter.name.as_str()).collect();
-    let mut declarations: Vec<String> =
-        function.fortran_parameters().map(|each| declaration(each, style)).collect();
+    let name = &function.name;
+    if style == Style::Integers {
+        let body = procedure(function, name, style, false);
+        return format!("interface\n{body}end interface\nprocedure({name}) :: P{name}");
+    }
+    let large = function.has_large_fortran_form().then(|| (format!("{name}_c{F08_SUFFIX}"), true));
+    let (mut bodies, mut references) = (String::new(), String::new());
+    for (specific, is_large) in [(format!("{name}{F08_SUFFIX}"), false)].into_iter().chain(large) {
+        bodies += &procedure(function, &specific, style, is_large);
+        references += &format!("  procedure {specific}\n");
+    }
+    format!("interface {name}\n{bodies}end interface\ninterface P{name}\n{references}end interface")
+}
+
+fn procedure(function: &Function, name: &str, style: Style, is_large: bool) -> String {
+    let parameters =
+        function.fortran_parameters().map(|each| (each.name.as_str(), declaration(each, style, is_large)));
+    let (mut names, mut declarations): (Vec<_>, Vec<_>) = parameters.unzip();
     let (prefix, procedure) = match function.returns.as_deref() {
         Some("f64") => ("double precision ", "function"),
         Some(_) => ("integer(8) ", "function"),
@@ -232,21 +246,10 @@ fn interface(function: &Function, style: Style) -> String {
         }
     };
     let (names, declarations) = (names.join(", &\n      "), declarations.join("\n    "));
-    let body = |name: &str| {
-        format!("  {prefix}{procedure} {name}({names})\n    import\n    {declarations}\n  end {procedure}")
-    };
-    let name = &function.name;
-    match style {
-        Style::Integers => format!("interface\n{}\nend interface\nprocedure({name}) :: P{name}", body(name)),
-        Style::F08 => {
-            let specific = format!("{name}{F08_SUFFIX}");
-            let profiled = format!("interface P{name}\n  procedure {specific}\nend interface");
-            format!("interface {name}\n{}\nend interface\n{profiled}", body(&specific))
-        }
-    }
+    format!("  {prefix}{procedure} {name}({names})\n    import\n    {declarations}\n  end {procedure}\n")
 }
 
-fn declaration(Parameter { name, passing, element }: &Parameter, style: Style) -> String {
+fn declaration(Parameter { name, passing, element, .. }: &Parameter, style: Style, is_large: bool) -> String {
     let mut dimensions = match passing {
         Passing::Array | Passing::OutArray => vec!["*"],
         Passing::Ranges => vec!["3", "*"],
@@ -265,6 +268,7 @@ fn declaration(Parameter { name, passing, element }: &Parameter, style: Style) -
             dimensions.insert(0, "MPI_STATUS_SIZE");
             "integer".to_owned()
         }
+        _ if is_large && element.is_widened() => "integer(MPI_COUNT_KIND)".to_owned(),
         (Fortran::Kind(kind), _) => format!("integer({kind})"),
         (Fortran::Logical, _) => "logical".to_owned(),
         (Fortran::Character, _) => "character(len=*)".to_owned(),

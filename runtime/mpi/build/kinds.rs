@@ -11,6 +11,13 @@ pub struct Element {
     pub fortran: Fortran,
 }
 
+impl Element {
+    /// Whether it is an `int` that has 64 bits in the large form.
+    pub fn is_widened(&self) -> bool {
+        self.c == "int" && self.large != "int"
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Fortran {
     Integer,

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use syn::{FnArg, Item, ItemFn, Pat, ReturnType, Visibility};
+use syn::{FnArg, Item, ItemFn, Pat, ReturnType, Type, Visibility};
 
 use crate::direct::{self, Direct};
 use crate::kinds::{self, Element, Fortran, Passing};
@@ -55,6 +55,7 @@ pub struct Parameter {
     pub name: String,
     pub passing: Passing,
     pub element: Element,
+    pub is_reference: bool,
 }
 
 impl Function {
@@ -75,6 +76,11 @@ impl Function {
     pub fn has_fortran_form(&self) -> bool {
         let converts = ["_c2f", "_f2c", "_c2f08", "_f082c"].iter().any(|end| self.name.ends_with(end));
         !self.is_large_form() && !self.is_private() && !converts
+    }
+
+    /// Whether `mpi_f08` can tell the large form from the plain one, by an integer of another kind.
+    pub fn has_large_fortran_form(&self) -> bool {
+        self.has_large_form && self.parameters.iter().any(|parameter| parameter.element.is_widened())
     }
 
     pub fn c_parameters(&self) -> impl Iterator<Item = &Parameter> {
@@ -141,7 +147,7 @@ fn function(item: &ItemFn, prefix: &str, chapter: &str) -> Function {
         let Pat::Ident(name) = &*argument.pat else { panic!("each parameter of {rust_name} needs a name") };
         let (passing, element) = kinds::classify(&argument.ty);
         let name = name.ident.to_string().trim_start_matches("r#").trim_matches('_').to_owned();
-        Parameter { name, passing, element }
+        Parameter { name, passing, element, is_reference: matches!(*argument.ty, Type::Reference(_)) }
     };
     let parameters: Vec<Parameter> = item.sig.inputs.iter().map(parameter).collect();
     let ReturnType::Type(_, returns) = &item.sig.output else { panic!("{rust_name} must return something") };
@@ -159,7 +165,7 @@ fn function(item: &ItemFn, prefix: &str, chapter: &str) -> Function {
 fn collective_forms(described: &Function) -> [Function; 3] {
     let parameter = |name: &str, kind: &str| {
         let (passing, element) = kinds::classify(&syn::parse_str(kind).expect("it is a type"));
-        Parameter { name: name.to_owned(), passing, element }
+        Parameter { name: name.to_owned(), passing, element, is_reference: false }
     };
     let (info, request) = (parameter("info", "Info"), parameter("request", "Out<Request>"));
     let form = |name: String, function, further: &[Parameter]| Function {

@@ -95,14 +95,16 @@ impl Drop for Key {
     }
 }
 
+type Named<T> = Mutex<Vec<(&'static str, T)>>;
+
 /// The attributes of one object.
 #[derive(Default)]
 pub(crate) struct Attributes {
     /// The program's own, in the order in which they were set.
     own: Mutex<Vec<(Arc<Key>, Value)>>,
     /// The predefined ones that the program has asked for, and has pointers to for as long as the object lasts.
-    integers: Mutex<Vec<(&'static str, Arc<i64>)>>,
-    arrays: Mutex<Vec<(&'static str, Box<[u64]>)>>,
+    integers: Named<Arc<i64>>,
+    arrays: Named<Box<[u64]>>,
 }
 
 impl Attributes {

@@ -4,7 +4,9 @@
 #![allow(non_snake_case, unused_variables, clippy::undocumented_unsafe_blocks, clippy::too_many_arguments)]
 
 use crate::abi::entry::{Function, Recipient, export, tell_fortran, unsupported};
-use crate::abi::{Argument, Form, Result, Word};
+use crate::abi::{Argument, Form, Held, Result, Word};
 use crate::interface::handlers::{Owner, recipient};
+
+type HeldComm = Held<std::sync::Arc<crate::comm::Comm>>;
 
 include!(concat!(env!("OUT_DIR"), "/exports.rs"));

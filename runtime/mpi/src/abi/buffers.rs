@@ -27,6 +27,11 @@ impl Buf {
         self.0.bits == sentinels::of(self.0.form).automatic
     }
 
+    /// Its address as a number, even if it is a constant that stands for no buffer.
+    pub fn location(&self) -> isize {
+        if self.0.bits == sentinels::of(self.0.form).bottom { 0 } else { self.0.bits as isize }
+    }
+
     /// It is null for `MPI_BOTTOM`.
     #[inline(always)]
     pub fn address(&self) -> Result<*mut u8> {
@@ -71,11 +76,7 @@ pub(crate) struct DetachedBuffer(Option<*mut usize>);
 
 impl Argument for DetachedBuffer {
     unsafe fn from_word(word: Word) -> Result<Self> {
-        Ok(Self(if word.form == Form::Fortran && word.length == 0 {
-            None
-        } else {
-            Some(word.pointer()?.cast())
-        }))
+        Ok(Self(if word.form.is_fortran() && word.length == 0 { None } else { Some(word.pointer()?.cast()) }))
     }
 }
 

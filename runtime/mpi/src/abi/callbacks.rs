@@ -57,7 +57,7 @@ impl Callback {
 
     /// Calls an operator that is not null. One that counts with an `int` gets a long buffer in pieces.
     pub fn combine(&self, input: &Buffer, inout: &Buffer) {
-        let most = if self.form == Form::Large { usize::MAX } else { i32::MAX as usize };
+        let most = if self.form.is_large() { usize::MAX } else { i32::MAX as usize };
         lend(inout.datatype(), |handle| {
             for first in (0..inout.count()).step_by(most) {
                 let count = most.min(inout.count() - first);
@@ -113,7 +113,7 @@ impl Argument for ExtraState {
     unsafe fn from_word(word: Word) -> Result<Self> {
         // SAFETY: The caller's promise.
         let Pointer(value) = unsafe { Pointer::from_word(word) }?;
-        Ok(Self { value: value.into(), variable: (word.form == Form::Fortran).then_some(word.bits) })
+        Ok(Self { value: value.into(), variable: (word.form.is_fortran()).then_some(word.bits) })
     }
 }
 

@@ -1,5 +1,6 @@
 //! Parameters that are handles, and what a type must tell to have them.
 
+use std::borrow::Cow;
 use std::marker::PhantomData;
 
 use parking_lot::Mutex;
@@ -7,7 +8,7 @@ use parking_lot::Mutex;
 use super::constants::{self, Kind};
 use super::table::has_mark;
 use super::values::{load, store};
-use super::{Argument, Class, Encode, Error, Form, Result, Table, Value, Word, is_standard, refuse};
+use super::{Argument, Class, Decode, Encode, Error, Form, Result, Table, Value, Word, is_standard, refuse};
 use crate::attribute::Attributes;
 use crate::errhandler::ErrorHandler;
 
@@ -192,7 +193,7 @@ pub(crate) fn lend<T: Object + Clone, R>(object: &T, callback: impl FnOnce(u32) 
 impl<T: Object> Value for T {
     #[inline(always)]
     fn is_wide(form: Form) -> bool {
-        form != Form::Fortran && (T::KIND.mark == constants::FILE.mark || is_standard())
+        !form.is_fortran() && (T::KIND.mark == constants::FILE.mark || is_standard())
     }
 }
 
@@ -220,6 +221,28 @@ impl<T: Object> Encode for Option<T> {
     #[inline(always)]
     fn encode(self, form: Form) -> i64 {
         number::<T>(self.map_or_else(|| T::KIND.null(), give_handle), form)
+    }
+}
+
+/// An object that lasts for the whole call, even if another thread frees its handle, as it may a communicator's.
+pub(crate) struct Held<T: Object + Clone>(pub Cow<'static, T>);
+
+impl<T: Object + Clone> Value for Held<T> {
+    #[inline(always)]
+    fn is_wide(form: Form) -> bool {
+        T::is_wide(form)
+    }
+}
+
+impl<T: Object + Clone> Decode for Held<T> {
+    #[inline(always)]
+    fn decode(number: i64, _: Form, name: &'static str) -> Result<Self> {
+        let object = look_up_required::<T>(number as u32, name)?;
+        Ok(Self(if has_mark(number as u32, T::KIND.mark) {
+            Cow::Owned(object.clone())
+        } else {
+            Cow::Borrowed(object)
+        }))
     }
 }
 

@@ -27,13 +27,13 @@ pub(crate) struct KeyFunctions {
 
 impl Value {
     pub(crate) fn new(word: usize, form: Form) -> Self {
-        if form == Form::Fortran { Self::Integer(Arc::new(word as i64)) } else { Self::Pointer(word) }
+        if form.is_fortran() { Self::Integer(Arc::new(word as i64)) } else { Self::Pointer(word) }
     }
 
     pub(crate) fn word(&self, form: Form) -> usize {
         match self {
             Self::Pointer(pointer) => *pointer,
-            Self::Integer(integer) if form == Form::Fortran => **integer as usize,
+            Self::Integer(integer) if form.is_fortran() => **integer as usize,
             Self::Integer(integer) => Arc::as_ptr(integer) as usize,
         }
     }
@@ -81,7 +81,7 @@ impl Callbacks for KeyFunctions {
         check_returned(unsafe {
             match self.proxies.get() {
                 Some((proxy, _)) => {
-                    let (function, is_integer) = (self.copy.address(), usize::from(form == Form::Fortran));
+                    let (function, is_integer) = (self.copy.address(), usize::from(form.is_fortran()));
                     proxy.call(&[
                         function,
                         owner,
@@ -93,7 +93,7 @@ impl Callbacks for KeyFunctions {
                         address(&mut flag),
                     ])
                 }
-                None if form == Form::Fortran => {
+                None if form.is_fortran() => {
                     let mut words = [owner, key, state, word, 0, 0, 0];
                     let code = call_fortran(self.copy, &mut words);
                     let [.., copied, is_copied, _] = words;
@@ -121,7 +121,7 @@ impl Callbacks for KeyFunctions {
                         (self.delete.address(), usize::from(value.form() == Form::Fortran));
                     proxy.call(&[function, owner, key, is_integer, value.word(value.form()), state])
                 }
-                None if form == Form::Fortran => {
+                None if form.is_fortran() => {
                     call_fortran(self.delete, &mut [owner, key, value.word(form), state, 0])
                 }
                 None => self.delete.call(&[owner, key, value.word(form), state]),

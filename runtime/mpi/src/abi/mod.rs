@@ -67,6 +67,20 @@ pub(crate) enum Form {
     /// C's form for large counts, whose name ends in `_c`.
     Large,
     Fortran,
+    /// What `mpi_f08` chooses for large counts.
+    LargeFortran,
+}
+
+impl Form {
+    #[inline(always)]
+    pub fn is_fortran(self) -> bool {
+        matches!(self, Self::Fortran | Self::LargeFortran)
+    }
+
+    #[inline(always)]
+    pub fn is_large(self) -> bool {
+        matches!(self, Self::Large | Self::LargeFortran)
+    }
 }
 
 /// An argument as it was passed, in a register or on the stack.
@@ -87,7 +101,7 @@ impl Word {
     ///
     /// If it is a pointer, it is null or points to a handle.
     pub unsafe fn handle(self, is_pointer: bool) -> Option<u32> {
-        if !is_pointer && self.form != Form::Fortran {
+        if !is_pointer && !self.form.is_fortran() {
             return Some(self.bits as u32);
         }
         // SAFETY: The caller's promise.

@@ -109,5 +109,5 @@ static FORTRAN: LazyLock<Sentinels> = LazyLock::new(|| {
 
 #[inline(always)]
 pub(super) fn of(form: Form) -> &'static Sentinels {
-    if form == Form::Fortran { &FORTRAN } else { &C }
+    if form.is_fortran() { &FORTRAN } else { &C }
 }

@@ -14,7 +14,9 @@ unsafe fn bytes_of<'s>(word: Word) -> Result<&'s [u8]> {
     // SAFETY: The caller's promise.
     Ok(unsafe {
         match word.form {
-            Form::Fortran => std::slice::from_raw_parts(start, word.length).trim_ascii_end(),
+            Form::Fortran | Form::LargeFortran => {
+                std::slice::from_raw_parts(start, word.length).trim_ascii_end()
+            }
             Form::C | Form::Large => CStr::from_ptr(start.cast()).to_bytes(),
         }
     })
@@ -31,8 +33,7 @@ impl Argument for PathBuf {
     unsafe fn from_word(word: Word) -> Result<Self> {
         // SAFETY: The caller's promise.
         let bytes = unsafe { bytes_of(word) }?;
-        Ok(OsStr::from_bytes(if word.form == Form::Fortran { bytes.trim_ascii_start() } else { bytes })
-            .into())
+        Ok(OsStr::from_bytes(if word.form.is_fortran() { bytes.trim_ascii_start() } else { bytes }).into())
     }
 }
 
@@ -51,7 +52,7 @@ impl TextOut {
         let Some(room) = capacity.checked_sub(1) else { return Ok(0) };
         let mut length = text.len().min(room);
         let (padding, end) = match self.0.form {
-            Form::Fortran => (b' ', self.0.length),
+            Form::Fortran | Form::LargeFortran => (b' ', self.0.length),
             Form::C | Form::Large => (0, length + 1),
         };
         length = length.min(end);
@@ -64,7 +65,7 @@ impl TextOut {
 
     /// Writes as much as `length` has room for, and sets it to what the whole needs. Only C counts a null in both.
     pub fn set_with_length(&self, text: &str, length: &InOut<usize>) -> Result<()> {
-        let (room, null) = (length.get()?, usize::from(self.0.form != Form::Fortran));
+        let (room, null) = (length.get()?, usize::from(!self.0.form.is_fortran()));
         if room > 0 {
             self.set(text, room + 1 - null)?;
         }

@@ -98,7 +98,7 @@ impl<V: Decode> Argument for V {
     unsafe fn from_word(word: Word) -> Result<Self> {
         let number = match word.form {
             // SAFETY: Fortran passes every value by its address.
-            Form::Fortran => unsafe { load::<V>(word.pointer()?, 0, word.form) },
+            Form::Fortran | Form::LargeFortran => unsafe { load::<V>(word.pointer()?, 0, word.form) },
             form if V::is_wide(form) => word.bits as i64,
             _ => (word.bits as i32).into(),
         };
@@ -197,18 +197,18 @@ values! {
     isize: |form| true, |number, name| number as isize, |value| value as i64;
     usize: |form| false, |number, name| natural(number, name)?, |value| value as i64;
     bool: |form| false, |number, name| number != 0, |value| value.into();
-    OldAint: |form| form != Form::Fortran, |number, name| Self(number as isize), |value| value.0 as i64;
-    Length: |form| form == Form::Large, |number, name| Self(length(number, name)?), |value| value.0 as i64;
-    Wide: |form| form == Form::Large, |number, name| Self(number), |value| value.0;
-    Displacement: |form| form == Form::Large, |number, name| Self(number as isize), |value| value.0 as i64;
+    OldAint: |form| !form.is_fortran(), |number, name| Self(number as isize), |value| value.0 as i64;
+    Length: |form| form.is_large(), |number, name| Self(length(number, name)?), |value| value.0 as i64;
+    Wide: |form| form.is_large(), |number, name| Self(number), |value| value.0;
+    Displacement: |form| form.is_large(), |number, name| Self(number as isize), |value| value.0 as i64;
     WideAint: |form| true, |number, name| Self(number as isize), |value| value.0 as i64;
     Pointer: |form| true, |number, name| Self(number as usize), |value| value.0 as i64;
-    OldPointer: |form| form != Form::Fortran,
+    OldPointer: |form| !form.is_fortran(),
         |number, name| Self(number as usize),
-        |value| if form == Form::Fortran { (value.0 as i32).into() } else { value.0 as i64 };
+        |value| if form.is_fortran() { (value.0 as i32).into() } else { value.0 as i64 };
     Index: |form| false,
-        |number, name| Self(natural(number - i64::from(form == Form::Fortran), name)?),
-        |value| value.0 as i64 + i64::from(form == Form::Fortran);
+        |number, name| Self(natural(number - i64::from(form.is_fortran()), name)?),
+        |value| value.0 as i64 + i64::from(form.is_fortran());
     Peer: |form| false, |number, name| peer(number as i32, name)?, |value| peer_number(value).into();
     Tag: |form| false, |number, name| tag(number as i32, name)?, |value| tag_number(value).into();
 }

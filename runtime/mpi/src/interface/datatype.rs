@@ -46,7 +46,7 @@ enumeration!(TypeClass, Class::Arg, {
 });
 
 fn make(constructor: Constructor, form: Form, newtype: Out<Datatype>) -> Result<()> {
-    newtype.set(Datatype::construct(constructor, form == Form::Large)?);
+    newtype.set(Datatype::construct(constructor, form.is_large())?);
     Ok(())
 }
 
@@ -322,14 +322,14 @@ pub fn type_get_name(datatype: Option<&Datatype>, type_name: TextOut, resultlen:
 }
 
 pub fn get_address(location: Buf, address: Out<Aint>) -> Result<()> {
-    address.set(location.address()? as Aint);
+    address.set(location.location());
     Ok(())
 }
 
 // The calls that MPI 3 removed, which MPICH's interface still has.
 
 pub fn address(location: Buf, address: Out<OldAint>) -> Result<()> {
-    address.set(OldAint(location.address()? as Aint));
+    address.set(OldAint(location.location()));
     Ok(())
 }
 

@@ -232,7 +232,7 @@ impl Callbacks {
     #[allow(unsafe_code, reason = "it calls the program")]
     fn call(&self, callback: &Callback, arguments: &[Passed]) -> Result<()> {
         let (is_fortran, state, mut ierror) =
-            (callback.form == Form::Fortran, Passed::Number(self.extra_state.0), 0);
+            (callback.form.is_fortran(), Passed::Number(self.extra_state.0), 0);
         let words = arguments.iter().chain([&state]).map(|argument| match argument {
             Passed::Number(number) if is_fortran => std::ptr::from_ref(number) as usize,
             Passed::Number(word) | Passed::Address(word) => *word,
@@ -274,7 +274,7 @@ impl Converter for Callbacks {
 
     fn convert(&self, direction: Direction, buffer: &Buffer, elements: usize, stored: &Buffer) -> Result<()> {
         let callback = self.conversion(direction);
-        if callback.form != Form::Large && Int::try_from(elements).is_err() {
+        if !callback.form.is_large() && Int::try_from(elements).is_err() {
             let cause = format_args!("{elements} elements need a representation from MPI_Register_datarep_c");
             return Err(Error::new(Class::ValueTooLarge, cause));
         }

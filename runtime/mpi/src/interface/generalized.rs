@@ -30,7 +30,7 @@ impl Functions {
             // SAFETY: The caller's promise. C ignores the last word.
             unsafe { function.call(&words) }
         });
-        check_returned(if function.form == Form::Fortran { ierror } else { returned })
+        check_returned(if function.form.is_fortran() { ierror } else { returned })
     }
 }
 
@@ -47,7 +47,7 @@ impl Callbacks for Functions {
 
     fn cancel(&self, is_complete: bool) -> Result<()> {
         let mut flag = usize::from(is_complete);
-        let argument = if self.cancel.form == Form::Fortran { &raw mut flag as usize } else { flag };
+        let argument = if self.cancel.form.is_fortran() { &raw mut flag as usize } else { flag };
         // SAFETY: It takes a flag.
         unsafe { self.call(self.cancel, Some(argument)) }
     }

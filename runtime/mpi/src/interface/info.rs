@@ -38,7 +38,7 @@ fn environment() -> Info {
 
 /// Fortran's keys and values lose their leading blanks too.
 fn trimmed(text: &str, form: Form) -> &str {
-    if form == Form::Fortran { text.trim_start_matches(' ') } else { text }
+    if form.is_fortran() { text.trim_start_matches(' ') } else { text }
 }
 
 fn checked_key(key: &str, form: Form) -> Result<&str> {

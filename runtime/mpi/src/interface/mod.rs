@@ -66,7 +66,7 @@
 //!
 //! | Type | C | Methods |
 //! | --- | --- | --- |
-//! | `Buf`, `BufMut` | `const void *`, `void *` | `is_in_place()`, `is_automatic()`, `address()?`, `buffer(count, &datatype)?` |
+//! | `Buf`, `BufMut` | `const void *`, `void *` | `is_in_place()`, `is_automatic()`, `address()?`, `location()`, `buffer(count, &datatype)?` |
 //! | `DetachedBuffer` | `void *` | `set(address)`, `set_automatic()` |
 //! | `StatusOut` | `MPI_Status *` | `set(status)`, `set_error(code)` |
 //! | `StatusIn`, `StatusMut` | `const MPI_Status *`, `MPI_Status *` | `get()`, `error()`, `set(status)`, `set_error(code)` |
@@ -77,12 +77,14 @@
 //! | `Argc`, `Argv` | `int *`, `char ***` | Absent in Fortran |
 //! | `UserFunction` (large), `GrequestQueryFunction` and so on | the function's type | A [`Callback`](crate::abi::Callback): `is_null()`, `form`, `unsafe call(&[words])` |
 //! | `ExtraState` | `void *` | `lend(callback)`, for a generalized request |
-//! | `Form` | none | Whether the call is `C`, `Large` or `Fortran` |
+//! | `Form` | none | `is_fortran()`, `is_large()` |
 //!
 //! `lend(&object, |handle| ...)` gives a callback an object's handle, `error_code(&error)` is an error's code for a
 //! status, and `check_returned(code)?` passes on what a callback returned. A duplicate gets its attributes from
 //! `attribute::copy_attributes(&old, &new)?`. `free` deletes them, and `attribute::delete_attributes(&object)?` does so
 //! earlier.
+
+#![allow(clippy::too_many_arguments, reason = "the standard sets the parameters")]
 
 pub(crate) mod attribute;
 

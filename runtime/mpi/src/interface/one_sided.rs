@@ -1,7 +1,5 @@
 //! One-sided accesses: puts, gets and accumulates.
 
-#![allow(clippy::too_many_arguments)]
-
 use crate::abi::*;
 use crate::datatype::{Buffer, Datatype};
 use crate::op::{Builtin, Op};

@@ -3,6 +3,7 @@
 mod building;
 mod collectives;
 mod files;
+mod interfaces;
 mod loading;
 mod reports;
 

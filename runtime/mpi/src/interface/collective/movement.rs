@@ -1,7 +1,5 @@
 //! Collectives that move data.
 
-#![allow(clippy::too_many_arguments, reason = "the standard chooses them")]
-
 use super::Described;
 use super::blocks::{even, has_own_block, listed, one, read_if, root_of, typed};
 use crate::abi::*;

@@ -1,7 +1,5 @@
 //! Collectives among neighbours.
 
-#![allow(clippy::too_many_arguments, reason = "the standard chooses them")]
-
 use super::Described;
 use super::blocks::{even, listed, one, typed};
 use crate::abi::*;

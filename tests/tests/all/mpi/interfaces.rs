@@ -1,0 +1,25 @@
+//! How C, Fortran and the standard binary interface see the library. Each program checks itself.
+
+use super::Folder;
+
+fn passes_on_three_ranks(build: &str) {
+    let script = format!("{build} -o program; tierlink run --mpi -n 3 ./program");
+    assert_eq!(Folder::new().bash(&script).succeeds().stdout, "ok\n".repeat(3));
+}
+
+#[test]
+fn attributes_and_error_handlers_work_and_bad_arguments_are_errors() {
+    passes_on_three_ranks("tierlink mpicc -Wall -Werror -pthread $PROGRAMS/attributes.c");
+}
+
+#[test]
+fn a_program_for_the_standard_binary_interface_runs() {
+    let libraries = "-Wl,--no-as-needed -L$(tierlink mpi prefix)/lib -l:libmpi_abi.so.1 -lmpi";
+    passes_on_three_ranks(&format!("cc $PROGRAMS/standard_interface.c {libraries}"));
+}
+
+#[test]
+#[ignore = "needs gfortran"]
+fn fortran_has_its_own_sentinels_indices_strings_and_callbacks() {
+    passes_on_three_ranks("tierlink mpifort $PROGRAMS/bindings.f90");
+}
