@@ -266,7 +266,6 @@ fn processor_names(table: &Table, headings: &Row, columns: &[usize]) -> Result<V
 
 fn transfers(table: &Table, costs: &Costs) -> Result<Vec<Transfer>> {
     let [from, to, cost] = edge_columns(table)?;
-    let mut lines = FxHashMap::default();
     let transfer = |row: &Row| {
         let task = |column| {
             let name = table.filled(row, column)?;
@@ -276,9 +275,6 @@ fn transfers(table: &Table, costs: &Costs) -> Result<Vec<Transfer>> {
             })
         };
         let (from, to) = (task(from)?, task(to)?);
-        if let Some(first) = lines.insert((from, to), row.line) {
-            return Err(table.error(row, format!("this edge is on line {first} already")));
-        }
         Ok(Transfer { from, to, messages: 1.0, volume: table.cost(row, cost)? })
     };
     table.body.iter().map(transfer).collect()

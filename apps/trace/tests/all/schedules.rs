@@ -100,7 +100,6 @@ fn edges_that_may_mean_something_else_are_refused() {
         ("from,to\na,b", "but `cost` is missing"),
         ("", "the file is empty"),
         ("# none\n\n", "the file is empty"),
-        ("a b 5\n\na b 7", ":3: this edge is on line 1 already"),
         ("from,to,cost\na,,5", ":2: the cell in column 2 is empty"),
         ("a b 5 1", ":1: expected 3 columns"),
     ] {
@@ -174,6 +173,14 @@ fn a_graph_is_scheduled_by_the_speeds_of_nodes_and_links() {
         ["fast:0", "slow:0", "fast:0"]
     );
     assert_eq!(micros(apart.makespan), 2000 + (2 * 2000 + 1000) + 6000 + 2000);
+}
+
+#[test]
+fn a_task_waits_for_each_of_two_edges_from_one_task() {
+    for edges in ["a b 5\na b 7", "a b 7\na b 5"] {
+        let problem = problem("task P1 P2\na 1 99\nb 99 1", edges).unwrap();
+        assert_eq!(problem.schedule(Algorithm::Heft).makespan, 1.0 + 7.0 + 1.0);
+    }
 }
 
 #[test]
