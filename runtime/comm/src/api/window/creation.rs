@@ -34,6 +34,9 @@ pub(in crate::api) enum Backing {
 /// A part, and the address of its memory.
 type Mapped = (Part, usize);
 
+/// What a step gave this rank, and the words of each rank.
+type Exchanged<T, const N: usize> = Result<(T, Vec<[u64; N]>), Error>;
+
 /// The ranks that make a window together. `allgather` joins the words of all, in rank order.
 struct Makers<'c, G> {
     comm: &'c Comm,
@@ -99,7 +102,7 @@ impl<E: From<Error>, G: FnMut(Vec<u64>) -> Result<Vec<u64>, E>> Makers<'_, G> {
         &mut self,
         step: io::Result<T>,
         words: [u64; N],
-    ) -> Result<Result<(T, Vec<[u64; N]>), Error>, E> {
+    ) -> Result<Exchanged<T, N>, E> {
         let all = (self.allgather)(std::iter::once(step.is_err().into()).chain(words).collect())?;
         let entries = || all.chunks_exact(N + 1);
         let cannot = |rank| format!("{} cannot map the window's memory", self.comm.who(rank));
