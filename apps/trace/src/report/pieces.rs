@@ -69,7 +69,7 @@ impl Run {
 }
 
 /// `rank`'s segments, with neighbours that look the same joined.
-pub(super) fn joined<'a>(activity: &'a Activity, rank: usize) -> impl Iterator<Item = Segment> {
+pub(super) fn joined(activity: &Activity, rank: usize) -> impl Iterator<Item = Segment> {
     let look = |it: &Segment| (Colour::from(it.state) as u8, it.state.message(), it.call);
     let mut segments = activity.segments(rank).peekable();
     std::iter::from_fn(move || {

@@ -187,8 +187,8 @@ pub(super) fn charges(activity: &Activity) -> FxHashMap<Charge, f64> {
 }
 
 /// A rank's roles until the trace's `end`, each with the time until which it lasts.
-fn roles<'a>(
-    activity: &'a Activity,
+fn roles(
+    activity: &Activity,
     rank: usize,
     last: (usize, Time),
     end: Time,
