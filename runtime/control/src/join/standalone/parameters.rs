@@ -254,7 +254,9 @@ mod tests {
         let LocationNames { site, cluster, node } = &parameters.location;
         assert_eq!([site, cluster, node, &parameters.address.host], ["lab", "s1", "n3.x", "n2.x"]);
         assert_eq!((parameters.rank, parameters.size), (3, 4));
-        assert_eq!(parameters.secret_file, PathBuf::from("/h/.config/tierlink/secret"));
+        assert!(
+            matches!(&parameters.secret, SecretSource::File(path) if path == "/h/.config/tierlink/secret")
+        );
 
         let ports = |more| read(&format!("{STEP} {more}")).unwrap().unwrap().address.ports;
         assert_eq!(ports("SLURM_PROCID=0"), parameters.address.ports);
