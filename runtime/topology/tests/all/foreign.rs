@@ -51,7 +51,7 @@ fn blocks_and_rings_are_the_clusters_of_one_site() {
 #[test]
 fn grid_engines_host_file_gives_slots() {
     let file = "a.lab 4 all.q@a.lab UNDEFINED\nb 2 all.q@b <NULL>\na.lab 1 long.q@a.lab 0,1:0,2\n";
-    assert_eq!(outline(file), "site/cluster/a.lab:5 site/cluster/b:2");
+    assert_eq!(outline(file), "a.lab:5 b:2");
 }
 
 #[test]
