@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use tierlink_dsmc::farm::{Farm, Goal};
+use tierlink_farm::{Farm, Goal};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let sealed =

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use crate::case::Case;
-use crate::farm::{Checkpoint, Snapshot};
 use crate::flow::Flow;
 use crate::physics::Tally;
+use tierlink_farm::{Checkpoint, Snapshot};
 
 const FILE: &str = "checkpoint";
 

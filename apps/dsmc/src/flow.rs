@@ -6,8 +6,8 @@ use std::ops::Range;
 use serde::Serialize;
 
 use crate::case::Case;
-use crate::farm::{Estimate, Goal, Merge, Outcome, Snapshot, Usage};
 use crate::physics::{CellSums, Tally};
+use tierlink_farm::{Estimate, Goal, Merge, Outcome, Snapshot, Usage};
 
 /// The result for one case.
 #[derive(Clone, Debug)]

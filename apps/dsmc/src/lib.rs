@@ -1,4 +1,4 @@
-//! Direct simulation Monte Carlo of a rarefied gas in a plane channel, and the task [`farm`] that runs it.
+//! Direct simulation Monte Carlo of a rarefied gas in a plane channel, on the task farm of [`tierlink_farm`].
 //!
 //! ```
 //! use tierlink_dsmc::{Settings, Study};
@@ -16,7 +16,6 @@
 
 mod autosave;
 mod case;
-pub mod farm;
 mod flow;
 mod output;
 mod physics;

@@ -5,8 +5,8 @@ use std::ops::Range;
 use tierlink::{Comm, Error};
 
 use crate::case::Case;
-use crate::farm::Task;
 use crate::physics::{Counts, Domain, MEAN_SPEED, Tally};
+use tierlink_farm::Task;
 
 /// Returns the realization's score and tally. They are complete only on the group's rank 0, and only if the
 /// task was not cancelled.

@@ -11,10 +11,10 @@ use tierlink::Comm;
 
 use crate::autosave::{Autosave, file_of_case};
 use crate::case::{Case, CaseError, Settings};
-use crate::farm::{Balance, Event, Farm, FarmError, Goal, Save, until_all_succeed};
 use crate::flow::Flow;
 use crate::physics::Tally;
 use crate::realization::realize;
+use tierlink_farm::{Balance, Event, Farm, FarmError, Goal, Save, until_all_succeed};
 
 /// Cases to simulate, and how to run them.
 #[derive(Clone, Debug)]
@@ -115,6 +115,8 @@ impl Study {
         for case in &self.cases {
             let mut farm = Farm::new(self.goal)
                 .balance(self.balance)
+                // Realizations are all alike, so a loss is never the fault of one of them.
+                .retries(usize::MAX)
                 .group_size(case.parts)
                 .save_every(self.save_interval)
                 .interrupt_on(Arc::clone(&self.interrupt))

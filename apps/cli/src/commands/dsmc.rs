@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use clap::ValueEnum;
 use tierlink::{Comm, Options};
-use tierlink_dsmc::farm::{self, Event, FarmError, Progress};
 use tierlink_dsmc::{Case, CaseError, Cells, Folder, Results, Settings, Study, parse_temperature};
+use tierlink_farm::{self as farm, Event, FarmError, Progress};
 
 use crate::failure::{Failure, Result};
 use crate::interrupt::Interrupt;

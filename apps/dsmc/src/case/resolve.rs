@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::gas::Gas;
 use super::{Case, CaseError, Cells, Scales, Settings};
-use crate::farm::Goal;
+use tierlink_farm::Goal;
 
 const MAX_WIDTHS: usize = 100;
 const MAX_STEPS: u64 = 1_000_000_000;

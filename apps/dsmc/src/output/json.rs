@@ -8,9 +8,9 @@ use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use crate::case::Case;
-use crate::farm::Usage;
 use crate::flow::{Equilibrium, Flow};
 use crate::study::Results;
+use tierlink_farm::Usage;
 
 const VERSION: u32 = 1;
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Particle;
-use crate::farm::Merge;
+use tierlink_farm::Merge;
 
 /// Fixed-point units in 1. Only a part's finished sums are rounded, never their terms.
 const UNIT: f64 = 65_536.0;

@@ -1,7 +1,6 @@
 //! Tests of the public API, with ranks as threads.
 
 mod checkpoint;
-mod farm;
 mod input;
 mod output;
 mod physics;

@@ -1,7 +1,7 @@
 //! The simulation's bits depend on the case alone.
 
 use tierlink::testing::World;
-use tierlink_dsmc::farm::Balance;
+use tierlink_farm::Balance;
 
 use crate::{assert_same_bits, simulate, study};
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 /// Hands out unclaimed indices in ascending order, so that the finished prefix grows steadily.
 #[derive(Clone)]
-pub(in crate::farm) struct Pool {
+pub(crate) struct Pool {
     /// The unclaimed indices below `fresh`.
     gaps: Vec<usize>,
     /// From here to the limit, all are unclaimed.
@@ -16,7 +16,7 @@ pub(in crate::farm) struct Pool {
 }
 
 impl Pool {
-    pub(in crate::farm) fn new(claimed: &BTreeSet<usize>, limit: usize) -> Self {
+    pub(crate) fn new(claimed: &BTreeSet<usize>, limit: usize) -> Self {
         let fresh = claimed.last().map_or(0, |last| last + 1);
         let gaps: Vec<usize> = (0..fresh).filter(|index| !claimed.contains(index)).collect();
         Self { end: gaps.len() + limit.saturating_sub(fresh), gaps, fresh, position: 0, stride: 1 }

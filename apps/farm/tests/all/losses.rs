@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tierlink::Sum;
 use tierlink::testing::{World, crash};
-use tierlink_dsmc::farm::{Balance, Farm, FarmError, Goal};
+use tierlink_farm::{Balance, Farm, FarmError, Goal};
 
 const TASKS: usize = 60;
 
@@ -23,6 +23,8 @@ fn lose(victims: &[(usize, usize)], balance: Balance, group_size: usize) {
         let last = victims.iter().find(|(rank, _)| *rank == world.rank()).map(|&(_, last)| last);
         let mut begun = 0;
         let farm = Farm::new(Goal::Count(TASKS)).balance(balance).group_size(group_size);
+        // By chance, several victims may crash in one task.
+        let farm = farm.retries(victims.len());
         let outcome = farm.save_every(Duration::ZERO).run(world, |task| {
             begun += 1;
             if last == Some(begun) {

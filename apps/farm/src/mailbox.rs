@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::task::Signal;
 
-pub(super) struct Mailbox<T> {
+pub(crate) struct Mailbox<T> {
     signals: Receiver<Signal<T>>,
     waker: Waker,
 }
@@ -25,13 +25,13 @@ impl<T: Send> Wake for Bell<T> {
 
 impl<T: Send + 'static> Mailbox<T> {
     /// Also returns the computing thread's end.
-    pub(super) fn new() -> (Self, Sender<Signal<T>>) {
+    pub(crate) fn new() -> (Self, Sender<Signal<T>>) {
         let (sender, signals) = std::sync::mpsc::channel();
         (Self { signals, waker: Waker::from(Arc::new(Bell(sender.clone()))) }, sender)
     }
 
     /// The request's result if it has one. Otherwise [`Signal::Mail`] will follow when it has.
-    pub(super) fn poll<F: Future + Unpin>(&self, request: &mut F) -> Option<F::Output> {
+    pub(crate) fn poll<F: Future + Unpin>(&self, request: &mut F) -> Option<F::Output> {
         match Pin::new(request).poll(&mut Context::from_waker(&self.waker)) {
             Poll::Ready(result) => Some(result),
             Poll::Pending => None,
@@ -39,7 +39,7 @@ impl<T: Send + 'static> Mailbox<T> {
     }
 
     /// Sleeps until the first signal or the timeout, and yields all signals that there are by then.
-    pub(super) fn wait(&self, timeout: Duration) -> Vec<Signal<T>> {
+    pub(crate) fn wait(&self, timeout: Duration) -> Vec<Signal<T>> {
         self.signals.recv_timeout(timeout).into_iter().chain(self.signals.try_iter()).collect()
     }
 }

@@ -8,14 +8,15 @@ use super::core::Ledger;
 use super::goal::Goal;
 use super::sample::{Holdings, Merge, Record, Sample};
 
+#[doc(hidden)]
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Snapshot<T> {
-    pub(super) scores: BTreeMap<usize, f64>,
+pub struct Snapshot<T> {
+    pub(crate) scores: BTreeMap<usize, f64>,
     /// The sum for the tasks of `scores`, if there are any.
-    pub(super) tally: Option<T>,
+    pub(crate) tally: Option<T>,
     /// Tasks that a target error may leave out of the sample. A sum cannot be taken apart, so each keeps its tally.
     #[serde(default = "BTreeMap::new", skip_serializing_if = "BTreeMap::is_empty")]
-    pub(super) ahead: BTreeMap<usize, (f64, T)>,
+    pub(crate) ahead: BTreeMap<usize, (f64, T)>,
 }
 
 impl<T> Default for Snapshot<T> {
@@ -26,19 +27,19 @@ impl<T> Default for Snapshot<T> {
 
 impl<T> Snapshot<T> {
     /// Of a complete sample.
-    pub(crate) fn complete(scores: &[f64], tally: T) -> Self {
+    pub fn complete(scores: &[f64], tally: T) -> Self {
         Self { scores: scores.iter().copied().enumerate().collect(), tally: Some(tally), ..Self::default() }
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.scores.is_empty() && self.ahead.is_empty()
     }
 
-    pub(super) fn score(&self, index: usize) -> Option<f64> {
+    pub(crate) fn score(&self, index: usize) -> Option<f64> {
         self.scores.get(&index).or(self.ahead.get(&index).map(|(score, _)| score)).copied()
     }
 
-    pub(super) fn into_holdings(self) -> Holdings<T> {
+    pub(crate) fn into_holdings(self) -> Holdings<T> {
         let record = |score| Record { score, effort: None };
         let records = self.scores.into_iter().map(|(index, score)| (index, record(score))).collect();
         let mut holdings = Holdings::new(Sample { records, tally: self.tally });
@@ -50,7 +51,7 @@ impl<T> Snapshot<T> {
 
 impl<T: Merge + Clone> Snapshot<T> {
     /// Of all the finished tasks that a rank has.
-    pub(super) fn of(holdings: &Holdings<T>, goal: Goal) -> Self {
+    pub(crate) fn of(holdings: &Holdings<T>, goal: Goal) -> Self {
         let mut sample = holdings.sample.clone();
         let unsummed =
             || holdings.finished.iter().filter(|(index, _)| !holdings.sample.records.contains_key(index));

@@ -23,19 +23,19 @@ impl Goal {
     /// With fewer scores the standard error is itself so uncertain that a run would often stop by luck.
     pub const MIN_TASKS_FOR_ERROR: usize = 10;
 
-    pub(super) fn limit(self) -> usize {
+    pub(crate) fn limit(self) -> usize {
         match self {
             Self::Count(limit) | Self::RelativeError { limit, .. } => limit,
         }
     }
 
     /// Whether the tasks of `estimate` are enough, the limit aside.
-    pub(crate) fn is_met_by(self, estimate: &Estimate) -> bool {
+    pub fn is_met_by(self, estimate: &Estimate) -> bool {
         estimate.count >= self.needs(estimate)
     }
 
     /// How many tasks the goal will take, to judge by those of `estimate`.
-    pub(super) fn needs(self, estimate: &Estimate) -> usize {
+    pub(crate) fn needs(self, estimate: &Estimate) -> usize {
         match (self, estimate.standard_error()) {
             (Self::Count(count), _) => count,
             (Self::RelativeError { error, .. }, Some(now)) if estimate.count >= Self::MIN_TASKS_FOR_ERROR => {
@@ -59,7 +59,7 @@ pub struct Estimate {
 
 impl Estimate {
     /// Welford's update.
-    pub(super) fn add(&mut self, score: f64) {
+    pub(crate) fn add(&mut self, score: f64) {
         self.count += 1;
         let deviation = score - self.mean;
         self.mean += deviation / self.count as f64;

@@ -60,7 +60,7 @@ pub struct SiteUsage {
 }
 
 impl Usage {
-    pub(super) fn new(world: &Comm, survivors: usize, records: &[Record], seconds: f64) -> Self {
+    pub(crate) fn new(world: &Comm, survivors: usize, records: &[Record], seconds: f64) -> Self {
         let mut sites = std::collections::BTreeMap::new();
         for location in (0..world.size()).map(|rank| world.location(rank)) {
             let idle = || SiteUsage {

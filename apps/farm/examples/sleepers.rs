@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use tierlink::Error;
-use tierlink_dsmc::farm::{Balance, Farm, Goal};
+use tierlink_farm::{Balance, Farm, Goal};
 
 fn main() -> tierlink::Result<()> {
     let argument =

@@ -12,8 +12,8 @@ use super::survival::is_loss;
 
 /// One piece of work.
 pub struct Task {
-    pub(super) index: usize,
-    pub(super) crew: Arc<Crew>,
+    pub(crate) index: usize,
+    pub(crate) crew: Arc<Crew>,
 }
 
 impl Task {
@@ -35,18 +35,18 @@ impl Task {
 }
 
 /// The ranks that do a run of tasks together.
-pub(super) struct Crew {
+pub(crate) struct Crew {
     group: Option<Comm>,
     dismissed: AtomicBool,
 }
 
 impl Crew {
-    pub(super) fn new(group: Option<Comm>) -> Arc<Self> {
+    pub(crate) fn new(group: Option<Comm>) -> Arc<Self> {
         Arc::new(Self { group, dismissed: AtomicBool::new(false) })
     }
 
     /// Cancels all its tasks, and frees a member that waits for another.
-    pub(super) fn dismiss(&self) {
+    pub(crate) fn dismiss(&self) {
         self.dismissed.store(true, Ordering::Relaxed);
         if let Some(group) = &self.group {
             group.revoke();
@@ -59,8 +59,10 @@ impl Crew {
 }
 
 /// What wakes the service thread.
-pub(super) enum Signal<T> {
+pub(crate) enum Signal<T> {
     Finished(Task, Record, T),
+    /// The computing thread starts this task once the sender is dropped.
+    Starting(usize, Sender<()>),
     /// A message may have arrived.
     Mail,
     /// The computing thread has failed or panicked.
@@ -68,15 +70,25 @@ pub(super) enum Signal<T> {
 }
 
 /// Does tasks until the service thread hangs up.
-pub(super) fn compute<T>(
+pub(crate) fn compute<T>(
     world: &Comm,
     tasks: Receiver<Task>,
     signals: Sender<Signal<T>>,
+    must_announce: &AtomicBool,
     mut work: impl FnMut(&Task) -> tierlink::Result<(f64, T)>,
 ) -> tierlink::Result<()> {
     let signals = AbandonOnDrop(signals);
     let site = world.location(world.rank()).index(Level::Site) as u32;
     for task in tasks.iter().filter(|task| !task.is_cancelled()) {
+        if must_announce.load(Ordering::SeqCst) {
+            let (go, released) = std::sync::mpsc::channel();
+            // Either fails only when the wait is over.
+            drop(signals.0.send(Signal::Starting(task.index, go)));
+            let _ = released.recv();
+            if task.is_cancelled() {
+                continue;
+            }
+        }
         let began = Instant::now();
         let result = {
             let _region = world.region("task");

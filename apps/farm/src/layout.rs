@@ -3,14 +3,14 @@
 use std::collections::HashMap;
 
 /// The indices of a rank's site, cluster and node in the topology.
-pub(super) type Place = [usize; 3];
+pub(crate) type Place = [usize; 3];
 
 /// The rank that keeps the counter and the total.
-pub(super) const ROOT: usize = 0;
+pub(crate) const ROOT: usize = 0;
 
 /// A tree over the ranks: root, site leaders, cluster leaders, the rest. A leader is the lowest rank of
 /// its site or cluster, and computes like any other.
-pub(super) struct Layout {
+pub(crate) struct Layout {
     places: Vec<Place>,
     parents: Vec<Option<usize>>,
     /// The ranks that work on one task together, all in one cluster. The first is the group's head.
@@ -20,7 +20,7 @@ pub(super) struct Layout {
 
 impl Layout {
     /// Each cluster is cut into groups of `group_size`; its last group may be smaller.
-    pub(super) fn new(places: Vec<Place>, group_size: usize) -> Self {
+    pub(crate) fn new(places: Vec<Place>, group_size: usize) -> Self {
         let (mut site_leaders, mut cluster_leaders) = (HashMap::new(), HashMap::new());
         let parents = places.iter().enumerate().map(|(rank, &[site, cluster, _])| {
             let leaders = [
@@ -46,25 +46,25 @@ impl Layout {
         Self { places, parents, groups, group_of }
     }
 
-    pub(super) fn parent(&self, rank: usize) -> Option<usize> {
+    pub(crate) fn parent(&self, rank: usize) -> Option<usize> {
         self.parents[rank]
     }
 
-    pub(super) fn children(&self, rank: usize) -> Vec<usize> {
+    pub(crate) fn children(&self, rank: usize) -> Vec<usize> {
         (0..self.parents.len()).filter(|&child| self.parents[child] == Some(rank)).collect()
     }
 
-    pub(super) fn groups(&self) -> usize {
+    pub(crate) fn groups(&self) -> usize {
         self.groups.len()
     }
 
     /// The number of a rank's group, and its members.
-    pub(super) fn group(&self, rank: usize) -> (usize, &[usize]) {
+    pub(crate) fn group(&self, rank: usize) -> (usize, &[usize]) {
         (self.group_of[rank], &self.groups[self.group_of[rank]])
     }
 
     /// The rank that keeps a copy of the total: the first of those least likely to be lost with the root.
-    pub(super) fn backup(&self) -> Option<usize> {
+    pub(crate) fn backup(&self) -> Option<usize> {
         let shared = |rank: usize| {
             (0..3).filter(|&level| self.places[rank][level] == self.places[ROOT][level]).count()
         };

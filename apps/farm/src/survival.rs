@@ -3,13 +3,16 @@
 use tierlink::{Comm, Error, ErrorKind};
 
 /// Whether an error means that some other rank is gone.
-pub(super) fn is_loss(error: &Error) -> bool {
+pub(crate) fn is_loss(error: &Error) -> bool {
     matches!(error.kind(), ErrorKind::RankLost | ErrorKind::Revoked)
 }
 
 /// Runs `attempt` on a fresh communicator of the surviving ranks until it has succeeded on all of them.
 /// Returns its value, and the ranks that were left after that.
-pub(crate) fn until_all_succeed<R>(
+///
+/// # Errors
+/// Any error of `attempt` or of the runtime that is not the loss of another rank.
+pub fn until_all_succeed<R>(
     world: &Comm,
     mut attempt: impl FnMut(&Comm) -> tierlink::Result<R>,
 ) -> tierlink::Result<(R, Comm)> {

@@ -4,8 +4,8 @@ use super::appetite::Appetite;
 use super::ledger::{Ledger, Progress};
 use super::relay::Relay;
 use super::{Action, Balance, Message, Pool, Terms};
-use crate::farm::layout::ROOT;
-use crate::farm::sample::{Holdings, Merge, Record, Sample};
+use crate::layout::ROOT;
+use crate::sample::{Holdings, Merge, Record, Sample};
 
 /// Scores wait this long for company, unless they are urgent.
 const SCORE_DELAY: f64 = 0.1;
@@ -17,7 +17,7 @@ const MAX_RESERVE: f64 = 5.0;
 /// Waves are at least this many times their own duration apart, which leaves slow links mostly free.
 const WAVE_SPACING: f64 = 10.0;
 
-pub(in crate::farm) struct Node<'a, T> {
+pub(crate) struct Node<'a, T> {
     rank: usize,
     holdings: &'a mut Holdings<T>,
     parent: Option<usize>,
@@ -57,7 +57,7 @@ struct Root {
 }
 
 impl<'a, T: Merge + Clone> Node<'a, T> {
-    pub(in crate::farm) fn new(rank: usize, terms: Terms, holdings: &'a mut Holdings<T>, now: f64) -> Self {
+    pub(crate) fn new(rank: usize, terms: Terms, holdings: &'a mut Holdings<T>, now: f64) -> Self {
         let Terms { layout, mut pool, goal, balance, round_trip, wave_interval } = terms;
         let (groups, (group, members)) = (layout.groups(), layout.group(rank));
         // A second task at the start covers the first request, which cannot be timed until one is finished.
@@ -107,17 +107,17 @@ impl<'a, T: Merge + Clone> Node<'a, T> {
         node
     }
 
-    pub(in crate::farm) fn holdings(&self) -> &Holdings<T> {
+    pub(crate) fn holdings(&self) -> &Holdings<T> {
         self.holdings
     }
 
     /// Known only at the root.
-    pub(in crate::farm) fn progress(&self) -> Option<Progress> {
+    pub(crate) fn progress(&self) -> Option<Progress> {
         self.root.as_ref().map(|root| root.ledger.progress())
     }
 
     /// A task of this rank's has finished. Only the result of a group's head counts.
-    pub(in crate::farm) fn finished(&mut self, index: usize, record: Record, tally: T, now: f64) {
+    pub(crate) fn finished(&mut self, index: usize, record: Record, tally: T, now: f64) {
         if let Some(appetite) = &mut self.appetite
             && self.holdings.queued.remove(&index)
         {
@@ -127,7 +127,7 @@ impl<'a, T: Merge + Clone> Node<'a, T> {
         }
     }
 
-    pub(in crate::farm) fn receive(&mut self, from: usize, message: Message<T>, now: f64) {
+    pub(crate) fn receive(&mut self, from: usize, message: Message<T>, now: f64) {
         match message {
             Message::Ask(count) => self.supply(from, count, now),
             Message::Grant { tasks, reserve } => {
@@ -153,7 +153,7 @@ impl<'a, T: Merge + Clone> Node<'a, T> {
 
     /// Does what is due, and returns all that the caller must do. Call it after any input, and at
     /// [`Node::next_due`].
-    pub(in crate::farm) fn advance(&mut self, now: f64) -> Vec<Action<T>> {
+    pub(crate) fn advance(&mut self, now: f64) -> Vec<Action<T>> {
         let queued = self.holdings.queued.len();
         if let Some(count) = self.appetite.as_mut().and_then(|appetite| appetite.ask(queued, now)) {
             self.supply(self.rank, count, now);
@@ -177,7 +177,7 @@ impl<'a, T: Merge + Clone> Node<'a, T> {
         std::mem::take(&mut self.actions)
     }
 
-    pub(in crate::farm) fn next_due(&self) -> Option<f64> {
+    pub(crate) fn next_due(&self) -> Option<f64> {
         let hunger = self.appetite.as_ref().and_then(|appetite| appetite.due(self.holdings.queued.len()));
         [hunger, self.scores_due, self.wave_due()].into_iter().flatten().min_by(f64::total_cmp)
     }

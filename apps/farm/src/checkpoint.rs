@@ -29,8 +29,9 @@ struct Heading {
     identity: Value,
 }
 
-pub(crate) struct Checkpoint {
-    pub(super) path: PathBuf,
+#[doc(hidden)]
+pub struct Checkpoint {
+    pub(crate) path: PathBuf,
     /// Or why the caller's value has no JSON form.
     identity: Result<Value, String>,
     /// The first line that this rank last wrote. While the file has it, no one else has replaced the file.
@@ -38,7 +39,7 @@ pub(crate) struct Checkpoint {
 }
 
 impl Checkpoint {
-    pub(crate) fn new(path: &Path, identity: &impl Serialize) -> Self {
+    pub fn new(path: &Path, identity: &impl Serialize) -> Self {
         Self {
             path: path.to_owned(),
             identity: serde_json::to_value(identity).map_err(|error| error.to_string()),
@@ -46,9 +47,24 @@ impl Checkpoint {
         }
     }
 
+    /// The checkpoint of one generation of tasks, which also depends on their `inputs`.
+    pub(crate) fn of_generation(&self, generation: usize, inputs: &impl Serialize) -> Self {
+        let identity = self.identity.clone().and_then(|run| {
+            let inputs = serde_json::to_value(inputs).map_err(|error| error.to_string())?;
+            Ok(serde_json::json!({ "run": run, "checksum of the inputs": crc32fast::hash(inputs.to_string().as_bytes()) }))
+        });
+        Self { path: self.path.with_added_extension(generation.to_string()), identity, last_header: None }
+    }
+
+    /// The identity that the file at `path` was saved with, if it is a whole checkpoint.
+    pub fn identity_in(path: &Path) -> Option<Value> {
+        let (header, file) = Self::new(path, &()).open().ok()??;
+        Some(serde_json::from_slice::<Heading>(&checked_body(&header, file).ok()?).ok()?.identity)
+    }
+
     /// Replaces only a file whose sample `snapshot` includes. Another run may use the same path, and a rank that
     /// has taken over may find anything there on its own host.
-    pub(crate) fn save<T: Serialize>(&mut self, snapshot: &Snapshot<T>) -> io::Result<()> {
+    pub fn save<T: Serialize>(&mut self, snapshot: &Snapshot<T>) -> io::Result<()> {
         let identity = self.identity.as_ref().map_err(|cause| io::Error::other(cause.clone()))?;
         let body = serde_json::to_vec(&Contents { identity, snapshot })?;
         if body.len() as u64 >= MAX_BYTES {
@@ -64,7 +80,7 @@ impl Checkpoint {
             }
         }
         self.create_folder()?;
-        Draft::with_options(&self.path, options)?
+        Draft::unnamed(&self.path, options)?
             .fill(|out| out.write_all(header.as_bytes()).and_then(|()| out.write_all(&body)))?
             .commit()?;
         self.last_header = Some(header);
@@ -72,7 +88,7 @@ impl Checkpoint {
     }
 
     /// What to go on from, which is empty if there is no file yet. An error names the file.
-    pub(super) fn load<T: DeserializeOwned>(&self, limit: usize) -> Result<Snapshot<T>, String> {
+    pub(crate) fn load<T: DeserializeOwned>(&self, limit: usize) -> Result<Snapshot<T>, String> {
         self.read(limit).map_err(|cause| format!("checkpoint {}: {cause}", self.path.display()))
     }
 

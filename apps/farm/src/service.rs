@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
@@ -10,9 +10,10 @@ use serde::{Deserialize, Serialize};
 use tierlink::{Any, Comm, Error, Level};
 
 use super::core::{Action, Message, Node, Pool, Terms};
-use super::layout::{Layout, ROOT};
+use super::layout::{Layout, Place, ROOT};
 use super::mailbox::Mailbox;
 use super::outcome::{Outcome, Usage};
+use super::retries::{Retries, Testimony, witness_of};
 use super::sample::{Holdings, Record, Sample};
 use super::snapshot::Snapshot;
 use super::survival::until_all_succeed;
@@ -32,32 +33,49 @@ struct Attendance {
     /// Why the checkpoint is unusable.
     refusal: Option<String>,
     is_interrupted: bool,
+    testimony: Testimony,
+}
+
+/// What service threads send each other.
+#[derive(Serialize, Deserialize)]
+enum Mail<T> {
+    Core(Message<T>),
+    /// To a [witness](super::retries): a rank and the task that it is about to start.
+    Starting(usize, usize),
+    /// The answer.
+    Witnessed(usize),
 }
 
 /// Why a roll call is followed by no more tasks.
 enum Halt {
     Refused(String),
     Interrupted,
+    /// This task is out of retries.
+    GivenUp(usize),
 }
 
 /// An occasion on which the root has saved its checkpoint, or would have if it had one.
-pub(crate) struct Save<'a, T> {
+#[doc(hidden)]
+pub struct Save<'a, T> {
     /// Made on demand, since it is as large as the sample.
-    pub(crate) snapshot: &'a dyn Fn() -> Snapshot<T>,
+    pub snapshot: &'a dyn Fn() -> Snapshot<T>,
     /// The run is ending before its goal is met.
-    pub(crate) is_stopping: bool,
-    pub(crate) has_failed: bool,
+    pub is_stopping: bool,
+    pub has_failed: bool,
 }
 
 /// The root's last word: each task's record, their summed tally, the time taken, and whether they are saved.
 type Ending<T> = (Vec<Record>, Option<T>, f64, bool);
 
-pub(super) struct Service<'a, T> {
+pub(crate) struct Service<'a, T> {
     farm: Farm<'a>,
     world: &'a Comm,
     mailbox: Mailbox<T>,
     tasks: Sender<Task>,
     crew: Arc<Crew>,
+    retries: Retries,
+    /// Tells the computing thread to wait before each task until the witness knows of it.
+    must_announce: &'a AtomicBool,
     began: Option<Instant>,
     refusal: Option<String>,
     /// The last save failed, and the observer knows.
@@ -70,14 +88,17 @@ pub(super) struct Service<'a, T> {
 }
 
 impl<'a, T: Tally> Service<'a, T> {
-    pub(super) fn new(
+    pub(crate) fn new(
         farm: Farm<'a>,
         world: &'a Comm,
         mailbox: Mailbox<T>,
         tasks: Sender<Task>,
+        must_announce: &'a AtomicBool,
         after_save: &'a (dyn Fn(Save<'_, T>) + Sync),
     ) -> Self {
         Self {
+            retries: Retries::new(farm.retries, world.rank()),
+            must_announce,
             farm,
             world,
             mailbox,
@@ -92,7 +113,7 @@ impl<'a, T: Tally> Service<'a, T> {
         }
     }
 
-    pub(super) fn run(mut self) -> Result<Outcome<T>, FarmError> {
+    pub(crate) fn run(mut self) -> Result<Outcome<T>, FarmError> {
         let mut holdings = Holdings::new(Sample::default());
         if let Some(checkpoint) = self.farm.checkpoint.as_ref().filter(|_| self.is_root) {
             match checkpoint.load(self.farm.goal.limit()) {
@@ -110,6 +131,7 @@ impl<'a, T: Tally> Service<'a, T> {
         let (records, tally, seconds, is_saved) = ending.map_err(|halt| match halt {
             Halt::Refused(refusal) => FarmError::Checkpoint(refusal),
             Halt::Interrupted => FarmError::Interrupted,
+            Halt::GivenUp(index) => FarmError::Task { index, retries: self.farm.retries },
         })?;
         let mut estimate = Estimate::default();
         records.iter().for_each(|record| estimate.add(record.score));
@@ -130,6 +152,7 @@ impl<'a, T: Tally> Service<'a, T> {
         holdings: &mut Holdings<T>,
     ) -> tierlink::Result<Result<Ending<T>, Halt>> {
         self.is_root = comm.rank() == ROOT;
+        self.must_announce.store(self.retries.is_watching(comm.size(), self.world.size()), Ordering::SeqCst);
         let began = *self.began.get_or_insert_with(Instant::now);
         if self.farm.group_size > 1 {
             // Groups form anew, so their unfinished tasks go back to the pool. A lone rank's run on.
@@ -161,6 +184,7 @@ impl<'a, T: Tally> Service<'a, T> {
             claims: holdings.claims(),
             refusal: self.refusal.clone(),
             is_interrupted: self.is_interrupted,
+            testimony: self.retries.testimony(),
         })?;
         if let Some(refusal) = roll.iter().find_map(|rank| rank.refusal.clone()) {
             return Ok(Err(Halt::Refused(refusal)));
@@ -175,18 +199,19 @@ impl<'a, T: Tally> Service<'a, T> {
         if self.is_interrupted {
             return self.save_everyones_work(comm, holdings).map(|()| Err(Halt::Interrupted));
         }
-        let mut claimed: BTreeSet<usize> = roll.into_iter().flat_map(|rank| rank.claims).collect();
+        let mut claimed: BTreeSet<usize> = roll.iter().flat_map(|rank| rank.claims.iter().copied()).collect();
         claimed.extend(holdings.sample.records.keys());
+        let testimony: Vec<_> = roll.iter().map(|rank| &rank.testimony).collect();
+        if let Some(index) = self.retries.judge(&testimony, |task| claimed.contains(&task)) {
+            return self.save_everyones_work(comm, holdings).map(|()| Err(Halt::GivenUp(index)));
+        }
 
-        let ranks = 0..comm.size();
-        let place =
-            |rank| [Level::Site, Level::Cluster, Level::Node].map(|level| comm.location(rank).index(level));
-        let layout = Layout::new(ranks.clone().map(place).collect(), self.farm.group_size);
+        let layout = Layout::new(places(comm), self.farm.group_size);
         if self.farm.group_size > 1 {
             let group = comm.split(layout.group(comm.rank()).0, 0)?;
             self.crew = Crew::new(Some(group).filter(|group| group.size() > 1));
         }
-        let latency = ranks.map(|rank| comm.figures(ROOT, rank).latency).max().unwrap_or_default();
+        let latency = (0..comm.size()).map(|rank| comm.figures(ROOT, rank).latency).max().unwrap_or_default();
         Ok(Ok(Terms {
             layout,
             pool: Pool::new(&claimed, self.farm.goal.limit()),
@@ -208,9 +233,11 @@ impl<'a, T: Tally> Service<'a, T> {
 
     /// Drives the core until it stops. A loss anywhere fails the receive, which is always posted.
     fn serve(&mut self, comm: &Comm, mut node: Node<'_, T>, now: impl Fn() -> f64) -> tierlink::Result<()> {
-        let listen = || comm.recv_object_async::<Message<T>>(Any, TAG);
+        let listen = || comm.recv_object_async::<Mail<T>>(Any, TAG);
         let mut receive = listen();
         let mut next_report = 0.0;
+        let witness = witness_of(comm.rank(), &places(comm));
+        self.announce(comm, witness);
         loop {
             // Before anything that can fail: a task that the core has queued must reach the computing thread.
             let stopped = self.perform(comm, node.advance(now()), node.holdings());
@@ -233,8 +260,15 @@ impl<'a, T: Tally> Service<'a, T> {
             }
             let mut sleep = if progress.is_some() { PROGRESS_INTERVAL } else { LONGEST_SLEEP };
             if let Some(received) = self.mailbox.poll(&mut receive) {
-                let (message, status) = received?;
-                node.receive(status.source(), message, now());
+                let (mail, status) = received?;
+                match mail {
+                    Mail::Core(message) => node.receive(status.source(), message, now()),
+                    Mail::Starting(rank, task) => {
+                        self.retries.witness(rank, task);
+                        drop(comm.send_object_async(status.source(), TAG, &Mail::<T>::Witnessed(task)));
+                    }
+                    Mail::Witnessed(task) => self.retries.release(task),
+                }
                 (receive, sleep) = (listen(), 0.0);
             }
             let sleep = node.next_due().map_or(sleep, |due| (due - now()).clamp(0.0, sleep));
@@ -243,10 +277,23 @@ impl<'a, T: Tally> Service<'a, T> {
                     Signal::Finished(task, record, tally) if !task.is_cancelled() => {
                         node.finished(task.index, record, tally, now());
                     }
+                    Signal::Starting(task, go) => {
+                        self.retries.hold(task, go);
+                        self.announce(comm, witness);
+                    }
                     Signal::Finished(..) | Signal::Mail => {}
                     Signal::Abandon => return Err(Error::other("a task failed")),
                 }
             }
+        }
+    }
+
+    /// Tells the witness of this rank's latest task. The last rank has none to wait for.
+    fn announce(&mut self, comm: &Comm, witness: Option<usize>) {
+        let Some((rank, task)) = self.retries.announcement() else { return };
+        match witness {
+            Some(witness) => drop(comm.send_object_async(witness, TAG, &Mail::<T>::Starting(rank, task))),
+            None => self.retries.release(task),
         }
     }
 
@@ -255,7 +302,7 @@ impl<'a, T: Tally> Service<'a, T> {
         for action in actions {
             match action {
                 // A send goes on when its request is dropped.
-                Action::Send(to, message) => drop(comm.send_object_async(to, TAG, &message)),
+                Action::Send(to, message) => drop(comm.send_object_async(to, TAG, &Mail::Core(message))),
                 // If the computing thread has gone, its signal is on the way.
                 Action::Run(index) => drop(self.tasks.send(Task { index, crew: Arc::clone(&self.crew) })),
                 Action::Save => self.save(holdings, false),
@@ -278,6 +325,12 @@ impl<'a, T: Tally> Service<'a, T> {
         }
         (self.after_save)(Save { snapshot: &snapshot, is_stopping, has_failed: self.is_unsaved });
     }
+}
+
+fn places(comm: &Comm) -> Vec<Place> {
+    let place =
+        |rank| [Level::Site, Level::Cluster, Level::Node].map(|level| comm.location(rank).index(level));
+    (0..comm.size()).map(place).collect()
 }
 
 impl<T> Drop for Service<'_, T> {

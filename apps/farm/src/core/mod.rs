@@ -14,10 +14,10 @@ mod tests;
 
 use serde::{Deserialize, Serialize};
 
-pub(super) use ledger::Ledger;
+pub(crate) use ledger::Ledger;
 pub use ledger::Progress;
-pub(super) use node::Node;
-pub(super) use pool::Pool;
+pub(crate) use node::Node;
+pub(crate) use pool::Pool;
 
 use super::goal::Goal;
 use super::layout::Layout;
@@ -39,18 +39,18 @@ pub enum Balance {
 }
 
 /// What all ranks agree on until the next loss. Times are in seconds.
-pub(super) struct Terms {
-    pub(super) layout: Layout,
-    pub(super) pool: Pool,
-    pub(super) goal: Goal,
-    pub(super) balance: Balance,
+pub(crate) struct Terms {
+    pub(crate) layout: Layout,
+    pub(crate) pool: Pool,
+    pub(crate) goal: Goal,
+    pub(crate) balance: Balance,
     /// The longest between the root and any rank.
-    pub(super) round_trip: f64,
-    pub(super) wave_interval: f64,
+    pub(crate) round_trip: f64,
+    pub(crate) wave_interval: f64,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) enum Message<T> {
+pub(crate) enum Message<T> {
     /// Up: a request for this many tasks.
     Ask(usize),
     /// Down: the answer, empty if none are left, and the seconds of work that a worker may hold.
@@ -71,7 +71,7 @@ pub(super) enum Message<T> {
 
 /// What a [`Node`] wants done.
 #[derive(Debug)]
-pub(super) enum Action<T> {
+pub(crate) enum Action<T> {
     Send(usize, Message<T>),
     /// Queue this task for computing.
     Run(usize),

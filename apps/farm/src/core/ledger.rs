@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use crate::farm::goal::{Estimate, Goal};
-use crate::farm::sample::{Record, Sample};
+use crate::goal::{Estimate, Goal};
+use crate::sample::{Record, Sample};
 
 /// How far a farm has come.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -17,7 +17,7 @@ pub struct Progress {
     pub estimate: Estimate,
 }
 
-pub(in crate::farm) struct Ledger {
+pub(crate) struct Ledger {
     goal: Goal,
     /// Tallies cannot be taken apart, so the sample includes at least all that is already summed.
     least_size: usize,
@@ -30,7 +30,7 @@ pub(in crate::farm) struct Ledger {
 }
 
 impl Ledger {
-    pub(in crate::farm) fn new<T>(goal: Goal, sample: &Sample<T>) -> Self {
+    pub(crate) fn new<T>(goal: Goal, sample: &Sample<T>) -> Self {
         let mut ledger = Self {
             goal,
             least_size: sample.extent(),
@@ -43,7 +43,7 @@ impl Ledger {
         ledger
     }
 
-    pub(in crate::farm) fn enter(&mut self, index: usize, record: &Record) {
+    pub(crate) fn enter(&mut self, index: usize, record: &Record) {
         if let Some(effort) = record.effort {
             self.timed_tasks += 1;
             self.seconds += f64::from(effort.seconds);
@@ -64,7 +64,7 @@ impl Ledger {
     }
 
     /// Tasks below this index are sure to be in the final sample.
-    pub(in crate::farm) fn certain(&self) -> usize {
+    pub(crate) fn certain(&self) -> usize {
         match self.goal {
             Goal::Count(count) => count,
             Goal::RelativeError { .. } => self.prefix.count(),

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::*;
-use crate::farm::goal::Estimate;
-use crate::farm::layout::{Place, ROOT};
-use crate::farm::sample::{Effort, Holdings};
+use crate::goal::Estimate;
+use crate::layout::{Place, ROOT};
+use crate::sample::{Effort, Holdings};
 
 const WAN_DELAY: f64 = 0.025;
 const LAN_DELAY: f64 = 0.0002;

@@ -39,25 +39,25 @@ impl<T: Merge + Clone> Merge for Vec<T> {
 
 /// What is kept of every task.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Record {
-    pub(super) score: f64,
+pub(crate) struct Record {
+    pub(crate) score: f64,
     /// `None` for a task of an earlier run.
-    pub(super) effort: Option<Effort>,
+    pub(crate) effort: Option<Effort>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Effort {
-    pub(super) site: u32,
-    pub(super) ranks: u32,
-    pub(super) seconds: f32,
+pub(crate) struct Effort {
+    pub(crate) site: u32,
+    pub(crate) ranks: u32,
+    pub(crate) seconds: f32,
 }
 
 /// Any set of finished tasks, and the sum of their tallies.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Sample<T> {
-    pub(super) records: BTreeMap<usize, Record>,
+pub(crate) struct Sample<T> {
+    pub(crate) records: BTreeMap<usize, Record>,
     /// `None` only while there are no records.
-    pub(super) tally: Option<T>,
+    pub(crate) tally: Option<T>,
 }
 
 impl<T> Default for Sample<T> {
@@ -68,14 +68,14 @@ impl<T> Default for Sample<T> {
 
 impl<T> Sample<T> {
     /// One more than the highest index.
-    pub(super) fn extent(&self) -> usize {
+    pub(crate) fn extent(&self) -> usize {
         self.records.last_key_value().map_or(0, |(index, _)| index + 1)
     }
 }
 
 impl<T: Merge + Clone> Sample<T> {
     /// Adds tasks that are not in the sample yet.
-    pub(super) fn add(&mut self, records: impl IntoIterator<Item = (usize, Record)>, tally: &T) {
+    pub(crate) fn add(&mut self, records: impl IntoIterator<Item = (usize, Record)>, tally: &T) {
         for (index, record) in records {
             let earlier = self.records.insert(index, record);
             debug_assert!(earlier.is_none(), "task {index} is counted twice");
@@ -86,7 +86,7 @@ impl<T: Merge + Clone> Sample<T> {
         }
     }
 
-    pub(super) fn absorb(&mut self, other: Self) {
+    pub(crate) fn absorb(&mut self, other: Self) {
         if let Some(tally) = &other.tally {
             self.add(other.records, tally);
         }
@@ -94,27 +94,27 @@ impl<T: Merge + Clone> Sample<T> {
 }
 
 /// What a rank has of the sample. It outlives a loss, so that only the lost ranks' work is redone.
-pub(super) struct Holdings<T> {
+pub(crate) struct Holdings<T> {
     /// The root's total; elsewhere an earlier copy of it.
-    pub(super) sample: Sample<T>,
+    pub(crate) sample: Sample<T>,
     /// This rank's own results, until the root's backup has them.
-    pub(super) finished: BTreeMap<usize, (Record, T)>,
+    pub(crate) finished: BTreeMap<usize, (Record, T)>,
     /// Its tasks that are running or waiting to.
-    pub(super) queued: BTreeSet<usize>,
+    pub(crate) queued: BTreeSet<usize>,
 }
 
 impl<T> Holdings<T> {
-    pub(super) fn new(sample: Sample<T>) -> Self {
+    pub(crate) fn new(sample: Sample<T>) -> Self {
         Self { sample, finished: BTreeMap::new(), queued: BTreeSet::new() }
     }
 
     /// The tasks that no one else need do.
-    pub(super) fn claims(&self) -> Vec<usize> {
+    pub(crate) fn claims(&self) -> Vec<usize> {
         self.finished.keys().chain(&self.queued).copied().collect()
     }
 
     /// Takes the sample that the survivors agreed on, and forgets what it already counts.
-    pub(super) fn adopt(&mut self, sample: Sample<T>) {
+    pub(crate) fn adopt(&mut self, sample: Sample<T>) {
         self.finished.retain(|index, _| !sample.records.contains_key(index));
         self.queued.retain(|index| !sample.records.contains_key(index));
         self.sample = sample;

@@ -1,11 +1,11 @@
-//! A task farm for Monte Carlo codes, which balances across sites and survives the loss of any of them.
+//! A task farm that balances across sites and survives the loss of any of them.
 //!
 //! Tasks are numbered from 0. Each returns a score and a tally that depend only on its number. The farm
 //! returns the scores' mean and the tallies' sum, with the same bits whatever the ranks, their speeds and
-//! their losses.
+//! their losses. [`Farm::collect`] keeps each task's result instead, and with [`Farm::expand`] tasks may add tasks.
 //!
 //! ```
-//! use tierlink_dsmc::farm::{Farm, Goal};
+//! use tierlink_farm::{Farm, Goal};
 //!
 //! tierlink::Options::new().survive_losses(true).run(|world| {
 //!     let outcome = Farm::new(Goal::Count(100)).run(world, |task| {
@@ -24,6 +24,8 @@ mod goal;
 mod layout;
 mod mailbox;
 mod outcome;
+mod results;
+mod retries;
 mod sample;
 mod service;
 mod snapshot;
@@ -40,16 +42,17 @@ use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use tierlink::Comm;
 
-pub(crate) use self::checkpoint::Checkpoint;
+pub use self::checkpoint::Checkpoint;
 pub use self::core::{Balance, Progress};
 pub use self::goal::{Estimate, Goal};
 use self::mailbox::Mailbox;
 pub use self::outcome::{Outcome, SiteUsage, Usage};
+pub use self::results::{Collected, Finished, Value};
 pub use self::sample::Merge;
-pub(crate) use self::service::Save;
+pub use self::service::Save;
 use self::service::Service;
-pub(crate) use self::snapshot::Snapshot;
-pub(crate) use self::survival::until_all_succeed;
+pub use self::snapshot::Snapshot;
+pub use self::survival::until_all_succeed;
 pub use self::task::Task;
 
 /// Any type that can be merged, sent and saved.
@@ -65,15 +68,13 @@ pub enum Event<'a> {
     Progress(Progress),
     /// The checkpoint could not be written. The run goes on, and the last good one stays. Further failures are
     /// not reported until a save has succeeded.
-    #[non_exhaustive]
     NotSaved {
         /// The checkpoint.
         path: &'a Path,
         /// The cause.
         error: &'a io::Error,
     },
-    /// A [`Study`](crate::Study) is stopping early, and has stored finished work. More may be added to it.
-    #[non_exhaustive]
+    /// A caller of several farms is stopping early, and has stored finished work. More may be added to it.
     Kept {
         /// The checkpoint to resume from.
         path: &'a Path,
@@ -93,6 +94,23 @@ pub enum FarmError {
     /// The flag of [`Farm::interrupt_on`] was set. All ranks return this.
     #[error("the run was interrupted")]
     Interrupted,
+    /// Ranks were lost in this task until it was out of [retries](Farm::retries). All surviving ranks return this,
+    /// and the finished tasks are in the checkpoint.
+    #[error("task {index} is given up after {retries} retries, since the ranks that run it are lost")]
+    #[non_exhaustive]
+    Task {
+        /// Which task.
+        index: usize,
+        /// The limit.
+        retries: usize,
+    },
+    /// The tasks of [`Farm::expand`] would pass the goal's count. All ranks return this.
+    #[error("the tasks have added more than the limit of {limit} tasks")]
+    #[non_exhaustive]
+    TooManyTasks {
+        /// That count.
+        limit: usize,
+    },
     /// A task or the runtime failed on this rank. The others wait for it, so it must end.
     #[error(transparent)]
     Rank(#[from] tierlink::Error),
@@ -113,6 +131,7 @@ pub struct Farm<'a> {
     goal: Goal,
     balance: Balance,
     group_size: usize,
+    retries: usize,
     save_interval: Duration,
     checkpoint: Option<Checkpoint>,
     /// The caller has had the checkpoint [checked](Self::check_checkpoint). One that is unusable now is on the
@@ -126,6 +145,9 @@ impl<'a> Farm<'a> {
     /// The default for [`Farm::save_every`].
     pub const SAVE_INTERVAL: Duration = Duration::from_secs(5);
 
+    /// The default for [`Farm::retries`]. One more loss in the same task may be chance, but hardly two.
+    pub const RETRIES: usize = 2;
+
     /// A farm with hybrid balancing, one rank a task and no checkpoint.
     pub fn new(goal: Goal) -> Self {
         let (balance, save_interval) = (Balance::default(), Self::SAVE_INTERVAL);
@@ -133,6 +155,7 @@ impl<'a> Farm<'a> {
             goal,
             balance,
             group_size: 1,
+            retries: Self::RETRIES,
             save_interval,
             checkpoint: None,
             was_checked: false,
@@ -150,6 +173,13 @@ impl<'a> Farm<'a> {
     /// a cluster has left over form a smaller group.
     pub fn group_size(self, group_size: usize) -> Self {
         Self { group_size, ..self }
+    }
+
+    /// How often, at most, a task is tried again after the rank that ran it was lost. Then the run ends with
+    /// [`FarmError::Task`]. To know who runs what, ranks announce each task to a neighbour from the first loss on, which
+    /// takes a round trip. They do not if the job has at most `retries + 1` ranks.
+    pub fn retries(self, retries: usize) -> Self {
+        Self { retries, ..self }
     }
 
     /// Saves the sample in a file on the lowest surviving rank's host, and resumes from it if rank 0 finds it.
@@ -193,7 +223,8 @@ impl<'a> Farm<'a> {
     }
 
     /// As [`Farm::run`], and calls `after_save` whenever a checkpoint is due, also if there is none.
-    pub(crate) fn run_and_save<T: Tally>(
+    #[doc(hidden)]
+    pub fn run_and_save<T: Tally>(
         self,
         world: &Comm,
         work: impl FnMut(&Task) -> tierlink::Result<(f64, T)>,
@@ -202,11 +233,14 @@ impl<'a> Farm<'a> {
         self.check()?;
         let (mailbox, signals) = Mailbox::new();
         let (sender, tasks) = std::sync::mpsc::channel();
+        let must_announce = &AtomicBool::new(false);
         thread::scope(|scope| {
             let service = thread::Builder::new()
-                .spawn_scoped(scope, || Service::new(self, world, mailbox, sender, after_save).run())
+                .spawn_scoped(scope, || {
+                    Service::new(self, world, mailbox, sender, must_announce, after_save).run()
+                })
                 .map_err(tierlink::Error::other)?;
-            let computed = task::compute(world, tasks, signals, work);
+            let computed = task::compute(world, tasks, signals, must_announce, work);
             let served = service.join().unwrap_or_else(|payload| panic::resume_unwind(payload));
             computed?;
             served
@@ -214,7 +248,10 @@ impl<'a> Farm<'a> {
     }
 
     /// Finds out now whether the checkpoint would be refused, for a caller with other farms to run first.
-    pub(crate) fn check_checkpoint(&mut self, world: &Comm) -> Result<(), FarmError> {
+    ///
+    /// # Errors
+    /// As [`Farm::run`].
+    pub fn check_checkpoint(&mut self, world: &Comm) -> Result<(), FarmError> {
         let Some(checkpoint) = &self.checkpoint else { return Ok(()) };
         let (verdict, _) = until_all_succeed(world, |comm| {
             let verdict =
