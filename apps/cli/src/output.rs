@@ -103,11 +103,19 @@ impl Output {
 
     /// A bar of `steps` steps on standard error, drawn only on a terminal and erased when dropped.
     pub(crate) fn progress(self, label: &'static str, steps: u64) -> ProgressBar {
+        self.bar(label, steps, "{prefix} {wide_bar} {percent:>3}% {eta} {msg}")
+    }
+
+    /// As [`Self::progress`], for a command that says itself how much time is left.
+    pub(crate) fn progress_without_estimate(self, label: &'static str, steps: u64) -> ProgressBar {
+        self.bar(label, steps, "{prefix} {wide_bar} {msg}")
+    }
+
+    fn bar(self, label: &'static str, steps: u64, template: &str) -> ProgressBar {
         if self.muted {
             return ProgressBar::hidden();
         }
-        let style = ProgressStyle::with_template("{prefix} {wide_bar} {percent:>3}% {eta} {msg}")
-            .unwrap_or_else(|_| ProgressStyle::default_bar());
+        let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
         let target = match std::env::var_os(ON_TERMINAL) {
             Some(_) => ProgressDrawTarget::term_like_with_hz(Box::new(Term::buffered_stderr()), 5),
             None => ProgressDrawTarget::stderr(),

@@ -16,13 +16,21 @@
 
 mod autosave;
 mod case;
+mod cost;
 mod flow;
 mod output;
 mod physics;
 mod realization;
+mod spread;
 mod study;
+mod sweep_files;
 
-pub use case::{Case, CaseError, Cells, Scales, Settings, parse_temperature};
+pub use case::{
+    Case, CaseError, Cells, Scales, Settings, parse_length, parse_pressure, parse_temperature,
+    parse_viscosity,
+};
+pub use cost::{CaseCost, Cost, Outlook, long_time};
 pub use flow::{Equilibrium, Flow, State};
 pub use output::{Folder, OutputError};
+pub use spread::StateErrors;
 pub use study::{Results, Study};

@@ -5,29 +5,48 @@ use std::ops::Range;
 use tierlink::{Comm, Error};
 
 use crate::case::Case;
+use crate::cost::Gauge;
+use crate::flow::Field;
 use crate::physics::{Counts, Domain, MEAN_SPEED, Tally};
+use crate::spread::Spread;
 use tierlink_farm::Task;
 
 /// Returns the realization's score and tally. They are complete only on the group's rank 0, and only if the
 /// task was not cancelled.
-pub(crate) fn realize(case: &Case, world: &Comm, task: &Task) -> tierlink::Result<(f64, Tally)> {
+pub(crate) fn realize(
+    case: &Case,
+    world: &Comm,
+    task: &Task,
+    gauge: &Gauge,
+) -> tierlink::Result<(f64, Tally)> {
     let (rank, ranks) = task.group().map_or((0, 1), |group| (group.rank(), group.size()));
+    gauge.begin_realization();
     let mut domain = Domain::new(case, task.index() as u64, rank, ranks)
         .map_err(|_| Error::other("not enough memory for the particles; use more parts and ranks"))?;
     {
         let _region = world.region("warm-up");
-        advance(&mut domain, task, 0..case.warmup, |_| false)?;
+        advance(&mut domain, task, 0..case.warmup, |_, step| gauge.set_steps(step + 1))?;
     }
     {
         let _region = world.region("sampling");
         domain.begin_sampling();
-        advance(&mut domain, task, 0..case.steps, |step| step % Case::SAMPLE_EVERY == 0)?;
+        advance(&mut domain, task, 0..case.steps, |domain, step| {
+            if step % Case::SAMPLE_EVERY == 0 {
+                domain.sample();
+            }
+            gauge.set_steps(case.warmup + step + 1);
+        })?;
     }
     let mut tally = domain.finish();
     if let Some(group) = task.group() {
         let _region = world.region("joining parts");
         let parts = group.gather_object(0, &std::mem::take(&mut tally))?;
         parts.into_iter().flatten().for_each(|part| tally.append(part));
+    }
+    let field = Field { case, cells: &tally.cells, realizations: 1 };
+    tally.spread = Spread::of(field.along().chain(field.across()));
+    if !task.is_cancelled() {
+        gauge.end_realization(case);
     }
     Ok((score(case, &tally.counts), tally))
 }
@@ -36,7 +55,7 @@ fn advance(
     domain: &mut Domain,
     task: &Task,
     steps: Range<u64>,
-    is_sampled: impl Fn(u64) -> bool,
+    after_step: impl Fn(&mut Domain, u64),
 ) -> tierlink::Result<()> {
     for step in steps.take_while(|_| !task.is_cancelled()) {
         match task.group() {
@@ -47,9 +66,7 @@ fn advance(
                 domain.settle(&immigrants);
             }
         }
-        if is_sampled(step) {
-            domain.sample();
-        }
+        after_step(domain, step);
     }
     Ok(())
 }

@@ -9,12 +9,14 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tierlink::Comm;
 
-use crate::autosave::{Autosave, file_of_case};
+use crate::autosave::Autosave;
 use crate::case::{Case, CaseError, Settings};
+use crate::cost::{Cost, Gauge, Outlook};
 use crate::flow::Flow;
 use crate::physics::Tally;
 use crate::realization::realize;
-use tierlink_farm::{Balance, Event, Farm, FarmError, Goal, Save, until_all_succeed};
+use crate::sweep_files;
+use tierlink_farm::{Balance, Event, Farm, FarmError, Goal, Progress, Save, until_all_succeed};
 
 /// Cases to simulate, and how to run them.
 #[derive(Clone, Debug)]
@@ -27,6 +29,8 @@ pub struct Study {
     save_interval: Duration,
     autosave_parents: Vec<PathBuf>,
     interrupt: Arc<AtomicBool>,
+    output: Option<PathBuf>,
+    gauge: Arc<Gauge>,
 }
 
 impl Study {
@@ -43,6 +47,8 @@ impl Study {
             save_interval: Farm::SAVE_INTERVAL,
             autosave_parents: Vec::new(),
             interrupt: Arc::default(),
+            output: settings.output.clone(),
+            gauge: Arc::default(),
         })
     }
 
@@ -65,8 +71,8 @@ impl Study {
         Self { balance, ..self }
     }
 
-    /// Saves finished realizations in `path`, and resumes from it. With several widths, the nth has the
-    /// file `path.n`.
+    /// Saves finished realizations in `path`, and resumes from it. With several widths, each has a
+    /// file `path.n`, and finds it again if widths are added, dropped or reordered.
     pub fn checkpoint(self, path: impl AsRef<Path>) -> Self {
         Self { checkpoint: Some(path.as_ref().to_owned()), ..self }
     }
@@ -82,13 +88,24 @@ impl Study {
         Self { interrupt: flag, ..self }
     }
 
-    /// The checkpoint's files, one for each width.
+    /// The checkpoint's files on this host, one for each width.
     pub fn checkpoint_files(&self) -> Vec<PathBuf> {
-        let cases = self.cases.len();
-        self.checkpoint
-            .iter()
-            .flat_map(|path| (0..cases).map(move |index| file_of_case(path, index, cases)))
-            .collect()
+        self.checkpoint.iter().flat_map(|path| sweep_files::assign(path, &self.cases)).collect()
+    }
+
+    /// The folder that the settings name for the results.
+    pub fn output(&self) -> Option<&Path> {
+        self.output.as_deref()
+    }
+
+    /// Finds out what the run will take. That takes a second or two.
+    pub fn cost(&self) -> Cost {
+        Cost::of(&self.cases, self.goal)
+    }
+
+    /// For an observer of [`Study::run`]: how far the run has come at this `progress`, once a step is done.
+    pub fn outlook(&self, progress: &Progress) -> Option<Outlook> {
+        self.gauge.outlook(&self.cases, progress)
     }
 
     /// See [`Farm::save_every`].
@@ -111,7 +128,10 @@ impl Study {
         observer: impl Fn(&Case, Event<'_>) + Sync,
     ) -> Result<Results, FarmError> {
         let observer = &observer;
-        let (mut farms, mut files) = (Vec::new(), self.checkpoint_files().into_iter());
+        // Paths need not be UTF-8, which their serde form must be.
+        let list = || Vec::from_iter(self.checkpoint_files().into_iter().map(PathBuf::into_os_string));
+        let share = |comm: &Comm| comm.broadcast_object(0, (comm.rank() == 0).then(list).as_ref());
+        let (mut farms, mut files) = (Vec::new(), until_all_succeed(world, share)?.0.into_iter());
         for case in &self.cases {
             let mut farm = Farm::new(self.goal)
                 .balance(self.balance)
@@ -131,11 +151,15 @@ impl Study {
         }
         let autosave = Arc::new(Mutex::new(Autosave::new(self.autosave_parents.clone(), self.cases.len())));
         let mut results = Results { flows: Vec::new(), survivors: world.clone(), is_saved: true, autosave };
-        for (case, farm) in self.cases.iter().zip(farms) {
+        for (index, (case, farm)) in self.cases.iter().zip(farms).enumerate() {
+            self.gauge.begin_case(index, results.survivors.size() / case.parts);
             let after_save =
                 |save: Save<'_, Tally>| self.keep(&results, case, save, |event| observer(case, event));
-            let outcome =
-                farm.run_and_save(&results.survivors, |task| realize(case, world, task), &after_save)?;
+            let outcome = farm.run_and_save(
+                &results.survivors,
+                |task| realize(case, world, task, &self.gauge),
+                &after_save,
+            )?;
             results.survivors = outcome.survivors.clone();
             results.is_saved &= outcome.is_saved;
             results.flows.push(Flow::new(case.clone(), self.goal, outcome));

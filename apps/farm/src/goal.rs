@@ -23,7 +23,8 @@ impl Goal {
     /// With fewer scores the standard error is itself so uncertain that a run would often stop by luck.
     pub const MIN_TASKS_FOR_ERROR: usize = 10;
 
-    pub(crate) fn limit(self) -> usize {
+    /// The most tasks that it may take.
+    pub fn limit(self) -> usize {
         match self {
             Self::Count(limit) | Self::RelativeError { limit, .. } => limit,
         }

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 
 use clap::ValueEnum;
 use tierlink::{Comm, Options};
-use tierlink_dsmc::{Case, CaseError, Cells, Folder, Results, Settings, Study, parse_temperature};
+use tierlink_dsmc::{Case, CaseError, Cells, Folder, Results, Settings, Study, long_time};
+use tierlink_dsmc::{parse_length, parse_pressure, parse_temperature, parse_viscosity};
 use tierlink_farm::{self as farm, Event, FarmError, Progress};
 
 use crate::failure::{Failure, Result};
@@ -46,6 +47,9 @@ pub(crate) struct Args {
     /// Print a line of progress every second, even without a terminal
     #[arg(long)]
     progress: bool,
+    /// Show the cases and what they will cost in time and memory, and simulate nothing
+    #[arg(long)]
+    dry_run: bool,
 
     #[command(flatten)]
     flags: Flags,
@@ -60,6 +64,8 @@ enum Balance {
     /// A static start, then hand-out ahead of need through site and cluster leaders
     Hybrid,
 }
+
+const BAR_STEPS: u64 = 1000;
 
 const CHANNEL: &str = "The channel";
 const SI: &str = "In SI units";
@@ -101,18 +107,30 @@ struct Flags {
     /// Of walls and reservoirs, in kelvin or with a unit, as in 25C or 77K [default: 293.15]
     #[arg(long, help_heading = SI, value_name = "KELVIN", value_parser = parse_temperature, allow_hyphen_values = true)]
     temperature: Option<f64>,
-    /// At the inlet [default: 101325]
-    #[arg(long, help_heading = SI, value_name = "PASCALS")]
+    /// At the inlet, in pascals or with a unit, as in 10kPa or 2Torr [default: 101325]
+    #[arg(long, help_heading = SI, value_name = "PASCALS", value_parser = parse_pressure)]
     pressure: Option<f64>,
+    /// Several inlet pressures for one channel, simulated in turn
+    #[arg(long, help_heading = SI, value_delimiter = ',', value_name = "P,P,...", value_parser = parse_pressure)]
+    pressures: Option<Vec<f64>>,
     /// Instead of --density-ratio
-    #[arg(long, help_heading = SI, value_name = "PASCALS")]
+    #[arg(long, help_heading = SI, value_name = "PASCALS", value_parser = parse_pressure)]
     outlet_pressure: Option<f64>,
-    /// Instead of --width
-    #[arg(long, help_heading = SI, value_name = "METRES")]
+    /// Instead of --width, in metres or with a unit, as in 0.5um
+    #[arg(long, help_heading = SI, value_name = "METRES", value_parser = parse_length)]
     gap: Option<f64>,
     /// Instead of --length
-    #[arg(long, help_heading = SI, value_name = "METRES")]
+    #[arg(long, help_heading = SI, value_name = "METRES", value_parser = parse_length)]
     channel_length: Option<f64>,
+    /// Of a gas of your own, which also needs --viscosity and --omega
+    #[arg(long, help_heading = SI, value_name = "G/MOL")]
+    molar_mass: Option<f64>,
+    /// Of a gas of your own
+    #[arg(long, help_heading = SI, value_name = "PA_S", value_parser = parse_viscosity)]
+    viscosity: Option<f64>,
+    /// At which that viscosity holds [default: --temperature]
+    #[arg(long, help_heading = SI, value_name = "KELVIN", value_parser = parse_temperature, allow_hyphen_values = true)]
+    viscosity_temperature: Option<f64>,
 
     /// Along x across, such as 60x6 [default: squares of at most lambda/4 and H/6]
     #[arg(long, help_heading = METHOD)]
@@ -151,6 +169,7 @@ impl Flags {
         }
         copy!(width, length, density_ratio, accommodation, omega);
         copy!(gas, temperature, pressure, outlet_pressure, gap, channel_length);
+        copy!(pressures, molar_mass, viscosity, viscosity_temperature);
         copy!(cells, per_cell, dt, warmup, steps, realizations, target_error, parts, seed);
         settings.widths = self.sweep.then(Settings::knudsen_sweep).or_else(|| self.widths.clone());
         settings.collisions = self.no_collisions.then_some(false);
@@ -163,6 +182,10 @@ pub(crate) fn run(args: Args, output: Output) -> Result {
     ranks::run_with(Options::new().survive_losses(true), output, |world| {
         let study = prepare(&args, world)?;
         warn_of_cases(study.cases(), output.for_rank(world.rank()));
+        if args.dry_run {
+            let cost = (world.rank() == 0).then(|| study.cost());
+            return cost.map_or(Ok(()), |cost| output.report(&cost, &cost));
+        }
         // Slurm cuts a cancelled job's output off before the ranks have saved, so this cannot wait.
         if args.checkpoint.is_none() && std::env::var_os("SLURM_JOB_ID").is_some() {
             output.for_rank(world.rank()).note(format_args!(
@@ -173,15 +196,19 @@ pub(crate) fn run(args: Args, output: Output) -> Result {
         }
         let interrupt = Interrupt::listen()
             .map_err(|error| Failure::failed(format_args!("cannot handle signals: {error}")))?;
-        let results = study
-            .interrupt_on(interrupt.flag())
-            .run(world, observer(world, output, args.progress, &interrupt))
-            .map_err(|error| match error {
+        let study = study.interrupt_on(interrupt.flag());
+        let results = study.run(world, observer(&study, world, output, args.progress, &interrupt)).map_err(
+            |error| match error {
                 FarmError::Rank(error) => error.into(),
                 FarmError::Interrupted => Failure::new(interrupt.status(), error).on_every_rank(),
                 error => Failure::input(error).on_every_rank(),
-            })?;
-        if results.survivors().rank() == 0 { deliver(&args, world, &results, output) } else { Ok(()) }
+            },
+        )?;
+        if results.survivors().rank() == 0 {
+            deliver(&args, study.output(), world, &results, output)
+        } else {
+            Ok(())
+        }
     })
 }
 
@@ -199,15 +226,15 @@ fn warn_of_cases(cases: &[Case], output: Output) {
 }
 
 /// Stores and prints the results. If that fails, their realizations stay in a checkpoint.
-fn deliver(args: &Args, world: &Comm, results: &Results, output: Output) -> Result {
+fn deliver(args: &Args, folder: Option<&Path>, world: &Comm, results: &Results, output: Output) -> Result {
     for flow in results.flows().iter().filter(|flow| !flow.met_target()) {
         output.warn(format_args!("{} realizations did not reach the target error", flow.realizations()));
     }
-    if world.rank() != 0 && (args.output.is_some() || args.checkpoint.is_some()) {
+    if world.rank() != 0 && (folder.is_some() || args.checkpoint.is_some()) {
         output.warn(format_args!("rank 0 was lost, so the files are on {}", world.location(world.rank())));
     }
     // Neither a closed pipe nor a full disk may cost the results' other form.
-    let written = args.output.as_ref().map_or(Ok(()), |path| Folder::new(path).write(results));
+    let written = folder.map_or(Ok(()), |path| Folder::new(path).write(results));
     let delivered = written.map_err(Failure::failed).and(output.report(results, results));
     let has_failed = delivered.as_ref().is_err_and(|failure| failure.status() != 0);
     if results.is_saved() && !has_failed {
@@ -243,10 +270,12 @@ fn prepare(args: &Args, world: &Comm) -> Result<Study> {
     let with_checkpoint = |study| args.checkpoint.iter().fold(study, Study::checkpoint);
     let read = || {
         let file = args.case.as_deref().map(Settings::read).transpose()?;
-        let settings = args.flags.settings().over(file.unwrap_or_default());
+        let mut flags = args.flags.settings();
+        flags.output.clone_from(&args.output);
+        let settings = flags.over(file.unwrap_or_default());
         // Before the folder is made, so that a refused run leaves nothing behind.
         let study = with_checkpoint(Study::new(&settings)?);
-        if let Some(path) = &args.output {
+        if let Some(path) = study.output().filter(|_| !args.dry_run) {
             let inputs = Vec::from_iter(study.checkpoint_files().into_iter().chain(args.case.clone()));
             let checked = Folder::new(path).check_run(study.cases().len(), &inputs);
             checked.map_err(|error| CaseError::File(error.to_string()))?;
@@ -268,25 +297,31 @@ fn prepare(args: &Args, world: &Comm) -> Result<Study> {
 
 /// Shows progress as a bar on a terminal, or in lines if asked to. Says where a run that stops early has its work.
 fn observer(
+    study: &Study,
     world: &Comm,
     output: Output,
     in_lines: bool,
     interrupt: &Interrupt,
 ) -> impl Fn(&Case, Event<'_>) + Sync {
-    let bar = output.progress("realizations", 1);
+    let bar = output.progress_without_estimate("realizations", BAR_STEPS);
     let last_line = Mutex::new(Instant::now());
     let kept_in = Mutex::new(None);
     move |case, event| match event {
-        Event::Progress(Progress { finished, expected, estimate, .. }) => {
+        Event::Progress(progress @ Progress { finished, expected, estimate, .. }) => {
             interrupt.lead();
             world.report_progress("realizations", finished as f64);
             let mut text = format!("{finished} of {expected} at width {:.4}", case.width());
             if let Some(error) = estimate.standard_error() {
                 text += &format!(": {:.5} +- {error:.5}", estimate.mean());
             }
+            let outlook = study.outlook(&progress);
+            if let Some(outlook) = outlook {
+                let (percent, left) = (100.0 * outlook.running, long_time(outlook.seconds_left));
+                text += &format!("; the next is at {percent:.1}%; about {left} left");
+            }
             if !in_lines {
-                bar.set_length(expected as u64);
-                bar.set_position(finished as u64);
+                let done = finished as f64 + outlook.map_or(0.0, |outlook| outlook.running);
+                bar.set_position((done / expected as f64 * BAR_STEPS as f64) as u64);
                 bar.set_message(text);
             } else if let Ok(mut last) = last_line.lock()
                 && last.elapsed() >= Duration::from_secs(1)

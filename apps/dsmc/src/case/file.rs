@@ -1,14 +1,16 @@
 //! Reading a TOML case file.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
 use std::path::Path;
 
-use serde::Deserialize;
-use toml::de::{DeTable, DeValue, Deserializer, ValueDeserializer};
+use encoding_rs_io::DecodeReaderBytes;
+use toml::{Spanned, Table, Value};
 
-use super::{CaseError, Settings, temperature};
+use super::temperature::without_unit;
+use super::{CaseError, Settings, parse_length, parse_pressure, parse_temperature, parse_viscosity};
 
 const VERSION: i64 = 1;
 const MAX_BYTES: u64 = 1 << 16;
@@ -23,16 +25,14 @@ impl Settings {
         let named = |cause: &dyn std::fmt::Display| CaseError::File(format!("{}: {cause}", path.display()));
         let mut bytes = Vec::new();
         File::open(path)
-            .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+            .and_then(|file| DecodeReaderBytes::new(file).take(MAX_BYTES + 1).read_to_end(&mut bytes))
             .map_err(|e| named(&e))?;
         if bytes.len() as u64 > MAX_BYTES {
             return Err(named(&"a case file has at most 64 KiB"));
         }
-        if bytes.contains(&0) {
-            return Err(named(&"not UTF-8 text; if it is UTF-16, save it as UTF-8"));
-        }
-        // A comment in another encoding does no harm, and a value in one is refused.
-        Self::parse(&String::from_utf8_lossy(&bytes)).map_err(|error| named(&error))
+        // A comment in another encoding does no harm, and a unit in one is refused.
+        let settings = Self::parse(&String::from_utf8_lossy(&bytes)).map_err(|error| named(&error))?;
+        Ok(Self { output: settings.output.map(|folder| path.with_file_name("").join(folder)), ..settings })
     }
 
     /// Parses the text of a case file, whose keys are this type's fields, with `_` or `-` between words.
@@ -49,23 +49,23 @@ impl Settings {
             let mut message =
                 error.message().replace("expected f64", "expected a number with no quotes or unit");
             for whole in ["expected u32", "expected u64", "expected usize"] {
-                message = message.replace(whole, "expected a whole number in range, in digits only");
+                message = message.replace(whole, "expected a whole number in range");
             }
             at(span, &message)
         };
-        let mut table = DeTable::parse(text).map_err(|error| at(error.span(), error.message()))?;
-        let entries = std::mem::take(table.get_mut());
+        let entries: BTreeMap<Spanned<String>, Spanned<Value>> =
+            toml::from_str(text).map_err(|error| at(error.span(), error.message()))?;
         if entries.is_empty() {
             return Err(CaseError::File("no settings; a case file has lines such as `width = 1`".to_owned()));
         }
         if let Some(value) = entries.get("version")
-            && let DeValue::Integer(version) = value.get_ref()
-            && i64::from_str_radix(version.as_str(), version.radix()) != Ok(VERSION)
+            && let Some(version) = value.get_ref().as_integer().filter(|&version| version != VERSION)
         {
             let message = format!("this is a version {version} case file, and this tierlink reads {VERSION}");
             return Err(at(Some(value.span()), &message));
         }
-        for (mut key, value) in entries {
+        let mut table = Table::new();
+        for (key, value) in entries {
             let (name, span) = (key.get_ref().replace('-', "_"), Some(key.span()));
             if !Self::KEYS.contains(&name.as_str()) {
                 let likeness = |known: &str| strsim::jaro_winkler(known, &name.to_lowercase());
@@ -73,25 +73,39 @@ impl Settings {
                 let hint = nearest.map(|known| format!("; the nearest is {known:?}")).unwrap_or_default();
                 return Err(at(span, &format!("unknown key {:?}{hint}", key.get_ref())));
             }
-            *key.get_mut() = name.clone().into();
-            if table.get_mut().insert(key, value).is_some() {
+            let value = simplified(&name, value.into_inner())
+                .map_err(|error| at(span.clone(), &error.to_string()))?;
+            // By itself, so that an error has this line.
+            let alone = Table::from_iter([(name.clone(), value.clone())]);
+            alone.try_into::<Self>().map_err(|error| mistyped(span.clone(), &error))?;
+            if table.insert(name.clone(), value).is_some() {
                 return Err(at(span, &format!("{name} is given twice")));
             }
         }
-        // The only value that may have a unit, which its field has no place for.
-        let temperature = table.get_mut().remove("temperature").map(|value| {
-            let span = Some(value.span());
-            let kelvin = match value.get_ref() {
-                DeValue::String(text) => temperature::parse_temperature(text),
-                _ => temperature::without_unit(
-                    f64::deserialize(ValueDeserializer::from(value))
-                        .map_err(|error| mistyped(span.clone(), &error))?,
-                ),
-            };
-            kelvin.map_err(|error| at(span, &error.to_string()))
-        });
-        let settings =
-            Self::deserialize(Deserializer::from(table)).map_err(|error| mistyped(error.span(), &error))?;
-        Ok(Self { temperature: temperature.transpose()?, ..settings })
+        table.try_into().map_err(|error| mistyped(None, &error))
     }
+}
+
+/// Turns a text with a unit, or a whole number written as in `1e2`, into the plain number that the field takes.
+fn simplified(key: &str, value: Value) -> Result<Value, CaseError> {
+    Ok(match (key, value) {
+        (_, Value::Array(items)) => {
+            Value::Array(items.into_iter().map(|item| simplified(key, item)).collect::<Result<_, _>>()?)
+        }
+        ("temperature" | "viscosity_temperature", value) => match value {
+            Value::String(text) => parse_temperature(&text)?.into(),
+            Value::Float(number) => without_unit(number)?.into(),
+            Value::Integer(number) => without_unit(number as f64)?.into(),
+            other => other,
+        },
+        ("pressure" | "pressures" | "outlet_pressure", Value::String(text)) => parse_pressure(&text)?.into(),
+        ("gap" | "channel_length", Value::String(text)) => parse_length(&text)?.into(),
+        ("viscosity", Value::String(text)) => parse_viscosity(&text)?.into(),
+        ("per_cell" | "warmup" | "steps" | "parts" | "realizations", Value::Float(number))
+            if number.fract() == 0.0 =>
+        {
+            Value::Integer(number as i64)
+        }
+        (_, other) => other,
+    })
 }

@@ -12,9 +12,10 @@ const DALTON: f64 = 1.660_539_07e-27;
 const REFERENCE_TEMPERATURE: f64 = 273.0;
 const HOTTEST: f64 = 1e5;
 
-pub(super) struct Gas {
-    name: &'static str,
-    formula: &'static str,
+#[derive(Clone, Copy)]
+pub(super) struct Gas<'a> {
+    name: &'a str,
+    formula: &'a str,
     daltons: f64,
     /// In Pa s, at the reference temperature.
     viscosity: f64,
@@ -24,6 +25,8 @@ pub(super) struct Gas {
     coldest: f64,
 }
 
+/// Viscosities and exponents are the values that DSMC codes quote from table A1 of G. A. Bird, Molecular Gas Dynamics
+/// and the Direct Simulation of Gas Flows (1994).
 #[rustfmt::skip]
 const GASES: [Gas; 10] = [
     Gas { name: "helium", formula: "He", daltons: 4.0026, viscosity: 1.865e-5, omega: 0.66, coldest: 4.0 },
@@ -40,14 +43,38 @@ const GASES: [Gas; 10] = [
 /// How many of [`GASES`], from the first, are monatomic.
 const MONATOMIC: usize = 5;
 
-impl Gas {
-    pub(super) fn named(name: &str) -> Result<&'static Self, CaseError> {
+impl<'a> Gas<'a> {
+    /// A gas whose `viscosity` is known at `temperature`. Nothing is known of where it condenses.
+    pub(super) fn own(
+        name: &'a str,
+        daltons: f64,
+        viscosity: f64,
+        temperature: f64,
+        omega: f64,
+    ) -> Result<Self, CaseError> {
+        if Self::named(name).is_ok() || name.is_empty() || name.len() > 64 || name.contains(char::is_control)
+        {
+            return Err(CaseError::invalid(
+                "gas",
+                "a short name of your own, if viscosity is given",
+                format!("{name:?}"),
+            ));
+        }
+        let viscosity = viscosity * libm::pow(REFERENCE_TEMPERATURE / temperature, omega);
+        Ok(Self { name, formula: name, daltons, viscosity, omega, coldest: 1.0 })
+    }
+
+    pub(super) fn named(name: &str) -> Result<Self, CaseError> {
         let spelt = name.trim().replace([' ', '_'], "-");
         let matches =
             |gas: &&Gas| [gas.name, gas.formula].iter().any(|known| known.eq_ignore_ascii_case(&spelt));
-        GASES.iter().find(matches).ok_or_else(|| {
+        GASES.iter().find(matches).copied().ok_or_else(|| {
             let known = GASES.each_ref().map(|gas| gas.name).join(", ");
-            CaseError::invalid("gas", format!("one of {known}"), format!("{name:?}"))
+            CaseError::invalid(
+                "gas",
+                format!("one of {known}, or come with molar_mass, viscosity and omega"),
+                format!("{name:?}"),
+            )
         })
     }
 
@@ -124,13 +151,19 @@ impl Scales {
         self.number_density * BOLTZMANN * self.temperature
     }
 
+    /// At the inlet, in kilograms a cubic metre.
+    pub(crate) fn mass_density(&self) -> f64 {
+        self.molecular_mass * self.number_density
+    }
+
     /// The mass that a half-Maxwellian at n1 carries into the channel, in kg/s for a metre of depth.
     pub(crate) fn mass_inflow(&self) -> f64 {
         self.molecular_mass * self.number_density * self.speed * MEAN_SPEED / 4.0 * self.gap
     }
 
-    pub(super) fn is_monatomic(&self) -> bool {
-        GASES[..MONATOMIC].iter().any(|gas| gas.name == self.gas)
+    /// Whether it is known to have molecules that rotate.
+    pub(super) fn is_molecular(&self) -> bool {
+        GASES[MONATOMIC..].iter().any(|gas| gas.name == self.gas)
     }
 }
 
@@ -140,7 +173,9 @@ mod tests {
 
     #[test]
     fn viscosities_give_the_usual_molecular_diameters() {
-        for (name, diameter) in [("He", 2.33e-10), ("ARGON", 4.17e-10), ("n2", 4.17e-10), ("Xe", 5.74e-10)] {
+        let names = ["He", "Ne", "ARGON", "Kr", "Xe", "H2", "n2", "O2", "air", "carbon dioxide"];
+        let angstroms = [2.33, 2.77, 4.17, 4.76, 5.74, 2.92, 4.17, 4.07, 4.19, 5.62];
+        for (name, diameter) in names.into_iter().zip(angstroms.map(|diameter| diameter * 1e-10)) {
             let gas = Gas::named(name).unwrap();
             let density = gas.scales(273.0, 1e5, 1.0).number_density;
             let expected = 1.0 / (2f64.sqrt() * PI * diameter * diameter * density);

@@ -6,6 +6,7 @@ mod gas;
 mod resolve;
 mod settings;
 mod temperature;
+mod units;
 
 use std::ops::Range;
 
@@ -15,6 +16,7 @@ pub use cells::Cells;
 pub use gas::Scales;
 pub use settings::{CaseError, Settings};
 pub use temperature::parse_temperature;
+pub use units::{parse_length, parse_pressure, parse_viscosity};
 
 use crate::physics::MEAN_SPEED;
 
@@ -85,13 +87,23 @@ impl Case {
                 (settling / self.dt).ceil()
             ));
         }
-        if let Some(scales) = self.scales.as_ref().filter(|scales| !scales.is_monatomic()) {
+        if let Some(scales) = self.scales.as_ref().filter(|scales| scales.is_molecular()) {
             warnings.push(format!(
                 "{} is simulated without rotational energy, which matters if the temperature profile is not flat",
                 scales.gas()
             ));
         }
         warnings
+    }
+
+    /// About how many simulated particles the channel holds.
+    pub(crate) fn particles(&self) -> f64 {
+        f64::from(self.per_cell) * self.cells.count() as f64 * (1.0 + self.density_ratio) / 2.0
+    }
+
+    /// The work of one realization.
+    pub(crate) fn particle_steps(&self) -> f64 {
+        self.particles() * (self.warmup + self.steps) as f64
     }
 
     /// Simulated particles in an area of H x H at density n1.

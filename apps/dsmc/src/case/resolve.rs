@@ -7,6 +7,7 @@ use super::{Case, CaseError, Cells, Scales, Settings};
 use tierlink_farm::Goal;
 
 const MAX_WIDTHS: usize = 100;
+const ROOM_TEMPERATURE: f64 = 293.15;
 const MAX_STEPS: u64 = 1_000_000_000;
 const MAX_PARTICLES_IN_PART: f64 = 2e8;
 const MAX_COLLISIONS_PER_STEP: f64 = 100.0;
@@ -14,19 +15,24 @@ const LENGTHS: RangeInclusive<f64> = 1e-3..=1e4;
 const WIDTHS: RangeInclusive<f64> = 1e-9..=1e4;
 
 impl Settings {
-    /// The case for each width, with every default filled in.
+    /// The case for each width or pressure, with every default filled in.
     ///
     /// # Errors
     /// If a setting is out of range or not a number, settings contradict each other, or a case is too large.
     pub fn cases(&self) -> Result<Vec<Case>, CaseError> {
         self.check_combination()?;
         self.goal()?;
-        match &self.widths {
-            None => Ok(vec![self.case(self.width)?]),
-            Some(widths) => {
+        let widths = (self.sweep == Some(true)).then(Self::knudsen_sweep).or_else(|| self.widths.clone());
+        match (widths, &self.pressures) {
+            (Some(widths), _) => {
                 within("the number of widths", widths.len(), 1..=MAX_WIDTHS)?;
-                widths.iter().map(|&width| self.case(Some(width))).collect()
+                widths.iter().map(|&width| self.case(Some(width), self.pressure)).collect()
             }
+            (None, Some(pressures)) => {
+                within("the number of pressures", pressures.len(), 1..=MAX_WIDTHS)?;
+                pressures.iter().map(|&pressure| self.case(None, Some(pressure))).collect()
+            }
+            (None, None) => Ok(vec![self.case(self.width, self.pressure)?]),
         }
     }
 
@@ -51,35 +57,70 @@ impl Settings {
                     .collect::<Vec<_>>()
             };
         }
+        let sweep = Vec::from_iter((self.sweep == Some(true)).then_some("sweep"));
         let forms = [
-            given!(width, widths, gap),
+            [given!(width, widths, gap), sweep.clone()].concat(),
+            given!(pressure, pressures),
             given!(length, channel_length),
             given!(density_ratio, outlet_pressure),
         ];
-        let in_si = given!(temperature, pressure, outlet_pressure, gap, channel_length);
-        let of_a_flow = given!(density_ratio, outlet_pressure, widths);
+        let in_si = given!(
+            temperature,
+            pressure,
+            pressures,
+            outlet_pressure,
+            gap,
+            channel_length,
+            molar_mass,
+            viscosity,
+            viscosity_temperature
+        );
+        let of_a_flow = [given!(density_ratio, outlet_pressure, widths, pressures), sweep].concat();
         Err(CaseError::Conflict(if let Some(names) = forms.iter().find(|names| names.len() > 1) {
             format!("{} and {} set the same thing; give only one", names[0], names[1])
         } else if let (Some(name), None) = (in_si.first(), &self.gas) {
             format!("{name} is in SI units, which need a gas, such as argon")
         } else if let (Some(name), Some(true)) = (of_a_flow.first(), self.closed) {
             format!("a closed box has no flow, so it takes no {name}")
+        } else if self.pressures.is_some() && self.gap.is_none() {
+            "a sweep of pressures is for one channel, so it needs the gap in metres".to_owned()
         } else {
             return Ok(());
         }))
     }
 
-    fn case(&self, width: Option<f64>) -> Result<Case, CaseError> {
-        let gas = self.gas.as_deref().map(Gas::named).transpose()?;
+    fn gas(&self) -> Result<Option<Gas<'_>>, CaseError> {
+        let Some(name) = &self.gas else { return Ok(None) };
+        match (self.molar_mass, self.viscosity, self.omega) {
+            (None, None, _) if self.viscosity_temperature.is_none() => Gas::named(name),
+            (Some(grams), Some(viscosity), Some(omega)) => {
+                let known_at = self.viscosity_temperature.or(self.temperature).unwrap_or(ROOM_TEMPERATURE);
+                Gas::own(
+                    name,
+                    within("molar_mass, in g/mol,", grams, 1.0..=1e4)?,
+                    within("viscosity, in Pa s,", viscosity, 1e-7..=1e-3)?,
+                    within("the viscosity's temperature", known_at, 1.0..=1e5)?,
+                    omega,
+                )
+            }
+            _ => {
+                Err(CaseError::Conflict("a gas of your own needs molar_mass, viscosity and omega".to_owned()))
+            }
+        }
+        .map(Some)
+    }
+
+    fn case(&self, width: Option<f64>, pressure: Option<f64>) -> Result<Case, CaseError> {
+        let gas = self.gas()?;
         let omega = within("omega", self.omega.or(gas.map(|gas| gas.omega)).unwrap_or(0.5), 0.5..=1.0)?;
         let mut width = within("width", width.unwrap_or(1.0), WIDTHS)?;
         let mut length = within("length", self.length.unwrap_or(10.0), LENGTHS)?;
         let mut density_ratio = within("density_ratio", self.density_ratio.unwrap_or(0.8), 0.0..=1e3)?;
         let mut scales = None;
         if let Some(gas) = gas {
-            let temperature = self.temperature.unwrap_or(293.15);
+            let temperature = self.temperature.unwrap_or(ROOM_TEMPERATURE);
             gas.check_temperature(temperature)?;
-            let pressure = within("pressure", self.pressure.unwrap_or(101_325.0), 1e-15..=1e9)?;
+            let pressure = within("pressure", pressure.unwrap_or(101_325.0), 1e-15..=1e9)?;
             let free_path = gas.mean_free_path(temperature, pressure, omega);
             let gap = self.gap.unwrap_or(width * free_path);
             if self.gap.is_some() {

@@ -1,6 +1,7 @@
 //! The settings as a user gives them, by flags or in a case file.
 
 use std::fmt::Display;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
@@ -36,16 +37,26 @@ settings! {
     width: f64,
     /// Several widths to simulate in turn, instead of `width`.
     widths: Vec<f64>,
+    /// Whether to take the widths of [`Settings::knudsen_sweep`].
+    sweep: bool,
     /// L / H. Default 10.
     length: f64,
     /// n2 / n1. Default 0.8.
     density_ratio: f64,
     /// A gas's name or formula, for input and output in SI units.
     gas: String,
+    /// Of a gas of the user's own, in grams a mole. It also needs `viscosity` and `omega`.
+    molar_mass: f64,
+    /// Of a gas of the user's own, in pascal seconds.
+    viscosity: f64,
+    /// At which that viscosity holds, in kelvin. Default: `temperature`.
+    viscosity_temperature: f64,
     /// Of walls and reservoirs, in kelvin; needs `gas`. Default 293.15.
     temperature: f64,
     /// At the inlet, in pascals; needs `gas`. Default 101,325.
     pressure: f64,
+    /// Several inlet pressures to simulate in turn, instead of `pressure`; needs `gap`.
+    pressures: Vec<f64>,
     /// In pascals, instead of `density_ratio`; needs `gas`.
     outlet_pressure: f64,
     /// H in metres, instead of `width`; needs `gas`.
@@ -78,6 +89,8 @@ settings! {
     realizations: usize,
     /// Stop once the standard error is at most this fraction of the flow rate.
     target_error: f64,
+    /// The folder for the results. [`Settings::read`] takes it from the case file's folder.
+    output: PathBuf,
 }
 
 impl Settings {
@@ -85,13 +98,21 @@ impl Settings {
     /// also replaces its other forms there, such as `width`. Where `widths` replace a gap, the channel keeps its shape.
     #[must_use]
     pub fn over(self, mut base: Self) -> Self {
-        if let (Some(_), None, Some(gap), Some(metres)) =
-            (&self.widths, base.length, base.gap, base.channel_length)
+        let has_widths = self.widths.is_some() || self.sweep == Some(true);
+        if let (true, None, Some(gap), Some(metres)) =
+            (has_widths, base.length, base.gap, base.channel_length)
         {
             (base.length, base.channel_length) = (Some(metres / gap), None);
         }
-        if self.width.is_some() || self.widths.is_some() || self.gap.is_some() {
-            (base.width, base.widths, base.gap) = (None, None, None);
+        if self.width.is_some() || has_widths || self.gap.is_some() {
+            (base.width, base.widths, base.sweep, base.gap) = (None, None, None, None);
+        }
+        if self.pressure.is_some() || self.pressures.is_some() {
+            (base.pressure, base.pressures) = (None, None);
+        }
+        if self.gas.is_some() && self.gas != base.gas && base.viscosity.is_some() {
+            (base.molar_mass, base.viscosity, base.viscosity_temperature, base.omega) =
+                (None, None, None, None);
         }
         if self.length.is_some() || self.channel_length.is_some() {
             (base.length, base.channel_length) = (None, None);

@@ -12,7 +12,8 @@ use crate::flow::Flow;
 use crate::study::Results;
 
 const SUMMARY: &str = "summary.json";
-const PROFILES: [&str; 5] = ["field.csv", "along.csv", "across.csv", "field.vtk", "profiles.svg"];
+const PICTURE: &str = "field.svg";
+const PROFILES: [&str; 6] = ["field.csv", "along.csv", "across.csv", "field.vtk", "profiles.svg", PICTURE];
 const SWEEP: [&str; 2] = ["sweep.csv", "sweep.svg"];
 
 /// Why a run's files cannot be written. What was in the folder is unchanged.
@@ -75,7 +76,7 @@ impl Folder {
         self.replaced_files(widths).map(drop)
     }
 
-    /// Writes `summary.json`, and for each case `field.csv`, `field.vtk`, `along.csv`, `across.csv` and
+    /// Writes `summary.json`, and for each case `field.csv`, `field.vtk`, `field.svg`, `along.csv`, `across.csv` and
     /// `profiles.svg`. With several widths, the nth's are in `width-n/`, beside `sweep.csv` and `sweep.svg`.
     ///
     /// # Errors
@@ -123,9 +124,9 @@ impl Folder {
 
     /// The earlier run's files, if a run of `widths` replaces exactly those.
     fn replaced_files(&self, widths: usize) -> Result<Vec<PathBuf>, OutputError> {
-        let earlier_widths = json::widths_in(&self.0.join(SUMMARY));
+        let (earlier_widths, has_picture) = json::run_in(&self.0.join(SUMMARY)).unzip();
         let mut earlier = earlier_widths.map(|widths| self.files(widths)).unwrap_or_default();
-        earlier.retain(|path| path.exists());
+        earlier.retain(|path| path.exists() && (has_picture == Some(true) || !path.ends_with(PICTURE)));
         let new = self.files(widths);
         if let Some(left) = earlier.iter().find(|path| !new.contains(path)) {
             let run = match earlier_widths {
@@ -182,14 +183,17 @@ struct NewFiles {
 
 impl NewFiles {
     fn add_profiles(&mut self, folder: &Path, flow: &Flow) -> Result<(), OutputError> {
-        let units = Units::of(flow.case());
+        let units = Units(flow.case());
         let (field, along, across) = (flow.field(), flow.along(), flow.across());
-        let [tables @ .., vtk, plot] = PROFILES.map(|name| folder.join(name));
-        for (path, states) in tables.iter().zip([&field, &along, &across]) {
-            self.add(path, |out| tables::states_csv(out, states, &units))?;
+        let [tables @ .., vtk, plot, picture] = PROFILES.map(|name| folder.join(name));
+        for (path, (states, is_profile)) in
+            tables.iter().zip([(&field, false), (&along, true), (&across, true)])
+        {
+            self.add(path, |out| tables::states_csv(out, states, &units, is_profile))?;
         }
         self.add(&vtk, |out| tables::field_vtk(out, flow.case(), &field, &units))?;
-        self.add(&plot, |out| plots::profiles(out, flow.case(), &along, &across))
+        self.add(&plot, |out| plots::profiles(out, &units, &along, &across))?;
+        self.add(&picture, |out| plots::field(out, flow, &units))
     }
 
     fn add(
@@ -198,7 +202,7 @@ impl NewFiles {
         write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> Result<(), OutputError> {
         let replace = self.replaced.iter().any(|earlier| earlier == path);
-        let draft = Draft::with_options(path, DraftOptions { replace, ..DraftOptions::default() });
+        let draft = Draft::unnamed(path, DraftOptions { replace, ..DraftOptions::default() });
         self.set.add(draft.and_then(|draft| draft.fill(write)?.sync()).map_err(at(path))?);
         Ok(())
     }

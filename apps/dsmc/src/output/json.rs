@@ -36,6 +36,8 @@ struct Fields<'a> {
     poiseuille_coefficient_error: Option<f64>,
     mass_flow: Option<f64>,
     mass_flow_error: Option<f64>,
+    knudsen_number: f64,
+    mean_free_path: Option<f64>,
     equilibrium: Option<Equilibrium>,
     realizations: usize,
     met_target: bool,
@@ -67,6 +69,8 @@ impl Serialize for Flow {
             poiseuille_coefficient_error: coefficient_error.flatten(),
             mass_flow,
             mass_flow_error: mass_flow_error.flatten(),
+            knudsen_number: 1.0 / self.case().width,
+            mean_free_path: self.case().scales().map(|si| si.gap() / self.case().width),
             equilibrium: self.equilibrium(),
             realizations: self.realizations(),
             met_target: self.met_target(),
@@ -79,10 +83,12 @@ impl Serialize for Flow {
     }
 }
 
-/// The number of widths in a stored summary, or `None` if the file is no summary of this format.
-pub(super) fn widths_in(path: &Path) -> Option<usize> {
+/// The number of widths in a stored summary, or `None` if the file is no summary of this format. Also whether its run
+/// drew the field, which is so if it states a Knudsen number.
+pub(super) fn run_in(path: &Path) -> Option<(usize, bool)> {
     let summary: Value = serde_json::from_reader(BufReader::new(File::open(path).ok()?)).ok()?;
     let flows = summary["sweep"].as_array().map_or(std::slice::from_ref(&summary), Vec::as_slice);
     let is_flow = |flow: &Value| flow.get("flow_rate").is_some() && flow["case"]["per_cell"].is_u64();
-    (summary["version"] == VERSION && !flows.is_empty() && flows.iter().all(is_flow)).then_some(flows.len())
+    (summary["version"] == VERSION && !flows.is_empty() && flows.iter().all(is_flow))
+        .then(|| (flows.len(), flows[0].get("knudsen_number").is_some()))
 }

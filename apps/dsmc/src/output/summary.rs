@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use crate::case::rounded;
-use crate::flow::{Flow, has_one_shape};
+use crate::flow::{Flow, has_one_shape, is_pressure_sweep};
 use crate::study::Results;
 
 impl Display for Results {
@@ -15,10 +15,22 @@ impl Display for Results {
         let rates = || self.flows().iter().filter_map(|flow| Some((flow, flow.flow_rate()?)));
         let least = rates().map(|(_, rate)| rate.mean()).fold(f64::INFINITY, f64::min);
         // Between channels of different shapes, the least flow rate is no Knudsen minimum.
-        let shows_minimum = has_one_shape(self.flows()) && self.flows()[0].case().collisions;
+        let shows_minimum = has_one_shape(self.flows())
+            && self.flows()[0].case().collisions
+            && self
+                .flows()
+                .windows(2)
+                .all(|pair| pair[0].case().density_ratio == pair[1].case().density_ratio);
+        let by_pressure = is_pressure_sweep(self.flows());
+        if by_pressure {
+            write!(f, "pressure, Pa  ")?;
+        }
         writeln!(f, "H/lambda1        L/H  flow rate W")?;
         for (flow, rate) in rates() {
             let mark = if shows_minimum && rate.mean() == least { "  least" } else { "" };
+            if let Some(si) = flow.case().scales().filter(|_| by_pressure) {
+                write!(f, "{:>12}  ", si.pressure() as f32)?;
+            }
             let (width, length) = (rounded(flow.case().width()), rounded(flow.case().length));
             writeln!(f, "{width:>9}  {length:>9}  {}{mark}", measured((rate.mean(), rate.standard_error())))?;
         }
@@ -40,6 +52,12 @@ impl Display for Flow {
             row("gas", format!("{} at {} K, {pressures}", si.gas(), si.temperature() as f32))?;
             row("channel", format!("{:.3e} m wide, {:.3e} m long", si.gap(), si.gap() * self.case().length))?;
         }
+        let free_path = self.case().scales().map(|si| si.gap() / self.case().width);
+        let free_path = free_path.map(|metres| format!(", where the mean free path is {metres:.3e} m"));
+        row(
+            "Knudsen number",
+            format!("{} at the inlet{}", rounded(1.0 / self.case().width), free_path.unwrap_or_default()),
+        )?;
         if let Some((rate, coefficient)) = self.flow_rate().zip(self.poiseuille_coefficient()) {
             row("flow rate W", measured((rate.mean(), rate.standard_error())))?;
             row("coefficient G", measured(coefficient))?;
@@ -62,6 +80,9 @@ impl Display for Flow {
             format!("{}{}", self.realizations(), note(usage.resumed, "from the checkpoint")),
         )?;
         row("ranks", format!("{}{}", usage.ranks, note(usage.lost_ranks, "lost")))?;
+        if usage.resumed == self.realizations() {
+            return Ok(());
+        }
         let speed = self.particle_steps_per_second() / 1e6;
         row("time", format!("{:.2} s, at {speed:.1} million particle-steps a second", usage.seconds))?;
         row("efficiency", format!("{:.1}%", 100.0 * usage.efficiency))?;

@@ -2,15 +2,31 @@
 
 use std::io::{self, Write};
 
-use super::units::Units;
+use super::units::{Quantity, Units};
 use crate::case::Case;
 use crate::flow::{Flow, State};
 
-pub(super) fn states_csv(out: &mut dyn Write, states: &[State], units: &Units) -> io::Result<()> {
-    writeln!(out, "{}", units.headings.join(","))?;
-    states
-        .iter()
-        .try_for_each(|state| writeln!(out, "{}", units.values(state).map(|v| format!("{v:.6e}")).join(",")))
+/// A profile has columns for its errors too, which are empty after a single realization.
+pub(super) fn states_csv(
+    out: &mut dyn Write,
+    states: &[State],
+    units: &Units,
+    is_profile: bool,
+) -> io::Result<()> {
+    let with_errors = if is_profile { &Quantity::WITH_ERRORS[..] } else { &[] };
+    let errors = with_errors.iter().map(|&quantity| units.heading(quantity, "_error"));
+    let headings: Vec<_> =
+        Quantity::ALL.map(|quantity| units.heading(quantity, "")).into_iter().chain(errors).collect();
+    writeln!(out, "{}", headings.join(","))?;
+    for state in states {
+        let values = Quantity::ALL.map(|quantity| Some(units.value(quantity, state)));
+        let cells =
+            values.into_iter().chain(with_errors.iter().map(|&quantity| units.error(quantity, state)));
+        let cells: Vec<_> =
+            cells.map(|cell| cell.map(|value| format!("{value:.6e}")).unwrap_or_default()).collect();
+        writeln!(out, "{}", cells.join(","))?;
+    }
+    Ok(())
 }
 
 pub(super) fn sweep_csv(out: &mut dyn Write, flows: &[Flow]) -> io::Result<()> {
@@ -20,7 +36,7 @@ pub(super) fn sweep_csv(out: &mut dyn Write, flows: &[Flow]) -> io::Result<()> {
         write!(out, ",gap_m,channel_length_m,pressure_Pa,temperature_K")?;
         write!(out, ",mass_flow_kg_per_m_s,mass_flow_error_kg_per_m_s")?;
     }
-    writeln!(out)?;
+    writeln!(out, ",knudsen")?;
     let cell = |error: Option<f64>| error.map(|error| error.to_string()).unwrap_or_default();
     for flow in flows {
         let Some((w, (g, g_error))) = flow.flow_rate().zip(flow.poiseuille_coefficient()) else { continue };
@@ -33,7 +49,7 @@ pub(super) fn sweep_csv(out: &mut dyn Write, flows: &[Flow]) -> io::Result<()> {
             }
             write!(out, ",{}", error.map(|error| format!("{error:.6e}")).unwrap_or_default())?;
         }
-        writeln!(out)?;
+        writeln!(out, ",{}", 1.0 / width)?;
     }
     Ok(())
 }
@@ -41,16 +57,25 @@ pub(super) fn sweep_csv(out: &mut dyn Write, flows: &[Flow]) -> io::Result<()> {
 /// `field` is row by row, which is VTK's order.
 pub(super) fn field_vtk(out: &mut dyn Write, case: &Case, field: &[State], units: &Units) -> io::Result<()> {
     let (columns, rows) = (case.cells.along(), case.cells.across());
-    let (dx, dy) = (units.gap() * case.length / f64::from(columns), units.gap() / f64::from(rows));
+    let gap = units.factor(Quantity::Y);
+    let (dx, dy) = (gap * case.length / f64::from(columns), gap / f64::from(rows));
     writeln!(out, "# vtk DataFile Version 3.0\n{case}\nASCII\nDATASET STRUCTURED_POINTS")?;
     writeln!(out, "DIMENSIONS {} {} 1\nORIGIN 0 0 0\nSPACING {dx:e} {dy:e} {dy:e}", columns + 1, rows + 1)?;
     writeln!(out, "CELL_DATA {}", field.len())?;
-    let cells = || field.iter().map(|state| units.values(state));
+    let values = |quantity| field.iter().map(move |state| units.value(quantity, state));
     writeln!(out, "SCALARS density double 1\nLOOKUP_TABLE default")?;
-    cells().try_for_each(|[_, _, density, ..]| writeln!(out, "{density:.6e}"))?;
+    values(Quantity::Density).try_for_each(|density| writeln!(out, "{density:.6e}"))?;
     writeln!(out, "VECTORS velocity double")?;
-    cells().try_for_each(|[.., u, v, _]| writeln!(out, "{u:.6e} {v:.6e} 0"))?;
+    values(Quantity::U).zip(values(Quantity::V)).try_for_each(|(u, v)| writeln!(out, "{u:.6e} {v:.6e} 0"))?;
     // By default VTK's reader skips all SCALARS but the first, and it reads every FIELD.
-    writeln!(out, "FIELD more 1\ntemperature 1 {} double", field.len())?;
-    cells().try_for_each(|[.., temperature]| writeln!(out, "{temperature:.6e}"))
+    writeln!(out, "FIELD more 3")?;
+    for (name, quantity) in [
+        ("temperature", Quantity::Temperature),
+        ("pressure", Quantity::Pressure),
+        ("knudsen", Quantity::Knudsen),
+    ] {
+        writeln!(out, "{name} 1 {} double", field.len())?;
+        values(quantity).try_for_each(|value| writeln!(out, "{value:.6e}"))?;
+    }
+    Ok(())
 }

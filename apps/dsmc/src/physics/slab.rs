@@ -136,7 +136,11 @@ impl Slab {
         self.counts.energy[1] = self.total(Particle::speed_squared);
         self.counts.fourth_moment = self.total(|p| p.speed_squared() * p.speed_squared());
         self.counts.particles = self.particles.len() as i64;
-        Tally { counts: self.counts, cells: self.sums.into_iter().map(CellSums::round).collect() }
+        Tally {
+            counts: self.counts,
+            cells: self.sums.into_iter().map(CellSums::round).collect(),
+            ..Tally::default()
+        }
     }
 
     /// How many channel lengths the particles have come from the inlet, those delivered included. Summed

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Particle;
+use crate::spread::Spread;
 use tierlink_farm::Merge;
 
 /// Fixed-point units in 1. Only a part's finished sums are rounded, never their terms.
@@ -112,6 +113,9 @@ pub(crate) struct Tally {
     pub(crate) counts: Counts,
     /// Column by column from the inlet.
     pub(crate) cells: Vec<CellSums>,
+    /// Of the profile along the channel, and then of the one across it.
+    #[serde(default)]
+    pub(crate) spread: Spread,
 }
 
 impl Tally {
@@ -125,6 +129,7 @@ impl Tally {
 impl Merge for Tally {
     fn merge(&mut self, other: &Self) {
         self.counts.merge(&other.counts);
+        self.spread.merge(&other.spread);
         self.cells.iter_mut().zip(&other.cells).for_each(|(mine, theirs)| mine.merge(theirs));
     }
 }

@@ -95,3 +95,36 @@ fn an_interrupted_sweep_with_no_checkpoint_keeps_its_finished_widths() {
     assert_eq!(flow.usage().resumed, 4);
     assert_same_bits(&flow, &simulate(World::flat(1), &sweep));
 }
+
+#[test]
+fn a_sweep_finds_its_widths_again_when_others_are_added() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("saved");
+    let resumed = |widths: &str| {
+        let study = small(&format!("widths=[{widths}]; realizations=2")).checkpoint(&path);
+        let results = World::flat(2).run(|world| Ok(study.run(world, |_, _| {})?.flows().to_vec())).remove(1);
+        results.iter().map(|flow| flow.usage().resumed).collect::<Vec<_>>()
+    };
+    assert_eq!(resumed("1, 2"), [0, 0]);
+    assert_eq!(resumed("0.5, 2, 1.5"), [0, 2, 0]);
+    assert_eq!(resumed("1.5, 1, 0.5"), [2, 2, 2]);
+    assert!(refusal(small("widths=[1, 2]; seed=9"), &path).contains("seed 1 instead of 9"));
+}
+
+#[test]
+fn the_time_left_is_known_before_the_first_realization_ends() {
+    let flag = Arc::new(AtomicBool::new(false));
+    let study = study("steps=1000000000; realizations=3").interrupt_on(Arc::clone(&flag));
+    World::flat(1).run(|world| {
+        let stopped = study.run(world, |_, event| {
+            if let Event::Progress(progress) = event
+                && let Some(outlook) = study.outlook(&progress)
+            {
+                assert!(progress.finished == 0 && outlook.running > 0.0 && outlook.seconds_left > 0.0);
+                flag.store(true, Ordering::Relaxed);
+            }
+        });
+        assert!(matches!(stopped, Err(FarmError::Interrupted)));
+        Ok(())
+    });
+}

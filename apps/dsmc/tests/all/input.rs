@@ -31,7 +31,14 @@ fn bad_settings_are_refused_with_their_cause() {
         ("gas='N2'; temperature=0", "Celsius is written"),
         ("gas='N2'; temperature='25,5 C'", "such as"),
         ("gas='N2'; temperature=[300]", "line 2"),
-        ("gas='N2'; pressure='10 kPa'", "no quotes or unit"),
+        ("width='1 um'", "no quotes or unit"),
+        ("gas='N2'; pressure='1 mpa'", "line 2: a pressure must be"),
+        ("gas='N2'; gap='0,5 um'", "with a decimal point"),
+        ("gas='N2'; pressures=[1, 2]", "needs the gap"),
+        ("gas='N2'; viscosity=1e-5", "needs molar_mass"),
+        ("gas='CH4'; viscosity=1e-5; molar_mass=0.016; omega=0.84", "in g/mol"),
+        ("sweep=true; width=1", "width and sweep"),
+        ("per_cell=2.5", "whole number"),
         ("gas='N2'; pressure=1e8", "dense gas"),
         ("width=5000", "too many mean free paths"),
         ("per_cell=1000000", "raise parts"),
@@ -116,4 +123,33 @@ fn widths_that_replace_a_gap_keep_the_channels_shape() {
     for case in Settings::parse("widths=[0.3, 1, 4]").unwrap().over(file).cases().unwrap() {
         assert!(case.to_string().contains("L/H = 4,"), "{case}");
     }
+}
+
+#[test]
+fn other_spellings_give_the_same_case() {
+    let plain =
+        cases("gas='N2'; pressure=1e4; outlet_pressure=5e3; gap=0.7e-6; channel_length=1e-6; per_cell=100");
+    let spelt = "gas='N2'; pressure='10 kpa'; outlet_pressure='50mbar'; gap='0.7 µm'; channel_length='1e3 nm'; per_cell=1e2";
+    assert_eq!(cases(spelt).unwrap(), plain.unwrap());
+    assert_eq!(cases("sweep=true").unwrap().len(), 7);
+
+    let folder = tempfile::tempdir().unwrap();
+    let text = "\u{feff}width = 2\r\noutput = 'results'\r\n".encode_utf16().flat_map(u16::to_le_bytes);
+    std::fs::write(folder.path().join("case.toml"), text.collect::<Vec<_>>()).unwrap();
+    let read = Settings::read(folder.path().join("case.toml")).unwrap();
+    assert_eq!((read.width, read.output), (Some(2.0), Some(folder.path().join("results"))));
+}
+
+#[test]
+fn a_gas_of_ones_own_with_argons_figures_is_argon() {
+    let width = |gas: &str| cases(&format!("{gas}; temperature=400; gap='100 nm'")).unwrap()[0].width();
+    let own = "gas='mine'; molar_mass=39.948; viscosity='21.17 uPa s'; viscosity_temperature=273; omega=0.81";
+    assert!((width(own) / width("gas='Ar'") - 1.0).abs() < 1e-12);
+}
+
+#[test]
+fn a_cost_counts_particles_and_realizations() {
+    let cost = crate::study("cells='10x5'; density_ratio=0.5; target_error=0.01").cost();
+    assert_eq!((cost.cases[0].particles, cost.realizations, cost.is_lower_bound), (750.0, 10, true));
+    assert!(cost.core_seconds > 0.0 && cost.core_seconds == 10.0 * cost.cases[0].core_seconds);
 }

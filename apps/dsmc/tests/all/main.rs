@@ -20,5 +20,5 @@ fn simulate(world: World, study: &Study) -> Flow {
 
 #[track_caller]
 fn assert_same_bits(a: &Flow, b: &Flow) {
-    assert_eq!((a.flow_rate(), a.field()), (b.flow_rate(), b.field()));
+    assert_eq!((a.flow_rate(), a.field(), a.along()), (b.flow_rate(), b.field(), b.along()));
 }

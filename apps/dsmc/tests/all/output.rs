@@ -137,3 +137,35 @@ fn a_sweep_at_a_length_in_metres_says_that_its_shape_varies() {
     assert!((rows[0][6] / rows[1][6] - 2.0).abs() < 1e-9);
     assert_eq!([rows[0][9], rows[1][9], rows[1][10]], [1e-7, 1e-7, 101_325.0]);
 }
+
+#[test]
+fn a_sweep_of_pressures_keeps_the_channel() {
+    let read =
+        write("gas='Ar'; pressures=['1 kPa', 2e3]; gap='5 um'; length=1; warmup=1; steps=4; realizations=2");
+    assert!(read("sweep.svg").contains("against pressure, H = 5e-6 m, L/H = 1,"));
+    let rows = rows(&read("sweep.csv"));
+    assert_eq!([&rows[0][8..11], &rows[1][8..11]], [[5e-6, 5e-6, 1e3], [5e-6, 5e-6, 2e3]]);
+    assert!((rows[1][0] / rows[0][0] - 2.0).abs() < 1e-12);
+    assert!(read("width-2/field.svg").contains("pressure, Pa"));
+}
+
+#[test]
+fn a_gas_in_equilibrium_has_its_pressure_and_free_path_within_the_errors() {
+    let read = write(
+        "gas='Ar'; pressure=1e3; closed=true; length=4; cells='16x4'; warmup=20; steps=80; realizations=12",
+    );
+    let summary: serde_json::Value = serde_json::from_str(&read("summary.json")).unwrap();
+    let table = read("along.csv");
+    let column = |name| table.lines().next().unwrap().split(',').position(|heading| heading == name).unwrap();
+    for (value, error, expected) in [
+        ("pressure_Pa", "pressure_error_Pa", 1e3),
+        ("knudsen", "knudsen_error", summary["knudsen_number"].as_f64().unwrap()),
+        ("mass_flux_kg_per_m2_s", "mass_flux_error_kg_per_m2_s", 0.0),
+    ] {
+        let squares = rows(&table)
+            .into_iter()
+            .map(|row| ((row[column(value)] - expected) / row[column(error)]).powi(2));
+        let deviations = (squares.sum::<f64>() / 16.0).sqrt();
+        assert!((0.4..2.5).contains(&deviations), "{value} is off by {deviations} errors");
+    }
+}
