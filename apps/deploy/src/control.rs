@@ -18,6 +18,8 @@ const VERSION: u32 = 1;
 pub struct Control {
     #[serde(rename = "version")]
     _version: Option<u32>,
+    /// The rank count, which the application must admit.
+    pub ranks: Option<usize>,
     /// The fewest ranks in a cluster that has any.
     pub min_per_cluster: Option<usize>,
     /// The most ranks in a cluster.

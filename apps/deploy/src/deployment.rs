@@ -1,21 +1,34 @@
 //! Carrying out a plan.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 use tierlink_launch::{Deadline, Job, Login, Outcome, Program, Settings, survey};
-use tierlink_topology::{Placement, Site, Topology};
+use tierlink_topology::{Level, Placement, Site, Topology};
 
 use crate::manifest::{Executable, Source};
 use crate::package::download;
-use crate::{Build, Control, Error, Package, Plan, Result, role};
+use crate::{Build, Control, Error, Package, Plan, Result, executable, role};
 
 /// A job whose files are ready on this machine. They are removed when it has run or is dropped.
 #[derive(Debug)]
 pub struct Deployment {
     job: Job,
     files: TempDir,
+}
+
+/// What one run adds to the manifest.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Additions {
+    /// They follow the manifest's, for every program.
+    pub arguments: Vec<OsString>,
+    /// These variables replace the manifest's of the same names.
+    pub environment: Vec<(String, OsString)>,
+    /// Whether to run on tierlink's MPI library, even if the manifest does not say so.
+    pub mpi: bool,
 }
 
 impl Deployment {
@@ -41,8 +54,26 @@ impl Deployment {
     /// to `outputs/NODE/`.
     ///
     /// # Errors
-    /// If a file cannot be had or has a wrong hash, or the plan is another application's.
+    /// If a file cannot be had or has a wrong hash, a program cannot run on its nodes, or the plan is another application's.
     pub fn prepare(package: &Package, plan: &Plan, outputs: impl Into<PathBuf>) -> Result<Self> {
+        Self::prepare_with(package, plan, outputs, &Additions::default())
+    }
+
+    /// As [`Deployment::prepare`], with more arguments and variables.
+    ///
+    /// # Errors
+    /// Also if a variable is one that tierlink sets.
+    pub fn prepare_with(
+        package: &Package,
+        plan: &Plan,
+        outputs: impl Into<PathBuf>,
+        additions: &Additions,
+    ) -> Result<Self> {
+        additions
+            .environment
+            .iter()
+            .try_for_each(|(name, _)| role::check_variable(name))
+            .map_err(Error::Invalid)?;
         let manifest = package.manifest();
         let size = plan.placement().size();
         let used: BTreeSet<usize> = (0..size).map(|rank| plan.build_index(rank)).collect();
@@ -57,16 +88,24 @@ impl Deployment {
         let builds = used.iter().map(|&index| Ok((index, store.build(&manifest.builds[index])?)));
         let builds: BTreeMap<usize, Unpacked> = builds.collect::<Result<_>>()?;
 
+        check_programs(plan, &builds)?;
+
         let part_of = |rank| (plan.build_index(rank), plan.group_of(rank));
-        let program = |(build, group)| {
-            let program = Program::new(&builds[&build].program).args(&manifest.arguments);
+        let program = |(build, group): (usize, _)| {
+            let (path, build) = (&builds[&build].program, &manifest.builds[build]);
+            let program = Program::new(path).args(manifest.arguments(build)).args(&additions.arguments);
+            let mut variables: BTreeMap<&str, OsString> =
+                manifest.environment(build).into_iter().map(|(name, value)| (name, value.into())).collect();
+            variables
+                .extend(additions.environment.iter().map(|(name, value)| (name.as_str(), value.clone())));
             let program =
-                manifest.environment.iter().fold(program, |program, (name, value)| program.env(name, value));
+                variables.into_iter().fold(program, |program, (name, value)| program.env(name, value));
             role::variables(plan, group)
                 .into_iter()
                 .fold(program, |program, (name, value)| program.env(name, value))
         };
-        let mut job = Job::new(with_agents(plan, &builds)?, program(part_of(0)));
+        let mut job = Job::new(with_agents(plan, &builds)?, program(part_of(0)))
+            .mpi(manifest.is_mpi() || additions.mpi);
         for part in (0..size).map(part_of).filter(|&part| part != part_of(0)).collect::<BTreeSet<_>>() {
             job = job.program_for(|rank| part_of(rank) == part, program(part));
         }
@@ -142,14 +181,31 @@ impl Store<'_> {
     }
 }
 
+/// A cluster that does not state its architecture may have any, so there only a build's own `arch` is checked.
+fn check_programs(plan: &Plan, builds: &BTreeMap<usize, Unpacked>) -> Result<()> {
+    let (placement, mut checked) = (plan.placement(), BTreeSet::new());
+    for rank in 0..placement.size() {
+        let (index, build) = (plan.build_index(rank), plan.build(rank));
+        let cluster = &placement.topology().clusters()[placement.location(rank).index(Level::Cluster)];
+        let arch = cluster.arch().or(build.arch.as_deref()).unwrap_or_default();
+        if matches!(build.program, Executable::File(_))
+            && checked.insert((index, arch))
+            && let Some(fault) = executable::fault(&builds[&index].program, arch)
+        {
+            return Err(Error::Invalid(format!("{} {fault}", build.program())));
+        }
+    }
+    Ok(())
+}
+
 /// The plan's placement, with the builds' agents on the clusters that name none of their own.
 fn with_agents(plan: &Plan, builds: &BTreeMap<usize, Unpacked>) -> Result<Placement> {
     let placement = plan.placement();
     let mut spec = placement.topology().to_spec();
     let clusters = spec.sites.iter_mut().flat_map(|site| &mut site.clusters);
     for (spec, cluster) in clusters.zip(placement.topology().clusters()) {
-        let rank = cluster.nodes().find_map(|node| placement.ranks_on(node).first());
-        let supplied = rank.and_then(|&rank| builds[&plan.build_index(rank)].agent.clone());
+        let mut ranks = cluster.nodes().flat_map(|node| placement.ranks_on(node));
+        let supplied = ranks.find_map(|&rank| builds[&plan.build_index(rank)].agent.clone());
         spec.access.agent = placement.topology().access(cluster.nodes().start).agent.or(supplied);
     }
     Ok(Placement::new(Topology::new(spec)?, placement.nodes().to_vec())?)

@@ -26,6 +26,7 @@ mod constraint;
 mod control;
 mod deployment;
 mod error;
+mod executable;
 pub mod limits;
 mod manifest;
 #[doc(hidden)]
@@ -36,7 +37,7 @@ mod role;
 
 pub use constraint::{Constraint, Grid, SyntaxError};
 pub use control::{Control, Objective, PlannerName};
-pub use deployment::Deployment;
+pub use deployment::{Additions, Deployment};
 pub use error::Error;
 pub use manifest::{Build, Manifest};
 pub use package::{Entry, Package};

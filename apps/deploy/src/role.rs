@@ -3,6 +3,7 @@
 use std::env;
 
 use tierlink::{Cartesian, Comm, Error, Result};
+use tierlink_topology::text::quoted;
 
 use crate::Plan;
 
@@ -11,9 +12,15 @@ const GROUPS: &str = "TIERLINK_GROUPS";
 const GRID: &str = "TIERLINK_GRID";
 const GROUP_GRID: &str = "TIERLINK_GROUP_GRID";
 
-/// Whether a manifest's value for this variable would be replaced.
-pub(crate) fn is_set_for_each_rank(name: &str) -> bool {
-    [GROUP, GROUPS, GRID, GROUP_GRID, "TIERLINK_RANK", "TIERLINK_SIZE"].contains(&name)
+/// Refuses a variable that cannot be set, or whose value would be replaced.
+pub(crate) fn check_variable(name: &str) -> std::result::Result<(), String> {
+    if name.is_empty() || name.contains(['=', '\0']) {
+        return Err(format!("{} cannot name a variable", quoted(name)));
+    }
+    if [GROUP, GROUPS, GRID, GROUP_GRID, "TIERLINK_RANK", "TIERLINK_SIZE"].contains(&name) {
+        return Err(format!("tierlink sets {} itself, for each rank", quoted(name)));
+    }
+    Ok(())
 }
 
 /// This rank's group and grid. In a job that no plan started it has neither.

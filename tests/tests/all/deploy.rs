@@ -325,3 +325,43 @@ fn a_package_supplies_the_agent() {
         tierlink deploy run . --topology grid.toml --rsh $GRID_RSH | grep -c '^AGENT=supplied'"#;
     assert_eq!(desk.on(&Grid::new("2,2").isolate(), script), [2]);
 }
+
+#[test]
+fn each_group_runs_its_program_with_what_the_run_adds() {
+    let manifest = "name = 'app'\nranks = 'group1.size = 1 and group2.size >= 1'\narguments = ['common']\n\
+        environment = { MODE = 1, KEPT = 2 }\n\
+        build = [{ group = 1, path = 'server', arguments = ['own'] }, { path = 'worker' }]";
+    let script = |name| format!("#!/bin/sh\necho \"{name} $* $MODE $KEPT\"\n");
+    let desk = Desk::with(&[
+        ("tierlink.toml", manifest),
+        ("server", &script("server")),
+        ("worker", &script("worker")),
+    ]);
+    let run = tierlink("deploy run . -H localhost:8 -n 3 -x MODE=fast -- --steps 5")
+        .current_dir(&desk.0)
+        .finish()
+        .succeeds();
+    let mut lines: Vec<_> = run.stdout.lines().collect();
+    lines.sort_unstable();
+    assert_eq!(
+        lines,
+        ["server own --steps 5 fast 2", "worker common --steps 5 fast 2", "worker common --steps 5 fast 2"]
+    );
+}
+
+#[test]
+fn a_program_that_cannot_start_on_its_nodes_is_refused() {
+    let desk = Desk::with(&[("tierlink.toml", "name = 'app'\nranks = 1\nbuild = [{ path = 'app' }]")]);
+    desk.write("grid.toml", TWO_KINDS.replace("old", "arm64").replace("new", "arm64"));
+    let for_x86_64 = [&b"\x7fELF\x02\x01"[..], &[0; 12], &[62, 0]].concat();
+    for (program, cause) in
+        [(&b"#!/bin/sh\r\n"[..], "Windows line ends"), (&for_x86_64, "for x86_64, but would run on aarch64")]
+    {
+        desk.write("app", program);
+        tierlink("deploy run . --topology grid.toml --emulate")
+            .current_dir(&desk.0)
+            .finish()
+            .exits(2)
+            .says(cause);
+    }
+}

@@ -1,11 +1,14 @@
 //! `tierlink deploy`.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde_json::{Value, json};
 use tierlink_deploy::outputs::OutputFolder;
-use tierlink_deploy::{Constraint, Control, Deployment, Objective, Package, Plan, PlannerName, Problem};
+use tierlink_deploy::{
+    Additions, Constraint, Control, Deployment, Objective, Package, Plan, PlannerName, Problem,
+};
 use tierlink_launch::{Deadline, Outcome, RankOutput, survey};
 use tierlink_topology::Topology;
 use tierlink_topology::text::counted;
@@ -56,7 +59,9 @@ enum Command {
 
 /// Plan, ship the files, run the ranks and bring their outputs back
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  tierlink deploy run heat.zip --topology grid.toml -o results")]
+#[command(
+    after_help = "Example:\n  tierlink deploy run heat.zip --topology grid.toml -n 16 -o results -- --steps 100"
+)]
 struct Run {
     /// Carry out this saved plan
     #[arg(long, value_name = "FILE", conflicts_with_all = ["planner", "objective", "seed", "traffic"])]
@@ -78,8 +83,17 @@ struct Run {
     resume: bool,
     #[command(flatten)]
     detach: Detach,
+    /// Pass a variable on to the ranks, or set one
+    #[arg(short = 'x', value_name = "NAME[=VALUE]")]
+    variables: Vec<String>,
+    /// Run the programs on tierlink's MPI library, as `mpi = true` in the manifest does
+    #[arg(long)]
+    mpi: bool,
     #[command(flatten)]
     request: Request,
+    /// Arguments to add to the manifest's
+    #[arg(last = true, value_name = "ARG", help_heading = "Arguments")]
+    arguments: Vec<OsString>,
 }
 
 #[derive(clap::Args)]
@@ -98,6 +112,9 @@ struct Parameters {
     /// A TOML file of these parameters; the options override it, and add to its sites
     #[arg(long, value_name = "FILE")]
     control: Option<PathBuf>,
+    /// The number of ranks, which the application must admit [default: by the objective]
+    #[arg(short = 'n', long, value_name = "N")]
+    ranks: Option<usize>,
     /// The fewest ranks in a cluster that has any
     #[arg(long, value_name = "RANKS")]
     min_per_cluster: Option<usize>,
@@ -160,6 +177,7 @@ pub(crate) fn run(args: Args, output: Output) -> Result {
 
 fn deploy(args: Run, output: Output) -> Result {
     let deadline = args.timeout.map(Deadline::after).unwrap_or_default();
+    let additions = args.additions()?;
     let Request { parameters, hosts, .. } = &args.request;
     let (package, mut topology) = (Package::open(&args.request.package)?, args.request.topology()?);
     Deployment::count_slots(
@@ -175,7 +193,7 @@ fn deploy(args: Run, output: Output) -> Result {
     let mut settings = hosts.settings();
     settings.trace_dir = args.trace;
     let checkpoints = tierlink_checkpoint::deployment_variables(package.manifest().name(), args.resume);
-    let outcome = Deployment::prepare(&package, &plan, folder)?.run(|job| {
+    let outcome = Deployment::prepare_with(&package, &plan, folder, &additions)?.run(|job| {
         let job = checkpoints.iter().fold(job, |job, (name, value)| job.env(name, value));
         let job = job
             .login(hosts.login())
@@ -217,6 +235,19 @@ impl Run {
         }
         self.detach.start(&self.request.hosts, inputs, Vec::new(), output)
     }
+
+    fn additions(&self) -> Result<Additions> {
+        let variable = |word: &String| match (word.split_once('='), std::env::var_os(word)) {
+            (Some((name, value)), _) => Ok((name.to_owned(), value.into())),
+            (None, Some(value)) => Ok((word.clone(), value)),
+            (None, None) => Err(Failure::input(format_args!("-x {word}: the variable {word} is not set"))),
+        };
+        let mut additions = Additions::default();
+        additions.arguments.clone_from(&self.arguments);
+        additions.environment = self.variables.iter().map(variable).collect::<Result<_>>()?;
+        additions.mpi = self.mpi;
+        Ok(additions)
+    }
 }
 
 impl Request {
@@ -248,6 +279,7 @@ impl Parameters {
 
     fn control(&self) -> Result<Control> {
         let mut control = self.control.as_ref().map(Control::read).transpose()?.unwrap_or_default();
+        control.ranks = self.ranks.or(control.ranks);
         control.min_per_cluster = self.min_per_cluster.or(control.min_per_cluster);
         control.max_per_cluster = self.max_per_cluster.or(control.max_per_cluster);
         control.require_sites.extend_from_slice(&self.require_site);

@@ -49,8 +49,15 @@ pub(crate) fn run(args: Args, output: Output) -> Result {
 
 fn contents_json(package: &Package) -> Value {
     let manifest = package.manifest();
-    let builds =
-        manifest.builds().iter().map(|build| json!({ "system": build.system(), "program": build.program() }));
+    let builds = manifest.builds().iter().map(|build| {
+        json!({
+            "system": build.system(),
+            "program": build.program(),
+            "group": build.group(),
+            "arguments": manifest.arguments(build),
+            "environment": manifest.environment(build),
+        })
+    });
     let files = package
         .entries()
         .iter()
@@ -59,6 +66,7 @@ fn contents_json(package: &Package) -> Value {
         "name": manifest.name(),
         "ranks": manifest.constraint().to_string(),
         "memory": manifest.memory(),
+        "mpi": manifest.is_mpi(),
         "builds": builds.collect::<Value>(),
         "outputs": manifest.outputs().collect::<Value>(),
         "files": files.collect::<Value>(),
@@ -73,9 +81,15 @@ fn contents_text(package: &Package) -> String {
         format!("  ranks   {}", if ranks.is_empty() { "any number" } else { &ranks }),
     ];
     lines.extend(manifest.memory().map(|bytes| format!("  memory  {} per rank", format_bytes(bytes))));
-    lines.extend(
-        manifest.builds().iter().map(|build| format!("  build   {}  {}", build.system(), build.program())),
-    );
+    lines.extend(manifest.is_mpi().then(|| "  uses    MPI".to_owned()));
+    let word = |text: &str| printable(&shlex::try_quote(text).unwrap_or(text.into()));
+    for build in manifest.builds() {
+        let group = build.group().map(|group| format!("  for group {group}")).unwrap_or_default();
+        let arguments: String = manifest.arguments(build).iter().map(|it| format!(" {}", word(it))).collect();
+        lines.push(format!("  build   {}  {}{arguments}{group}", build.system(), build.program()));
+        let variables = manifest.environment(build).into_iter();
+        lines.extend(variables.map(|(name, value)| format!("          {}={}", printable(name), word(value))));
+    }
     lines.extend(manifest.outputs().map(|name| format!("  output  {name}")));
     lines.extend(
         package

@@ -15,8 +15,10 @@ const MOST: usize = 12;
 
 pub(super) fn explain(problem: &Problem<'_>) -> String {
     let room: usize = (0..problem.offers.len()).map(|cluster| problem.capacity(cluster)).sum();
-    let traced = problem.trace().map(|trace| trace.ranks());
-    let (target, needs) = match traced.map_or_else(|| fewest_ranks(problem), Ok) {
+    let (target, needs) = match problem.fixed_ranks().map_or_else(|| fewest_ranks(problem), Ok) {
+        Ok(ranks) if problem.control().ranks.is_some() => {
+            (ranks, format!("it is to have {}", counted(ranks, "rank")))
+        }
         Ok(ranks) => (ranks, format!("it needs at least {}", counted(ranks, "rank"))),
         Err(tried) => (tried.max(1), format!("no rank count up to {tried} meets its constraint")),
     };
@@ -74,7 +76,11 @@ impl Advisor<'_> {
             );
             Some(unmet(format!("the trace's count of {}", counted(trace.ranks(), "rank")), remedy))
         });
-        clauses.chain(trace)
+        let asked = self.problem.control().ranks.and_then(|ranks| {
+            let remedy = self.without(|_, control| control.ranks = None)?;
+            Some(unmet(format!("the count of {}", counted(ranks, "rank")), remedy))
+        });
+        clauses.chain(trace).chain(asked)
     }
 
     fn weaker_demand(&self, index: usize, demand: Demand) -> Option<String> {

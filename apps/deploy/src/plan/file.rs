@@ -39,7 +39,7 @@ impl Plan {
         };
         let text = toml::to_string_pretty(&file).map_err(std::io::Error::other);
         text.and_then(|text| tierlink_files::replace(path, |out| out.write_all(text.as_bytes())))
-            .map_err(Error::file("write", path))
+            .map_err(Error::unstored(path))
     }
 }
 

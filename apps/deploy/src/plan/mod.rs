@@ -11,6 +11,7 @@ mod problem;
 mod search;
 mod seating;
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use tierlink_topology::text::counted;
@@ -18,6 +19,8 @@ use tierlink_topology::{Level, Placement, hostlist};
 
 pub use self::baselines::{Random, RoundRobin};
 pub use self::locality::Locality;
+use self::offer::Builds;
+pub(crate) use self::offer::standard as standard_name;
 pub use self::problem::Problem;
 use crate::constraint::Shape;
 use crate::{Build, Grid, Result};
@@ -55,7 +58,7 @@ pub struct Plan {
     shape: Shape,
     builds: Vec<Build>,
     /// By cluster; meaningful for those that hold a rank.
-    build_of: Vec<usize>,
+    build_of: Vec<Builds>,
 }
 
 impl Plan {
@@ -99,7 +102,9 @@ impl Plan {
     }
 
     pub(crate) fn build_index(&self, rank: usize) -> usize {
-        self.build_of[self.placement.location(rank).index(Level::Cluster)]
+        let builds = &self.build_of[self.placement.location(rank).index(Level::Cluster)];
+        let own = self.group_of(rank).and_then(|group| builds.get(&Some(group + 1)));
+        *own.or(builds.get(&None)).expect("a plan is accepted only with a build for every rank")
     }
 }
 
@@ -119,10 +124,15 @@ impl fmt::Display for Plan {
                 cluster.nodes().flat_map(|node| placement.ranks_on(node)).copied().collect();
             ranks.sort_unstable();
             let Some(&first) = ranks.first() else { continue };
-            let (site, build) = (placement.location(first).site(), self.build(first));
+            let site = placement.location(first).site();
+            let builds: BTreeSet<usize> = ranks.iter().map(|&rank| self.build_index(rank)).collect();
+            let describe = |&index: &usize| {
+                format!("{} ({})", self.builds[index].program(), self.builds[index].system())
+            };
+            let builds = builds.iter().map(describe).collect::<Vec<_>>().join(", ");
             let hosts =
                 hostlist::compress(cluster.nodes().filter(is_used).map(|node| topology.nodes()[node].name()));
-            write!(f, "\n  {site}/{}: {} ({}) on {hosts}", cluster.name(), build.program(), build.system())?;
+            write!(f, "\n  {site}/{}: {builds} on {hosts}", cluster.name())?;
             write!(f, "\n    {}", rank_list(&ranks))?;
         }
         let mut first = 0;

@@ -1,5 +1,6 @@
 //! What each cluster can do for an application.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::env::consts;
 
 use tierlink_topology::text::{counted, printable};
@@ -8,11 +9,13 @@ use tierlink_topology::{Cluster, Topology};
 
 use crate::{Build, Control, Manifest};
 
+/// Indices into the manifest's builds: for each group that some build names, and under `None` for all other ranks.
+pub(super) type Builds = BTreeMap<Option<usize>, usize>;
+
 /// A cluster that can hold ranks.
 #[derive(Debug, Clone)]
 pub(super) struct Offer {
-    /// An index into the manifest's builds.
-    pub(super) build: usize,
+    pub(super) builds: Builds,
     /// The ranks that a node's memory holds.
     pub(super) per_node: usize,
     /// The most ranks in the cluster.
@@ -31,7 +34,9 @@ pub(super) fn offer(
     if control.exclude_sites.iter().any(|name| name == topology.sites()[cluster.site()].name()) {
         return Err("its site is excluded".to_owned());
     }
-    let build = build_for(cluster, &manifest.builds)?;
+    let groups: BTreeSet<_> = manifest.builds.iter().map(Build::group).collect();
+    let builds = groups.into_iter().map(|group| Ok((group, build_for(cluster, &manifest.builds, group)?)));
+    let builds = builds.collect::<Result<_, String>>()?;
     let per_node = match (cluster.memory(), manifest.memory) {
         (Some(has), Some(needs)) if has < needs => {
             return Err(format!(
@@ -52,19 +57,21 @@ pub(super) fn offer(
         return Err(format!("it holds {}, under the minimum of {least}", counted(capacity, "rank")));
     }
     let speed = cluster.gflops().zip(slots().max()).map(|(gflops, slots)| gflops / slots as f64);
-    Ok(Offer { build, per_node, capacity, speed })
+    Ok(Offer { builds, per_node, capacity, speed })
 }
 
 /// The first build that runs there. A cluster that does not state its system is taken to be like this machine.
-fn build_for(cluster: &Cluster, builds: &[Build]) -> Result<usize, String> {
+fn build_for(cluster: &Cluster, builds: &[Build], group: Option<usize>) -> Result<usize, String> {
     let (os, arch) = (cluster.os().unwrap_or(consts::OS), cluster.arch().unwrap_or(consts::ARCH));
     let suits = |wanted: &Option<String>, actual| {
         wanted.as_ref().is_none_or(|wanted| standard(wanted) == standard(actual))
     };
-    let mut refusal = format!("there is no build for {os}/{arch}");
-    for (index, build) in
-        builds.iter().enumerate().filter(|(_, build)| suits(&build.os, os) && suits(&build.arch, arch))
-    {
+    let of_group = group.map(|group| format!(" of group{group}")).unwrap_or_default();
+    let mut refusal = format!("there is no build{of_group} for {os}/{arch}");
+    let fits = |build: &Build| {
+        suits(&build.os, os) && suits(&build.arch, arch) && [None, group].contains(&build.group())
+    };
+    for (index, build) in builds.iter().enumerate().filter(|(_, build)| fits(build)) {
         match build
             .libraries
             .iter()
@@ -78,19 +85,20 @@ fn build_for(cluster: &Cluster, builds: &[Build]) -> Result<usize, String> {
 }
 
 impl Build {
-    /// Whether this suits every cluster that `other` suits.
+    /// Whether this suits every cluster and group that `other` suits.
     pub(crate) fn suits_wherever(&self, other: &Self) -> bool {
         let covers = |own: &Option<String>, others: &Option<String>| {
             own.is_none() || own.as_deref().map(standard) == others.as_deref().map(standard)
         };
-        covers(&self.os, &other.os)
+        [None, other.group()].contains(&self.group())
+            && covers(&self.os, &other.os)
             && covers(&self.arch, &other.arch)
             && self.libraries.iter().all(|library| other.libraries.contains(library))
     }
 }
 
 /// Rust's name for a system that `uname` or Debian call otherwise.
-fn standard(name: &str) -> String {
+pub(crate) fn standard(name: &str) -> String {
     let name = name.to_lowercase();
     let standard = match name.as_str() {
         "amd64" | "x86-64" | "x64" => "x86_64",

@@ -9,8 +9,8 @@ use tierlink_trace::Trace;
 use super::offer::{Offer, offer};
 use super::pool::Pool;
 use crate::constraint::{Budget, Seat, Shape, THOROUGH};
-use crate::limits::MAX_GROUPS;
-use crate::{Control, Error, Manifest, Plan, Result};
+use crate::limits::{MAX_GROUPS, MAX_RANKS};
+use crate::{Build, Control, Error, Manifest, Plan, Result};
 
 /// An application, the machines and the control parameters.
 #[derive(Clone)]
@@ -95,14 +95,42 @@ impl<'a> Problem<'a> {
                 describe(placement.size(), group_sizes)
             ))
         })?;
+        self.check_builds(group_sizes.len()).map_err(Error::Invalid)?;
         Ok(Plan {
             application: self.manifest.name().to_owned(),
             placement,
             group_sizes: group_sizes.to_vec(),
             shape,
             builds: self.manifest.builds.clone(),
-            build_of: self.offers.iter().map(|offer| offer.as_ref().map_or(0, |offer| offer.build)).collect(),
+            build_of: self
+                .offers
+                .iter()
+                .map(|offer| offer.as_ref().map(|offer| offer.builds.clone()).unwrap_or_default())
+                .collect(),
         })
+    }
+
+    fn check_builds(&self, groups: usize) -> Result<(), String> {
+        let has_build = |group| self.manifest.builds.iter().any(|build| build.group() == group);
+        if let Some(absent) =
+            self.manifest.builds.iter().filter_map(Build::group).find(|&group| group > groups)
+        {
+            return Err(format!(
+                "a build is for group {absent}, but the plan has {}; name that group in `ranks`, as in group{absent}.size = 1",
+                counted(groups, "group")
+            ));
+        }
+        match (1..=groups).find(|&group| !has_build(Some(group)) && !has_build(None)) {
+            Some(group) => {
+                Err(format!("there is no build for group {group}; add one for it, or one with no `group`"))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// The rank count, if the control parameters or a trace fix it.
+    pub(super) fn fixed_ranks(&self) -> Option<usize> {
+        self.control.ranks.or(self.trace.map(Trace::ranks))
     }
 
     fn check_room(&self, placement: &Placement) -> Result<(), String> {
@@ -137,6 +165,13 @@ impl<'a> Problem<'a> {
             .find(|site| held(site.nodes()) == 0)
         {
             return Err(format!("the required site {} has no rank", site.name()));
+        }
+        if let Some(asked) = self.control.ranks.filter(|&asked| asked != placement.size()) {
+            return Err(format!(
+                "{} were asked for, but the plan has {}",
+                counted(asked, "rank"),
+                placement.size()
+            ));
         }
         match self.trace.map(Trace::ranks) {
             Some(traced) if traced != placement.size() => {
@@ -247,6 +282,9 @@ pub(super) fn describe(ranks: usize, group_sizes: &[usize]) -> String {
 
 fn check(control: &Control, topology: &Topology) -> Result<(), String> {
     let Control { require_sites, exclude_sites, .. } = control;
+    if control.ranks.is_some_and(|ranks| !(1..=MAX_RANKS).contains(&ranks)) {
+        return Err(format!("the rank count must be from 1 to {MAX_RANKS}"));
+    }
     if let Some(name) =
         require_sites.iter().chain(exclude_sites).find(|name| topology.site_named(name).is_none())
     {

@@ -163,8 +163,7 @@ impl<'a> Candidates<'a> {
 
     fn add(&mut self, clusters: Range<usize>, score: Score, first: usize, last: usize) {
         let counts = first.min(last)..=first.max(last);
-        let (ranks, last) =
-            self.problem.trace().map_or((first, last), |trace| (trace.ranks(), trace.ranks()));
+        let (ranks, last) = self.problem.fixed_ranks().map_or((first, last), |ranks| (ranks, ranks));
         if !clusters.is_empty() && counts.contains(&ranks) {
             self.cursors.push(Cursor { clusters, score, ranks, last });
         }

@@ -22,6 +22,19 @@ fn errors_name_the_line_and_cause() {
         ("environment = { 'A=' = 'b' }", "path = 'p'", "m.toml:2: `A=` cannot name a variable"),
         ("environment = { TIERLINK_GRID = '2' }", "path = 'p'", "m.toml:2: tierlink sets `TIERLINK_GRID`"),
         ("", "path = 'p'\n[[build]]\narch = 'arm64'\npath = 'q'", "m.toml:5: this build would never be used"),
+        ("version = '1.2'", "path = 'p'", "m.toml:2: `version` must be the version of the manifest's format"),
+        ("arguments = '-n 4'", "path = 'p'", "m.toml:2: `arguments` must be a list with one item for each"),
+        ("arguments = [['a']]", "path = 'p'", "m.toml:2: `arguments` must be"),
+        ("outputs = 'a'", "path = 'p'", "m.toml:2: `outputs` must be a list such as"),
+        ("memory = 512", "path = 'p'", "m.toml:2: `memory` must be an amount with its unit"),
+        ("ranks = 0", "path = 'p'", "m.toml:2: an application has at least one rank"),
+        (
+            "",
+            "command = 'python3 run.py'",
+            "m.toml:3: `command` is only the program's name; write command = \"python3\"",
+        ),
+        ("", "command = ['a', 'b']", "m.toml:4: `command` must be one name"),
+        ("", "path = 'p'\n[[build]]\ngroup = 1\npath = 'q'", "m.toml:5: this build would never be used"),
         ("", "os = 'linux'", "m.toml:3: a build needs either"),
         ("", "command = './p'", "m.toml:3: `command` is a bare name"),
         ("", "url = 'https://example.invalid/p'", "m.toml:3: a `url` needs its `sha256`"),
@@ -40,12 +53,55 @@ fn no_error_shows_a_password() {
     let url = "https://ann:secret@example.invalid/p";
     for (keys, build) in [
         (format!("inputs = ['{url}']"), "path = 'p'".to_owned()),
-        (format!("inputs = '{url}'"), "path = 'p'".to_owned()),
+        (format!("memory = '{url}'"), "path = 'p'".to_owned()),
         (String::new(), format!("path = '{url}'")),
         (String::new(), format!("url = '{}'", url.replace("https", "ftp"))),
     ] {
         let error = parse(&format!("name = 'app'\n{keys}\n[[build]]\n{build}")).unwrap_err();
         assert!(error.contains("***@example.invalid") && !error.contains("secret"), "{error}");
+    }
+}
+
+#[test]
+fn numbers_stay_as_they_were_written() {
+    let keys = "ranks = 4\narguments = [1.10, 1_000, true, 'a b']\nenvironment = { A = 1, B = 2 }";
+    let manifest =
+        parse(&format!("name = 'a'\n{keys}\nbuild = [{{ command = 'c', environment = {{ B = 3 }} }}]"))
+            .unwrap();
+    let build = &manifest.builds()[0];
+    assert_eq!(manifest.constraint().sizes(9).unwrap(), [4]);
+    assert_eq!(manifest.arguments(build), ["1.10", "1000", "true", "a b"]);
+    assert_eq!(manifest.environment(build), [("A", "1"), ("B", "3")].into());
+}
+
+#[test]
+fn a_rank_count_can_be_asked_for() {
+    let topology = tierlink_topology::Topology::from_hosts("a:8,b:8").unwrap();
+    let manifest = crate::application("square(size)", "");
+    for planner in [PlannerName::Locality, PlannerName::RoundRobin, PlannerName::Random] {
+        let plan = |ranks| {
+            crate::plan(&manifest, &topology, |control| {
+                (control.ranks, control.planner) = (Some(ranks), planner)
+            })
+        };
+        assert_eq!(plan(9).unwrap().placement().size(), 9);
+        let error = plan(8).unwrap_err().to_string();
+        assert!(error.contains("it is to have 8 ranks") && error.contains("the count of 8 ranks"), "{error}");
+    }
+}
+
+#[test]
+fn every_group_needs_a_build_and_every_build_its_group() {
+    let topology = tierlink_topology::Topology::from_hosts("a:8").unwrap();
+    for (ranks, cause) in [
+        ("size = 2", "a build is for group 2"),
+        ("group1.size = 1 and group2.size = 1", "no build for group 1"),
+    ] {
+        let manifest =
+            parse(&format!("name = 'a'\nranks = '{ranks}'\nbuild = [{{ command = 'c', group = 2 }}]"))
+                .unwrap();
+        let error = crate::plan(&manifest, &topology, |_| {}).unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
     }
 }
 

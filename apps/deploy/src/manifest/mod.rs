@@ -1,14 +1,18 @@
 //! The description of an application.
 
+mod kinds;
+
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::Deserialize;
 use tierlink_files::without_password;
+use tierlink_topology::ErrorKind;
 use tierlink_topology::text::{self, Lines, quoted};
 use tierlink_topology::units::parse_bytes;
-use toml::Spanned;
+use toml::{Spanned, Value};
 
+use crate::limits::MAX_GROUPS;
 use crate::package::{InnerPath, Sha256};
 use crate::{Constraint, Error, Result, role};
 
@@ -20,9 +24,10 @@ pub struct Manifest {
     name: String,
     pub(crate) constraint: Constraint,
     pub(crate) memory: Option<u64>,
+    mpi: bool,
     pub(crate) builds: Vec<Build>,
-    pub(crate) arguments: Vec<String>,
-    pub(crate) environment: BTreeMap<String, String>,
+    arguments: Vec<String>,
+    environment: BTreeMap<String, String>,
     pub(crate) inputs: Vec<Source>,
     pub(crate) outputs: Vec<InnerPath>,
 }
@@ -35,6 +40,9 @@ pub struct Build {
     pub(crate) libraries: Vec<String>,
     pub(crate) program: Executable,
     pub(crate) agent: Option<Source>,
+    group: Option<usize>,
+    arguments: Option<Vec<String>>,
+    environment: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Clone)]
@@ -66,12 +74,23 @@ impl Manifest {
     /// # Errors
     /// With the line and cause.
     pub fn parse(text: &str, origin: &Path) -> Result<Self> {
-        let file: ManifestTable = text::from_toml(text, VERSION)
-            .map_err(|error| Error::Invalid(hide_passwords(&error.in_file(origin).to_string())))?;
-        file.check().map_err(|Fault { offset, cause }| {
+        let located = |Fault { offset, cause }| {
             let cause = hide_passwords(&cause);
             Error::Invalid(format!("{}:{}: {cause}", origin.display(), Lines::new(text).at(offset)))
-        })
+        };
+        let file = text::from_toml::<ManifestTable>(text, VERSION);
+        let is_too_large = file.as_ref().is_err_and(|error| error.kind() == ErrorKind::Limit);
+        let is_newer = file.as_ref().is_err_and(|error| error.cause().contains("format version"));
+        if !is_too_large
+            && !is_newer
+            && let Some(fault) = kinds::first_fault(text)
+        {
+            return Err(located(fault));
+        }
+        let hint = if is_newer { ", or remove `version` if it was meant as the application's" } else { "" };
+        let file =
+            file.map_err(|error| Error::Invalid(hide_passwords(&error.in_file(origin).to_string()) + hint))?;
+        file.check(text).map_err(located)
     }
 
     /// The application's name, which is also safe as a file name.
@@ -87,6 +106,25 @@ impl Manifest {
     /// The bytes that each rank needs.
     pub fn memory(&self) -> Option<u64> {
         self.memory
+    }
+
+    /// Whether its programs use MPI, and are to run on tierlink's MPI library.
+    pub fn is_mpi(&self) -> bool {
+        self.mpi
+    }
+
+    /// The arguments of `build`'s program: its own, or else the application's.
+    pub fn arguments<'a>(&'a self, build: &'a Build) -> &'a [String] {
+        build.arguments.as_ref().unwrap_or(&self.arguments)
+    }
+
+    /// The variables of `build`'s program: the application's, and over those its own.
+    pub fn environment<'a>(&'a self, build: &'a Build) -> BTreeMap<&'a str, &'a str> {
+        self.environment
+            .iter()
+            .chain(&build.environment)
+            .map(|(name, value)| (name.as_str(), value.as_str()))
+            .collect()
     }
 
     /// In order of preference.
@@ -121,6 +159,11 @@ impl Build {
         text::printable(&[&self.os, &self.arch].map(|part| part.as_deref().unwrap_or("any")).join("/"))
     }
 
+    /// The only group that it is for, numbered from 1 as in the constraint.
+    pub fn group(&self) -> Option<usize> {
+        self.group
+    }
+
     /// The program's path, command, or URL without its password.
     pub fn program(&self) -> &str {
         match &self.program {
@@ -136,14 +179,16 @@ struct ManifestTable {
     #[serde(rename = "version")]
     _version: Option<u32>,
     name: Spanned<String>,
-    ranks: Option<Spanned<String>>,
+    ranks: Option<Spanned<Value>>,
     memory: Option<Spanned<String>>,
+    #[serde(default)]
+    mpi: bool,
     #[serde(default)]
     libraries: Vec<String>,
     #[serde(default)]
-    arguments: Vec<String>,
+    arguments: Vec<Spanned<Value>>,
     #[serde(default)]
-    environment: BTreeMap<Spanned<String>, String>,
+    environment: Variables,
     #[serde(default)]
     inputs: Vec<Spanned<toml::Value>>,
     #[serde(default)]
@@ -163,7 +208,13 @@ struct BuildTable {
     #[serde(default)]
     libraries: Vec<String>,
     agent: Option<Spanned<toml::Value>>,
+    group: Option<usize>,
+    arguments: Option<Vec<Spanned<Value>>>,
+    #[serde(default)]
+    environment: Variables,
 }
+
+type Variables = BTreeMap<Spanned<String>, Spanned<Value>>;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a path, or a table with `path` or `url`")]
@@ -183,7 +234,7 @@ fn fault<T>(at: &Spanned<T>, cause: impl ToString) -> Fault {
 }
 
 impl ManifestTable {
-    fn check(self) -> Result<Manifest, Fault> {
+    fn check(self, text: &str) -> Result<Manifest, Fault> {
         let name = self.name.get_ref();
         if !name.starts_with(char::is_alphanumeric) || name.contains(|c: char| c == '/' || c.is_control()) {
             return Err(fault(&self.name, "a name starts with a letter or digit, and holds no `/`"));
@@ -191,43 +242,64 @@ impl ManifestTable {
         if self.build.get_ref().is_empty() {
             return Err(fault(&self.build, "there is no [[build]]"));
         }
-        if let Some(key) = self
-            .environment
-            .keys()
-            .find(|key| key.get_ref().is_empty() || key.get_ref().contains(['=', '\0']))
-        {
-            return Err(fault(key, format_args!("{} cannot name a variable", quoted(key.get_ref()))));
-        }
-        if let Some(key) = self.environment.keys().find(|key| role::is_set_for_each_rank(key.get_ref())) {
-            return Err(fault(
-                key,
-                format_args!("tierlink sets {} itself, for each rank", quoted(key.get_ref())),
-            ));
-        }
-        let constraint = self.ranks.map(|text| text.get_ref().parse().map_err(|error| fault(&text, error)));
+        let constraint = self.ranks.map(|ranks| {
+            let parsed = match ranks.get_ref() {
+                Value::Integer(..=0) => return Err(fault(&ranks, "an application has at least one rank")),
+                Value::Integer(count) => format!("size = {count}").parse(),
+                _ => match word(&ranks, text) {
+                    count if count.trim().parse::<u32>().is_ok() => {
+                        format!("size = {}", count.trim()).parse()
+                    }
+                    constraint => constraint.parse(),
+                },
+            };
+            parsed.map_err(|error| fault(&ranks, error))
+        });
         let memory = self.memory.map(|text| parse_bytes(text.get_ref()).map_err(|error| fault(&text, error)));
-        let builds = builds(self.build.get_ref(), &self.libraries)?;
+        let builds = builds(self.build.get_ref(), &self.libraries, text)?;
         Ok(Manifest {
             constraint: constraint.transpose()?.unwrap_or_default(),
             memory: memory.transpose()?.filter(|&bytes| bytes > 0),
             builds,
             inputs: self.inputs.iter().map(source).collect::<Result<_, _>>()?,
             name: self.name.into_inner(),
-            arguments: self.arguments,
-            environment: self
-                .environment
-                .into_iter()
-                .map(|(name, value)| (name.into_inner(), value))
-                .collect(),
+            mpi: self.mpi,
+            arguments: words(&self.arguments, text),
+            environment: variables(&self.environment, text)?,
             outputs: self.outputs,
         })
     }
 }
 
-fn builds(tables: &[Spanned<BuildTable>], shared_libraries: &[String]) -> Result<Vec<Build>, Fault> {
+/// A number or the like stays as it was written, so that `1.10` keeps its zero.
+fn word(value: &Spanned<Value>, text: &str) -> String {
+    match value.get_ref() {
+        Value::String(word) => word.clone(),
+        // Only TOML allows `_` between digits.
+        _ => text[value.span()].replace('_', ""),
+    }
+}
+
+fn words(values: &[Spanned<Value>], text: &str) -> Vec<String> {
+    values.iter().map(|value| word(value, text)).collect()
+}
+
+fn variables(table: &Variables, text: &str) -> Result<BTreeMap<String, String>, Fault> {
+    let variable = |(name, value): (&Spanned<String>, _)| {
+        role::check_variable(name.get_ref()).map_err(|cause| fault(name, cause))?;
+        Ok((name.get_ref().clone(), word(value, text)))
+    };
+    table.iter().map(variable).collect()
+}
+
+fn builds(
+    tables: &[Spanned<BuildTable>],
+    shared_libraries: &[String],
+    text: &str,
+) -> Result<Vec<Build>, Fault> {
     let mut builds: Vec<Build> = Vec::new();
     for table in tables {
-        let next = build(table, shared_libraries)?;
+        let next = build(table, shared_libraries, text)?;
         if let Some(earlier) = builds.iter().position(|earlier| earlier.suits_wherever(&next)) {
             let cause = format!(
                 "this build would never be used, since build {} suits every cluster that it does; put the \
@@ -241,13 +313,26 @@ fn builds(tables: &[Spanned<BuildTable>], shared_libraries: &[String]) -> Result
     Ok(builds)
 }
 
-fn build(table: &Spanned<BuildTable>, shared_libraries: &[String]) -> Result<Build, Fault> {
-    let BuildTable { os, arch, path, url, sha256, command, libraries, agent } = table.get_ref();
+fn build(table: &Spanned<BuildTable>, shared_libraries: &[String], text: &str) -> Result<Build, Fault> {
+    let BuildTable { os, arch, path, url, sha256, command, libraries, agent, group, arguments, environment } =
+        table.get_ref();
+    if group.is_some_and(|group| !(1..=MAX_GROUPS).contains(&group)) {
+        return Err(fault(table, format_args!("groups are numbered from 1 to {MAX_GROUPS}")));
+    }
     let is_bare = |name: &str| !name.is_empty() && !name.contains(|c: char| c == '/' || c.is_control());
     let program = match (command, path.is_some() || url.is_some()) {
         (None, true) => SourceTable { path: path.clone(), url: url.clone(), sha256: *sha256 }
             .check()
             .map(Executable::File),
+        (Some(line), false) if line.trim().contains(char::is_whitespace) => {
+            let mut words = line.split_whitespace();
+            Err(format!(
+                "`command` is only the program's name; write command = {:?} and arguments = {:?}, and list the files \
+                 that it needs in `inputs`",
+                words.next().unwrap_or_default(),
+                words.collect::<Vec<_>>()
+            ))
+        }
         (Some(name), false) if sha256.is_none() && is_bare(name) => Ok(Executable::Command(name.clone())),
         (Some(_), false) => Err("`command` is a bare name with no hash; a file goes in `path`".to_owned()),
         _ => Err("a build needs either `path` or `url`, or else `command`".to_owned()),
@@ -258,6 +343,9 @@ fn build(table: &Spanned<BuildTable>, shared_libraries: &[String]) -> Result<Bui
         libraries: [shared_libraries, libraries].concat(),
         program: program.map_err(|cause| fault(table, cause))?,
         agent: agent.as_ref().map(source).transpose()?,
+        group: *group,
+        arguments: arguments.as_ref().map(|arguments| words(arguments, text)),
+        environment: variables(environment, text)?,
     })
 }
 
