@@ -31,6 +31,7 @@ mod factor;
 mod grid;
 mod kernel;
 mod original;
+mod pace;
 mod plan;
 mod refinement;
 mod scaling;
@@ -44,6 +45,7 @@ pub use error::{Error, Result};
 pub use factor::{Factorization, Pivoting, Progress};
 #[doc(hidden)] // For the benchmark.
 pub use kernel::Kernels;
+pub use pace::Pace;
 pub use plan::{Machines, Options, Plan};
 pub use solve::Factors;
 pub use speed::{Reading, Speed, Speedometer};

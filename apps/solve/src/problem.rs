@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs::{self, File, Permissions};
-use std::io;
+use std::io::{self, BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -181,6 +181,32 @@ impl Problem {
     /// The size of the matrix's files on this machine: 0 if the ranks generate or download it.
     pub(crate) fn file_bytes(&self) -> u64 {
         self.files.iter().filter_map(|path| fs::metadata(path).ok()).map(|file| file.len()).sum()
+    }
+
+    /// Tells this matrix from others, by its bytes if it has files here. Should a URL come to serve another, the
+    /// solution is still checked against that one.
+    pub(crate) fn fingerprint(&self) -> Result<String> {
+        let mut crc = crc32fast::Hasher::new();
+        match &self.matrix {
+            Matrix::Random { size, seed } => return Ok(format!("{size} equations, seed {seed}")),
+            Matrix::File { path, .. } if self.files.is_empty() => {
+                crc.update(without_password(&path.to_string_lossy()).as_bytes())
+            }
+            Matrix::File { .. } => {}
+        }
+        for path in &self.files {
+            let mut add = || -> io::Result<()> {
+                let mut file = BufReader::with_capacity(1 << 20, File::open(path)?);
+                while let bytes @ [_, ..] = file.fill_buf()? {
+                    crc.update(bytes);
+                    let len = bytes.len();
+                    file.consume(len);
+                }
+                Ok(())
+            };
+            add().map_err(|error| Error::input(format_args!("cannot read {}: {error}", path.display())))?;
+        }
+        Ok(format!("{} equations, {} bytes, CRC-32 {:08x}", self.size, self.file_bytes(), crc.finalize()))
     }
 
     /// The matrix's files on this machine as they are at present.

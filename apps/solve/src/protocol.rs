@@ -140,6 +140,9 @@ pub(crate) mod sensor {
     /// The number of a checkpoint that could not be used, and of one that was.
     pub const DAMAGED: &str = "solve damaged";
     pub const RESUMED: &str = "solve resumed";
-    /// A rank's speed, load included.
+    /// The parts of its [`Pace`](tierlink_lu::Pace), which a rank reports before its speed if it has one.
+    pub const RECENT: &str = "solve recent gflops";
+    pub const BEST: &str = "solve best gflops";
+    /// A rank's speed in a short sample, load included.
     pub const GFLOPS: &str = "solve gflops";
 }

@@ -207,6 +207,8 @@ pub enum Event {
         /// The time to get there.
         cost_seconds: f64,
     },
+    /// The work begins again from the input, since no checkpoint is left or that is quicker.
+    Restarted,
     /// A job has ended by a failure.
     #[non_exhaustive]
     Lost {
@@ -248,6 +250,7 @@ impl fmt::Display for Event {
                     compress(nodes)
                 )
             }
+            Self::Restarted => f.write_str("starting again from the input"),
             Self::Lost { nodes, cause } if nodes.is_empty() => write!(f, "the job failed: {cause}"),
             Self::Lost { nodes, .. } => write!(f, "lost {}", compress(nodes)),
         }

@@ -42,6 +42,7 @@ pub struct Solver {
     pub(crate) migrate: bool,
     pub(crate) checkpoints: Checkpoints,
     pub(crate) checkpoint_dir: Option<PathBuf>,
+    pub(crate) checkpoint_file: Option<PathBuf>,
     pub(crate) history: Option<PathBuf>,
     pub(crate) output: Option<PathBuf>,
 }
@@ -63,6 +64,7 @@ impl Solver {
             migrate: true,
             checkpoints: Checkpoints::default(),
             checkpoint_dir: None,
+            checkpoint_file: None,
             history: History::default_path(),
             output: None,
         }
@@ -121,6 +123,12 @@ impl Solver {
     /// The folder on each node below which checkpoints are kept. The default is the node's temporary folder.
     pub fn checkpoint_dir(self, folder: impl Into<PathBuf>) -> Self {
         Self { checkpoint_dir: Some(folder.into()), ..self }
+    }
+
+    /// Lets checkpoints outlive a call that fails or is interrupted. This small file notes where the nodes have them,
+    /// and a later call with the same matrix goes on from there. Both are removed once the system is solved.
+    pub fn checkpoint_file(self, file: impl Into<PathBuf>) -> Self {
+        Self { checkpoint_file: Some(file.into()), ..self }
     }
 
     /// Measures everything every time, and keeps nothing.

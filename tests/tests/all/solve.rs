@@ -317,11 +317,12 @@ fn an_interruption_leaves_no_checkpoints() {
     assert_eq!(bench.shards(), [] as [PathBuf; 0]);
 }
 
-#[test]
-fn a_job_leaves_a_node_that_slows_down() {
+/// Slows the node of a one-rank job to a thirteenth, from when its log has `cue` until it migrates.
+fn slowed_after(cue: &str, options: &str) -> Value {
     let bench = Bench::new(&["nodes = 'a,b'\nslots = 1"]);
-    let mut job = bench.emulate(&format!("{} --grid 1x1", lasting(4.0))).start();
+    let mut job = bench.emulate(&format!("{options} --grid 1x1")).start();
     let (node, is_over) = (first_node(&mut job), AtomicBool::new(false));
+    job.stderr_when(|text| text.contains(cue));
     let job = thread::scope(|scope| {
         scope.spawn(|| {
             // The count ends it if the job fails.
@@ -338,6 +339,37 @@ fn a_job_leaves_a_node_that_slows_down() {
     });
     let report = solved(job);
     assert!(report["migrations"].as_u64() >= Some(1) && report["final_nodes"] != report["nodes"], "{report}");
+    report
+}
+
+#[test]
+fn a_job_leaves_a_node_that_slows_down_and_says_if_it_starts_again() {
+    let report = slowed_after("by the model", &lasting(4.0));
+    let from_input = events(&report, "committed", "checkpoint")[1..].iter().filter(|it| it.is_null()).count();
+    assert_eq!(events(&report, "restarted", "event").len(), from_input, "{report}");
+}
+
+#[test]
+fn a_job_migrates_through_its_checkpoint() {
+    let report = slowed_after("checkpoint 3 took", &format!("{} --checkpoint-interval 0.5", lasting(5.0)));
+    assert!(events(&report, "committed", "checkpoint").last().unwrap().as_u64() >= Some(3), "{report}");
+    assert_eq!(events(&report, "restarted", "event").len(), 0, "{report}");
+}
+
+#[test]
+fn checkpoints_can_outlive_the_command() {
+    let bench = Bench::new(&["nodes = 'a,b'\nslots = 1"]);
+    let options = format!("{} --grid 1x1 --checkpoint resume.json", long());
+    let mut job = bench.emulate(&options).start();
+    job.stderr_when(|text| text.contains("checkpoint 3 took"));
+    job.signal(Signal::INT);
+    job.finish().exits(130).says("to resume");
+    bench.emulate(&format!("{options} --seed 2")).finish().exits(2).says("belongs to another matrix");
+    bench.emulate("--size 9 --checkpoint grid.toml").finish().exits(2).says("not the checkpoint file");
+
+    let report = solved(bench.emulate(&options).finish());
+    assert!(events(&report, "committed", "checkpoint")[0].as_u64() >= Some(3), "{report}");
+    assert!(bench.shards().is_empty() && !bench.path("resume.json").exists());
 }
 
 #[test]

@@ -159,7 +159,11 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { size, right_hand_sides, grid, block, pivoting, seconds, gflops, quality, .. } = self;
         writeln!(f, "system     {size} x {size}, right-hand sides: {right_hand_sides}")?;
-        writeln!(f, "layout     {grid} ranks, blocks of {block}, {pivoting} pivoting")?;
+        let idle = match self.shares.iter().filter(|&&share| share == 0.0).count() {
+            0 => String::new(),
+            idle => format!(" ({idle} of them idle)"),
+        };
+        writeln!(f, "layout     {grid} ranks{idle}, blocks of {block}, {pivoting} pivoting")?;
         writeln!(f, "time       {seconds:.3} s, {gflops:.2} GFLOP/s")?;
         write!(f, "{quality}")
     }

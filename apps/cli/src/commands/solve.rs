@@ -44,6 +44,9 @@ pub(crate) struct Args {
     /// Where each node keeps checkpoints [default: its temporary folder]
     #[arg(long, value_name = "DIR")]
     checkpoint_dir: Option<PathBuf>,
+    /// Keep the checkpoints if the run ends early, note them in this file, and resume from it if it exists
+    #[arg(long, value_name = "FILE", conflicts_with = "no_checkpoints")]
+    checkpoint: Option<PathBuf>,
     /// Where measurements are kept between runs [default: ~/.local/state/tierlink/history.json]
     #[arg(long, value_name = "FILE")]
     history: Option<PathBuf>,
@@ -142,6 +145,7 @@ fn solver(args: &Args) -> Result<Solver> {
         .checkpoints(args.checkpoint_interval.map_or(checkpoints, Checkpoints::Every));
     let solver = system.output.iter().fold(solver, Solver::output);
     let solver = args.checkpoint_dir.iter().fold(solver, Solver::checkpoint_dir);
+    let solver = args.checkpoint.iter().fold(solver, Solver::checkpoint_file);
     Ok(if args.no_history { solver.no_history() } else { args.history.iter().fold(solver, Solver::history) })
 }
 

@@ -27,6 +27,7 @@ pub(crate) use self::pipeline::PANEL_BUFFERS;
 use self::pipeline::Pipeline;
 pub(crate) use self::update::EXCHANGED_COLS;
 use crate::grid::Grid;
+use crate::pace::{Pace, PaceMeter};
 use crate::scaling::Scaling;
 use crate::{Error, Factors, Result};
 
@@ -118,6 +119,7 @@ pub struct Factorization {
     /// The 1-norm and infinity norm of the matrix as it was given.
     pub(crate) norms: (f64, f64),
     pub(crate) scaling: Scaling,
+    meter: PaceMeter,
 }
 
 impl fmt::Debug for Factorization {
@@ -165,7 +167,17 @@ impl Factorization {
         let (audiences, done) = (Audiences::new(&grid)?, swaps.len().div_ceil(block));
         let mut swaps = swaps.to_vec();
         swaps.resize(shape.rows, 0);
-        Ok(Self { matrix, grid, audiences, pivoting, swaps, done, norms, scaling })
+        Ok(Self {
+            matrix,
+            grid,
+            audiences,
+            pivoting,
+            swaps,
+            done,
+            norms,
+            scaling,
+            meter: PaceMeter::default(),
+        })
     }
 
     /// How far it has come. Not collective.
@@ -173,6 +185,11 @@ impl Factorization {
         let columns = self.grid.size();
         let columns_done = columns.min(self.done * self.grid.layout.cols().block_size());
         Progress { panels_done: self.done, panels: self.grid.steps(), columns_done, columns }
+    }
+
+    /// How fast this rank has been computing, once it has done so for long enough. Not collective.
+    pub fn pace(&self) -> Option<Pace> {
+        self.meter.pace()
     }
 
     /// Eliminates up to `panels` more panels, the same number on all ranks, and calls `observe` after each.

@@ -141,7 +141,7 @@ impl<'a> Pipeline<'a> {
     /// Applies `panel` to some local columns on its right.
     fn update(&mut self, step: &Step, panel: Option<&Panel>, columns: Range<usize>) -> Result<()> {
         let Some(Panel { swaps, values }) = panel.filter(|_| !columns.is_empty()) else { return Ok(()) };
-        let Factorization { grid, matrix, .. } = &mut *self.state;
+        let Factorization { grid, matrix, meter, .. } = &mut *self.state;
         let _region = grid.down.region("lu update");
         let (left, right) = view_mut(matrix).split_at_col_mut(columns.start);
         let (diagonal, below) = match values {
@@ -151,6 +151,6 @@ impl<'a> Pipeline<'a> {
             Values::Received(message) => message.stack().split_at_row(step.width()),
         };
         let panel = Factored { swaps, diagonal, below };
-        update(&mut self.kernels, grid, step, &panel, right.get_mut(.., ..columns.len()))
+        update(&mut self.kernels, meter, grid, step, &panel, right.get_mut(.., ..columns.len()))
     }
 }

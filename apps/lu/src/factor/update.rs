@@ -1,5 +1,7 @@
 //! Applying a factored panel to the columns on its right.
 
+use std::time::Instant;
+
 use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::{Mat, MatMut, MatRef};
 
@@ -7,6 +9,7 @@ use super::swaps::RowExchange;
 use crate::Result;
 use crate::grid::{Grid, Step};
 use crate::kernel::{Kernels, column_mut, copy};
+use crate::pace::PaceMeter;
 
 /// The most columns whose rows are exchanged at once, which bounds the memory for it.
 pub(crate) const EXCHANGED_COLS: usize = 2048;
@@ -25,11 +28,18 @@ pub(super) struct Factored<'a> {
 /// Swaps the rows of `columns`, turns those level with the diagonal block into U, and updates the rest.
 pub(super) fn update(
     kernels: &mut Kernels,
+    meter: &mut PaceMeter,
     grid: &Grid,
     step: &Step,
     panel: &Factored,
     mut columns: MatMut<f64>,
 ) -> Result<()> {
+    // These products are the bulk of the work, and wait for no other rank.
+    let mut subtract = |kernels: &mut Kernels, c: MatMut<f64>, a: MatRef<f64>, b: MatRef<f64>| {
+        let (flops, started) = (2.0 * (c.nrows() * c.ncols()) as f64 * a.ncols() as f64, Instant::now());
+        kernels.subtract_product(c, a, b);
+        meter.record(flops, started.elapsed());
+    };
     let count = columns.ncols();
     let groups = |size: usize| (0..count).step_by(size).map(move |start| start..count.min(start + size));
     if grid.down.size() == 1 {
@@ -41,7 +51,7 @@ pub(super) fn update(
             kernels.solve_lower(panel.diagonal, columns.rb_mut().get_mut(step.level..step.below, group));
         }
         let (done, rest) = columns.split_at_row_mut(step.below);
-        kernels.subtract_product(rest, panel.below, done.rb().get(step.level.., ..));
+        subtract(kernels, rest, panel.below, done.rb().get(step.level.., ..));
         return Ok(());
     }
 
@@ -55,7 +65,7 @@ pub(super) fn update(
         if grid.row == step.rows.owner {
             copy(columns.rb_mut().get_mut(step.level..step.below, ..), u.as_ref());
         }
-        kernels.subtract_product(columns.get_mut(step.below.., ..), panel.below, u.as_ref());
+        subtract(kernels, columns.get_mut(step.below.., ..), panel.below, u.as_ref());
     }
     Ok(())
 }

@@ -133,7 +133,7 @@ impl<'a> Archive<'a> {
             return work();
         }
         thread::scope(|scope| {
-            let server = scope.spawn(|| keeper::serve(self.world, self.store));
+            let server = scope.spawn(|| keeper::serve(self.world, self.store, true));
             let result = work();
             Keeper { world: self.world, rank: self.world.rank() }.dismiss();
             server.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 use std::os::unix::fs::FileExt;
+use std::thread;
+use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -16,6 +18,8 @@ const DATA: u32 = 1;
 const ANSWER: u32 = 2;
 /// The most bytes in one message.
 const CHUNK: usize = 2 << 20;
+/// Well under the millisecond that a chunk takes on the fastest disks.
+const POLL_INTERVAL: Duration = Duration::from_micros(200);
 
 #[derive(Serialize, Deserialize)]
 enum Request {
@@ -38,9 +42,15 @@ enum Request {
 }
 
 /// Serves requests until one dismisses it.
-pub(super) fn serve(world: &Comm, store: &Store) -> Result<()> {
+///
+/// While another thread of the rank `is_busy` with the disk, this one polls. If it were blocked, that would be all that
+/// the search for deadlocks sees of the rank.
+pub(super) fn serve(world: &Comm, store: &Store, is_busy: bool) -> Result<()> {
     let mut server = Server { world, store, drafts: BTreeMap::new(), buffer: Vec::new() };
     loop {
+        while is_busy && matches!(world.try_probe(Any, REQUEST), Ok(None)) {
+            thread::sleep(POLL_INTERVAL);
+        }
         let served = match world.recv_object(Any, REQUEST) {
             Ok((Request::Dismiss, _)) => return Ok(()),
             Ok((request, status)) => server.serve(request, status.source()),

@@ -20,7 +20,7 @@ const TIME_TO_BE_STOPPED: Duration = Duration::from_secs(30);
 pub(super) fn take_part(world: &Comm, assignment: Assignment) -> tierlink::Result<()> {
     let store = Store::new(&assignment.store, world);
     let computes = (world.rank() as u64) < assignment.plan.layout().grid().area();
-    let Some(comm) = world.subset(computes)? else { return keeper::serve(world, &store) };
+    let Some(comm) = world.subset(computes)? else { return keeper::serve(world, &store, false) };
 
     let archive = Archive::new(world, &comm, &store, &assignment.buddies);
     let worker = Worker { comm: &comm, archive, orders: listen(&comm) };
@@ -126,6 +126,10 @@ impl Worker<'_> {
                     let mut meter = Speedometer::new();
                     self.comm.barrier()?;
                     let reading = meter.measure(MEASURING_TIME);
+                    if let Some(pace) = state.pace() {
+                        self.comm.report_progress(sensor::RECENT, pace.recent);
+                        self.comm.report_progress(sensor::BEST, pace.best);
+                    }
                     self.comm.report_progress(sensor::GFLOPS, reading.speed.product() * reading.availability);
                 }
                 Order::GoOn => return Ok(true),

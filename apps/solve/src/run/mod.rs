@@ -3,6 +3,7 @@
 mod attempt;
 mod costs;
 mod journal;
+mod record;
 mod reselect;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -62,6 +63,10 @@ pub(crate) struct Run<'a> {
     /// The nodes that may have files of ours.
     littered: BTreeSet<usize>,
     losses: BTreeMap<usize, usize>,
+    /// Whether any job has begun to compute, in this call or in the one whose checkpoints it has taken over.
+    has_worked: bool,
+    /// Of the matrix, if checkpoints are to outlive the call.
+    fingerprint: String,
     /// What the latest job took to start, and to load the input.
     launch_seconds: f64,
     load_seconds: f64,
@@ -132,6 +137,8 @@ impl<'a> Run<'a> {
             ordered: 0,
             littered: BTreeSet::new(),
             losses: BTreeMap::new(),
+            has_worked: false,
+            fingerprint: String::new(),
             launch_seconds: 0.0,
             load_seconds: 0.0,
         }
@@ -148,14 +155,19 @@ impl<'a> Run<'a> {
             .map(|path| problem.check_output(path, solver.history.as_ref()))
             .transpose()?;
         let mut run = Self::new(solver, problem, observe);
+        run.read_record()?;
         let ended = run.until_solved();
-        run.tidy();
-        let (selection, last, mut solution) = ended?;
-
-        run.journal.begin(Phase::Data);
-        if let Some(path) = solver.output.as_deref() {
-            problem.write_solution(path, &solution.x)?;
+        // Checkpoints that are not meant to last make room for the solution first.
+        if solver.checkpoint_file.is_none() {
+            run.tidy();
         }
+        run.journal.begin(Phase::Data);
+        let ended = ended.and_then(|ended| match &solver.output {
+            Some(path) => problem.write_solution(path, &ended.2.x).map(|()| ended),
+            None => Ok(ended),
+        });
+        run.finish_record(ended.as_ref().err());
+        let (selection, last, mut solution) = ended?;
         run.learn_from(&last, solution.seconds);
         let breakdown = run.journal.breakdown(solution.seconds);
         solution.seconds = breakdown.solve;
@@ -167,10 +179,12 @@ impl<'a> Run<'a> {
     fn until_solved(&mut self) -> Result<(Selection, Choice, Solution)> {
         self.measure_nodes()?;
         let (mut selection, mut next) = self.select_afresh()?;
-        let (mut unexplained, mut has_begun) = (0, false);
+        if self.has_worked {
+            next = self.select_after_loss()?;
+        }
+        let mut unexplained = 0;
         loop {
             let ending = Attempt::run(self, &next);
-            has_begun |= self.journal.spent(Phase::Solve) > Duration::ZERO;
             self.journal.begin(Phase::Selection);
             match ending {
                 Ending::Solved(solution) => return Ok((selection, next.choice, solution)),
@@ -196,7 +210,7 @@ impl<'a> Run<'a> {
                 }
             }
             next = self.or_with_second_chances(|run| {
-                if has_begun {
+                if run.has_worked {
                     return run.select_after_loss();
                 }
                 let (new_selection, next) = run.select_afresh()?;

@@ -1,9 +1,9 @@
 //! Choosing where to go on, and whether from a checkpoint or from the input.
 
 use super::costs::{self, Delivery};
-use super::{Next, Run, Saved, delivery, demand};
+use super::{MODEL_ERROR, Next, Run, Saved, delivery, demand};
 use crate::Result;
-use crate::select::{Demand, search};
+use crate::select::{Choice, Demand, search};
 use crate::survey::{Inventory, Surveyor, distinct};
 
 /// Measurements are noisy, so the rest must be this many times faster elsewhere, the move aside.
@@ -16,66 +16,100 @@ pub(super) struct Start<'a> {
     pub saving: f64,
 }
 
+/// Where to go on, and from what.
+pub(super) struct Way {
+    pub next: Next,
+    /// Whether it starts from a checkpoint that has yet to be written.
+    pub needs_saving: bool,
+}
+
 impl Run<'_> {
     pub(super) fn select_after_loss(&mut self) -> Result<Next> {
         self.survey(Surveyor::measure_links)?;
         // The checkpoints of lost nodes stay on record until a choice is made, since those may yet rejoin.
+        let usable = self.usable_checkpoints();
+        let starts = Vec::from_iter(usable.last().map(|saved| Start { saved, saving: 0.0 }));
+        let way = self.reselect(&starts, &self.surveyor.slowed()).or_else(|_| self.reselect(&starts, &[]))?;
+        self.saved = usable;
+        Ok(way.next)
+    }
+
+    /// A way on that is worth giving up a job that needs `staying` more seconds, and could write a `fresh` checkpoint.
+    ///
+    /// A node that has slowed down may do so again, and would hold up all others. So it gets no share if that pays.
+    pub(super) fn way_out(&self, fresh: Option<Start>, staying: f64) -> Option<Way> {
+        let usable = self.usable_checkpoints();
+        let starts =
+            Vec::from_iter(usable.last().map(|saved| Start { saved, saving: 0.0 }).into_iter().chain(fresh));
+        let paying =
+            |shunned: &[usize]| self.reselect(&starts, shunned).ok().filter(|way| pays(&way.next, staying));
+        let slowed = self.surveyor.slowed();
+        paying(&slowed).or_else(|| if slowed.is_empty() { None } else { paying(&[]) })
+    }
+
+    /// Those that still have a copy of every shard.
+    fn usable_checkpoints(&self) -> Vec<Saved> {
         let mut usable = self.saved.clone();
         for nodes in usable.iter_mut().flat_map(|saved| &mut saved.holders) {
             nodes.retain(|node| self.inventory().nodes.contains_key(node));
         }
         usable.retain(|saved| saved.holders.iter().all(|nodes| !nodes.is_empty()));
-        let next = self.reselect(usable.last().map(|saved| Start { saved, saving: 0.0 }))?;
-        self.saved = usable;
-        Ok(next)
+        usable
     }
 
-    /// The quickest way to the solution, from `start` or from the input.
-    pub(super) fn reselect(&self, start: Option<Start>) -> Result<Next> {
+    fn reselect(&self, starts: &[Start], shunned: &[usize]) -> Result<Way> {
         let demand = Demand { grid: None, ..demand(self.solver, self.problem) };
-        quickest(
-            self.inventory(),
-            &demand,
-            start,
-            delivery(self.problem),
-            [self.launch_seconds, self.load_seconds],
-        )
+        let overheads = [self.launch_seconds, self.load_seconds];
+        quickest(self.inventory(), shunned, &demand, starts, delivery(self.problem), overheads)
     }
 }
 
+/// The quickest way to the solution on nodes that are not `shunned`, from one of `starts` or from the input.
 fn quickest(
     inventory: &Inventory,
+    shunned: &[usize],
     demand: &Demand,
-    start: Option<Start>,
+    starts: &[Start],
     delivery: Delivery,
     [launch, load]: [f64; 2],
-) -> Result<Next> {
-    let afresh = search(inventory, demand, &|ranks| launch + load + delivery.loading(inventory, ranks))
+) -> Result<Way> {
+    let mut candidates = inventory.clone();
+    candidates.nodes.retain(|node, _| !shunned.contains(node));
+    let afresh = search(&candidates, demand, &|ranks| launch + load + delivery.loading(inventory, ranks))
         .map(|mut ranking| ranking.swap_remove(0));
-    let resumed = start.and_then(|Start { saved, saving }| {
+    let resume = |&Start { saved, saving }: &Start| {
         let options = demand.options.clone().resuming(saved.block, saved.columns_done);
-        let holders = distinct(&saved.holders.iter().map(|nodes| nodes[0]).collect::<Vec<_>>());
-
+        let availability = |node: &usize| inventory.nodes[node].availability;
+        let best_copy = |nodes: &Vec<usize>| {
+            nodes.iter().copied().rev().max_by(|a, b| availability(a).total_cmp(&availability(b)))
+        };
+        let holders = distinct(&saved.holders.iter().filter_map(best_copy).collect::<Vec<_>>());
         let arrival = |ranks: &[usize]| {
             saving
                 + launch
                 + delivery.shipping(inventory, ranks)
                 + costs::restoring(inventory, &holders, ranks, delivery.matrix_bytes)
         };
-        search(inventory, &Demand { options, has_block: true, ..demand.clone() }, &arrival)
-            .ok()?
-            .into_iter()
-            .next()
-    });
-    match resumed.filter(|resumed| !afresh.as_ref().is_ok_and(|afresh| afresh.seconds() <= resumed.seconds()))
-    {
-        Some(choice) => Ok(Next { choice, from_checkpoint: true }),
-        None => afresh.map(|choice| Next { choice, from_checkpoint: false }),
+        let ranking = search(&candidates, &Demand { options, has_block: true, ..demand.clone() }, &arrival);
+        Some((ranking.ok()?.into_iter().next()?, saving > 0.0))
+    };
+    let resumed = starts.iter().filter_map(resume).min_by(|a, b| a.0.seconds().total_cmp(&b.0.seconds()));
+    // Work that is done is certain, so it is given up only for a gain beyond the model's error.
+    let is_beaten = |resumed: &Choice| {
+        afresh.as_ref().is_ok_and(|afresh| afresh.seconds() * (1.0 + MODEL_ERROR) < resumed.seconds())
+    };
+    match resumed.filter(|(resumed, _)| !is_beaten(resumed)) {
+        Some((choice, needs_saving)) => {
+            Ok(Way { next: Next { choice, from_checkpoint: true }, needs_saving })
+        }
+        None => {
+            afresh.map(|choice| Way { next: Next { choice, from_checkpoint: false }, needs_saving: false })
+        }
     }
 }
 
 /// Whether to give up a job that needs `staying` more seconds for `next`.
-pub(super) fn pays(next: &Next, staying: f64) -> bool {
+fn pays(next: &Next, staying: f64) -> bool {
     let there = next.choice.plan.predicted_seconds();
     staying - there > next.choice.arrival && staying > LEAST_SPEED_UP * there
 }
@@ -104,12 +138,15 @@ mod tests {
         let saved = Saved { number: 1, block: 100, columns_done, holders: vec![vec![0]] };
         let next = quickest(
             &inventory,
+            &[0],
             &demand,
-            Some(Start { saved: &saved, saving: 4.0 }),
+            &[Start { saved: &saved, saving: 4.0 }],
             Delivery { file_bytes: 0.0, matrix_bytes: 8e8 },
             [0.5; 2],
         )
-        .unwrap();
+        .unwrap()
+        .next;
+        assert_eq!(next.choice.ranks, [1]);
         pays(&next, staying.predicted_seconds()).then_some(next.from_checkpoint)
     }
 

@@ -15,7 +15,6 @@ pub(crate) use self::history::History;
 pub(crate) use self::inventory::Pool;
 pub(crate) use self::inventory::{Inventory, distinct};
 pub(crate) use self::links::with_ideal_links;
-pub(crate) use self::nodes::availability;
 use crate::dispatch::{Dispatch, Failure};
 use crate::protocol::{NodeFacts, Task};
 use crate::{Error, Event, Result};
@@ -32,6 +31,8 @@ pub(crate) struct Surveyor<'a> {
     facts: BTreeMap<usize, NodeFacts>,
     /// The nodes that share a speed, by its key in the history.
     alike: BTreeMap<String, Vec<usize>>,
+    /// The availability that a job has last found on each node. Whatever slowed it may spare a new process.
+    observed: BTreeMap<usize, f64>,
     /// What the user has yet to hear.
     pub events: Vec<Event>,
 }
@@ -51,6 +52,7 @@ impl<'a> Surveyor<'a> {
             inventory,
             facts: BTreeMap::new(),
             alike: BTreeMap::new(),
+            observed: BTreeMap::new(),
             events,
         }
     }

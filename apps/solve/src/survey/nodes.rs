@@ -17,7 +17,7 @@ use crate::Result;
 use crate::protocol::{NodeFacts, NodeSurvey, Task};
 
 /// The part of its hardware's speed that a node gives, if one rank was measured at `gflops`.
-pub(crate) fn availability(hardware: Speed, gflops: f64) -> f64 {
+fn availability(hardware: Speed, gflops: f64) -> f64 {
     match gflops / hardware.product() {
         part if part < UNLOADED => part.max(0.01),
         _ => 1.0,
@@ -42,11 +42,31 @@ impl Surveyor<'_> {
             .filter_map(|node| self.facts.get(node))
             .for_each(|facts| *counts.entry(facts.machine.clone()).or_insert(0) += 1);
         for (node, facts) in self.ask_nodes(nodes, &Vec::from_iter(counts), &[])? {
+            let most = self.observed.get(&node).copied().unwrap_or(1.0);
             self.inventory.nodes.entry(node).and_modify(|node| {
-                node.availability = availability(node.hardware, facts.speed.product() * facts.availability);
+                node.availability =
+                    availability(node.hardware, facts.speed.product() * facts.availability).min(most);
             });
         }
         Ok(())
+    }
+
+    /// Notes that a job gets this `part` of a node's speed, and returns whether that is less than was believed.
+    pub fn observe(&mut self, index: usize, part: f64) -> bool {
+        let Some(node) = self.inventory.nodes.get_mut(&index) else { return false };
+        let now = availability(node.hardware, part * node.hardware.product());
+        self.observed.insert(index, now);
+        now < std::mem::replace(&mut node.availability, now)
+    }
+
+    /// The nodes that a job has found to be under half as available as the best node is.
+    pub fn slowed(&self) -> Vec<usize> {
+        let best = self.inventory.nodes.values().map(|node| node.availability).fold(0.0, f64::max);
+        self.observed
+            .iter()
+            .filter(|&(_, &availability)| availability < best / 2.0)
+            .map(|(&node, _)| node)
+            .collect()
     }
 
     /// Notes that `nodes` were together `ratio` times as fast as forecast, if they are alike and unloaded.

@@ -37,6 +37,8 @@ impl Attempt<'_, '_> {
         // Of the two that are kept, the older is one with copies if there is such.
         let is_copied = |saved: &Saved| saved.holders.iter().all(|nodes| nodes.len() > 1);
         let previous = self.run.saved.iter().max_by_key(|saved| is_copied(saved)).map(|saved| saved.number);
+        // Its number must not be used again, even if this process is killed while it is written.
+        self.run.write_record();
         self.errand.tell(&Order::Save { number, previous, copy });
         self.heard.copies = None;
         self.wait_until(|this| this.heard.copies.is_some())?;
@@ -56,6 +58,7 @@ impl Attempt<'_, '_> {
         }
         self.run.saved.retain(|saved| Some(saved.number) == previous);
         self.run.saved.push(self.state(number, copied));
+        self.run.write_record();
         self.run.journal.tell(Event::Checkpoint { number, seconds: cost.as_secs_f64(), copied });
         Ok(true)
     }

@@ -56,6 +56,8 @@ impl Attempt<'_, '_> {
             sensor::SAVED => self.heard.copies = Some(value as u8),
             sensor::RESUMED => self.heard.resumed = Some(value as u32),
             sensor::GFLOPS => _ = self.heard.gflops.insert(rank, value),
+            sensor::RECENT => _ = self.heard.recent.insert(rank, value),
+            sensor::BEST => _ = self.heard.best.insert(rank, value),
             sensor::DAMAGED => {
                 self.run.saved.retain(|saved| saved.number != value as u32);
                 journal.tell(Event::Damaged { number: value as u32 });

@@ -68,7 +68,10 @@ struct Heard {
     columns_done: Option<usize>,
     resumed: Option<u32>,
     copies: Option<u8>,
+    /// Each rank's sample, and its recent and best pace in the real work.
     gflops: BTreeMap<usize, f64>,
+    recent: BTreeMap<usize, f64>,
+    best: BTreeMap<usize, f64>,
 }
 
 impl<'r, 'a> Attempt<'r, 'a> {
@@ -142,6 +145,10 @@ impl<'r, 'a> Attempt<'r, 'a> {
             self.run.load_seconds =
                 ((self.run.journal.spent(Phase::Data) - data).as_secs_f64() - sending).max(0.0);
         }
+        if self.heard.resumed.is_none() && self.run.has_worked {
+            self.run.journal.tell(Event::Restarted);
+        }
+        self.run.has_worked = true;
         let predicted_seconds = self.agree_on_contract()?;
         let nodes = self.run.inventory().names(&self.choice.ranks);
         self.run.journal.tell(Event::Committed { nodes, predicted_seconds, checkpoint: self.heard.resumed });

@@ -1,12 +1,13 @@
 //! Deciding whether a job that has fallen behind should move.
 
+use std::collections::BTreeMap;
+
 use super::{Attempt, Break, Ending, Watched};
 use crate::Event;
 use crate::protocol::{Order, Phase};
-use crate::run::Next;
 use crate::run::costs::{self, Buddies};
-use crate::run::reselect::{Start, pays};
-use crate::survey::{Surveyor, availability, distinct};
+use crate::run::reselect::Start;
+use crate::survey::{Surveyor, distinct};
 
 /// About what it takes to pause and measure everything again.
 const REVIEW_SECONDS: f64 = 1.0;
@@ -29,21 +30,17 @@ impl Attempt<'_, '_> {
         let saving = costs::saving(self.run.inventory(), &self.choice, &Buddies::new());
         let may_save = self.heard.copies != Some(0);
         let state = self.state(0, false);
-        let mut next = self
-            .run
-            .reselect(may_save.then_some(Start { saved: &state, saving }))
-            .ok()
-            .filter(|next| pays(next, staying));
-        if next.as_ref().is_some_and(|next| next.from_checkpoint) && !self.save(false)? {
-            next = self.run.reselect(None).ok().filter(|next| pays(next, staying));
+        let fresh = may_save.then_some(Start { saved: &state, saving });
+        let mut way = self.run.way_out(fresh, staying);
+        if way.as_ref().is_some_and(|way| way.needs_saving) {
+            // Saving may fail, and a node may be lost meanwhile.
+            let is_saved = self.save(false)?;
+            let is_there = |node| self.run.inventory().nodes.contains_key(node);
+            if !is_saved || !way.iter().flat_map(|way| &way.next.choice.ranks).all(is_there) {
+                way = self.run.way_out(None, staying);
+            }
         }
-        let is_there =
-            |next: &Next| next.choice.ranks.iter().all(|node| self.run.inventory().nodes.contains_key(node));
-        if !next.iter().all(is_there) {
-            // A node was lost while the checkpoint was written.
-            let start = self.run.saved.last().map(|saved| Start { saved, saving: 0.0 });
-            next = self.run.reselect(start).ok().filter(|next| pays(next, staying));
-        }
+        let next = way.map(|way| way.next);
         let Some(next) = next else {
             self.run.journal.tell(Event::Stayed { predicted_seconds: staying });
             self.errand.tell(&Order::GoOn);
@@ -61,28 +58,27 @@ impl Attempt<'_, '_> {
     /// follow, and then the links.
     fn measure_again(&mut self) -> Watched<()> {
         self.heard.gflops.clear();
+        self.heard.recent.clear();
         self.errand.tell(&Order::Measure);
         self.wait_until(|this| this.heard.gflops.len() >= this.choice.ranks.len())?;
         self.run.journal.begin(Phase::Selection);
         // Whatever comes of this review, the next needs twice the evidence.
         self.patience = self.patience.saturating_mul(2);
 
-        let (ranks, inventory) = (&self.choice.ranks, &mut self.run.surveyor.inventory);
+        let (ranks, heard, surveyor) = (&self.choice.ranks, &self.heard, &mut self.run.surveyor);
+        // A node's mean reading, as a part of what its hardware gives a rank.
+        let part = |readings: &BTreeMap<usize, f64>, node: usize| {
+            let own: Vec<f64> =
+                readings.iter().filter(|(rank, _)| ranks[**rank] == node).map(|(_, &it)| it).collect();
+            let hardware = surveyor.inventory.nodes.get(&node)?.hardware.product()
+                / surveyor.inventory.crowding(ranks, node);
+            (!own.is_empty()).then(|| own.iter().sum::<f64>() / own.len() as f64 / hardware)
+        };
+        let best = distinct(ranks).into_iter().filter_map(|node| part(&heard.best, node)).fold(0.0, f64::max);
+        let judged = |node| Some((node, judge(part(&heard.gflops, node)?, part(&heard.recent, node), best)));
         let mut is_any_slow = false;
-        for index in distinct(ranks) {
-            let readings: Vec<f64> = self
-                .heard
-                .gflops
-                .iter()
-                .filter(|(rank, _)| ranks[**rank] == index)
-                .map(|(_, &gflops)| gflops)
-                .collect();
-            let gflops =
-                readings.iter().sum::<f64>() / readings.len() as f64 * inventory.crowding(ranks, index);
-            inventory.nodes.entry(index).and_modify(|node| {
-                let before = std::mem::replace(&mut node.availability, availability(node.hardware, gflops));
-                is_any_slow |= node.availability < before;
-            });
+        for (node, part) in distinct(ranks).into_iter().filter_map(judged).collect::<Vec<_>>() {
+            is_any_slow |= surveyor.observe(node, part);
         }
         let others: Vec<usize> =
             self.run.surveyor.nodes().into_iter().filter(|node| !ranks.contains(node)).collect();
@@ -99,5 +95,31 @@ impl Attempt<'_, '_> {
             gone if gone.is_empty() => Ok(()),
             gone => Err(Break::Ending(Ending::Lost(gone, "it no longer answers".to_owned()))),
         }
+    }
+}
+
+/// The part of its hardware's speed that a node gives, from a short `sample` and its `recent` pace in the real work.
+///
+/// The pace covers far more time, so it bounds the sample. The real work is never more efficient than the sample's
+/// product, which gives the lower bound. At best it is as efficient as it was on any node, which gives the upper one.
+fn judge(sample: f64, recent: Option<f64>, best: f64) -> f64 {
+    match recent {
+        Some(recent) => sample.max(recent).min(recent / best.min(1.0)),
+        None => sample,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::judge;
+
+    #[test]
+    fn the_real_work_outweighs_a_lucky_or_unlucky_sample() {
+        assert_eq!(judge(1.0, Some(0.2), 0.8), 0.25);
+        assert_eq!(judge(0.01, Some(0.2), 0.8), 0.2);
+        // A node that was slow from the start has only the sample to show it.
+        assert_eq!(judge(0.25, Some(0.2), 0.2), 0.25);
+        assert_eq!(judge(0.9, Some(0.5), 0.5), 0.9);
+        assert_eq!(judge(0.3, None, 0.0), 0.3);
     }
 }
