@@ -43,7 +43,7 @@ fn place_ranks(choice: &Choice<'_>, shape: &Shape) -> Result<Vec<usize>> {
     });
     let slots = fills.reduce(|best, fill| if fill.0 < best.0 { fill } else { best }).unwrap_or_default().1;
     match (pool.problem.trace(), shape.grid(None)) {
-        (Some(trace), _) if trace.ranks() == slots.len() => follow_trace(trace, topology, &slots),
+        (Some(trace), _) => follow_trace(trace, topology, &slots),
         (None, Some(grid)) => Ok(lay_out(grid, &slots, topology)),
         (None, None) => Ok(slots),
     }

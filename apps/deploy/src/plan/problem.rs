@@ -130,7 +130,7 @@ impl<'a> Problem<'a> {
 
     /// The rank count, if the control parameters or a trace fix it.
     pub(super) fn fixed_ranks(&self) -> Option<usize> {
-        self.control.ranks.or(self.trace.map(Trace::ranks))
+        self.trace.map(Trace::ranks).or(self.control.ranks)
     }
 
     fn check_room(&self, placement: &Placement) -> Result<(), String> {
