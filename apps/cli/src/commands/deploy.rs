@@ -233,7 +233,15 @@ impl Run {
             Package::open(&self.request.package)?.write(&packed)?;
             inputs.push((self.request.package.clone(), packed));
         }
-        self.detach.start(&self.request.hosts, inputs, Vec::new(), output)
+        // Another host does not have the variables that -x passes on.
+        let variables = self
+            .additions()?
+            .environment
+            .into_iter()
+            .zip(&self.variables)
+            .filter(|((name, _), word)| name == *word);
+        let variables = variables.map(|((name, value), _)| (name.into(), value)).collect();
+        self.detach.start(&self.request.hosts, inputs, variables, output)
     }
 
     fn additions(&self) -> Result<Additions> {
