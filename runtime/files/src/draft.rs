@@ -39,6 +39,9 @@ pub struct Draft {
     pending: Option<Pending>,
 }
 
+/// An empty file, and its hidden name if it has one.
+type NewFile = (File, Option<TempPath>);
+
 #[derive(Debug)]
 struct Pending {
     /// `None` while the file has no name.
@@ -95,7 +98,7 @@ impl Draft {
     fn start(
         path: &Path,
         options: DraftOptions,
-        create: fn(&Path, u32) -> io::Result<(File, Option<TempPath>)>,
+        create: fn(&Path, u32) -> io::Result<NewFile>,
     ) -> io::Result<Self> {
         if is_stream(path) {
             return Ok(Self { file: File::options().append(true).open(path)?, pending: None });
@@ -205,7 +208,7 @@ pub(crate) fn create_beside(target: &Path, mode: u32) -> io::Result<NamedTempFil
     builder.tempfile_in(folder_of(target)).map_err(|error| error.kind().into())
 }
 
-fn create_named(target: &Path, mode: u32) -> io::Result<(File, Option<TempPath>)> {
+fn create_named(target: &Path, mode: u32) -> io::Result<NewFile> {
     let (file, name) = create_beside(target, mode)?.into_parts();
     Ok((file, Some(name)))
 }

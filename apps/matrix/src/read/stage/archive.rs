@@ -103,7 +103,7 @@ fn fit(member: &str, wanted: Option<&str>) -> Option<Fit> {
 fn listed(names: &[&str]) -> String {
     match names.len() {
         0 => "none".to_owned(),
-        ..=LISTED => printable(&names.join(", ")),
+        1..=LISTED => printable(&names.join(", ")),
         len => format!("{} and {} more", printable(&names[..LISTED].join(", ")), len - LISTED),
     }
 }
@@ -155,7 +155,6 @@ pub(super) fn tar(layer: &Layer, input: &mut dyn Read) -> Result<Staged> {
                 .set(MAX_TAR_HEADER_BYTES.saturating_add(entry.header().entry_size().map_err(unreadable)?));
         }
     }
-    drop(archive);
     // The checksum of a compressed archive comes at its very end.
     io::copy(input, &mut io::sink()).map_err(unreadable)?;
     let (_, note) = candidates.choose(layer)?;
