@@ -34,8 +34,8 @@ fn save_for_ever(world: &Comm, disks: &Path) -> Result<()> {
     let mut checkpoints = open(world, disks)?;
     for step in restored_step(&mut checkpoints)?.. {
         if world.rank() == 0 {
-            // It fails once the test is gone.
-            writeln!(std::io::stdout(), "\ncomplete {step}").unwrap();
+            // Unlike `println!`, this is not captured by the test harness. It fails once the test is gone.
+            std::io::stdout().write_all(format!("\ncomplete {step}\n").as_bytes()).unwrap();
         }
         save(world, &mut checkpoints, step + 1, 4000)?;
         checkpoints.wait()?;

@@ -245,12 +245,12 @@ impl Buffer {
             return Err(Error::new(Class::Truncate, cause));
         }
         match (self.contiguous(), other.contiguous()) {
-            // SAFETY: both have so many bytes, which are valid by the promises made to `new`.
             (Some(from), _) => {
+                // SAFETY: both have so many bytes, which are valid by the promises made to `new`.
                 other.for_each_run(0, bytes, |run, done, len| unsafe { copy(from.add(done), run, len) })
             }
-            // SAFETY: as above.
             (_, Some(to)) => {
+                // SAFETY: as above.
                 self.for_each_run(0, bytes, |run, done, len| unsafe { copy(run, to.add(done), len) })
             }
             (None, None) => {

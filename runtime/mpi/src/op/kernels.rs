@@ -115,7 +115,8 @@ fn wide_real<F: Float + 'static>(op: Builtin) -> Option<Reducer> {
 }
 
 fn wide_complex<F: Float + 'static>(op: Builtin) -> Option<Reducer> {
-    let (name, combine): (_, fn([F; 2], [F; 2]) -> [F; 2]) = match op {
+    type Combine<F> = fn([F; 2], [F; 2]) -> [F; 2];
+    let (name, combine): (_, Combine<F>) = match op {
         Builtin::Sum => ("Sum", |[a, b], [c, d]| [(a + c).value, (b + d).value]),
         Builtin::Product => ("Product", |[a, b], [c, d]| {
             [((a * c).value - (b * d).value).value, ((a * d).value + (b * c).value).value]

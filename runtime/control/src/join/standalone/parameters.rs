@@ -78,7 +78,9 @@ pub(crate) struct JoinParameters {
 
 /// Where a rank with no launcher reports warnings and the cause of a failure, as a kind and a text.
 #[derive(Clone)]
-pub(super) struct Log(pub Arc<dyn Fn(&str, &str) + Send + Sync>);
+pub(super) struct Log(pub Arc<LogFunction>);
+
+type LogFunction = dyn Fn(&str, &str) + Send + Sync;
 
 impl fmt::Debug for Log {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
