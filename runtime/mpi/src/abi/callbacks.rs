@@ -55,21 +55,6 @@ impl Callback {
         if self.is_null() { Err(refuse(name, Class::Arg, "is a null pointer")) } else { Ok(self) }
     }
 
-    /// Calls an operator that is not null. One that counts with an `int` gets a long buffer in pieces.
-    pub fn combine(&self, input: &Buffer, inout: &Buffer) {
-        let most = if self.form.is_large() { usize::MAX } else { i32::MAX as usize };
-        lend(inout.datatype(), |handle| {
-            for first in (0..inout.count()).step_by(most) {
-                let count = most.min(inout.count() - first);
-                let [input, inout] =
-                    [input, inout].map(|buffer| buffer.slice(first, count).address() as usize);
-                let (mut count, mut handle) = (count as i64, i64::from(handle));
-                // SAFETY: These are an operator's parameters in C and in Fortran.
-                unsafe { self.call(&[input, inout, &raw mut count as usize, &raw mut handle as usize]) };
-            }
-        });
-    }
-
     /// Returns what the function returns, which means nothing if that is `void`.
     ///
     /// A pointer to an `i64` serves for one to an `int`, a count or a handle of any size.
@@ -88,13 +73,6 @@ impl Callback {
                 all[0], all[1], all[2], all[3], all[4], all[5], all[6], all[7],
             )
         }
-    }
-
-    /// Calls an error handler, which takes both by their addresses in every language.
-    pub fn call_handler(&self, handle: u32, code: i32) {
-        let (mut handle, mut code) = (u64::from(handle), code);
-        // SAFETY: It was passed as an error handler, and is not null.
-        unsafe { self.call(&[&raw mut handle as usize, &raw mut code as usize]) };
     }
 }
 

@@ -86,8 +86,9 @@ pub(super) fn new_handler<T: Object>(call: impl Fn(u32, i32) + Send + Sync + 'st
 }
 
 fn create<T: Object>(function: Callback, errhandler: Out<ErrorHandler>) -> Result<()> {
-    let function = function.required("errhandler_fn")?;
-    errhandler.set(new_handler::<T>(move |handle, code| function.call_handler(handle, code)));
+    errhandler.set(Proxied::within(function.required("errhandler_fn")?, |function| {
+        new_handler::<T>(move |handle, code| function.call_handler::<T>(handle, code))
+    }));
     Ok(())
 }
 

@@ -25,6 +25,16 @@ pub fn mpii_keyval_set_proxy(keyval: Int, copy_proxy: Callback, delete_proxy: Ca
     Ok(())
 }
 
+pub fn mpii_op_set_cxx(op: &Op, proxy: Callback) -> Result<()> {
+    Proxied::set_proxy(op, proxy.required("proxy")?);
+    Ok(())
+}
+
+pub fn mpii_errhandler_set_cxx(errhandler: &ErrorHandler, proxy: Callback) -> Result<()> {
+    Proxied::set_proxy(errhandler, proxy.required("proxy")?);
+    Ok(())
+}
+
 /// `value_type` is 0 for a pointer, and else one of Fortran's integers.
 fn form_of(value_type: Int) -> Form {
     if value_type == 0 { Form::C } else { Form::Fortran }

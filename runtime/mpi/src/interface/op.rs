@@ -1,5 +1,7 @@
 //! Operators.
 
+use std::sync::Arc;
+
 use crate::abi::*;
 use crate::datatype::Datatype;
 use crate::op::{Builtin, Op};
@@ -12,11 +14,19 @@ object!(Op, OP, {
     fn name(&self) -> Option<&'static str> {
         self.builtin().map(Builtin::name)
     }
+
+    fn identity(&self) -> Option<usize> {
+        match self {
+            Self::Builtin(_) => None,
+            Self::User(user) => Some(Arc::as_ptr(user) as usize),
+        }
+    }
 });
 
 pub fn op_create(user_fn: UserFunction, commute: bool, op: Out<Op>) -> Result<()> {
-    let function = user_fn.required("user_fn")?;
-    op.set(Op::user(move |input, inout| function.combine(input, inout), commute));
+    op.set(Proxied::within(user_fn.required("user_fn")?, |function| {
+        Op::user(move |input, inout| function.combine(input, inout), commute)
+    }));
     Ok(())
 }
 
