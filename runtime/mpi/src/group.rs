@@ -8,7 +8,14 @@ use crate::error::{Class, Error, Result};
 
 /// Clones share their members.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Group(Arc<Members>);
+pub(crate) struct Group {
+    members: Arc<Members>,
+    session: Option<SessionId>,
+}
+
+/// Tells apart the sessions that a process has opened.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct SessionId(pub u64);
 
 #[derive(Debug, Default)]
 struct Members {
@@ -34,15 +41,24 @@ impl FromIterator<usize> for Group {
         let world_ranks: Vec<usize> = world_ranks.into_iter().collect();
         let pairs = world_ranks.iter().enumerate().map(|(rank, &world_rank)| (world_rank, rank));
         let renumbered = pairs.filter(|(world_rank, rank)| world_rank != rank).collect();
-        Self(Arc::new(Members { world_ranks, renumbered }))
+        Self { members: Arc::new(Members { world_ranks, renumbered }), session: None }
     }
 }
 
 impl Group {
+    /// The session whose process set it descends from.
+    pub fn session(&self) -> Option<SessionId> {
+        self.session
+    }
+
+    pub fn in_session(self, session: Option<SessionId>) -> Self {
+        Self { session, ..self }
+    }
+
     /// The world rank of each member.
     #[inline(always)]
     pub fn members(&self) -> &[usize] {
-        &self.0.world_ranks
+        &self.members.world_ranks
     }
 
     #[inline(always)]
@@ -59,7 +75,7 @@ impl Group {
         if self.members().get(world_rank) == Some(&world_rank) {
             return Some(world_rank);
         }
-        self.0.renumbered.get(&world_rank).copied()
+        self.members.renumbered.get(&world_rank).copied()
     }
 
     pub fn contains(&self, world_rank: usize) -> bool {
@@ -91,15 +107,16 @@ impl Group {
     }
 
     pub fn union(&self, other: &Self) -> Self {
-        self.iter().chain(other.iter().filter(|&member| !self.contains(member))).collect()
+        let members = self.iter().chain(other.iter().filter(|&member| !self.contains(member)));
+        Self::from_iter(members).in_session(self.session.or(other.session))
     }
 
     pub fn intersection(&self, other: &Self) -> Self {
-        self.iter().filter(|&member| other.contains(member)).collect()
+        Self::from_iter(self.iter().filter(|&member| other.contains(member))).in_session(self.session)
     }
 
     pub fn difference(&self, other: &Self) -> Self {
-        self.iter().filter(|&member| !other.contains(member)).collect()
+        Self::from_iter(self.iter().filter(|&member| !other.contains(member))).in_session(self.session)
     }
 
     /// The members with these ranks, in this order.
@@ -112,7 +129,7 @@ impl Group {
             }
             Ok(world_rank)
         };
-        ranks.iter().map(member).collect()
+        Ok(ranks.iter().map(member).collect::<Result<Self>>()?.in_session(self.session))
     }
 
     pub fn exclude(&self, ranks: &[usize]) -> Result<Self> {

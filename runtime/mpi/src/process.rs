@@ -3,15 +3,20 @@
 //! The job is joined once, by `MPI_Init` or by the first session. A program may open a session again after it has closed
 //! its last, so only `MPI_Finalize` or the process's exit leaves the job.
 
+use std::cell::Cell;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, ThreadId};
 
 use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 use tierlink::{Job, Options};
 
 use crate::call;
 use crate::comm::{Comm, Occurrences};
 use crate::error::{Class, Error, Result};
+use crate::group::SessionId;
 use crate::point_to_point::SendBuffer;
 use crate::request::Tasks;
 
@@ -21,6 +26,13 @@ const SURVIVE_LOSSES: &str = "TIERLINK_MPI_SURVIVE_LOSSES";
 static PROCESS: OnceLock<Process> = OnceLock::new();
 static LIFE: Mutex<Life> =
     Mutex::new(Life { job: None, world_model: WorldModel::Uninitialized, sessions: 0 });
+/// Set once this rank's part has ended well, after which the job hears nothing from it.
+static HAS_FINISHED: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    /// The status with which this thread is ending the process.
+    static EXITING_WITH: Cell<Option<u8>> = const { Cell::new(None) };
+}
 
 pub(crate) struct Process {
     pub world: Arc<Comm>,
@@ -28,6 +40,8 @@ pub(crate) struct Process {
     pub own: Arc<Comm>,
     /// The buffer of `MPI_Buffer_attach`.
     pub send_buffer: SendBuffer,
+    /// Those of the open sessions.
+    pub session_send_buffers: Mutex<FxHashMap<SessionId, Arc<SendBuffer>>>,
     /// Of the communicators that were made from groups alone.
     pub occurrences: Occurrences,
     tasks: Tasks,
@@ -64,6 +78,7 @@ impl Process {
             world: Arc::new(world_comm),
             own: Arc::new(own),
             send_buffer: SendBuffer::default(),
+            session_send_buffers: Mutex::default(),
             occurrences: Occurrences::default(),
             tasks: Tasks::new(world.clone()),
         })
@@ -145,8 +160,17 @@ pub(crate) fn before_exit() -> Result<()> {
 
 /// Ends the job, or only this process if it is in none.
 pub(crate) fn abort(status: u8, message: &str) -> ! {
-    let has_left = LIFE.try_lock().is_some_and(|life| life.job.is_none());
-    if let (Ok(process), false) = (current(), has_left) {
+    if let Some(first_status) = EXITING_WITH.get() {
+        // One of the program's exit handlers has called MPI. The others must still run, since they write its last output.
+        // SAFETY: unlike Rust's, the C library's `exit` goes on with the next handler when a handler calls it.
+        #[allow(unsafe_code)]
+        unsafe {
+            libc::exit(first_status.into())
+        }
+    }
+    EXITING_WITH.set(Some(status));
+    // The launcher prints only the job's first cause, where many ranks may fail with it.
+    if let (Ok(process), false) = (current(), HAS_FINISHED.load(Relaxed)) {
         process.world.local().abort(status, message);
     }
     eprintln!("error: {message}");
@@ -174,14 +198,14 @@ impl Life {
 
 fn leave(job: Job) -> Result<()> {
     tasks()?.finish()?;
-    Ok(job.finish_untyped(call::current())?)
+    job.finish_untyped(call::current())?;
+    HAS_FINISHED.store(true, Relaxed);
+    Ok(())
 }
 
 /// Ranks as threads, for the tests of the core.
 #[cfg(test)]
 pub(crate) mod testing {
-    use std::cell::Cell;
-
     use tierlink::testing::World;
 
     use super::*;

@@ -1,6 +1,8 @@
 //! Sessions: using MPI without `MPI_COMM_WORLD`, from named sets of processes.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 use tierlink::Level;
@@ -8,7 +10,7 @@ use tierlink::Level;
 use crate::comm::SplitType;
 use crate::errhandler::ErrorHandler;
 use crate::error::{Class, Error, Result};
-use crate::group::Group;
+use crate::group::{Group, SessionId};
 use crate::point_to_point::SendBuffer;
 use crate::process::{self, Process};
 
@@ -26,6 +28,7 @@ pub(crate) fn process_set(name: &str) -> Option<SplitType> {
 }
 
 pub(crate) struct Session {
+    id: SessionId,
     process: &'static Process,
     pub error_handler: Mutex<ErrorHandler>,
     pub send_buffer: Arc<SendBuffer>,
@@ -33,12 +36,15 @@ pub(crate) struct Session {
 
 impl Session {
     pub fn open(error_handler: ErrorHandler) -> Result<Self> {
-        let process = process::open_session()?;
-        Ok(Self { process, error_handler: Mutex::new(error_handler), send_buffer: Arc::default() })
+        static OPENED: AtomicU64 = AtomicU64::new(0);
+        let (id, process) = (SessionId(OPENED.fetch_add(1, Relaxed)), process::open_session()?);
+        let send_buffer = process.session_send_buffers.lock().entry(id).or_default().clone();
+        Ok(Self { id, process, error_handler: Mutex::new(error_handler), send_buffer })
     }
 
     pub fn close(&self) -> Result<()> {
         let flushed = self.send_buffer.detach();
+        self.process.session_send_buffers.lock().remove(&self.id);
         process::close_session();
         flushed.map(drop)
     }
@@ -56,10 +62,8 @@ impl Session {
             ));
         };
         let world = &self.process.world;
-        Ok(world
-            .group()
-            .iter()
-            .filter(|&rank| world.colour(kind, rank) == world.colour(kind, world.rank()))
-            .collect())
+        let ours = world.colour(kind, world.rank());
+        let members = world.group().iter().filter(|&rank| world.colour(kind, rank) == ours);
+        Ok(Group::from_iter(members).in_session(Some(self.id)))
     }
 }

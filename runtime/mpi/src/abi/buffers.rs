@@ -1,6 +1,6 @@
 //! Parameters that are the program's buffers, of any type.
 
-use super::{Argument, Class, Form, Result, Word, refuse, sentinels};
+use super::{Argument, Class, Form, Lazy, Length, Result, Word, refuse, sentinels};
 use crate::datatype::{Buffer, Datatype};
 
 #[derive(Clone, Copy)]
@@ -51,7 +51,16 @@ impl Buf {
         self.buffer_at(0, count, datatype)
     }
 
-    /// The same, so many bytes further on.
+    /// The same, but no elements need no datatype. MPICH allows that, and programs signal with `MPI_DATATYPE_NULL`.
+    #[inline(always)]
+    pub fn message(&self, Length(count): Length, datatype: Lazy<&Datatype>) -> Result<Buffer> {
+        match count {
+            0 => self.address().map(|_| Buffer::empty()),
+            _ => self.buffer(count, datatype.get()?),
+        }
+    }
+
+    /// As [`buffer`](Self::buffer), so many bytes further on.
     #[inline(always)]
     pub fn buffer_at(&self, displacement: isize, count: usize, datatype: &Datatype) -> Result<Buffer> {
         // Linux maps nothing in the first page, so a displacement within it is no absolute address.

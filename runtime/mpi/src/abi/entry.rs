@@ -5,6 +5,7 @@
 
 use std::any::Any;
 use std::cell::RefCell;
+use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::{Class, Error, Form, Object, Result, codes, error_code, handle_of};
@@ -40,13 +41,14 @@ pub(crate) struct Function {
 }
 
 thread_local! {
-    static CHOSEN: RefCell<Option<Recipient>> = const { RefCell::new(None) };
+    /// It has no destructor, since the program's exit handlers run after those and may call MPI. Between calls it is empty.
+    static CHOSEN: ManuallyDrop<RefCell<Option<Recipient>>> = const { ManuallyDrop::new(RefCell::new(None)) };
 }
 
 /// Sends the error that the call is about to return to this object's handler.
 #[cold]
 pub(crate) fn raise_on<T: Object>(object: &T) {
-    CHOSEN.set(recipient_of(object));
+    CHOSEN.with(|chosen| chosen.replace(recipient_of(object)));
 }
 
 pub(crate) fn recipient_of<T: Object>(object: &T) -> Option<Recipient> {
@@ -77,8 +79,9 @@ impl Function {
     /// The handler runs outside `catch_unwind`, since one in C++ may throw.
     #[cold]
     unsafe fn fail(&self, form: Form, words: &[usize], error: &Error) -> i32 {
+        let chosen = CHOSEN.with(|chosen| chosen.take());
         // SAFETY: The caller's promise.
-        notify(CHOSEN.take().unwrap_or_else(|| unsafe { (self.recipient)(form, words) }), error)
+        notify(chosen.unwrap_or_else(|| unsafe { (self.recipient)(form, words) }), error)
     }
 }
 

@@ -35,6 +35,12 @@ pub(crate) trait Object: Sized + Send + Sync + 'static {
         None
     }
 
+    /// Whether it stands for all objects of its kind that say so. They have one handle, which is never freed.
+    #[inline(always)]
+    fn is_constant(&self) -> bool {
+        false
+    }
+
     #[inline(always)]
     fn attributes(&self) -> Option<&Attributes> {
         None
@@ -171,12 +177,19 @@ pub(crate) fn handle_of<T: Object>(object: &T) -> Option<u32> {
 
 #[inline(always)]
 fn give_handle<T: Object>(object: T) -> u32 {
-    predefined_handle(&object).unwrap_or_else(|| {
-        let identity = object.identity();
-        // The entry turns this panic into the call's error.
-        let handle = T::table().insert(T::KIND.mark, object, identity);
-        handle.unwrap_or_else(|| panic!("the program has used up the handles of type {}", T::KIND.c_type))
-    })
+    match predefined_handle(&object) {
+        Some(handle) => handle,
+        None if object.is_constant() => *T::table().constant.get_or_init(|| insert(object)),
+        None => insert(object),
+    }
+}
+
+#[inline(always)]
+fn insert<T: Object>(object: T) -> u32 {
+    let identity = object.identity();
+    // The entry turns this panic into the call's error.
+    let handle = T::table().insert(T::KIND.mark, object, identity);
+    handle.unwrap_or_else(|| panic!("the program has used up the handles of type {}", T::KIND.c_type))
 }
 
 /// Runs a callback with the object's handle, or with a handle of its own if the program has freed that.
@@ -293,7 +306,7 @@ impl<T: Object> HandleMut<T> {
     pub fn take(&self) -> Result<Option<T>> {
         let (handle, object) = (self.handle(), self.object()?);
         let mut taken = None;
-        if has_mark(handle, T::KIND.mark) {
+        if has_mark(handle, T::KIND.mark) && !object.is_constant() {
             let identity = object.identity();
             let is_last =
                 || identity.and_then(|identity| T::table().find(identity)).is_none_or(|found| found.1 == 1);

@@ -30,6 +30,7 @@ pub(crate) type F08StatusMut = StatusMut;
 pub(crate) struct StatusOut(Option<StatusMut>);
 
 /// An array that may be `MPI_STATUSES_IGNORE`.
+#[derive(Clone, Copy)]
 pub(crate) struct Statuses(Word);
 
 /// A status of the library's own, which a callback of the program's fills in.

@@ -26,6 +26,8 @@ pub(crate) struct Table<T> {
     chunks: [OnceLock<Box<[Slot<T>; CHUNK]>>; SLOTS as usize / CHUNK],
     /// Each with its handle, from its first use.
     predefined: [OnceLock<Box<(u32, T)>>; PREDEFINED],
+    /// The handle of the [constant](super::Object::is_constant) object, from its first use.
+    pub(super) constant: OnceLock<u32>,
     ledger: Mutex<Ledger>,
 }
 
@@ -64,6 +66,7 @@ impl<T> Table<T> {
         Self {
             chunks: [const { OnceLock::new() }; SLOTS as usize / CHUNK],
             predefined: [const { OnceLock::new() }; PREDEFINED],
+            constant: OnceLock::new(),
             ledger: Mutex::new(ledger),
         }
     }

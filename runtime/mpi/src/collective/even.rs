@@ -8,7 +8,7 @@ use super::started::{InFlight, Mode, Started};
 use crate::datatype::Buffer;
 use crate::error::Result;
 use crate::op::Combiner;
-use crate::{call, request};
+use crate::{call, process};
 
 #[derive(Clone, Copy)]
 pub(super) struct Even<'a> {
@@ -43,11 +43,16 @@ impl<'a> Even<'a> {
         if !is_direct {
             return self.stage(team, None).map(Started::stages);
         }
-        if mode == Mode::Blocking && request::is_idle() {
-            untyped::collective(team, call::current(), self.describe(None))?;
-            return Ok(Started::Done);
+        if mode == Mode::NonBlocking {
+            return Ok(Started::Engine(untyped::start_collective(
+                team,
+                call::current(),
+                self.describe(None),
+            )?));
         }
-        Ok(Started::Engine(untyped::start_collective(team, call::current(), self.describe(None))?))
+        let tasks = process::tasks()?;
+        let waited = untyped::collective(team, call::current(), self.describe(None), || !tasks.is_idle())?;
+        tasks.result_of(waited).map(|_| Started::Done)
     }
 
     /// Starts it on buffers of any kind, and keeps those alive.

@@ -54,11 +54,12 @@ impl Comm {
         self.id().derive(self.constructions.fetch_add(1, Relaxed))
     }
 
-    /// A communicator that inherits this one's error handler.
+    /// A communicator that inherits this one's error handler and session.
     pub(super) fn child(&self, id: ContextId, group: Group, remote_group: Option<Group>) -> Result<Self> {
-        let child = Self::open(&self.all, id, group, remote_group)?;
+        let inherit = |group: Group| group.in_session(self.group.session());
+        let child = Self::open(&self.all, id, inherit(group), remote_group.map(inherit))?;
         *child.error_handler.lock() = self.error_handler.lock().clone();
-        Ok(Self { session_send_buffer: self.session_send_buffer.clone(), ..child })
+        Ok(child)
     }
 
     /// The same groups and topology, without the attributes and hints.

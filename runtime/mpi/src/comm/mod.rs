@@ -52,8 +52,6 @@ pub(crate) struct Comm {
     pub attributes: Attributes,
     pub error_handler: Mutex<ErrorHandler>,
     pub send_buffer: SendBuffer,
-    /// That of the session which it descends from.
-    pub session_send_buffer: Option<Arc<SendBuffer>>,
 }
 
 impl Comm {
@@ -111,7 +109,6 @@ impl Comm {
             attributes: Attributes::default(),
             error_handler: Mutex::default(),
             send_buffer: SendBuffer::default(),
-            session_send_buffer: None,
         })
     }
 

@@ -91,7 +91,7 @@ pub fn comm_get_parent(parent: Out<Option<Arc<Comm>>>) -> Result<()> {
 }
 
 pub fn comm_set_name(comm: &Comm, comm_name: String) -> Result<()> {
-    *comm.name.lock() = comm_name;
+    *comm.name.lock() = comm_name.trim_end_matches(' ').to_owned();
     Ok(())
 }
 

@@ -1,7 +1,5 @@
 //! Making datatypes, and asking about them.
 
-#![allow(clippy::too_many_arguments, reason = "the standard chooses them")]
-
 use std::sync::Arc;
 
 use super::attribute::copy_attributes;
@@ -195,10 +193,13 @@ pub fn type_create_darray(
     form: Form,
 ) -> Result<()> {
     let dimensions = list(ndims, |i| {
-        let block = Some(array_of_dargs.get(i)?).filter(|&block| block != MPI_DISTRIBUTE_DFLT_DARG.get());
+        let (distribution, block) = (array_of_distribs.get(i)?, array_of_dargs.get(i)?);
+        // A dimension that is not distributed ignores its argument, which may be anything.
+        let is_ignored = distribution == Distribution::None && block < 0;
+        let block = Some(block).filter(|&block| block != MPI_DISTRIBUTE_DFLT_DARG.get() && !is_ignored);
         Ok(Dimension {
             size: length(array_of_gsizes.get(i)?)?,
-            distribution: array_of_distribs.get(i)?,
+            distribution,
             block: block.map(|block| length(Wide(block.into()))).transpose()?,
             processes: array_of_psizes.get(i)?,
         })

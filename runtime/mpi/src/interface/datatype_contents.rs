@@ -1,7 +1,5 @@
 //! Decoding a datatype: which call made it, and with what arguments.
 
-#![allow(clippy::too_many_arguments, reason = "the standard chooses them")]
-
 use crate::abi::constants::*;
 use crate::abi::*;
 use crate::datatype::{Constructor, Contents, Datatype, FortranKind};

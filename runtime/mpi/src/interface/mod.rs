@@ -66,7 +66,7 @@
 //!
 //! | Type | C | Methods |
 //! | --- | --- | --- |
-//! | `Buf`, `BufMut` | `const void *`, `void *` | `is_in_place()`, `is_automatic()`, `address()?`, `location()`, `buffer(count, &datatype)?` |
+//! | `Buf`, `BufMut` | `const void *`, `void *` | `is_in_place()`, `is_automatic()`, `address()?`, `location()`, `buffer(count, &datatype)?`, `message(count, datatype)?` |
 //! | `DetachedBuffer` | `void *` | `set(address)`, `set_automatic()` |
 //! | `StatusOut` | `MPI_Status *` | `set(status)`, `set_error(code)` |
 //! | `StatusIn`, `StatusMut` | `const MPI_Status *`, `MPI_Status *` | `get()`, `error()`, `set(status)`, `set_error(code)` |
@@ -87,55 +87,29 @@
 #![allow(clippy::too_many_arguments, reason = "the standard sets the parameters")]
 
 pub(crate) mod attribute;
-
-pub(crate) mod conversion;
-
-pub(crate) mod datatype;
-
-pub(crate) mod datatype_contents;
-
-pub(crate) mod environment;
-
-pub(crate) mod errors;
-
-pub(crate) mod handlers;
-
-pub(crate) mod info;
-
-pub(crate) mod mpich_bindings;
-
-pub(crate) mod unsupported;
-
 pub(crate) mod buffered;
-
 pub(crate) mod collective;
-
 pub(crate) mod comm;
-
+pub(crate) mod conversion;
+pub(crate) mod datatype;
+pub(crate) mod datatype_contents;
+pub(crate) mod environment;
+pub(crate) mod errors;
 pub(crate) mod file;
-
 pub(crate) mod file_access;
-
 pub(crate) mod generalized;
-
 pub(crate) mod group;
-
-pub(crate) mod op;
-
-pub(crate) mod packing;
-
-pub(crate) mod process;
-
-pub(crate) mod recovery;
-
-pub(crate) mod request;
-
-pub(crate) mod session;
-
-pub(crate) mod topology;
-
-pub(crate) mod point_to_point;
-
+pub(crate) mod handlers;
+pub(crate) mod info;
+pub(crate) mod mpich_bindings;
 pub(crate) mod one_sided;
-
+pub(crate) mod op;
+pub(crate) mod packing;
+pub(crate) mod point_to_point;
+pub(crate) mod process;
+pub(crate) mod recovery;
+pub(crate) mod request;
+pub(crate) mod session;
+pub(crate) mod topology;
+pub(crate) mod unsupported;
 pub(crate) mod window;

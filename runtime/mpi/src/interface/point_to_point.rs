@@ -7,7 +7,7 @@ use crate::abi::*;
 use crate::comm::Comm;
 use crate::datatype::Datatype;
 use crate::info::Info;
-use crate::point_to_point::{self, Destination, Message, Mode, Source, Wait};
+use crate::point_to_point::{self, Destination, Exchange, Message, Mode, Source, Wait};
 use crate::request::Request;
 use crate::status::{Peer, Tag};
 
@@ -22,184 +22,164 @@ object!(Message, MESSAGE, {
 });
 
 #[inline(always)]
-pub fn send(buf: Buf, count: Length, datatype: &Datatype, dest: Peer, tag: Tag, comm: &Comm) -> Result<()> {
-    point_to_point::send(
-        comm,
-        Destination::new(comm, dest, tag)?,
-        &buf.buffer(count.0, datatype)?,
-        Mode::Standard,
-    )
+pub fn send(
+    buf: Buf,
+    count: Length,
+    datatype: Lazy<&Datatype>,
+    dest: Peer,
+    tag: Tag,
+    comm: &Comm,
+) -> Result<()> {
+    let to = Destination::new(comm, dest, tag)?;
+    point_to_point::send(comm, to, &buf.message(count, datatype)?, Mode::Standard)
 }
 
-pub fn ssend(buf: Buf, count: Length, datatype: &Datatype, dest: Peer, tag: Tag, comm: &Comm) -> Result<()> {
-    point_to_point::send(
-        comm,
-        Destination::new(comm, dest, tag)?,
-        &buf.buffer(count.0, datatype)?,
-        Mode::Synchronous,
-    )
+pub fn ssend(
+    buf: Buf,
+    count: Length,
+    datatype: Lazy<&Datatype>,
+    dest: Peer,
+    tag: Tag,
+    comm: &Comm,
+) -> Result<()> {
+    let to = Destination::new(comm, dest, tag)?;
+    point_to_point::send(comm, to, &buf.message(count, datatype)?, Mode::Synchronous)
 }
 
-pub fn bsend(buf: Buf, count: Length, datatype: &Datatype, dest: Peer, tag: Tag, comm: &Comm) -> Result<()> {
-    point_to_point::send(
-        comm,
-        Destination::new(comm, dest, tag)?,
-        &buf.buffer(count.0, datatype)?,
-        Mode::Buffered,
-    )
+pub fn bsend(
+    buf: Buf,
+    count: Length,
+    datatype: Lazy<&Datatype>,
+    dest: Peer,
+    tag: Tag,
+    comm: &Comm,
+) -> Result<()> {
+    let to = Destination::new(comm, dest, tag)?;
+    point_to_point::send(comm, to, &buf.message(count, datatype)?, Mode::Buffered)
 }
 
-pub fn rsend(buf: Buf, count: Length, datatype: &Datatype, dest: Peer, tag: Tag, comm: &Comm) -> Result<()> {
-    point_to_point::send(
-        comm,
-        Destination::new(comm, dest, tag)?,
-        &buf.buffer(count.0, datatype)?,
-        Mode::Standard,
-    )
+pub fn rsend(
+    buf: Buf,
+    count: Length,
+    datatype: Lazy<&Datatype>,
+    dest: Peer,
+    tag: Tag,
+    comm: &Comm,
+) -> Result<()> {
+    let to = Destination::new(comm, dest, tag)?;
+    point_to_point::send(comm, to, &buf.message(count, datatype)?, Mode::Standard)
 }
 
 #[inline(always)]
 pub fn isend(
     buf: Buf,
     count: Length,
-    datatype: &Datatype,
+    datatype: Lazy<&Datatype>,
     dest: Peer,
     tag: Tag,
     comm: &Arc<Comm>,
     request: Out<Request>,
 ) -> Result<()> {
-    request.set(point_to_point::start_send(
-        comm,
-        Destination::new(comm, dest, tag)?,
-        &buf.buffer(count.0, datatype)?,
-        Mode::Standard,
-    )?);
+    let to = Destination::new(comm, dest, tag)?;
+    request.set(point_to_point::start_send(comm, to, &buf.message(count, datatype)?, Mode::Standard)?);
     Ok(())
 }
 
 pub fn issend(
     buf: Buf,
     count: Length,
-    datatype: &Datatype,
+    datatype: Lazy<&Datatype>,
     dest: Peer,
     tag: Tag,
     comm: &Arc<Comm>,
     request: Out<Request>,
 ) -> Result<()> {
-    request.set(point_to_point::start_send(
-        comm,
-        Destination::new(comm, dest, tag)?,
-        &buf.buffer(count.0, datatype)?,
-        Mode::Synchronous,
-    )?);
+    let to = Destination::new(comm, dest, tag)?;
+    request.set(point_to_point::start_send(comm, to, &buf.message(count, datatype)?, Mode::Synchronous)?);
     Ok(())
 }
 
 pub fn ibsend(
     buf: Buf,
     count: Length,
-    datatype: &Datatype,
+    datatype: Lazy<&Datatype>,
     dest: Peer,
     tag: Tag,
     comm: &Arc<Comm>,
     request: Out<Request>,
 ) -> Result<()> {
-    request.set(point_to_point::start_send(
-        comm,
-        Destination::new(comm, dest, tag)?,
-        &buf.buffer(count.0, datatype)?,
-        Mode::Buffered,
-    )?);
+    let to = Destination::new(comm, dest, tag)?;
+    request.set(point_to_point::start_send(comm, to, &buf.message(count, datatype)?, Mode::Buffered)?);
     Ok(())
 }
 
 pub fn irsend(
     buf: Buf,
     count: Length,
-    datatype: &Datatype,
+    datatype: Lazy<&Datatype>,
     dest: Peer,
     tag: Tag,
     comm: &Arc<Comm>,
     request: Out<Request>,
 ) -> Result<()> {
-    request.set(point_to_point::start_send(
-        comm,
-        Destination::new(comm, dest, tag)?,
-        &buf.buffer(count.0, datatype)?,
-        Mode::Standard,
-    )?);
+    let to = Destination::new(comm, dest, tag)?;
+    request.set(point_to_point::start_send(comm, to, &buf.message(count, datatype)?, Mode::Standard)?);
     Ok(())
 }
 
 pub fn send_init(
     buf: Buf,
     count: Length,
-    datatype: &Datatype,
+    datatype: Lazy<&Datatype>,
     dest: Peer,
     tag: Tag,
     comm: &Arc<Comm>,
     request: Out<Request>,
 ) -> Result<()> {
-    request.set(point_to_point::persistent_send(
-        comm,
-        Destination::new(comm, dest, tag)?,
-        buf.buffer(count.0, datatype)?,
-        Mode::Standard,
-    ));
+    let to = Destination::new(comm, dest, tag)?;
+    request.set(point_to_point::persistent_send(comm, to, buf.message(count, datatype)?, Mode::Standard));
     Ok(())
 }
 
 pub fn ssend_init(
     buf: Buf,
     count: Length,
-    datatype: &Datatype,
+    datatype: Lazy<&Datatype>,
     dest: Peer,
     tag: Tag,
     comm: &Arc<Comm>,
     request: Out<Request>,
 ) -> Result<()> {
-    request.set(point_to_point::persistent_send(
-        comm,
-        Destination::new(comm, dest, tag)?,
-        buf.buffer(count.0, datatype)?,
-        Mode::Synchronous,
-    ));
+    let to = Destination::new(comm, dest, tag)?;
+    request.set(point_to_point::persistent_send(comm, to, buf.message(count, datatype)?, Mode::Synchronous));
     Ok(())
 }
 
 pub fn bsend_init(
     buf: Buf,
     count: Length,
-    datatype: &Datatype,
+    datatype: Lazy<&Datatype>,
     dest: Peer,
     tag: Tag,
     comm: &Arc<Comm>,
     request: Out<Request>,
 ) -> Result<()> {
-    request.set(point_to_point::persistent_send(
-        comm,
-        Destination::new(comm, dest, tag)?,
-        buf.buffer(count.0, datatype)?,
-        Mode::Buffered,
-    ));
+    let to = Destination::new(comm, dest, tag)?;
+    request.set(point_to_point::persistent_send(comm, to, buf.message(count, datatype)?, Mode::Buffered));
     Ok(())
 }
 
 pub fn rsend_init(
     buf: Buf,
     count: Length,
-    datatype: &Datatype,
+    datatype: Lazy<&Datatype>,
     dest: Peer,
     tag: Tag,
     comm: &Arc<Comm>,
     request: Out<Request>,
 ) -> Result<()> {
-    request.set(point_to_point::persistent_send(
-        comm,
-        Destination::new(comm, dest, tag)?,
-        buf.buffer(count.0, datatype)?,
-        Mode::Standard,
-    ));
+    let to = Destination::new(comm, dest, tag)?;
+    request.set(point_to_point::persistent_send(comm, to, buf.message(count, datatype)?, Mode::Standard));
     Ok(())
 }
 
@@ -207,17 +187,14 @@ pub fn rsend_init(
 pub fn recv(
     buf: BufMut,
     count: Length,
-    datatype: &Datatype,
+    datatype: Lazy<&Datatype>,
     source: Peer,
     tag: Tag,
     comm: &Comm,
     status: StatusOut,
 ) -> Result<()> {
-    status.set(point_to_point::receive(
-        comm,
-        Source::new(comm, source, tag)?,
-        &buf.buffer(count.0, datatype)?,
-    )?);
+    let from = Source::new(comm, source, tag)?;
+    status.set(point_to_point::receive(comm, from, &buf.message(count, datatype)?)?);
     Ok(())
 }
 
@@ -225,84 +202,75 @@ pub fn recv(
 pub fn irecv(
     buf: BufMut,
     count: Length,
-    datatype: &Datatype,
+    datatype: Lazy<&Datatype>,
     source: Peer,
     tag: Tag,
     comm: &Arc<Comm>,
     request: Out<Request>,
 ) -> Result<()> {
-    request.set(point_to_point::start_receive(
-        comm,
-        Source::new(comm, source, tag)?,
-        &buf.buffer(count.0, datatype)?,
-    )?);
+    let from = Source::new(comm, source, tag)?;
+    request.set(point_to_point::start_receive(comm, from, &buf.message(count, datatype)?)?);
     Ok(())
 }
 
 pub fn recv_init(
     buf: BufMut,
     count: Length,
-    datatype: &Datatype,
+    datatype: Lazy<&Datatype>,
     source: Peer,
     tag: Tag,
     comm: &Arc<Comm>,
     request: Out<Request>,
 ) -> Result<()> {
-    request.set(point_to_point::persistent_receive(
-        comm,
-        Source::new(comm, source, tag)?,
-        buf.buffer(count.0, datatype)?,
-    ));
+    let from = Source::new(comm, source, tag)?;
+    request.set(point_to_point::persistent_receive(comm, from, buf.message(count, datatype)?));
     Ok(())
 }
 
 pub fn sendrecv(
     sendbuf: Buf,
     sendcount: Length,
-    sendtype: &Datatype,
+    sendtype: Lazy<&Datatype>,
     dest: Peer,
     sendtag: Tag,
     recvbuf: BufMut,
     recvcount: Length,
-    recvtype: &Datatype,
+    recvtype: Lazy<&Datatype>,
     source: Peer,
     recvtag: Tag,
     comm: &Arc<Comm>,
     status: StatusOut,
 ) -> Result<()> {
-    let (data, into) = (sendbuf.buffer(sendcount.0, sendtype)?, recvbuf.buffer(recvcount.0, recvtype)?);
-    status.set(
-        point_to_point::exchange(comm, (dest, sendtag, Some(&data)), (source, recvtag, &into))?.wait(comm)?,
-    );
+    let (to, from) = (Destination::new(comm, dest, sendtag)?, Source::new(comm, source, recvtag)?);
+    let (data, into) = (sendbuf.message(sendcount, sendtype)?, recvbuf.message(recvcount, recvtype)?);
+    status.set(Exchange { to, data: Some(&data), from, into: &into }.run(comm)?);
     Ok(())
 }
 
 pub fn isendrecv(
     sendbuf: Buf,
     sendcount: Length,
-    sendtype: &Datatype,
+    sendtype: Lazy<&Datatype>,
     dest: Peer,
     sendtag: Tag,
     recvbuf: BufMut,
     recvcount: Length,
-    recvtype: &Datatype,
+    recvtype: Lazy<&Datatype>,
     source: Peer,
     recvtag: Tag,
     comm: &Arc<Comm>,
     request: Out<Request>,
 ) -> Result<()> {
-    let (data, into) = (sendbuf.buffer(sendcount.0, sendtype)?, recvbuf.buffer(recvcount.0, recvtype)?);
-    request.set(
-        point_to_point::exchange(comm, (dest, sendtag, Some(&data)), (source, recvtag, &into))?
-            .into_request(comm),
-    );
+    let (to, from) = (Destination::new(comm, dest, sendtag)?, Source::new(comm, source, recvtag)?);
+    let (data, into) = (sendbuf.message(sendcount, sendtype)?, recvbuf.message(recvcount, recvtype)?);
+    request.set(Exchange { to, data: Some(&data), from, into: &into }.start(comm)?);
     Ok(())
 }
 
 pub fn sendrecv_replace(
     buf: BufMut,
     count: Length,
-    datatype: &Datatype,
+    datatype: Lazy<&Datatype>,
     dest: Peer,
     sendtag: Tag,
     source: Peer,
@@ -310,16 +278,16 @@ pub fn sendrecv_replace(
     comm: &Arc<Comm>,
     status: StatusOut,
 ) -> Result<()> {
-    let buffer = buf.buffer(count.0, datatype)?;
-    status
-        .set(point_to_point::exchange(comm, (dest, sendtag, None), (source, recvtag, &buffer))?.wait(comm)?);
+    let (to, from) = (Destination::new(comm, dest, sendtag)?, Source::new(comm, source, recvtag)?);
+    let into = buf.message(count, datatype)?;
+    status.set(Exchange { to, data: None, from, into: &into }.run(comm)?);
     Ok(())
 }
 
 pub fn isendrecv_replace(
     buf: BufMut,
     count: Length,
-    datatype: &Datatype,
+    datatype: Lazy<&Datatype>,
     dest: Peer,
     sendtag: Tag,
     source: Peer,
@@ -327,10 +295,9 @@ pub fn isendrecv_replace(
     comm: &Arc<Comm>,
     request: Out<Request>,
 ) -> Result<()> {
-    let buffer = buf.buffer(count.0, datatype)?;
-    request.set(
-        point_to_point::exchange(comm, (dest, sendtag, None), (source, recvtag, &buffer))?.into_request(comm),
-    );
+    let (to, from) = (Destination::new(comm, dest, sendtag)?, Source::new(comm, source, recvtag)?);
+    let into = buf.message(count, datatype)?;
+    request.set(Exchange { to, data: None, from, into: &into }.start(comm)?);
     Ok(())
 }
 
@@ -387,7 +354,7 @@ pub fn improbe(
 pub fn mrecv(
     buf: BufMut,
     count: Length,
-    datatype: &Datatype,
+    datatype: Lazy<&Datatype>,
     message: HandleMut<Message>,
     status: StatusOut,
 ) -> Result<()> {
@@ -398,7 +365,7 @@ pub fn mrecv(
 pub fn imrecv(
     buf: BufMut,
     count: Length,
-    datatype: &Datatype,
+    datatype: Lazy<&Datatype>,
     message: HandleMut<Message>,
     request: Out<Request>,
 ) -> Result<()> {
@@ -418,12 +385,8 @@ pub fn psend_init(
     request: Out<Request>,
 ) -> Result<()> {
     let data = buf.buffer(total_count(partitions, count)?, datatype)?;
-    request.set(point_to_point::partitioned_send(
-        comm,
-        Destination::new(comm, dest, tag)?,
-        data,
-        partitions,
-    )?);
+    let to = Destination::new(comm, dest, tag)?;
+    request.set(point_to_point::partitioned_send(comm, to, data, partitions)?);
     Ok(())
 }
 
@@ -439,23 +402,19 @@ pub fn precv_init(
     request: Out<Request>,
 ) -> Result<()> {
     let into = buf.buffer(total_count(partitions, count)?, datatype)?;
-    request.set(point_to_point::partitioned_receive(
-        comm,
-        Source::new(comm, source, tag)?,
-        into,
-        partitions,
-    )?);
+    let from = Source::new(comm, source, tag)?;
+    request.set(point_to_point::partitioned_receive(comm, from, into, partitions)?);
     Ok(())
 }
 
 fn start_matched(
     buf: BufMut,
     count: Length,
-    datatype: &Datatype,
+    datatype: Lazy<&Datatype>,
     message: HandleMut<Message>,
 ) -> Result<Request> {
     let found = message.object()?;
-    let request = found.start_receive(&buf.buffer(count.0, datatype)?)?;
+    let request = found.start_receive(&buf.message(count, datatype)?)?;
     match found {
         Message::SetAside(..) => message.free()?,
         Message::OfNullProcess => message.set_null(),

@@ -82,7 +82,9 @@ fn initialize(level: ThreadLevel) -> Result<()> {
 /// For a program whose last use of MPI is a session.
 pub(super) fn leave_job_at_exit() {
     extern "C" fn leave() {
-        if let Err(error) = process::before_exit() {
+        if let Err(error) = process::before_exit()
+            && !error.is_job_over()
+        {
             eprintln!("error: {error}");
         }
     }

@@ -6,7 +6,12 @@ use crate::abi::*;
 use crate::request::{self, Request};
 use crate::status::Status;
 
-object!(Request, REQUEST, {});
+object!(Request, REQUEST, {
+    #[inline(always)]
+    fn is_constant(&self) -> bool {
+        self.is_constant
+    }
+});
 
 pub fn start(request: HandleMut<Request>) -> Result<()> {
     with_handler_of(request.object()?, Request::start)
@@ -62,7 +67,9 @@ pub fn waitall(
     array_of_statuses: Statuses,
 ) -> Result<()> {
     request::wait_all(array_of_requests.iter(count)?)?;
-    report_each((0..count).map(|place| complete(array_of_requests.at(place))), array_of_statuses)
+    report_each((0..count).map(|place| complete(array_of_requests.at(place))), array_of_statuses)?;
+    // The standard leaves these fields alone, but MPICH sets them in this one call, and programs check them.
+    (0..count).try_for_each(|place| array_of_statuses.at(place).map(|status| status.set_error(0)))
 }
 
 pub fn testall(

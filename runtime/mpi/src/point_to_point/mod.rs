@@ -71,46 +71,45 @@ impl Source {
 
 #[inline(always)]
 pub(crate) fn send(comm: &Comm, to: Destination, data: &Buffer, mode: Mode) -> Result<()> {
-    match to.world_rank {
-        Some(peer) if mode != Mode::Buffered && request::is_idle() => Ok(untyped::send(
-            comm.all(),
-            call::current(),
-            peer,
-            to.tag,
-            data.memory(),
-            mode == Mode::Synchronous,
-        )?),
-        _ => start_transfer(comm, to, data, mode)?.map_or(Ok(()), |send| request::wait(send).map(drop)),
+    let Some(peer) = to.world_rank else { return Ok(()) };
+    if mode == Mode::Buffered {
+        return send_buffered(comm, to, data);
     }
+    let (tasks, is_synchronous) = (process::tasks()?, mode == Mode::Synchronous);
+    let is_interrupted = || !tasks.is_idle();
+    let waited = untyped::send(
+        comm.all(),
+        call::current(),
+        peer,
+        to.tag,
+        data.memory(),
+        is_synchronous,
+        is_interrupted,
+    )?;
+    tasks.result_of(waited).map(drop)
 }
 
 #[inline(always)]
 pub(crate) fn start_send(comm: &Arc<Comm>, to: Destination, data: &Buffer, mode: Mode) -> Result<Request> {
-    Ok(match start_transfer(comm, to, data, mode)? {
-        Some(send) => Request::of_engine(send).on(comm),
-        None => Request::done(Status::empty()),
-    })
+    let send = match mode {
+        Mode::Buffered if to.world_rank.is_some() => send_buffered(comm, to, data).map(|()| None),
+        _ => start_memory(comm, to, data.memory(), mode == Mode::Synchronous),
+    };
+    Ok(send?.map_or_else(Request::sent, |send| Request::of_engine(send).on(comm)))
+}
+
+/// Sends a copy, for which the communicator's buffer must have room, or else its session's, or else the process's.
+fn send_buffered(comm: &Comm, to: Destination, data: &Buffer) -> Result<()> {
+    let process = process::current()?;
+    let of_session =
+        comm.group().session().and_then(|id| process.session_send_buffers.lock().get(&id).cloned());
+    let own = [Some(&comm.send_buffer), of_session.as_deref()];
+    let buffer =
+        own.into_iter().flatten().find(|buffer| buffer.is_attached()).unwrap_or(&process.send_buffer);
+    buffer.send(data.bytes(), || start_memory(comm, to, Memory::owned(data.pack()), false))
 }
 
 /// Returns `None` for a send that is done already.
-#[inline(always)]
-fn start_transfer(
-    comm: &Comm,
-    to: Destination,
-    data: &Buffer,
-    mode: Mode,
-) -> Result<Option<untyped::Request>> {
-    if mode == Mode::Buffered && to.world_rank.is_some() {
-        let own = [Some(&comm.send_buffer), comm.session_send_buffer.as_deref()];
-        let buffer = own.into_iter().flatten().find(|buffer| buffer.is_attached());
-        let buffer = buffer.unwrap_or(&process::current()?.send_buffer);
-        return buffer
-            .send(data.bytes(), || start_memory(comm, to, Memory::owned(data.pack()), false))
-            .map(|()| None);
-    }
-    start_memory(comm, to, data.memory(), mode == Mode::Synchronous)
-}
-
 #[inline(always)]
 fn start_memory(
     comm: &Comm,
@@ -125,11 +124,9 @@ fn start_memory(
 #[inline(always)]
 pub(crate) fn receive(comm: &Comm, from: Source, into: &Buffer) -> Result<Status> {
     let Some(filter) = from.0 else { return Ok(Status::of_null_process()) };
-    let message = match request::is_idle() {
-        true => untyped::receive(comm.all(), call::current(), filter, into.memory())?,
-        false => request::wait(untyped::start_receive(comm.all(), call::current(), filter, into.memory())?)?,
-    };
-    Ok(comm.status_of(&message))
+    let tasks = process::tasks()?;
+    let waited = untyped::receive(comm.all(), call::current(), filter, into.memory(), || !tasks.is_idle())?;
+    Ok(comm.status_of(&tasks.result_of(waited)?))
 }
 
 #[inline(always)]
@@ -138,47 +135,54 @@ pub(crate) fn start_receive(comm: &Arc<Comm>, from: Source, into: &Buffer) -> Re
     Ok(Request::receiving(comm, untyped::start_receive(comm.all(), call::current(), filter, into.memory())?))
 }
 
-/// A send and a receive that have started together.
-pub(crate) struct Exchange {
+/// A send and a receive that start together.
+pub(crate) struct Exchange<'a> {
+    pub to: Destination,
+    /// With `None`, what the receive's buffer holds is sent, and then replaced.
+    pub data: Option<&'a Buffer>,
+    pub from: Source,
+    pub into: &'a Buffer,
+}
+
+impl Exchange<'_> {
+    pub fn run(self, comm: &Comm) -> Result<Status> {
+        let _in_trace = untyped::whole_call(comm.all(), call::current());
+        self.begin(comm)?.wait(comm)
+    }
+
+    pub fn start(self, comm: &Arc<Comm>) -> Result<Request> {
+        let _in_trace = untyped::whole_call(comm.all(), call::current());
+        let (transfers, held) = (self.begin(comm)?, comm.clone());
+        let task = async move {
+            let receive = transfers.receive.as_ref().ok().copied().flatten();
+            for transfer in [transfers.send, receive].into_iter().flatten() {
+                process::tasks()?.until_finished(transfer).await?;
+            }
+            transfers.wait(&held)
+        };
+        Ok(Request::spawn(task).on(comm))
+    }
+
+    fn begin(self, comm: &Comm) -> Result<Transfers> {
+        let data = self.data.map_or_else(|| Memory::owned(self.into.pack()), Buffer::memory);
+        let send = start_memory(comm, self.to, data, false)?;
+        let receive =
+            |filter| untyped::start_receive(comm.all(), call::current(), filter, self.into.memory());
+        Ok(Transfers { send, receive: self.from.0.map(receive).transpose().map_err(Error::from) })
+    }
+}
+
+/// Those of an [`Exchange`]. Both are waited for whichever fails, since the program may then free either buffer.
+struct Transfers {
     send: Option<untyped::Request>,
     receive: Result<Option<untyped::Request>>,
 }
 
-/// With no data to send, what the receive's buffer holds is sent, and then replaced.
-pub(crate) fn exchange(
-    comm: &Comm,
-    (to, send_tag, data): (Peer, Tag, Option<&Buffer>),
-    (from, receive_tag, into): (Peer, Tag, &Buffer),
-) -> Result<Exchange> {
-    let (to, from) = (Destination::new(comm, to, send_tag)?, Source::new(comm, from, receive_tag)?);
-    let data = match data {
-        Some(data) => data.memory(),
-        None => Memory::owned(into.pack()),
-    };
-    let send = start_memory(comm, to, data, false)?;
-    let receive =
-        from.0.map(|filter| untyped::start_receive(comm.all(), call::current(), filter, into.memory()));
-    Ok(Exchange { send, receive: receive.transpose().map_err(Error::from) })
-}
-
-/// Both transfers are waited for whichever fails, since the program may then free either buffer.
-impl Exchange {
-    pub fn wait(self, comm: &Comm) -> Result<Status> {
+impl Transfers {
+    fn wait(self, comm: &Comm) -> Result<Status> {
         let received = self.receive.and_then(|receive| receive.map(request::wait).transpose());
         self.send.map(request::wait).transpose()?;
         Ok(received?.map_or(Status::of_null_process(), |message| comm.status_of(&message)))
-    }
-
-    pub fn into_request(self, comm: &Arc<Comm>) -> Request {
-        let held = comm.clone();
-        let task = async move {
-            let receive = self.receive.as_ref().ok().copied().flatten();
-            for transfer in [self.send, receive].into_iter().flatten() {
-                process::tasks()?.until_finished(transfer).await?;
-            }
-            self.wait(&held)
-        };
-        Request::spawn(task).on(comm)
     }
 }
 

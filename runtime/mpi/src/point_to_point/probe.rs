@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tierlink::untyped;
+use tierlink::untyped::{self, Interruption};
 
 use super::Source;
 use crate::comm::Comm;
@@ -49,18 +49,11 @@ pub(crate) fn matched_probe(comm: &Arc<Comm>, from: Source, wait: Wait) -> Resul
 /// Probes, and drives the rank's tasks meanwhile.
 fn look<F>(
     wait: Wait,
-    probe: impl Fn(Option<&[untyped::Request]>) -> tierlink::Result<Option<F>>,
+    probe: impl Fn(Option<Interruption<'_>>) -> tierlink::Result<Option<F>>,
 ) -> Result<Option<F>> {
     let tasks = process::tasks()?;
-    loop {
-        tasks.run_ready()?;
-        if wait == Wait::No {
-            return Ok(probe(None)?);
-        }
-        let mut awaited = Vec::new();
-        tasks.list_awaited(&mut awaited);
-        if let Some(found) = probe(Some(&awaited))? {
-            return Ok(Some(found));
-        }
+    match wait {
+        Wait::Yes => tasks.wait_in_probe(|interruption| Ok(probe(Some(interruption))?)).map(Some),
+        Wait::No => tasks.run_ready().and_then(|()| Ok(probe(None)?)),
     }
 }

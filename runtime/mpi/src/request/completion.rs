@@ -43,8 +43,10 @@ pub(crate) fn wait_all<'r>(requests: impl Iterator<Item = Option<&'r Request>>) 
         let mut engine = tasks.enter()?;
         while let Some(request) = requests.peek() {
             match request.progress(&mut engine) {
-                Progress::Pending(Some(pending)) => engine.wait_for_any(&[pending], || false)?,
-                Progress::Pending(None) => break,
+                Progress::Pending(Some(pending)) if tasks.is_idle() => {
+                    engine.wait_for_any(&[pending], || !tasks.is_idle())?
+                }
+                Progress::Pending(_) => break,
                 Progress::Inactive | Progress::Finished => drop(requests.next()),
             }
         }

@@ -20,8 +20,7 @@ use crate::error::{Class, Error, Result};
 use crate::process;
 use crate::status::Status;
 
-/// Whether no operation of several stages is under way, so that a call may block in the engine. If one is, the call must
-/// wait through [`wait`] or [`block_on`], which drive it.
+/// Whether no operation of several stages is under way. If one is, [`wait`] and [`block_on`] drive it.
 #[inline(always)]
 pub(crate) fn is_idle() -> bool {
     process::tasks().is_ok_and(Tasks::is_idle)
@@ -56,6 +55,8 @@ pub(crate) struct Request {
     /// Whose error handler it has, and whose ranks a receive's status names.
     comm: Option<Arc<Comm>>,
     persistent: Option<Box<Persistent>>,
+    /// Whether it is [`sent`](Self::sent).
+    pub is_constant: bool,
 }
 
 struct Persistent {
@@ -79,13 +80,20 @@ enum State {
 impl Request {
     #[inline(always)]
     fn new(state: State) -> Self {
-        Self { state: Mutex::new(state), comm: None, persistent: None }
+        Self { state: Mutex::new(state), comm: None, persistent: None, is_constant: false }
     }
 
     /// An operation that was over as soon as it started.
     #[inline(always)]
     pub fn done(status: Status) -> Self {
         Self::new(State::Finished(Ok(status)))
+    }
+
+    /// A send that was over as soon as it started. It never changes, so one object serves for all of them. As with MPICH,
+    /// a program that does not wait for its small sends then leaks nothing.
+    #[inline(always)]
+    pub fn sent() -> Self {
+        Self { is_constant: true, ..Self::done(Status::empty()) }
     }
 
     /// An operation that is one engine request, or none, and has an empty status.
@@ -179,8 +187,7 @@ impl Request {
 
     /// Gives up the result. The operation goes on.
     pub fn free(&self) -> Result<()> {
-        let state = std::mem::replace(&mut *self.state.lock(), State::Inactive);
-        if let State::Engine(request) | State::Receive(request) = state {
+        if let State::Engine(request) | State::Receive(request) = self.take_state() {
             process::tasks()?.lock()?.detach(request);
         }
         Ok(())
@@ -195,14 +202,21 @@ impl Request {
     /// Takes the result of a request that has finished, and leaves it inactive.
     #[inline(always)]
     pub fn take_result(&self) -> Result<Status> {
-        let state = std::mem::replace(&mut *self.state.lock(), State::Inactive);
-        match state {
+        match self.take_state() {
             State::Finished(result) => result,
             State::Generalized(generalized) => {
                 let status = generalized.callbacks.query();
                 generalized.callbacks.free().and(status)
             }
             state => state.result(),
+        }
+    }
+
+    #[inline(always)]
+    fn take_state(&self) -> State {
+        match self.is_constant {
+            true => State::Finished(Ok(Status::empty())),
+            false => std::mem::replace(&mut *self.state.lock(), State::Inactive),
         }
     }
 

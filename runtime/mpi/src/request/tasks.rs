@@ -5,20 +5,23 @@
 //! run on the program's threads, outside the engine's lock, and so may call the program's operators.
 
 use std::cell::RefCell;
+use std::mem::ManuallyDrop;
 use std::pin::{Pin, pin};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::task::{Context, Poll, Waker};
 
 use parking_lot::Mutex;
-use tierlink::untyped::{self, EngineLock, Outcome};
+use tierlink::untyped::{self, EngineLock, Interruption, Outcome, Waited};
 
 use crate::call::{self, Call};
 use crate::error::Result;
 
 thread_local! {
-    /// What the future that this thread is polling waits for.
-    static AWAITED: RefCell<Vec<untyped::Request>> = const { RefCell::new(Vec::new()) };
+    /// What the future that this thread is polling waits for. It has no destructor, since the program's exit handlers
+    /// run after those and may call MPI. Outside a poll it is empty.
+    static AWAITED: ManuallyDrop<RefCell<Vec<untyped::Request>>> =
+        const { ManuallyDrop::new(RefCell::new(Vec::new())) };
 }
 
 struct Task {
@@ -43,7 +46,7 @@ impl Tasks {
         Self { world, suspended: Mutex::default(), unfinished: 0.into(), epoch: 0.into() }
     }
 
-    /// Whether there is no task, so that a call may block in the engine.
+    /// Whether there is no task. A call may block in the engine only for as long as that holds, which another thread can end.
     #[inline(always)]
     pub fn is_idle(&self) -> bool {
         self.unfinished.load(SeqCst) == 0
@@ -108,7 +111,7 @@ impl Tasks {
     }
 
     /// Adds the engine requests that tasks wait for to a list.
-    pub fn list_awaited(&self, list: &mut Vec<untyped::Request>) {
+    fn list_awaited(&self, list: &mut Vec<untyped::Request>) {
         list.extend(self.suspended.lock().iter().flat_map(|task| &task.awaited));
     }
 
@@ -131,6 +134,19 @@ impl Tasks {
         }
     }
 
+    /// Drives the rank until `probe`, which waits in the engine itself, finds something.
+    pub fn wait_in_probe<T>(&self, probe: impl Fn(Interruption<'_>) -> Result<Option<T>>) -> Result<T> {
+        loop {
+            self.run_ready()?;
+            let (epoch, mut requests) = (self.epoch.load(SeqCst), Vec::new());
+            self.list_awaited(&mut requests);
+            let is_due = &|| self.epoch.load(SeqCst) != epoch;
+            if let Some(found) = probe(Interruption { requests: &requests, is_due })? {
+                return Ok(found);
+            }
+        }
+    }
+
     /// Waits until every task has finished.
     pub fn finish(&self) -> Result<()> {
         self.wait_for(|_| Ok(self.is_idle().then_some(())))
@@ -148,16 +164,28 @@ impl Tasks {
     /// Waits for an engine request, and takes its result.
     #[inline(always)]
     pub fn wait(&self, request: untyped::Request) -> Result<Outcome> {
-        if self.is_idle() {
-            return Ok(self.enter()?.wait(request)?);
+        let waited = self.enter()?.wait(request, || !self.is_idle())?;
+        self.result_of(waited)
+    }
+
+    /// The result of a blocking call of the engine, which is to be interrupted once the rank is not [idle](Self::is_idle).
+    #[inline(always)]
+    pub fn result_of(&self, waited: Waited) -> Result<Outcome> {
+        match waited {
+            Waited::Finished(outcome) => Ok(outcome),
+            Waited::Interrupted(request) => self.wait_beside_tasks(request),
         }
+    }
+
+    #[inline(never)]
+    fn wait_beside_tasks(&self, request: untyped::Request) -> Result<Outcome> {
         self.block_on(self.finished(request))
     }
 
     /// As [`wait`](Self::wait), inside a future.
     pub async fn finished(&self, request: untyped::Request) -> Result<Outcome> {
         self.until_finished(request).await?;
-        Ok(self.lock()?.wait(request)?)
+        Ok(self.lock()?.take(request).expect("the caller has applied every due reduction")?)
     }
 
     /// Waits for a request of tierlink's safe API inside a future, which its own `.await` cannot do here.
@@ -174,7 +202,7 @@ impl Tasks {
             if self.lock()?.is_ready(request) {
                 return Poll::Ready(Ok(()));
             }
-            AWAITED.with_borrow_mut(|awaited| awaited.push(request));
+            AWAITED.with(|awaited| awaited.borrow_mut().push(request));
             Poll::Pending
         })
     }
@@ -184,8 +212,8 @@ impl Tasks {
 fn poll<F: Future + ?Sized>(future: Pin<&mut F>, awaited: &mut Vec<untyped::Request>) -> Poll<F::Output> {
     awaited.clear();
     // An operator may call MPI, and so one poll may happen inside another.
-    let of_outer_poll = AWAITED.replace(std::mem::take(awaited));
+    let of_outer_poll = AWAITED.with(|list| list.replace(std::mem::take(awaited)));
     let polled = future.poll(&mut Context::from_waker(Waker::noop()));
-    *awaited = AWAITED.replace(of_outer_poll);
+    *awaited = AWAITED.with(|list| list.replace(of_outer_poll));
     polled
 }

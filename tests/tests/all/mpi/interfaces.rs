@@ -13,6 +13,16 @@ fn attributes_and_error_handlers_work_and_bad_arguments_are_errors() {
 }
 
 #[test]
+fn what_mpich_allows_beyond_the_standard_works_and_so_do_threads_and_exit_handlers() {
+    passes_on_three_ranks("tierlink mpicc -Wall -Werror -pthread $PROGRAMS/habits.c");
+}
+
+#[test]
+fn windows_of_every_kind_work_and_a_failed_request_names_its_window() {
+    passes_on_three_ranks("tierlink mpicc -Wall -Werror $PROGRAMS/windows.c");
+}
+
+#[test]
 fn a_program_for_the_standard_binary_interface_runs() {
     let libraries = "-Wl,--no-as-needed -L$(tierlink mpi prefix)/lib -l:libmpi_abi.so.1 -lmpi";
     passes_on_three_ranks(&format!("cc $PROGRAMS/standard_interface.c {libraries}"));

@@ -39,6 +39,18 @@ fn a_bad_argument_names_the_call_and_its_line() {
 }
 
 #[test]
+fn a_cause_that_ranks_learn_of_while_they_finalize_is_printed_once() {
+    let job = run("! tierlink run --mpi -n 3 ./mistakes lonely").says("finished without a matching call");
+    assert_eq!(job.stderr.lines().count(), 1, "{job:?}");
+}
+
+#[test]
+fn exit_handlers_may_call_mpi_after_an_abort() {
+    let job = run("tierlink run --mpi -n 2 ./mistakes abort || echo $?").says("MPI_Abort was called");
+    assert_eq!((job.stdout.as_str(), job.stderr.lines().count()), ("last words\n7\n", 1), "{job:?}");
+}
+
+#[test]
 fn a_trace_across_emulated_sites_names_the_call_and_its_line() {
     let script = r#"
         tierlink topo example >grid.toml

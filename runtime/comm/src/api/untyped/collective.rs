@@ -12,7 +12,7 @@ use tierlink_collectives::Operation;
 
 use super::memory::Place;
 use super::request::{run, start};
-use super::{Call, Memory, Reducer, Request};
+use super::{Call, Memory, Reducer, Request, Waited};
 use crate::api::Comm;
 use crate::element::{ElementType, fingerprint};
 use crate::engine::task::{self, Blocks, Options, Outcome, Turn};
@@ -54,10 +54,15 @@ pub enum Operator {
     },
 }
 
-/// Runs a collective to its end. Its operator is not the [caller's](Operator::Caller).
+/// Starts a collective and waits for it. Its operator is not the [caller's](Operator::Caller).
 #[inline(always)]
-pub fn collective(comm: &Comm, call: Call, collective: Collective) -> Result<()> {
-    run(comm, call, collective.into_task(comm)?).map(drop)
+pub fn collective(
+    comm: &Comm,
+    call: Call,
+    collective: Collective,
+    is_interrupted: impl Fn() -> bool,
+) -> Result<Waited> {
+    run(comm, call, collective.into_task(comm)?, is_interrupted)
 }
 
 /// Starts a collective.

@@ -24,7 +24,9 @@ pub use self::point_to_point::{
     start_send,
 };
 pub use self::reducer::Reducer;
-pub use self::request::{EngineLock, Request, WholeCall, enter, finish, lock, requests_behind, whole_call};
+pub use self::request::{
+    EngineLock, Interruption, Request, Waited, WholeCall, enter, finish, lock, requests_behind, whole_call,
+};
 pub use crate::call_site::{Call, set_locator};
 pub use crate::engine::DueReduction;
 pub use crate::engine::task::{Cancellation, Filter, Outcome, Turn};

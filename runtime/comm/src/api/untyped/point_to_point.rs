@@ -5,7 +5,7 @@
 #![allow(clippy::missing_errors_doc)]
 
 use super::request::{any_ready, run, start};
-use super::{Call, Memory, Request};
+use super::{Call, Interruption, Memory, Request, Waited};
 use crate::api::Comm;
 use crate::element::ElementType;
 use crate::engine::task::{Filter, MatchedReceive, MessageId, Outcome, Receive, Send, Sink};
@@ -19,8 +19,16 @@ pub struct Message(MessageId);
 
 /// Returns once the memory may be used again, or if `synchronous` once a receive has matched.
 #[inline(always)]
-pub fn send(comm: &Comm, call: Call, to: usize, tag: u32, data: Memory, synchronous: bool) -> Result<()> {
-    run(comm, call, sending(comm, to, tag, data, synchronous)?).map(drop)
+pub fn send(
+    comm: &Comm,
+    call: Call,
+    to: usize,
+    tag: u32,
+    data: Memory,
+    synchronous: bool,
+    is_interrupted: impl Fn() -> bool,
+) -> Result<Waited> {
+    run(comm, call, sending(comm, to, tag, data, synchronous)?, is_interrupted)
 }
 
 /// Starts a [`send`]. Returns `None` if it is done already.
@@ -38,8 +46,14 @@ pub fn start_send(
 
 /// Receives a message that is no longer than `into`.
 #[inline(always)]
-pub fn receive(comm: &Comm, call: Call, filter: Filter, into: Memory) -> Result<Outcome> {
-    run(comm, call, receiving(comm, filter, into.into_sink()?)?)
+pub fn receive(
+    comm: &Comm,
+    call: Call,
+    filter: Filter,
+    into: Memory,
+    is_interrupted: impl Fn() -> bool,
+) -> Result<Waited> {
+    run(comm, call, receiving(comm, filter, into.into_sink()?)?, is_interrupted)
 }
 
 /// Starts a [`receive`].
@@ -60,13 +74,12 @@ pub fn start_matched_receive(comm: &Comm, call: Call, message: Message, into: Me
     start(comm, call, receive).map(started)
 }
 
-/// Describes the message that a receive would get. With `wait_unless`, it waits until there is one or one of those
-/// requests has finished.
+/// Describes the message that a receive would get. With `wait_unless`, it waits until there is one.
 pub fn probe(
     comm: &Comm,
     call: Call,
     filter: Filter,
-    wait_unless: Option<&[Request]>,
+    wait_unless: Option<Interruption<'_>>,
 ) -> Result<Option<Outcome>> {
     find(comm, call.into(), filter, wait_unless, Engine::probe)
 }
@@ -76,7 +89,7 @@ pub fn matched_probe(
     comm: &Comm,
     call: Call,
     filter: Filter,
-    wait_unless: Option<&[Request]>,
+    wait_unless: Option<Interruption<'_>>,
 ) -> Result<Option<(Message, Outcome)>> {
     let found = find(comm, call.into(), filter, wait_unless, Engine::matched_probe)?;
     Ok(found.map(|(id, outcome)| (Message(id), outcome)))
@@ -86,17 +99,17 @@ fn find<F>(
     comm: &Comm,
     call: CallSite,
     filter: Filter,
-    wait_unless: Option<&[Request]>,
+    wait_unless: Option<Interruption<'_>>,
     look: fn(&mut Engine, u64, Filter) -> Result<Option<F>>,
 ) -> Result<Option<F>> {
     filter.source.map_or(Ok(()), |source| check_rank(comm, source))?;
     let (context, mut engine) = (comm.state.context, comm.driver().enter(call)?);
     let mut found = look(&mut engine, context, filter);
     if matches!(found, Ok(None)) {
-        if let Some(requests) = wait_unless {
+        if let Some(Interruption { requests, is_due }) = wait_unless {
             let is_over = |engine: &mut Engine| {
                 found = look(engine, context, filter);
-                !matches!(found, Ok(None)) || any_ready(engine, requests)
+                !matches!(found, Ok(None)) || any_ready(engine, requests) || is_due()
             };
             engine.wait(None, || Awaited::Probe { call, context, filter }, is_over);
         } else {

@@ -25,12 +25,39 @@ pub(super) fn start(comm: &Comm, call: Call, mut task: impl Task<'static>) -> Re
     Ok(id.map_err(|error| error.at(call))?.map(Request))
 }
 
-/// Runs a task to its end.
+/// How a blocking call has ended. Each takes `is_interrupted`, and a thread that makes that true must then call
+/// [`wake`](EngineLock::wake).
+#[must_use]
+pub enum Waited {
+    /// With its result.
+    Finished(Outcome),
+    /// Before that, so the caller must wait for this.
+    Interrupted(Request),
+}
+
+/// What ends a probe's wait before a message has come.
+#[derive(Clone, Copy)]
+pub struct Interruption<'a> {
+    /// It ends when one of these is [ready](EngineLock::is_ready).
+    pub requests: &'a [Request],
+    /// As `is_interrupted` is for [other calls](Waited).
+    pub is_due: &'a dyn Fn() -> bool,
+}
+
+/// Starts a task and waits for it, under one hold of the engine.
 #[inline(always)]
-pub(super) fn run(comm: &Comm, call: Call, mut task: impl Task<'static>) -> Result<Outcome> {
-    let call = CallSite::from(call);
-    let mut engine = comm.driver().enter(call)?;
-    raw::run(&mut engine, call, comm.state.context, &mut task).map_err(|error| error.at(call))
+pub(super) fn run(
+    comm: &Comm,
+    call: Call,
+    mut task: impl Task<'static>,
+    is_interrupted: impl Fn() -> bool,
+) -> Result<Waited> {
+    let mut engine = enter(comm, call)?;
+    let id = raw::spawn(&mut engine.0, call.into(), comm.state.context, &mut task, Mode::Blocking);
+    match id.map_err(|error| error.at(call.into()))? {
+        Some(id) => engine.wait(Request(id), is_interrupted),
+        None => Ok(Waited::Finished(Outcome::default())),
+    }
 }
 
 /// A thread's hold on its rank's engine. No other call may be made while the thread has one.
@@ -133,8 +160,10 @@ impl EngineLock<'_> {
     /// # Errors
     /// Those of the request.
     #[inline(always)]
-    pub fn wait(&mut self, request: Request) -> Result<Outcome> {
-        raw::wait(&mut self.0, request.0)
+    pub fn wait(&mut self, request: Request, is_interrupted: impl Fn() -> bool) -> Result<Waited> {
+        let is_over = |engine: &mut Engine| engine.requests().is_finished(request.0) || is_interrupted();
+        self.0.wait(None, || Awaited::Requests(vec![request.0]), is_over);
+        self.take(request).map_or(Ok(Waited::Interrupted(request)), |result| result.map(Waited::Finished))
     }
 
     /// Waits until one of the requests is [ready](Self::is_ready), the job has ended, or `is_interrupted`. A thread that makes the
@@ -159,8 +188,11 @@ impl EngineLock<'_> {
         self.0.cancel(request.0)
     }
 
-    /// Gives up the result of a request, which goes on.
+    /// Gives up the result of a request, which goes on. The end of the job does not wait for a receive's message.
     pub fn detach(&mut self, request: Request) {
+        if let Some(role) = self.0.requests().role_of(request.0) {
+            role.discards_if_late = true;
+        }
         self.0.detach_exchange(&[request.0]);
     }
 }

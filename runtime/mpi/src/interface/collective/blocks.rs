@@ -25,7 +25,7 @@ pub(super) fn has_own_block(buffer: Buf, root: Root) -> bool {
 
 #[inline(always)]
 pub(super) fn one(buffer: Buf, count: Lazy<Length>, datatype: Lazy<&Datatype>) -> Result<Buffer> {
-    buffer.buffer(count.get()?.0, datatype.get()?)
+    buffer.message(count.get()?, datatype)
 }
 
 /// So many blocks of one count, back to back.
