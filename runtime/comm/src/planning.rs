@@ -1,8 +1,21 @@
-//! A job as the crate `tierlink-collectives` sees it, for tools that explain or simulate its collectives.
+//! A job as the crate `tierlink-collectives` sees it, for tools that explain or simulate its collectives and
+//! messages.
 
 use tierlink_collectives::{Hierarchy, Link, Network, Place};
 use tierlink_control::Transport;
 use tierlink_topology::{Figures, Level, Placement, Topology};
+
+/// Above this, a rendezvous through shared memory costs little beside the copy that it may save.
+const SHARED_EAGER_BYTES: usize = 64 << 10;
+const NETWORK_EAGER_BYTES: usize = 1 << 20;
+/// A message of this many bandwidth-delay products hardly notices the round trip of a rendezvous.
+const EAGER_ROUND_TRIPS: f64 = 16.0;
+
+/// The most bytes that a message on this path may have and yet leave before its receive has been started.
+pub fn eager_limit(path: Figures, shares_memory: bool) -> usize {
+    let in_flight = EAGER_ROUND_TRIPS * path.bandwidth * 2.0 * path.latency.as_secs_f64();
+    if shares_memory { SHARED_EAGER_BYTES } else { (in_flight as usize).max(NETWORK_EAGER_BYTES) }
+}
 
 /// The hierarchy that a job's collectives follow, under the default transport.
 pub fn hierarchy_of(placement: &Placement) -> Hierarchy {

@@ -18,6 +18,8 @@
 //! UTF-8. `elapsed` is in nanoseconds since the record before. A block is written in one call and
 //! holds whole records, so a crash can cost only the block that had not been written.
 //!
+//! A frame of one-sided accesses is a message without a request, whose `number` counts such frames from 2^48.
+//!
 //! Version 1 lacks a call's place, `RENDEZVOUS`, and everything about requests.
 
 /// The format version that this build writes, and the newest that it reads.
@@ -32,6 +34,9 @@ pub(super) const MAX_BLOCK: usize = 64 << 20;
 pub(super) const MAX_NAMES: usize = 4096;
 /// Longer names are cut.
 pub(super) const MAX_NAME_BYTES: usize = 256;
+
+/// The number of a pair's first frame of one-sided accesses. No pair sends so many messages.
+pub(super) const FIRST_ONE_SIDED: u64 = 1 << 48;
 
 /// The first byte of a record.
 pub(super) mod kind {
@@ -68,6 +73,22 @@ pub struct Message {
     pub rendezvous: bool,
     /// The request on this side that it belongs to. It means nothing unless that has been [started](Event::Started).
     pub request: u32,
+}
+
+impl Message {
+    /// Whether it is a frame of accesses to windows, or of their answers. No call of the program receives those.
+    pub fn is_one_sided(&self) -> bool {
+        self.number >= FIRST_ONE_SIDED && self.request == u32::MAX
+    }
+}
+
+/// Whether a call of this name only looks whether something has happened, so that a program may wait by repeating it.
+#[inline]
+pub fn is_poll(call: &str) -> bool {
+    call.starts_with("MPI_Test")
+        || call.starts_with("MPI_Request_get_status")
+        || matches!(call, "MPI_Iprobe" | "MPI_Improbe" | "MPI_Win_test" | "MPI_Parrived")
+        || matches!(call, "test" | "try_probe" | "try_matched_probe")
 }
 
 /// A public call.

@@ -10,7 +10,7 @@ mod recorder;
 mod tests;
 mod writer;
 
-pub use format::{Call, Collective, Event, Message, VERSION, file_name, rank_of_file};
+pub use format::{Call, Collective, Event, Message, VERSION, file_name, is_poll, rank_of_file};
 pub use reader::{Ending, ReadError, Reader};
 pub use recorder::Recorder;
 pub use writer::Writer;

@@ -186,3 +186,21 @@ fn an_earlier_trace_stays_until_its_successor_is_stored() {
     recorder.finish(0).unwrap();
     assert!(!aside.exists() && read(File::open(path).unwrap()).unwrap().1.complete);
 }
+
+#[test]
+fn polls_that_follow_at_once_are_one_call() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut recorder = Recorder::create(folder.path(), 1, &placement()).unwrap();
+    const LATER: u64 = 1 << 62;
+    // A loop of three, a poll after some work, one at another place, and two calls that are no polls.
+    let loops =
+        [(0, 1), (500, 1), (1000, 1), (9000, 1), (9500, 2)].map(|(time, key)| (time, key, "MPI_Test"));
+    for (time, key, name) in loops.into_iter().chain([(10_000, 3, "send"), (10_500, 3, "send")]) {
+        recorder.enter_at(LATER + time, name, key, String::new);
+        recorder.leave_at(LATER + time + 100);
+    }
+    recorder.finish(0).unwrap();
+    let (events, _) = read(File::open(folder.path().join(file_name(1))).unwrap()).unwrap();
+    let times = Vec::from_iter(events[2..].iter().map(|(time, _)| time - LATER));
+    assert_eq!(times, [0, 1100, 9000, 9100, 9500, 9600, 10_000, 10_100, 10_500, 10_600]);
+}

@@ -7,15 +7,11 @@
 use tierlink_topology::{Level, Placement};
 
 use crate::frame::Class;
+use crate::planning::eager_limit;
 use tierlink_control::{Settings, Transport};
 
 /// What a waiting message costs its receiver beyond its data.
 const BOOKKEEPING_BYTES: usize = 256;
-/// Above this, a rendezvous through shared memory costs little beside the copy that it may save.
-const SHARED_EAGER_BYTES: usize = 64 << 10;
-const NETWORK_EAGER_BYTES: usize = 1 << 20;
-/// A message of this many bandwidth-delay products hardly notices the round trip of a rendezvous.
-const EAGER_ROUND_TRIPS: f64 = 16.0;
 /// Collectives talk to few peers and must keep a link full, so their credit follows the link, not the budget.
 const COLLECTIVE_CREDIT: std::ops::RangeInclusive<usize> = 8 << 20..=64 << 20;
 /// A rank may hold one request to send (RTS) for each so many bytes of its budget. Each takes about 200.
@@ -52,21 +48,17 @@ struct Account {
 impl Credit {
     pub fn between(placement: &Placement, settings: &Settings, rank: usize, peer: usize) -> Self {
         let figures = placement.figures(rank, peer);
-        let rendezvous_bytes =
-            (EAGER_ROUND_TRIPS * figures.bandwidth * 2.0 * figures.latency.as_secs_f64()) as usize;
-        let same_node = placement.shared_level(rank, peer) == Some(Level::Node);
-        let eager_bytes = match settings.transport {
-            _ if rank == peer => usize::MAX,
-            Transport::Auto if same_node => SHARED_EAGER_BYTES,
-            _ => rendezvous_bytes.max(NETWORK_EAGER_BYTES),
-        };
+        let shares_memory =
+            settings.transport == Transport::Auto && placement.shared_level(rank, peer) == Some(Level::Node);
+        let eager_bytes = if rank == peer { usize::MAX } else { eager_limit(figures, shares_memory) };
         let peers = (placement.size() - 1).max(1);
         let share_of_budget = (settings.unexpected_budget - loan_pool_bytes(placement, settings)) / peers;
         let least = (RTS_PER_RANK / peers).clamp(*LEAST_RTS_PER_PAIR.start(), *LEAST_RTS_PER_PAIR.end());
         let requests_to_send = (share_of_budget / BUDGET_PER_RTS).max(least);
         // A rank cannot wait for itself to receive.
         let most_unfinished_sends = if rank == peer { usize::MAX } else { requests_to_send };
-        let for_collectives = rendezvous_bytes.clamp(*COLLECTIVE_CREDIT.start(), *COLLECTIVE_CREDIT.end());
+        let for_collectives =
+            eager_limit(figures, false).clamp(*COLLECTIVE_CREDIT.start(), *COLLECTIVE_CREDIT.end());
         let account = |allowance| Account { allowance, available: allowance, used: 0, freed: 0 };
         let accounts = [account(share_of_budget), account(for_collectives)];
         Self { eager_bytes, accounts, most_unfinished_sends, next_to_promote: 0 }

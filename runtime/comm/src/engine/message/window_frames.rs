@@ -26,7 +26,13 @@ impl Messages {
         header: Header,
         payload: &(impl Runs + ?Sized),
     ) -> Option<()> {
-        let is_written = self.peers.get(to).write(&header, payload);
+        let peer = self.peers.get(to);
+        let is_written = match &mut requests.recorder {
+            None => peer.write(&header, payload),
+            Some(recorder) => {
+                recorder.send_one_sided(to, header.length as usize, || peer.write(&header, payload))
+            }
+        };
         self.note_backlog(requests, to);
         is_written.then_some(())
     }

@@ -78,6 +78,9 @@ impl Windows {
     /// A frame has begun, whose payload may be only its first part.
     pub fn on_frame(&mut self, links: &mut Links<'_>, from: usize, header: &Header, payload: &[u8]) {
         links.messages.count_window_frame(from);
+        if let Some(recorder) = &mut links.requests.recorder {
+            recorder.received_one_sided(from, header.length as usize);
+        }
         let reader = self.readers.entry(from).or_default();
         reader.frame_left = header.length as usize;
         if let Some(why) = Refusal::decode(header.tag) {
