@@ -1,11 +1,14 @@
 //! What a rank was doing between each two of its events: working, waiting for another rank, or waiting for the network.
 
+use tierlink_trace_format::is_poll;
+
+use crate::buffers::{Room, rooms};
 use crate::model::{Event, Kind, Label, Layer, Message, MessageId, NameId, Time, Trace, seconds};
 use crate::network::{Network, connecting_round_trips};
 
 /// Taking delivery of a message that is already there costs at most this, and a nanosecond a byte.
 const DELIVERY: Time = 10_000;
-/// A smaller eager message fits the buffers of any link, so its sender does not wait for it.
+/// The sender of a smaller eager message waits for it only if earlier ones fill the link's buffer.
 const BUFFERED_BYTES: u64 = 64 << 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -63,8 +66,29 @@ pub(crate) struct Activity<'a> {
     pub trace: &'a Trace,
     /// For each message, the part of its time under way that the topology puts down to latency.
     latency_shares: Vec<f32>,
-    /// For each label, whether it is a call that waits for a message and does not receive it.
-    is_probe: Vec<bool>,
+    /// For each message, what its send needs of the link's buffer.
+    pub rooms: Vec<Option<Room>>,
+    /// For each label.
+    looks: Vec<Looks>,
+}
+
+/// For what a call may wait without taking it.
+#[derive(Clone, Copy, PartialEq)]
+enum Looks {
+    Never,
+    ForMessage,
+    /// A long poll is a loop of them.
+    ForAnything,
+}
+
+impl Looks {
+    fn of(label: &Label) -> Self {
+        match &*label.name {
+            "probe" | "matched_probe" | "MPI_Probe" | "MPI_Mprobe" => Self::ForMessage,
+            name if is_poll(name) => Self::ForAnything,
+            _ => Self::Never,
+        }
+    }
 }
 
 impl<'a> Activity<'a> {
@@ -94,9 +118,12 @@ impl<'a> Activity<'a> {
             let latency = arrival.latency + (arrival.connected_at - departure).max(0.0);
             latency_shares[arrival.id as usize] = share(latency, arrival.time - departure);
         }
-        let is_probe =
-            |label: &Label| matches!(&*label.name, "probe" | "matched_probe" | "MPI_Probe" | "MPI_Mprobe");
-        Self { trace, latency_shares, is_probe: trace.labels().iter().map(is_probe).collect() }
+        Self {
+            trace,
+            latency_shares,
+            rooms: rooms(trace),
+            looks: trace.labels().iter().map(Looks::of).collect(),
+        }
     }
 
     /// Each of `rank`'s events, with the segments since the one before. Some of them are empty.
@@ -118,31 +145,30 @@ impl<'a> Activity<'a> {
                 }
                 _ if index > finishing => whole(Segment { state: State::Finishing, ..gap }),
                 _ if gap.length() <= DELIVERY => whole(gap),
-                _ if self.is_probe[call as usize] => {
-                    let is_receive =
-                        |index: usize| matches!(events[index].kind, Kind::Receive(_) | Kind::Cut(Some(_)));
-                    next_receive = (next_receive.max(index)..events.len())
-                        .find(|&it| is_receive(it))
-                        .unwrap_or(events.len());
-                    match events.get(next_receive).map(|event| event.kind) {
-                        Some(Kind::Receive(id) | Kind::Cut(Some(id))) => self.receiving(gap, id),
-                        _ => whole(gap),
+                _ => {
+                    let is_under_way = |&id: &_| trace.arrival(id).is_none_or(|arrival| arrival > start);
+                    match (self.looks[call as usize], unfinished.filter(is_under_way)) {
+                        (Looks::Never | Looks::ForAnything, Some(id)) => self.sending(gap, id),
+                        (Looks::Never, None) => whole(gap),
+                        (Looks::ForMessage, _) | (Looks::ForAnything, None) => {
+                            next_receive = next_receive.max(index);
+                            skip_to_receive(events, &mut next_receive)
+                                .map_or(whole(gap), |id| self.receiving(gap, id))
+                        }
                     }
                 }
-                _ => match unfinished.filter(|&id| trace.arrival(id).is_none_or(|arrival| arrival > start)) {
-                    Some(id) => self.sending(gap, id),
-                    None => whole(gap),
-                },
             };
             match event.kind {
                 Kind::Begin(Layer::Call, name) => calls.push(name),
                 Kind::End(Layer::Call) => drop(calls.pop()),
-                Kind::Send(id) if may_block(trace.message(id)) => {
-                    let arrivals =
-                        unfinished.and_then(|earlier| trace.arrival(earlier)).zip(trace.arrival(id));
-                    if arrivals.is_none_or(|(earlier, this)| earlier < this) {
-                        unfinished = Some(id);
-                    }
+                Kind::Send(id) => {
+                    // Of two, the later to arrive; and the newer if either never does.
+                    let is_later = |&id: &MessageId| {
+                        let arrivals =
+                            unfinished.and_then(|earlier| trace.arrival(earlier)).zip(trace.arrival(id));
+                        arrivals.is_none_or(|(earlier, this)| earlier < this)
+                    };
+                    unfinished = self.holds_up_send(id).filter(is_later).or(unfinished);
                 }
                 _ => {}
             }
@@ -155,8 +181,23 @@ impl<'a> Activity<'a> {
         self.steps(rank).flat_map(|(_, segments)| segments).filter(|segment| segment.length() > 0)
     }
 
+    /// The message whose way the sender of this one may have to wait for.
+    fn holds_up_send(&self, id: MessageId) -> Option<MessageId> {
+        let Message { rendezvous, bytes, .. } = *self.trace.message(id);
+        if rendezvous || bytes >= BUFFERED_BYTES { Some(id) } else { Some(self.rooms[id as usize]?.message) }
+    }
+
     fn receiving(&self, gap: Segment, id: MessageId) -> [Segment; 3] {
-        self.split(gap, id, State::AwaitingSender(id), self.trace.departure(id))
+        let (trace, message) = (self.trace, self.trace.message(id));
+        // A target answers accesses while it computes. Until then, it is the access that is under way.
+        let is_from_work = |send: u32| !trace.timelines()[message.from as usize][send as usize].after_call;
+        let is_answer = message.one_sided && message.send.is_some_and(is_from_work);
+        self.split(
+            gap,
+            id,
+            if is_answer { State::Latency(id) } else { State::AwaitingSender(id) },
+            trace.departure(id),
+        )
     }
 
     fn sending(&self, gap: Segment, id: MessageId) -> [Segment; 3] {
@@ -167,7 +208,7 @@ impl<'a> Activity<'a> {
             gap,
             id,
             State::AwaitingReceiver(id),
-            asked_for.map_or(departure, |time| time.max(departure)),
+            asked_for.map_or(departure, |(_, time)| time.max(departure)),
         )
     }
 
@@ -190,11 +231,17 @@ fn whole(segment: Segment) -> [Segment; 3] {
     [segment, empty, empty]
 }
 
-fn may_block(message: &Message) -> bool {
-    message.rendezvous || message.bytes >= BUFFERED_BYTES
+/// Moves `index` on to the next receive, and returns its message.
+fn skip_to_receive(events: &[Event], index: &mut usize) -> Option<MessageId> {
+    loop {
+        match events.get(*index)?.kind {
+            Kind::Receive(id) | Kind::Cut(Some(id)) => return Some(id),
+            _ => *index += 1,
+        }
+    }
 }
 
 /// Whether a receiver that did nothing else from `start` to `end` was held up by a message.
-pub(crate) fn was_awaited(trace: &Trace, id: MessageId, start: Time, end: Time) -> bool {
+fn was_awaited(trace: &Trace, id: MessageId, start: Time, end: Time) -> bool {
     trace.departure(id) > start || (end - start - DELIVERY).max(0) as u64 > trace.message(id).bytes
 }

@@ -4,7 +4,7 @@
 //! | --- | --- |
 //! | `formats`, `model` | Reading and exporting traces, and holding one, or a [`Part`], on one clock |
 //! | `activity`, `summary`, `report` | What ranks waited for, the [`Verdict`] and totals, and the web page |
-//! | `network`, `replay` | Predicting a trace's time on other machines |
+//! | `network`, `buffers`, `replay` | Predicting a trace's time on other machines |
 //! | `graph`, `schedule` | Task graphs, and list scheduling, which also works without a trace |
 //! | `place` | Choosing a node for each rank |
 //!
@@ -26,6 +26,7 @@
 //! ```
 
 mod activity;
+mod buffers;
 mod error;
 mod formats;
 mod graph;

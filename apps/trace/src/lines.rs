@@ -13,13 +13,14 @@ use crate::text::excerpt;
 const MAX_LINE_BYTES: usize = 1 << 20;
 /// For the files that are parsed in memory.
 const MAX_TEXT_BYTES: usize = 1 << 30;
+const NOT_UTF8: &str = "this is not UTF-8 text; save the file as UTF-8";
 
 /// Turns UTF-16 with a byte-order mark into UTF-8, and drops any such mark.
 pub(crate) fn decoded<R: Read>(input: R) -> DecodeReaderBytes<R, Vec<u8>> {
     DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input)
 }
 
-/// A whole file with Unix line ends. Bytes that are no UTF-8 are replaced, since they are harmless in a comment.
+/// A whole file with Unix line ends.
 pub(crate) fn read_text(path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
     File::open(path)
@@ -31,17 +32,11 @@ pub(crate) fn read_text(path: &Path) -> Result<String> {
             format!("the file is over the limit of {} GiB", MAX_TEXT_BYTES >> 30),
         ));
     }
-    let text = String::from_utf8(bytes)
-        .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
+    let text = String::from_utf8(bytes).map_err(|error| {
+        let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+        Error::at_line(path, valid.split(|&byte| byte == b'\n').count(), NOT_UTF8)
+    })?;
     Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text })
-}
-
-/// Refuses a name in which bytes were replaced, since two such names could be taken for one.
-pub(crate) fn check_decoded(name: &str) -> Result<(), String> {
-    match name.contains([char::REPLACEMENT_CHARACTER, '\0']) {
-        true => Err(format!("{} is not UTF-8 text; save the file as UTF-8", excerpt(name))),
-        false => Ok(()),
-    }
 }
 
 /// Passes each line that is not blank to `visit`, trimmed.
@@ -56,7 +51,7 @@ pub(crate) fn for_each_line(path: &Path, mut visit: impl FnMut(&str) -> Result<(
             1..=MAX_LINE_BYTES => {}
             _ => return Err(Error::at_line(path, number, "the line is longer than 1 MiB")),
         }
-        let text = String::from_utf8_lossy(&bytes);
+        let text = str::from_utf8(&bytes).map_err(|_| Error::at_line(path, number, NOT_UTF8))?;
         for line in text.split('\r').map(str::trim) {
             if !line.is_empty() {
                 visit(line).map_err(|problem| Error::at_line(path, number, problem))?;

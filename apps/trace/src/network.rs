@@ -36,7 +36,7 @@ pub(crate) fn connecting_round_trips(trace: &Trace) -> f64 {
         let path = placement.topology().between_nodes(from, to);
         let transit =
             seconds(trace.arrival(id)? - trace.departure(id)) - message.bytes as f64 / path.bandwidth;
-        Some((transit / path.latency.as_secs_f64() - 1.0) / 2.0)
+        Some((transit / path.latency.as_secs_f64() - 1.0) / 2.0 - f64::from(message.rendezvous))
     };
     firsts.into_values().filter_map(round_trips).fold(CONNECTING_ROUND_TRIPS, f64::min).max(0.0)
 }

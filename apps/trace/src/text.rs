@@ -2,7 +2,9 @@
 
 use std::fmt::{self, Display, Write};
 
-pub(crate) use tierlink_topology::text::{quoted as excerpt, rounded_size as size, rounded_time as duration};
+pub(crate) use tierlink_topology::text::{
+    counted, quoted as excerpt, rounded_size as size, rounded_time as duration,
+};
 
 pub(crate) fn percent(part: f64, whole: f64) -> String {
     format!("{:.0}%", if whole > 0.0 { 100.0 * part / whole } else { 0.0 })

@@ -17,7 +17,7 @@ use super::dot_attributes::{Attributes, Refusal, Values};
 use super::dot_tokens::{Token, Tokens};
 use super::{Edge, Graph, MAX_NODES, Node};
 use crate::error::{Error, Result};
-use crate::lines::{check_decoded, read_text};
+use crate::lines::read_text;
 use crate::text::excerpt;
 
 /// `{a b} -> {c d}` multiplies, so a small file could otherwise fill the memory.
@@ -202,7 +202,6 @@ impl<'a> Parser<'a> {
                 return Err(format!("the graph has more than {MAX_NODES} nodes"));
             }
             None => {
-                check_decoded(&name)?;
                 self.node_named.insert(name.clone(), self.nodes.len());
                 self.nodes.push((name, self.defaults(|scope| scope.node_defaults)));
                 self.nodes.len() - 1

@@ -5,6 +5,7 @@
 use std::fmt::{self, Display};
 
 use rustc_hash::FxHashMap;
+use tierlink_topology::text::dot_escaped;
 
 use super::{Edge, Graph};
 use crate::text::printable;
@@ -30,7 +31,7 @@ impl Display for Graph {
                 members.entry(node.rank).or_default().extend([" \"", name, "\";"]);
             }
             for (number, (site, ranks)) in self.sites.iter().enumerate() {
-                let label = printable(site).replace('\\', r"\\").replace('"', "\\\"").replace('&', "&amp;");
+                let label = dot_escaped(&printable(site));
                 let members: String = ranks.iter().filter_map(|rank| members.remove(rank)).collect();
                 writeln!(f, r#"subgraph cluster_{number} {{ graph [ label = "{label}" ];{members} }}"#)?;
             }

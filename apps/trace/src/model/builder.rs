@@ -23,6 +23,7 @@ struct Receive {
     from: u32,
     number: u64,
     request: Option<u32>,
+    rendezvous: bool,
 }
 
 #[derive(Default)]
@@ -64,7 +65,8 @@ impl Rank {
 
     fn receive(&mut self, time: Time, message: format::Message, kind: Kind) {
         let request = self.started.get(&message.request).map(|&(index, _)| index);
-        self.receives.push(Receive { from: message.peer as u32, number: message.number, request });
+        let format::Message { peer, number, rendezvous, .. } = message;
+        self.receives.push(Receive { from: peer as u32, number, request, rendezvous });
         self.push(time, kind);
     }
 }
@@ -174,6 +176,8 @@ impl Builder {
             bytes: bytes as u64,
             collective,
             rendezvous,
+            promoted: false,
+            one_sided: message.is_one_sided(),
             origin,
             send: None,
             receive: None,
@@ -262,21 +266,22 @@ fn match_receives(rank: &mut Rank, messages: &mut [Message]) -> usize {
     let mut incoming = std::mem::take(&mut rank.incoming);
     incoming.values_mut().for_each(|sends| sends.sort_unstable());
     let mut receives = std::mem::take(&mut rank.receives).into_iter();
-    let mut next_match =
-        || receives.next().and_then(|receive| Some((find(&incoming, &receive)?, receive.request)));
+    let mut next_match = || receives.next().and_then(|receive| Some((find(&incoming, &receive)?, receive)));
     let (mut kept, mut dropped) = (0, Vec::new());
     rank.events.retain_mut(|event| {
         match &mut event.kind {
             Kind::Send(id) => messages[*id as usize].send = Some(kept),
             Kind::Receive(id) => {
                 let found = next_match().filter(|&(id, _)| messages[id as usize].receive.is_none());
-                let Some((found, request)) = found else {
+                let Some((found, receive)) = found else {
                     dropped.push(kept + dropped.len() as u32);
                     return false;
                 };
                 *id = found;
-                messages[found as usize].receive = Some(kept);
-                messages[found as usize].receive_request = request;
+                let message = &mut messages[found as usize];
+                message.receive = Some(kept);
+                message.receive_request = receive.request;
+                message.promoted = message.rendezvous && !receive.rendezvous;
             }
             Kind::Cut(awaited @ Some(_)) => *awaited = next_match().map(|(id, _)| id),
             Kind::Begin(..) | Kind::End(_) | Kind::Cut(None) => {}

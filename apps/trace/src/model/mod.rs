@@ -110,6 +110,10 @@ pub(crate) struct Message {
     pub bytes: u64,
     pub collective: bool,
     pub rendezvous: bool,
+    /// Whether it began as a rendezvous for want of credit, and then went without its receive after all.
+    pub promoted: bool,
+    /// Whether it is a frame of accesses to windows, or of their answers.
+    pub one_sided: bool,
     /// The call that started it.
     pub origin: NameId,
     /// Its place in the sender's timeline, unless that is outside the part that was read.
@@ -239,10 +243,11 @@ impl Trace {
         message.receive.map(|index| self.timelines[message.to as usize][index as usize].time)
     }
 
-    /// When the receiver asked for `message`.
-    pub(crate) fn receive_started(&self, message: &Message) -> Option<Time> {
+    /// The index and the time of the receiver's last event before it asked for `message`.
+    pub(crate) fn receive_started(&self, message: &Message) -> Option<(usize, Time)> {
         let request = self.requests[message.to as usize][message.receive_request? as usize];
-        Some(self.timelines[message.to as usize][(request.started as usize).saturating_sub(1)].time)
+        let index = (request.started as usize).saturating_sub(1);
+        Some((index, self.timelines[message.to as usize][index].time))
     }
 
     /// The messages that were sent or received within the trace.

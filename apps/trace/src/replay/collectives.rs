@@ -10,7 +10,9 @@ use tierlink::planning::network_of;
 use tierlink_collectives::{Call, Hierarchy, MessageEvent, Operation, Place, choose, message_events};
 use tierlink_topology::{Level, Topology};
 
+use super::protocol::Protocol;
 use super::workload::{Dependency, Step, Strand, Transfer};
+use crate::buffers::Buffer;
 use crate::model::{MessageId, Participation, Trace};
 
 /// The most steps that are simulated for one collective. An allreduce of 10,000 ranks fits; what does not fit keeps its
@@ -74,12 +76,16 @@ impl Replacement {
         );
         let strands = &mut self.strands[first_strand..];
         let mut under_way = FxHashMap::default();
+        // For each pair, its buffer and what its last send needs.
+        let mut buffers: FxHashMap<_, (Buffer, _)> = FxHashMap::default();
         for &event in events {
             match event {
                 MessageEvent::Sent { id, ranks, bytes } => {
                     let number = (first_id + self.transfers.len()) as Dependency;
                     let [from, to] = ranks.map(|member| members[member as usize] as u32);
-                    self.transfers.push(Transfer { bytes, group: None, from, to });
+                    self.transfers.push(Transfer { bytes, group: None, from, to, protocol: Protocol::Eager });
+                    let (buffer, room) = buffers.entry(ranks).or_default();
+                    *room = buffer.add(number, bytes);
                     strands[ranks[0] as usize].steps.push(Step::Send(number));
                     under_way.insert(id, (ranks[1], number));
                 }
@@ -88,6 +94,9 @@ impl Replacement {
                     strands[receiver as usize].steps.push(Step::Await(number));
                 }
             }
+        }
+        for ([sender, _], (_, room)) in buffers {
+            strands[sender as usize].steps.extend(room.map(Step::AwaitRoom));
         }
         strands
             .iter_mut()

@@ -1,6 +1,8 @@
 //! Predicts a program's time on other machines by replaying its trace in a simulated network.
 
 mod collectives;
+mod protocol;
+mod run;
 mod workload;
 
 use std::ops::Range;
@@ -13,6 +15,7 @@ use crate::model::{Trace, seconds};
 use crate::network::{Network, connecting_round_trips};
 use crate::speeds::{Speeds, slot_gflops};
 use collectives::Replacement;
+use run::{Machines, Run, Sends};
 use workload::Transfer;
 pub(crate) use workload::{Affinity, Step, Workload};
 
@@ -20,7 +23,7 @@ pub(crate) use workload::{Affinity, Step, Workload};
 ///
 /// Work and the cost of calls take their traced time, scaled by the nodes' stated speeds. A message takes its path's latency,
 /// and shares the bandwidth of both nodes and both uplinks. A pair's first message waits for a connection.
-/// Sends never block. A collective is planned anew if its ranks are spread otherwise than in the trace.
+/// A send waits for room in its link's buffer, and a large or synchronous one for its receive. A collective is planned anew if its ranks are spread otherwise than in the trace.
 #[derive(Debug)]
 pub struct Replay {
     workload: Workload,
@@ -29,33 +32,6 @@ pub struct Replay {
     /// When each rank began.
     starts: Vec<f64>,
     connecting_round_trips: f64,
-}
-
-/// What a replay runs on. The slices have an entry for each rank.
-struct Machines<'a> {
-    topology: &'a Topology,
-    nodes: &'a [usize],
-    slots: &'a [usize],
-    /// By what its traced times are multiplied.
-    slowdowns: &'a [f64],
-    starts: &'a [f64],
-}
-
-#[derive(Clone, Copy)]
-enum Delivery {
-    Pending,
-    AwaitedBy(usize),
-    ArrivesAt(f64),
-}
-
-impl Delivery {
-    /// Returns the strand that was waiting for it.
-    fn arrive(&mut self, time: f64) -> Option<usize> {
-        match std::mem::replace(self, Self::ArrivesAt(time)) {
-            Self::AwaitedBy(strand) => Some(strand),
-            Self::Pending | Self::ArrivesAt(_) => None,
-        }
-    }
 }
 
 /// When the last of these lifetimes ends.
@@ -100,9 +76,9 @@ impl Replay {
     }
 
     pub(crate) fn wan_bytes(&self, topology: &Topology, nodes: &[usize]) -> u64 {
-        let route = self.router(nodes);
+        let router = self.workload.router(nodes);
         let crosses = |transfer: &&Transfer| {
-            let [from, to] = route(transfer).map(|rank| nodes[rank as usize]);
+            let [from, to] = router.ranks(transfer).map(|rank| nodes[rank as usize]);
             topology.shared_level(from, to).is_none()
         };
         let replacement = self.replacement(topology, nodes);
@@ -148,72 +124,15 @@ impl Replay {
 
     /// When each rank ends.
     fn run(&self, machines: &Machines) -> Vec<f64> {
-        // A program that counts on a collective not to synchronise may deadlock under another algorithm.
-        let replaced = self.run_with(machines, &self.replacement(machines.topology, machines.nodes));
-        replaced.or_else(|_| self.run_with(machines, &Replacement::default())).unwrap_or_else(|stuck| stuck)
-    }
-
-    /// The error is how far each rank came, if not all reach their end.
-    fn run_with(&self, machines: &Machines, replacement: &Replacement) -> Result<Vec<f64>, Vec<f64>> {
-        let &Machines { topology, nodes, slots, slowdowns, starts } = machines;
-        let Workload { transfers, dependencies, collectives, .. } = &self.workload;
-        let strands = Vec::from_iter(self.workload.strands.iter().chain(&replacement.strands));
-        let route = self.router(nodes);
-        let mut network = Network::new(topology, nodes, self.connecting_round_trips);
-        let mut deliveries = vec![Delivery::Pending; dependencies + replacement.transfers.len()];
-        // Nobody waits for what does not take place: a replaced message, or the end of a replacement that there is not.
-        let dropped = (0..transfers.len() as u32).filter(|&id| replacement.drops(id));
-        dropped
-            .chain(collectives.signals())
-            .for_each(|id| deliveries[id as usize] = Delivery::ArrivesAt(0.0));
-        replacement.signals.iter().for_each(|&id| deliveries[id as usize] = Delivery::Pending);
-        let mut clocks: Vec<f64> = strands.iter().map(|strand| starts[strand.rank]).collect();
-        let mut slot_free_at = vec![0f64; slots.iter().max().map_or(0, |last| last + 1)];
-        let mut remaining: Vec<&[Step]> = strands.iter().map(|strand| strand.steps.as_slice()).collect();
-        let mut runnable: Vec<usize> = (0..strands.len()).rev().collect();
-
-        // Each strand runs ahead until it needs a message. Only the network must keep to the order of time.
-        loop {
-            while let Some(strand) = runnable.pop() {
-                let (rank, clock) = (strands[strand].rank, &mut clocks[strand]);
-                while let [step, rest @ ..] = remaining[strand] {
-                    match *step {
-                        Step::Compute(seconds) => {
-                            *clock = clock.max(slot_free_at[slots[rank]]) + seconds * slowdowns[rank];
-                            slot_free_at[slots[rank]] = *clock;
-                        }
-                        Step::Send(id) if replacement.drops(id) => {}
-                        Step::Send(id) => {
-                            let transfer = transfers
-                                .get(id as usize)
-                                .unwrap_or_else(|| &replacement.transfers[id as usize - dependencies]);
-                            network.send(*clock, id, route(transfer), transfer.bytes);
-                        }
-                        Step::Signal(id) => runnable.extend(deliveries[id as usize].arrive(*clock)),
-                        Step::Await(id) => {
-                            let Delivery::ArrivesAt(arrival) = deliveries[id as usize] else {
-                                deliveries[id as usize] = Delivery::AwaitedBy(strand);
-                                break;
-                            };
-                            *clock = clock.max(arrival);
-                        }
-                    }
-                    remaining[strand] = rest;
-                }
-            }
-            let Some(arrival) = network.next_arrival() else { break };
-            runnable.extend(deliveries[arrival.id as usize].arrive(arrival.time));
-        }
-        clocks.truncate(nodes.len());
-        if remaining.iter().all(|steps| steps.is_empty()) { Ok(clocks) } else { Err(clocks) }
-    }
-
-    /// Finds the ranks at the ends of a transfer.
-    fn router(&self, nodes: &[usize]) -> impl Fn(&Transfer) -> [u32; 2] {
-        let mut groups = self.workload.groups.clone();
-        groups.iter_mut().for_each(|members| members.sort_unstable_by_key(|&rank| (nodes[rank], rank)));
-        move |&Transfer { group, from, to, .. }| {
-            [from, to].map(|end| group.map_or(end, |group| groups[group as usize][end as usize] as u32))
-        }
+        let run = |replacement: &Replacement, sends| {
+            let network = Network::new(machines.topology, machines.nodes, self.connecting_round_trips);
+            Run::new(&self.workload, replacement, machines, network, sends).finish()
+        };
+        let replacement = self.replacement(machines.topology, machines.nodes);
+        // A program may deadlock elsewhere if it counts on a send to be buffered, or on a collective not to synchronise.
+        run(&replacement, Sends::MayAwaitReceive)
+            .or_else(|_| run(&replacement, Sends::AllEager))
+            .or_else(|_| run(&Replacement::default(), Sends::AllEager))
+            .unwrap_or_else(|stuck| stuck)
     }
 }

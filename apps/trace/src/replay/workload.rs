@@ -7,9 +7,12 @@
 
 use rustc_hash::FxHashMap;
 use tierlink_topology::{Figures, Level};
+use tierlink_trace_format::is_poll;
 
 use super::collectives::Collectives;
+use super::protocol::Protocol;
 use crate::activity::{Activity, Segment, State};
+use crate::buffers::Room;
 use crate::model::{Kind, Layer, MessageId, Trace, seconds};
 
 /// A communicator's traffic is spread over at most this many partners of each member.
@@ -23,6 +26,10 @@ pub(crate) enum Step {
     /// The program's work and the cost of its calls, in seconds.
     Compute(f64),
     Send(MessageId),
+    /// This and the next are the two sides of a rendezvous. They do nothing where the message is eager.
+    StartReceive(MessageId),
+    AwaitReceive(MessageId),
+    AwaitRoom(Room),
     Signal(Dependency),
     Await(Dependency),
 }
@@ -47,6 +54,16 @@ pub(super) struct Transfer {
     pub group: Option<u32>,
     pub from: u32,
     pub to: u32,
+    pub protocol: Protocol,
+}
+
+/// Each group's ranks in the order of their roles.
+pub(super) struct Router(Vec<Vec<usize>>);
+
+impl Router {
+    pub(super) fn ranks(&self, &Transfer { group, from, to, .. }: &Transfer) -> [u32; 2] {
+        [from, to].map(|end| group.map_or(end, |group| self.0[group as usize][end as usize] as u32))
+    }
 }
 
 /// The traffic between two ranks, which draws them together.
@@ -67,7 +84,7 @@ pub(crate) struct Workload {
     /// One for each message of the trace.
     pub(super) transfers: Vec<Transfer>,
     /// The members of each communicator that ran collectives.
-    pub(super) groups: Vec<Vec<usize>>,
+    groups: Vec<Vec<usize>>,
     pub(super) collectives: Collectives,
 }
 
@@ -97,7 +114,12 @@ impl Workload {
         let trace = activity.trace;
         let requests = trace.requests(rank);
         let background = self.add_background_strands(trace, rank);
-        let mut starts = background.starts.into_iter().peekable();
+        let mut starts = background.starts;
+        starts.extend(self.receive_starts(trace, rank));
+        starts.sort_by_key(|&(started, _)| started);
+        let mut starts = starts.into_iter().peekable();
+        // What each non-blocking collective's sends wait for at its end.
+        let mut last_steps = Vec::new();
         // What the program waits for before each event, by the event's index.
         let mut due = background.ends;
         let mut steps = Vec::new();
@@ -117,9 +139,17 @@ impl Workload {
                 Kind::Begin(Layer::Call, name) => calls.push(trace.name(name)),
                 Kind::End(Layer::Call) if calls.pop().is_some_and(waits) => steps.append(&mut early),
                 Kind::Send(id) => {
-                    match trace.message(id).send_request.and_then(|it| background.strands.get(&it)) {
-                        Some(&strand) => self.strands[strand].add_before_last(Step::Send(id)),
-                        None => steps.push(Step::Send(id)),
+                    let (request, ending) = (trace.message(id).send_request, self.end_of_send(activity, id));
+                    if let Some(&strand) = request.and_then(|request| background.strands.get(&request)) {
+                        self.strands[strand].add_before_last(Step::Send(id));
+                        last_steps.extend(ending.map(|step| (strand, step)));
+                    } else {
+                        steps.push(Step::Send(id));
+                        if let Some(collected) =
+                            request.and_then(|request| requests[request as usize].collected)
+                        {
+                            ending.for_each(|step| due.entry(collected).or_default().push(step));
+                        }
                     }
                 }
                 Kind::Receive(id) => {
@@ -145,6 +175,31 @@ impl Workload {
         steps.extend(starts.map(|(_, signal)| signal));
         steps.extend(due.into_values().flatten().chain(early));
         self.strands[rank].steps = steps;
+        last_steps.into_iter().for_each(|(strand, step)| self.strands[strand].add_before_last(step));
+    }
+
+    /// The starts of `rank`'s receives that a sender may wait for, each with the index of the event that it comes before.
+    fn receive_starts(&self, trace: &Trace, rank: usize) -> impl Iterator<Item = (u32, Step)> {
+        trace.timelines()[rank].iter().filter_map(move |event| match event.kind {
+            Kind::Receive(id) if self.transfers[id as usize].protocol != Protocol::Eager => {
+                let request = trace.requests(rank)[trace.message(id).receive_request? as usize];
+                Some((request.started, Step::StartReceive(id)))
+            }
+            _ => None,
+        })
+    }
+
+    /// What a send waits for before it is finished.
+    fn end_of_send(&self, activity: &Activity, id: MessageId) -> impl Iterator<Item = Step> + use<> {
+        let may_await_receive = self.transfers[id as usize].protocol != Protocol::Eager;
+        let room = activity.rooms[id as usize].map(Step::AwaitRoom);
+        may_await_receive.then_some(Step::AwaitReceive(id)).into_iter().chain(room)
+    }
+
+    pub(super) fn router(&self, nodes: &[usize]) -> Router {
+        let mut groups = self.groups.clone();
+        groups.iter_mut().for_each(|members| members.sort_unstable_by_key(|&rank| (nodes[rank], rank)));
+        Router(groups)
     }
 
     /// Adds a strand for each of `rank`'s collectives that outlived the call which started it. So far it only waits for
@@ -187,7 +242,6 @@ impl Workload {
                 .or_default()
                 .push(Step::Await(start + 1));
         }
-        background.starts.sort_by_key(|&(started, _)| started);
         background
     }
 
@@ -195,7 +249,7 @@ impl Workload {
     pub(crate) fn affinities(&self) -> Vec<Vec<Affinity>> {
         let mut pairs: FxHashMap<(usize, usize), (f64, f64)> = FxHashMap::default();
         let mut group_totals = vec![(0.0, 0.0); self.groups.len()];
-        for &Transfer { bytes, group, from, to } in &self.transfers {
+        for &Transfer { bytes, group, from, to, .. } in &self.transfers {
             let total = match group {
                 Some(group) => &mut group_totals[group as usize],
                 None => pairs.entry((from.min(to) as usize, from.max(to) as usize)).or_default(),
@@ -274,7 +328,13 @@ fn transfers(trace: &Trace) -> (Vec<Transfer>, Vec<Vec<usize>>) {
         let group = (message.collective && follows_roles[message.origin as usize])
             .then(|| *contexts.entry(message.context).or_insert(next_group));
         roles.extend(group.iter().flat_map(|&group| [((group, message.from), 0), ((group, message.to), 0)]));
-        transfers.push(Transfer { bytes: message.bytes, group, from: message.from, to: message.to });
+        transfers.push(Transfer {
+            bytes: message.bytes,
+            group,
+            from: message.from,
+            to: message.to,
+            protocol: Protocol::of(trace, message),
+        });
     }
 
     let mut groups = vec![Vec::new(); contexts.len()];
@@ -292,10 +352,10 @@ fn transfers(trace: &Trace) -> (Vec<Transfer>, Vec<Vec<usize>>) {
     (transfers, groups)
 }
 
-/// Whether a call of this name can wait for a message. Only traces without requests need this guess.
+/// Whether a call of this name can wait for a message. Only one-sided access and traces without requests need this guess.
 fn waits(call: &str) -> bool {
     let only_starts = call.starts_with("start_") || call.ends_with("_async") || call.starts_with("MPI_I");
-    !only_starts && !matches!(call, "send" | "send_object" | "test" | "try_probe" | "MPI_Send" | "MPI_Test")
+    !only_starts && !is_poll(call) && !matches!(call, "send" | "send_object" | "MPI_Send")
 }
 
 /// Whether the program, not the collective, decides who sends how much to whom.

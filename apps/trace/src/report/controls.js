@@ -11,7 +11,8 @@ function redraw() {
   isRedrawDue = false;
   drawn = draw(view);
   const step = (view.to - view.from) / 1000, [from, to] = [view.from, view.to].map(time => showTime(time, step).replace(" ", ""));
-  element("view").textContent = `Showing ${view.ranks.length} of ${data.ranks.length} ranks, --from ${from} --to ${to}`;
+  const chosen = view.ranks.length > 0 && view.ranks.length < data.ranks.length ? ` --ranks ${showRanks(view.ranks.map(it => it.rank))}` : "";
+  element("view").textContent = `Showing ${view.ranks.length} of ${data.ranks.length} ranks, --from ${from} --to ${to}${chosen}`;
   element("notes").textContent = [problem, ...drawn.notes].join(" ").trim();
 }
 
@@ -79,7 +80,7 @@ function describe(x, y) {
   const row = drawn.rows[Math.floor((y - TOP) / drawn.rowHeight)];
   if (!row || x < LEFT || x > LEFT + drawn.width) return [];
   const lines = row.length === 1 ? describeRank(row[0], drawn.time(x)) : [
-    `ranks ${row.map(it => it.rank).join(", ")} at ${data.sites[row[0].site]}`,
+    `ranks ${showRanks(row.map(it => it.rank))} at ${data.sites[row[0].site]}`,
     showShares(sharesByColumn(row, { from: drawn.time(x), to: drawn.time(x + 1) }, 1)),
   ];
   const near = drawn.lines.find(line => distance(line, x, y) < 3)?.message;

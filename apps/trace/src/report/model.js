@@ -72,6 +72,15 @@ function showSize(bytes) {
   return power === 0 ? `${bytes} B` : `${(bytes / 1024 ** power).toFixed(1)} ${" KMGT"[power]}iB`;
 }
 
+// Such as 0-3,8.
+function showRanks(ranks) {
+  const ranges = [];
+  for (const rank of ranks.toSorted((a, b) => a - b)) {
+    if (ranges.at(-1)?.last === rank - 1) ranges.at(-1).last = rank; else ranges.push({ first: rank, last: rank });
+  }
+  return ranges.map(({ first, last }) => first === last ? first : `${first}-${last}`).join(",");
+}
+
 function showCall(label) {
   const [name, location] = data.labels[label];
   if (location.startsWith("in ")) return `${name} ${location}`;

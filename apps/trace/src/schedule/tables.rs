@@ -14,7 +14,7 @@ use tierlink_topology::text::suggestion;
 
 use super::problem::{MAX_COSTS, Problem, Processor, Slot, Task, Transfer};
 use crate::error::{Error, Result};
-use crate::lines::{check_decoded, read_text};
+use crate::lines::read_text;
 use crate::text::excerpt;
 
 /// Leaves room to add up any number of costs.
@@ -93,7 +93,7 @@ impl<'a> Table<'a> {
     fn filled<'r>(&self, row: &'r Row, column: usize) -> Result<&'r str> {
         match row.cell(column) {
             "" => Err(self.error(row, format!("the cell in column {} is empty", column + 1))),
-            cell => check_decoded(cell).map(|()| cell).map_err(|problem| self.error(row, problem)),
+            cell => Ok(cell),
         }
     }
 

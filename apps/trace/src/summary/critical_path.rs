@@ -1,11 +1,12 @@
-//! The critical path: from the job's last event back, across each message that its receiver had to wait for.
+//! The critical path: from the job's last event back, across each message that its receiver or its sender had to
+//! wait for.
 
 use std::ops::Range;
 
 use serde::Serialize;
 
-use crate::activity::was_awaited;
-use crate::model::{Kind, Time, Trace, seconds};
+use crate::activity::{Activity, Segment, State};
+use crate::model::{Time, Trace, seconds};
 
 /// The chain of work and messages that set a job's length.
 #[derive(Debug, Clone, Serialize)]
@@ -31,7 +32,9 @@ pub struct CriticalPath {
 }
 
 impl CriticalPath {
-    pub(super) fn of(trace: &Trace) -> Self {
+    pub(super) fn of(activity: &Activity) -> Self {
+        let trace = activity.trace;
+        let mut releases = Vec::from_iter((0..trace.ranks()).map(|rank| releases(activity, rank)));
         let (mut computing, mut in_calls, mut in_messages) = (0, 0, 0);
         let mut stays = Vec::new();
 
@@ -40,14 +43,14 @@ impl CriticalPath {
         let mut stay_end = trace.lifetime(rank).end;
         while index > 0 {
             let (before, event) = (trace.timelines()[rank][index - 1], trace.timelines()[rank][index]);
-            if let Kind::Receive(id) = event.kind
-                && let message = trace.message(id)
-                && event.after_call
-                && let Some(send) = message.send
-                && was_awaited(trace, id, before.time, event.time)
+            // The path never returns to a rank at a later event.
+            while releases[rank].pop_if(|release| release.event as usize > index).is_some() {}
+            if let Some(Release { by_rank, by_event, .. }) =
+                releases[rank].pop_if(|it| it.event as usize == index)
             {
                 stays.push((rank, event.time..stay_end));
-                (rank, index, stay_end) = (message.from as usize, send as usize, trace.departure(id));
+                (rank, index) = (by_rank as usize, by_event as usize);
+                stay_end = trace.timelines()[rank][index].time;
                 in_messages += event.time - stay_end;
             } else {
                 *if event.after_call { &mut in_calls } else { &mut computing } += event.time - before.time;
@@ -70,5 +73,37 @@ impl CriticalPath {
             rank_seconds,
             stays,
         }
+    }
+}
+
+/// An event that ended a wait, and the other rank's event that let it happen.
+struct Release {
+    event: u32,
+    by_rank: u32,
+    by_event: u32,
+}
+
+fn releases(activity: &Activity, rank: usize) -> Vec<Release> {
+    let steps = (0..).zip(activity.steps(rank));
+    Vec::from_iter(steps.filter_map(|(index, (event, [wait, ..]))| {
+        let (by_rank, by_event) = released_by(activity.trace, wait, event.time)?;
+        Some(Release { event: index, by_rank, by_event })
+    }))
+}
+
+/// `wait` is the first segment of a gap that lasts until `end`.
+fn released_by(trace: &Trace, wait: Segment, end: Time) -> Option<(u32, u32)> {
+    match wait.state {
+        State::AwaitingSender(id) => {
+            // A probe or a poll ends before the receive. If that is long before, the rank had other things to do.
+            let until_received = trace.arrival(id).map_or(0, |arrival| arrival - end);
+            let held_up = trace.departure(id) <= end && until_received <= end - wait.start;
+            trace.message(id).send.filter(|_| held_up).map(|send| (trace.message(id).from, send))
+        }
+        State::AwaitingReceiver(id) if wait.length() > 0 => {
+            let (index, time) = trace.receive_started(trace.message(id))?;
+            (time <= end).then_some((trace.message(id).to, index as u32))
+        }
+        _ => None,
     }
 }

@@ -189,7 +189,7 @@ impl Summary {
             regions: all.regions(trace),
             levels: Levels::new(&traffic, trace.placement()),
             traffic,
-            critical_path: CriticalPath::of(trace),
+            critical_path: CriticalPath::of(activity),
             warnings: trace.warnings().to_vec(),
             is_part: trace.is_part,
         }

@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 
 use super::verdict::at;
 use super::{CallSite, Cause, Levels, NamedTime, RankTime, Summary};
-use crate::text::{Table, duration, percent, printable, size};
+use crate::text::{Table, counted, duration, percent, printable, size};
 
 /// A larger matrix does not fit a terminal, so only its heaviest cells are listed.
 const MAX_MATRIX_RANKS: usize = 16;
@@ -15,13 +15,15 @@ const NEGLIGIBLE: f64 = 0.005;
 
 impl Summary {
     pub(crate) fn headline(&self) -> String {
-        let Self { ranks, events, messages, .. } = self;
-        let totals = format!("{events} events, {messages} messages, {}", size(self.bytes));
+        let [ranks, events, messages] =
+            [(self.ranks, "rank"), (self.events, "event"), (self.messages as usize, "message")]
+                .map(|(count, noun)| counted(count, noun));
+        let totals = format!("{events}, {messages}, {}", size(self.bytes));
         if self.is_part {
             let (from, to) = (duration(self.start_seconds), duration(self.start_seconds + self.seconds));
-            format!("{} of {ranks} ranks, from {from} to {to}, {totals}", self.per_rank.len())
+            format!("{} of {ranks}, from {from} to {to}, {totals}", self.per_rank.len())
         } else {
-            format!("{ranks} ranks, {}, {totals}", duration(self.seconds))
+            format!("{ranks}, {}, {totals}", duration(self.seconds))
         }
     }
 
@@ -159,7 +161,7 @@ impl Summary {
             ("computing".to_owned(), path.compute_seconds),
             ("in calls".to_owned(), path.call_seconds),
             (
-                format!("{} messages, {} between sites", path.messages, path.wan_messages),
+                format!("{}, {} between sites", counted(path.messages, "message"), path.wan_messages),
                 path.message_seconds,
             ),
         ];

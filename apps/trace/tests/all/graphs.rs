@@ -159,7 +159,7 @@ fn graphviz_reads_those_graphs_alike() {
 }
 
 #[test]
-fn utf16_is_read_and_names_that_are_no_text_are_refused() {
+fn utf16_is_read_and_other_encodings_are_refused() {
     let read_bytes = |bytes: &[u8]| {
         let (_dir, path) = file(bytes);
         Graph::read(path)
@@ -168,8 +168,8 @@ fn utf16_is_read_and_names_that_are_no_text_are_refused() {
         let bytes = Vec::from_iter(format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes));
         assert_eq!(read_bytes(&bytes).unwrap(), read(text).unwrap());
     }
-    assert_eq!(read_bytes(b"// caf\xe9\ndigraph { a }").unwrap().nodes().len(), 1);
-    assert_fails(read_bytes(b"digraph { \"\xe9\" -> \"\xe8\" }"), "is not UTF-8 text");
+    assert_fails(read_bytes(b"p sp 1 0\nc caf\xe9"), ":2: this is not UTF-8 text");
+    assert_fails(read_bytes(b"digraph {\n\"\xe9\" -> \"\xe8\" }"), ":2: this is not UTF-8 text");
 }
 
 #[test]

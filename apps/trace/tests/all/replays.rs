@@ -168,3 +168,73 @@ fn a_collective_is_planned_anew_for_ranks_that_are_spread_otherwise() {
         assert!((0..10_000).contains(&(predicted - FIRST_MESSAGE - 100_000)), "{predicted}");
     }
 }
+
+/// A call that starts a request at once, and collects it when it ends.
+fn blocking(script: &mut Script, rank: usize, name: &'static str, start: i64, end: i64) {
+    script.event(rank, start, Event::Enter(Call { name, location: "" }));
+    script.event(rank, start, Event::Started(0));
+    script.event(rank, end, Event::Collected(0));
+    script.event(rank, end, Event::Leave);
+}
+
+/// Within a cluster, rank 0 sends and then works for a second. Rank 1 works for a second and then receives.
+fn send_to_late_receiver(bytes: usize, rendezvous: bool) -> Script {
+    let mut script = Script::flat(2);
+    script.rendezvous = rendezvous;
+    let sent = if rendezvous { 1_000_003 } else { 2 };
+    blocking(&mut script, 0, "send", 0, sent);
+    script.call(0, "finish", sent + 1_000_000, sent + 1_000_000);
+    script.call(1, "join", 0, 0);
+    blocking(&mut script, 1, "recv", 1_000_000, 1_000_003);
+    script.message((0, 1), (1, 1_000_002), bytes);
+    script
+}
+
+fn millis(seconds: f64) -> i64 {
+    (seconds * 1e3).round() as i64
+}
+
+#[test]
+fn a_send_waits_for_its_receive_where_it_is_synchronous_or_over_the_eager_limit() {
+    let one_node = Placement::new(Topology::from_hosts("a:2").unwrap(), vec![0, 0]).unwrap();
+    for (bytes, rendezvous, expected) in
+        [(8, false, [1000, 1000]), (8, true, [2000, 2000]), (100_000, false, [1000, 2000])]
+    {
+        let trace = send_to_late_receiver(bytes, rendezvous).trace();
+        let predicted =
+            [trace.placement(), &one_node].map(|it| millis(Replay::new(&trace).predict(it).unwrap()));
+        assert_eq!(predicted, expected, "{bytes} bytes");
+    }
+    let synchronous = send_to_late_receiver(8, true);
+    // The receiver's clearance crosses the WAN.
+    assert_eq!(apart(&synchronous) / 1000, 2010);
+    assert_eq!(length(&synchronous.trace().task_graph()) / 1000, 2000);
+}
+
+#[test]
+fn a_send_waits_until_the_links_buffer_holds_the_rest() {
+    // Between sites, 3 MB is eager and takes 240 ms, of which the last 21 are buffered.
+    for messages in [1, 300] {
+        let mut script = Script::flat(2);
+        for number in 0..messages {
+            blocking(&mut script, 0, "send", 2 * number, 2 * number + 2);
+            script.message((0, 2 * number + 1), (1, 1000), 3_000_000 / messages as usize);
+        }
+        script.call(0, "finish", 1_000_000, 1_000_000);
+        let blocked = apart(&script) - 1_000_000 - (FIRST_MESSAGE - 10_000);
+        assert!((218_000..220_000).contains(&blocked), "{blocked} us for {messages}");
+    }
+}
+
+#[test]
+fn sends_that_would_deadlock_on_other_machines_are_replayed_as_buffered() {
+    let mut script = Script::flat(2);
+    for rank in 0..2 {
+        blocking(&mut script, rank, "send", 0, 2);
+        blocking(&mut script, rank, "recv", 3, 5);
+        script.call(rank, "finish", 1_000_000, 1_000_000);
+    }
+    (0..2).for_each(|rank| script.message((rank, 1), (1 - rank, 4), 100_000));
+    let one_node = Placement::new(Topology::from_hosts("a:2").unwrap(), vec![0, 0]).unwrap();
+    assert_eq!(millis(Replay::new(&script.trace()).predict(&one_node).unwrap()), 1000);
+}

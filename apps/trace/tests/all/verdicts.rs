@@ -60,7 +60,9 @@ fn waiting_in_a_collective_for_a_busy_rank_is_imbalance_however_indirect() {
 
 #[test]
 fn a_late_sender_is_named_with_the_call_that_waited_even_in_a_probe() {
-    for (waits_in, received) in [("recv at b.rs:9", 1000), ("probe at b.rs:8", 1003)] {
+    for (waits_in, received) in
+        [("recv at b.rs:9", 1000), ("probe at b.rs:8", 1003), ("MPI_Iprobe at b.c:7", 1003)]
+    {
         let mut script = Script::flat(2);
         script.call(0, "join", 0, 0);
         script.call(0, "send at b.rs:4", 1000, 1004);
@@ -70,6 +72,10 @@ fn a_late_sender_is_named_with_the_call_that_waited_even_in_a_probe() {
         let summary = script.trace().summary();
         assert_eq!(loss(&summary), (Cause::LateSender, None, "b.rs:4", 500));
         assert_eq!(summary.verdict.findings[1].awaited_in.as_deref(), Some(waits_in));
+        assert_eq!(
+            (summary.critical_path.messages, micros(summary.critical_path.rank_seconds[0])),
+            (1, 1000)
+        );
     }
 }
 
@@ -83,6 +89,27 @@ fn a_rendezvous_that_waits_for_its_receive_is_a_late_receiver() {
     script.event(1, 1000, Event::Started(0));
     script.message((0, 0), (1, 1001), 8);
     assert_eq!(loss(&script.trace().summary()), (Cause::LateReceiver, None, "c.rs:2", 500));
+
+    script.call(0, "finish", 2000, 2000);
+    let path = script.trace().summary().critical_path;
+    assert_eq!(Vec::from_iter(path.rank_seconds.into_iter().map(micros)), [998, 1000]);
+}
+
+#[test]
+fn small_sends_that_wait_for_a_full_link_are_charged_to_bandwidth() {
+    let mut script = two_sites();
+    // Each takes 800 us on the wire. The first 26 fit the link's buffer.
+    let returns = |number: i64| (800 * (number - 25)).max(2 * number + 2);
+    for number in 0..1000 {
+        script.call(0, "send at d.rs:3", returns(number - 1), returns(number));
+        script.message((0, returns(number - 1) + 1), (2, 10_800 + 800 * number), 10_000);
+    }
+    let summary = script.trace().summary();
+    assert!(summary.per_rank[0].transfer_seconds > 0.99 * summary.per_rank[0].call_seconds, "{summary}");
+    assert!(
+        summary.verdict.findings.iter().all(|it| it.cause != Cause::Calls || it.seconds < 0.01),
+        "{summary}"
+    );
 }
 
 #[test]
