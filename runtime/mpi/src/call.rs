@@ -39,5 +39,5 @@ fn resolve(return_address: usize) -> String {
         let line = line.map(|(file, line)| format!("{}:{line}", file.display()));
         place = place.take().or(line).or_else(|| symbol.name().map(|name| format!("in {name}")));
     });
-    place.unwrap_or_else(|| "no debug information".to_owned())
+    place.unwrap_or_else(|| "in code without debug information".to_owned())
 }
