@@ -53,6 +53,11 @@ fn assert_known_traffic(graph: &str, ranks: usize) {
     }
 }
 
+/// How long processes take to start is up to the machine, so that does not count.
+fn largest_loss(verdict: &Value) -> &Value {
+    verdict["findings"].as_array().unwrap()[1..].iter().find(|it| it["cause"] != "start_and_end").unwrap()
+}
+
 #[test]
 fn every_count_and_byte_total_is_exact() {
     let folder = Folder::new();
@@ -77,6 +82,19 @@ fn messages_within_collectives_are_traced() {
         assert!((200_000..200_100).contains(&flow["bytes"].as_u64().unwrap()), "{flow}");
     }
     assert_eq!((&summary["ranks"], summary["traffic"].as_array().unwrap().len()), (&2.into(), 2));
+}
+
+#[test]
+fn one_sided_accesses_are_traced_as_the_frames_that_carry_them() {
+    let folder = Folder::new();
+    folder.start("--topology far.toml --emulate", "put").finish().succeeds();
+    let summary = folder.json("trace summary traces");
+    assert!(
+        (2_500_000..2_510_000).contains(&summary["levels"]["wan"]["bytes"].as_u64().unwrap()),
+        "{summary}"
+    );
+    let loss = largest_loss(&summary["verdict"]);
+    assert_eq!(json!([loss["cause"], loss["level"], summary["warnings"]]), json!(["bandwidth", "wan", []]));
 }
 
 #[test]
@@ -136,9 +154,7 @@ fn the_verdict_names_each_planted_cause_and_its_line() {
         let printed = job.finish().succeeds().stdout;
         let line = printed.lines().next().unwrap();
         let verdict = &folder.json("trace summary traces")["verdict"];
-        // How long processes take to start is up to the machine.
-        let mut losses = verdict["findings"].as_array().unwrap()[1..].iter();
-        let loss = losses.find(|it| it["cause"] != "start_and_end").unwrap();
+        let loss = largest_loss(verdict);
         assert_eq!(
             json!([loss["cause"], loss["level"], loss["call"], loss["late_rank"]]),
             expected,
@@ -219,6 +235,17 @@ fn the_report_zooms_filters_and_explains_in_a_browser() {
     page.click("#sites input");
     assert_eq!(page.evaluate("[...drawn.middles.keys()]"), json!([2, 3]));
     assert!(page.text("#view").starts_with("Showing 2 of 4 ranks"));
+
+    page.turn_wheel(at, -600);
+    let shown = page.text("#view");
+    let options = shown.split_once(", ").unwrap().1;
+    assert!(
+        folder
+            .tierlink(&format!("trace summary traces {options}"))
+            .succeeds()
+            .stdout
+            .starts_with("2 of 4 ranks")
+    );
 }
 
 #[test]

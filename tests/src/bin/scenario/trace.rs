@@ -19,6 +19,7 @@ pub fn run(name: &str, _args: &[String]) -> Outcome {
         "late-sender" => Ok(tierlink::run(late_sender)?),
         "latency" => Ok(tierlink::run(latency)?),
         "bandwidth" => Ok(tierlink::run(bandwidth)?),
+        "put" => Ok(tierlink::run(put)?),
         _ => Err(format!("no scenario {name}").into()),
     }
 }
@@ -86,4 +87,12 @@ fn latency(world: &Comm) -> tierlink::Result<()> {
 fn bandwidth(world: &Comm) -> tierlink::Result<()> {
     world.allreduce(&mut [1.0], Sum)?;
     culprit!(world.broadcast(0, &mut vec![0u8; 2_500_000]))
+}
+
+fn put(world: &Comm) -> tierlink::Result<()> {
+    let data = vec![1u8; 2_500_000];
+    world.with_window(
+        &mut data.clone(),
+        |window| if world.rank() == 0 { window.put(2, 0, &data) } else { Ok(()) },
+    )
 }
