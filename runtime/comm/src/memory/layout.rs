@@ -6,6 +6,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::blocks::Blocks;
 use super::span::{Span, SpanMut};
 
 /// An arrangement of runs within one buffer, which begins at the lowest of them. Clones share their parts.
@@ -156,6 +157,27 @@ impl Layout {
         }
     }
 
+    /// As [`runs`](Self::runs), but evenly spaced runs come together.
+    pub fn blocks(&self, wanted: Range<usize>, mut visit: impl FnMut(Blocks)) {
+        let wanted = wanted.start..wanted.end.min(self.size);
+        if !wanted.is_empty() {
+            self.for_each_blocks(0, wanted, &mut visit);
+        }
+    }
+
+    fn for_each_blocks(&self, offset: usize, wanted: Range<usize>, visit: &mut impl FnMut(Blocks)) {
+        match self.shape.as_deref() {
+            None => visit(Blocks::contiguous(offset + wanted.start, wanted.len())),
+            Some(Shape::Repeat { stride: stride @ 1.., child, .. }) if child.is_contiguous() => {
+                let (count, stride) = (self.size / child.size, stride.cast_unsigned());
+                Blocks { offset, count, bytes: child.size, stride }.for_each_within(wanted, visit);
+            }
+            Some(shape) => shape.for_each_child(offset, wanted, |child, offset, wanted| {
+                child.for_each_blocks(offset, wanted, visit);
+            }),
+        }
+    }
+
     /// The layout begins at `offset`. A single run is visited here, which saves the innermost loop a call.
     #[inline(always)]
     fn for_each_run(&self, offset: usize, wanted: Range<usize>, visit: &mut impl FnMut(Range<usize>)) {
@@ -168,18 +190,31 @@ impl Layout {
 
 impl Shape {
     fn for_each_run(&self, offset: usize, wanted: Range<usize>, visit: &mut impl FnMut(Range<usize>)) {
+        self.for_each_child(offset, wanted, |child, offset, wanted| {
+            child.for_each_run(offset, wanted, visit)
+        });
+    }
+
+    /// Visits each layout that holds some of `wanted`, with its offset and what it holds.
+    #[inline(always)]
+    fn for_each_child(
+        &self,
+        offset: usize,
+        wanted: Range<usize>,
+        mut visit: impl FnMut(&Layout, usize, Range<usize>),
+    ) {
         match self {
             Self::Repeat { first, stride, child } => {
                 for copy in wanted.start / child.size..wanted.end.div_ceil(child.size) {
                     let offset = (offset + first).wrapping_add(copy.wrapping_mul(stride.cast_unsigned()));
-                    child.for_each_run(offset, within(&wanted, copy * child.size, child.size), visit);
+                    visit(child, offset, within(&wanted, copy * child.size, child.size));
                 }
             }
             Self::List(parts) => {
                 let first = parts.partition_point(|part| part.start + part.layout.size <= wanted.start);
                 for part in parts[first..].iter().take_while(|part| part.start < wanted.end) {
                     let wanted = within(&wanted, part.start, part.layout.size);
-                    part.layout.for_each_run(offset + part.offset, wanted, visit);
+                    visit(&part.layout, offset + part.offset, wanted);
                 }
             }
         }
@@ -241,11 +276,23 @@ impl<B> BufferList<B> {
 
     /// Visits, in order, the parts of the buffers that hold `wanted` of the message.
     pub fn for_each_run(&self, wanted: Range<usize>, mut visit: impl FnMut(&B, Range<usize>)) {
-        let first = self.entries.partition_point(|entry| entry.start + entry.layout.size <= wanted.start);
-        for entry in self.entries[first..].iter().take_while(|entry| entry.start < wanted.end) {
-            let part = within(&wanted, entry.start, entry.layout.size);
+        for (entry, part) in self.entries_within(wanted) {
             entry.layout.for_each_run(0, part, &mut |run| visit(&entry.buffer, run));
         }
+    }
+
+    /// As [`for_each_run`](Self::for_each_run), but evenly spaced runs come together.
+    pub fn for_each_blocks(&self, wanted: Range<usize>, mut visit: impl FnMut(&B, Blocks)) {
+        for (entry, part) in self.entries_within(wanted) {
+            entry.layout.blocks(part, |blocks| visit(&entry.buffer, blocks));
+        }
+    }
+
+    #[inline(always)]
+    fn entries_within(&self, wanted: Range<usize>) -> impl Iterator<Item = (&Entry<B>, Range<usize>)> {
+        let first = self.entries.partition_point(|entry| entry.start + entry.layout.size <= wanted.start);
+        let entries = self.entries[first..].iter().take_while(move |entry| entry.start < wanted.end);
+        entries.map(move |entry| (entry, within(&wanted, entry.start, entry.layout.size)))
     }
 }
 
@@ -290,6 +337,11 @@ mod tests {
             let [a, b] = ends.map(|end| end.index(places.len() + 1));
             let (wanted, mut found) = (a.min(b)..a.max(b), Vec::new());
             list.for_each_run(wanted.clone(), |&buffer, run| found.extend(run.map(|offset| (buffer, offset))));
+            let mut in_blocks = Vec::new();
+            list.for_each_blocks(wanted.clone(), |&buffer, blocks| {
+                in_blocks.extend((0..blocks.count).flat_map(|index| blocks.run(index)).map(|offset| (buffer, offset)));
+            });
+            prop_assert_eq!(&in_blocks, &found);
             prop_assert_eq!(list.len(), places.len());
             prop_assert_eq!(&found[..], &places[wanted]);
         }

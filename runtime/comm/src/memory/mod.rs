@@ -1,11 +1,13 @@
 //! The buffers that the engine reads and writes: borrowed or owned, in one piece or in many.
 
+mod blocks;
 mod layout;
 mod payload;
 mod span;
 
 use std::any::Any;
 
+pub use self::blocks::Blocks;
 pub(crate) use self::layout::BufferList;
 pub use self::layout::Layout;
 pub(crate) use self::payload::{Block, Payload, Runs};

@@ -46,6 +46,27 @@ fn puts_and_gets_of_every_length_arrive_whole() {
     }
 }
 
+/// The manual's example.
+#[test]
+fn a_counter_deals_out_jobs_with_no_manager() {
+    let (per_rank, solve) = (5, |job| job as f64 + 0.5);
+    let results = mixed().run(|world| {
+        let next = world.allocate_window::<usize>(1)?;
+        let mut results = vec![0.0; per_rank];
+        world.with_window(&mut results, |results| {
+            loop {
+                let job = next.fetch_and_op(0, 0, 1, Sum)?;
+                if job >= per_rank * world.size() {
+                    return Ok(());
+                }
+                results.put(job / per_rank, job % per_rank, &[solve(job)])?;
+            }
+        })?;
+        Ok(results)
+    });
+    assert_eq!(results.concat(), (0..4 * per_rank).map(solve).collect::<Vec<_>>());
+}
+
 #[test]
 fn only_allocated_parts_on_the_same_node_are_mapped() {
     mixed().run(|world| {

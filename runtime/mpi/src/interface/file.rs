@@ -6,11 +6,10 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::abi::constants::*;
-use crate::abi::entry::recipient_of;
 use crate::abi::*;
 use crate::comm::Comm;
 use crate::datatype::{Buffer, Datatype, Predefined};
-use crate::errhandler::{ErrorHandler, Function};
+use crate::errhandler::ErrorHandler;
 use crate::file::{self, Converter, Direction, File, Mode, Representation, View, Whence};
 use crate::group::Group;
 use crate::info::Info;
@@ -22,17 +21,6 @@ object!(Arc<File>, FILE, {
 });
 
 enumeration!(Whence, Class::Arg, { Start = MPI_SEEK_SET, Current = MPI_SEEK_CUR, End = MPI_SEEK_END });
-
-/// The file's handler, in a form that is given the file's handle even though a request has failed.
-pub(super) fn handler_for_requests(file: &Arc<File>) -> ErrorHandler {
-    match recipient_of(file).expect("a file has a handler") {
-        (ErrorHandler::Function(function), handle) => {
-            let (kind, call) = (function.kind, Box::new(move |_, code| (function.call)(handle, code)));
-            ErrorHandler::Function(Arc::new(Function { kind, call }))
-        }
-        (handler, _) => handler,
-    }
-}
 
 fn encode_mode(mode: Mode) -> Int {
     let bits = [

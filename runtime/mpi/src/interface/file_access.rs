@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use super::file::handler_for_requests;
+use super::handlers::handler_for_requests;
 use crate::abi::*;
 use crate::datatype::Datatype;
 use crate::file::Direction::{Read, Write};

@@ -85,6 +85,17 @@ pub(super) fn new_handler<T: Object>(call: impl Fn(u32, i32) + Send + Sync + 'st
     ErrorHandler::Function(Arc::new(Function { kind: T::KIND.noun, call: Box::new(call) }))
 }
 
+/// The handler of a file or a window, in a form that is given the object's handle even though a request has failed.
+pub(super) fn handler_for_requests<T: Object>(object: &T) -> ErrorHandler {
+    match recipient_of(object).expect("objects of this kind have a handler") {
+        (ErrorHandler::Function(function), handle) => {
+            let (kind, call) = (function.kind, Box::new(move |_, code| (function.call)(handle, code)));
+            ErrorHandler::Function(Arc::new(Function { kind, call }))
+        }
+        (handler, _) => handler,
+    }
+}
+
 fn create<T: Object>(function: Callback, errhandler: Out<ErrorHandler>) -> Result<()> {
     errhandler.set(Proxied::within(function.required("errhandler_fn")?, |function| {
         new_handler::<T>(move |handle, code| function.call_handler::<T>(handle, code))
@@ -168,11 +179,13 @@ pub fn win_create_errhandler(
 }
 
 pub fn win_set_errhandler(win: &Arc<Window>, errhandler: &ErrorHandler) -> Result<()> {
-    set(win, errhandler)
+    set(win, errhandler)?;
+    *win.comm().error_handler.lock() = handler_for_requests(win);
+    Ok(())
 }
 
 pub fn win_get_errhandler(win: &Arc<Window>, errhandler: Out<ErrorHandler>) -> Result<()> {
-    errhandler.set(win.comm().error_handler.lock().clone());
+    errhandler.set(win.error_handler.lock().clone());
     Ok(())
 }
 

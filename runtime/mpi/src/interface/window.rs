@@ -22,7 +22,7 @@ object!(Arc<Window>, WINDOW, {
     }
 
     fn error_handler(&self) -> Option<&Mutex<ErrorHandler>> {
-        Some(&self.comm().error_handler)
+        Some(&self.error_handler)
     }
 });
 

@@ -4,10 +4,10 @@
 
 #![allow(unsafe_code)]
 
-use std::ops::Range;
+use std::{ptr, slice};
 
 use tierlink::untyped::Memory;
-use tierlink::untyped::window::{Blocks, Update};
+use tierlink::untyped::window::{Blocks, Mapped, Update};
 
 use super::operators::{has_gap, update_of, with_gaps, without_gaps};
 use super::{Flavor, Window, as_range_error, finish};
@@ -44,6 +44,11 @@ struct Place<'t> {
 impl Window {
     #[inline(always)]
     pub fn put(&self, data: &Buffer, target: Target<'_>) -> Result<()> {
+        if let Some((memory, _)) = self.mapped(&target, data) {
+            // SAFETY: the buffer and the window each vouch for so many bytes.
+            unsafe { ptr::copy(data.address(), memory.start, data.bytes()) };
+            return Ok(());
+        }
         let Some(place) = self.place(target)? else { return Ok(()) };
         check_fits(data.bytes(), place.bytes, "target")?;
         place.with_blocks(data.bytes(), |blocks| {
@@ -53,6 +58,11 @@ impl Window {
 
     #[inline(always)]
     pub fn get(&self, into: &Buffer, target: Target<'_>) -> Result<()> {
+        if let Some((memory, _)) = self.mapped(&target, into) {
+            // SAFETY: the buffer and the window each vouch for so many bytes.
+            unsafe { ptr::copy(memory.start, into.address(), into.bytes()) };
+            return Ok(());
+        }
         let Some(place) = self.place(target)? else { return Ok(()) };
         check_fits(place.bytes, into.bytes(), "origin")?;
         place.with_blocks(place.bytes, |blocks| {
@@ -63,6 +73,44 @@ impl Window {
     /// `operand` is not used with `MPI_NO_OP`. `before` gets the target's elements as they were.
     #[inline(always)]
     pub fn accumulate(
+        &self,
+        operand: &Buffer,
+        before: Option<&Buffer>,
+        target: Target<'_>,
+        op: Builtin,
+    ) -> Result<()> {
+        let sized = if op == Builtin::NoOp { before.unwrap_or(operand) } else { operand };
+        let is_alike = |before: &Buffer| is_like(before, &target);
+        let mapped = self.mapped(&target, sized).filter(|_| before.is_none_or(is_alike));
+        let Some((memory, base)) = mapped else { return self.accumulate_blocks(operand, before, target, op) };
+        op.check(base)?;
+        let bytes = sized.bytes();
+        // SAFETY: the buffers and the window each vouch for so many bytes, and MPI forbids that they overlap.
+        memory.atomically(|| unsafe {
+            if let Some(before) = before {
+                ptr::copy(memory.start, before.address(), bytes);
+            }
+            if op == Builtin::NoOp {
+                return Ok(());
+            }
+            let operand = slice::from_raw_parts(operand.address(), bytes);
+            op.apply(base, operand, slice::from_raw_parts_mut(memory.start, bytes))
+        })
+    }
+
+    /// The target's memory and type, for the usual short access that needs no blocks: one to a mapped part, with the same
+    /// numbers on both sides. `None` also if the access would fail.
+    #[inline(always)]
+    fn mapped(&self, target: &Target<'_>, origin: &Buffer) -> Option<(Mapped<'_>, Predefined)> {
+        let (Peer::Rank(rank), Some(base)) = (target.rank, target.datatype.predefined()) else { return None };
+        let unit = self.engine.member(rank)?.label as usize;
+        let offset = usize::try_from(target.displacement).ok()?.checked_mul(unit)?;
+        let memory = self.engine.mapped(rank, offset, origin.bytes())?;
+        let is_plain = is_like(origin, target) && base.category() != Category::Pair;
+        (is_plain && self.epochs.is_open_to(rank)).then_some((memory, base))
+    }
+
+    fn accumulate_blocks(
         &self,
         operand: &Buffer,
         before: Option<&Buffer>,
@@ -186,8 +234,9 @@ impl Window {
         let (lowest, layout) = place.datatype.layout(place.count)?;
         let start = place.offset(lowest)?;
         for position in (0..count).map(|index| index * base.size()) {
+            // One by one, since the engine would write evenly spaced blocks back whole, with their gaps.
             layout.runs(position..position + 1, |run| {
-                append(&mut blocks, start, run.start..run.start + padded_bytes)
+                blocks.push(Blocks::contiguous(start + run.start, padded_bytes))
             });
         }
         let operand = if update == Update::Read { Vec::new() } else { with_gaps(base, &operand.pack()) };
@@ -229,7 +278,10 @@ impl Place<'_> {
     fn scattered_blocks(&self, bytes: usize) -> Result<Vec<Blocks>> {
         let (lowest, layout) = self.datatype.layout(self.count)?;
         let (start, mut blocks) = (self.offset(lowest)?, Vec::new());
-        layout.runs(0..bytes, |run| append(&mut blocks, start, run));
+        layout.blocks(0..bytes, |next| match start + next.offset {
+            offset if next.count == 1 => append(&mut blocks, offset, next.bytes),
+            offset => blocks.push(Blocks { offset, ..next }),
+        });
         Ok(blocks)
     }
 
@@ -246,11 +298,16 @@ impl Place<'_> {
     }
 }
 
-/// Adds a run, which lies so far behind `start`, to the last blocks if it continues them.
+/// Whether a buffer has the target's count of the target's predefined type.
+#[inline(always)]
+fn is_like(buffer: &Buffer, target: &Target<'_>) -> bool {
+    buffer.count() == target.count && buffer.datatype().predefined() == target.datatype.predefined()
+}
+
+/// Adds a run to the last blocks if it continues them.
 #[inline]
-fn append(blocks: &mut Vec<Blocks>, start: usize, run: Range<usize>) {
-    let offset = start + run.start;
-    match blocks.last_mut().filter(|last| last.bytes == run.len()) {
+fn append(blocks: &mut Vec<Blocks>, offset: usize, bytes: usize) {
+    match blocks.last_mut().filter(|last| last.bytes == bytes) {
         Some(last) if last.count == 1 && offset >= last.offset + last.bytes => {
             (last.count, last.stride) = (2, offset - last.offset);
         }
@@ -259,7 +316,7 @@ fn append(blocks: &mut Vec<Blocks>, start: usize, run: Range<usize>) {
         {
             last.count += 1;
         }
-        _ => blocks.push(Blocks::contiguous(offset, run.len())),
+        _ => blocks.push(Blocks::contiguous(offset, bytes)),
     }
 }
 

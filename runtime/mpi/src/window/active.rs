@@ -1,11 +1,11 @@
 //! Synchronisation in which the target takes part: fences, and the epochs of two groups.
 //!
-//! A target tells each origin that it has posted, and an origin tells each target that its accesses have taken effect.
-//! Both are empty messages on the window's communicator.
+//! A target tells each origin that it has posted, and an origin tells each target that its accesses are over. Both are
+//! empty messages on the window's communicator.
 
 use tierlink::untyped::{self, Memory};
 
-use super::{Window, finish};
+use super::{Flavor, Window, finish};
 use crate::collective::{Barrier, Collective};
 use crate::datatype::Buffer;
 use crate::error::{Class, Error, Result};
@@ -47,7 +47,13 @@ impl Window {
 
     pub fn complete(&self) -> Result<()> {
         let targets = self.epochs.complete()?;
-        let (flushed, mut messages) = (finish(self.engine.start_flush(call::current(), None)), Vec::new());
+        // The message may follow the accesses at once, which saves a round trip. But only a dynamic window's target knows
+        // whether they were in range, so there the origin waits for its answer.
+        let flushed = finish(match self.flavor {
+            Flavor::Dynamic => self.engine.start_flush(call::current(), None),
+            _ => self.engine.start_sending(call::current()),
+        });
+        let mut messages = Vec::new();
         for target in targets {
             messages.extend(self.comm.private_send(target, COMPLETED, nothing())?);
         }

@@ -81,8 +81,13 @@ impl Epochs {
     }
 
     #[inline(always)]
+    pub fn is_open_to(&self, target: usize) -> bool {
+        self.has_all_targets.load(Relaxed) || self.has_target[target].load(Relaxed)
+    }
+
+    #[inline(always)]
     pub fn check_access(&self, target: usize) -> Result<()> {
-        if self.has_all_targets.load(Relaxed) || self.has_target[target].load(Relaxed) {
+        if self.is_open_to(target) {
             return Ok(());
         }
         Err(out_of_turn(format_args!(

@@ -56,7 +56,7 @@ pub(crate) struct Segment {
 pub(crate) struct Window {
     /// Each member's label is its displacement unit.
     engine: engine::Window,
-    /// The window's own. It holds the window's error handler, where the window's requests find that too.
+    /// The window's own. Its error handler hears of the window's requests.
     comm: Arc<Comm>,
     flavor: Flavor,
     own: Segment,
@@ -66,6 +66,7 @@ pub(crate) struct Window {
     hints: Mutex<Info>,
     pub name: Mutex<String>,
     pub attributes: Attributes,
+    pub error_handler: Mutex<ErrorHandler>,
 }
 
 /// The constructors are collectives.
@@ -125,6 +126,7 @@ impl Window {
             hints: Mutex::new(hints::updated(hints::defaults(), info)),
             name: Mutex::default(),
             attributes: Attributes::default(),
+            error_handler: Mutex::new(ErrorHandler::Fatal),
             comm: Arc::new(comm),
         })
     }

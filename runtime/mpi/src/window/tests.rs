@@ -83,6 +83,60 @@ fn derived_types_serve_on_both_sides_at_any_length() {
 }
 
 #[test]
+fn data_keeps_its_order_between_blocks_of_any_two_lengths() {
+    const LEN: usize = 12_600;
+    on_both_paths(|world| {
+        let (window, other) = (of_ints(world, 2 * LEN)?, 1 - world.rank());
+        let spaced = |length: usize| vector(LEN / length, length, length as isize + 1);
+        let lengths = [1, 2, 3, 4, 70, LEN];
+        let pairs = lengths.into_iter().flat_map(|ours| lengths.map(|theirs| (ours, theirs)));
+        window.lock_all(false)?;
+        for (round, (ours, theirs)) in (1..).zip(pairs) {
+            let values: Vec<i32> = (0..LEN as i32).map(|index| 100 * index + round).collect();
+            let [data, before, after] = [(); 3].map(|()| Buffer::scratch(1, &spaced(ours)).unwrap());
+            let (whole, target) = (ints(&[0; 2 * LEN]), spaced(theirs));
+            data.unpack(bytemuck::cast_slice(&values));
+            window.put(&whole, at(other, 0, 2 * LEN, INT))?;
+            window.flush(None)?;
+            window.put(&data, at(other, 0, 1, &target))?;
+            window.flush(None)?;
+            window.accumulate(&data, Some(&before), at(other, 0, 1, &target), Builtin::Sum)?;
+            window.flush(None)?;
+            window.get(&after, at(other, 0, 1, &target))?;
+            window.get(&whole, at(other, 0, 2 * LEN, INT))?;
+            window.flush(None)?;
+
+            let doubled: Vec<i32> = values.iter().map(|value| 2 * value).collect();
+            let mut with_gaps: Vec<i32> = doubled.chunks(theirs).collect::<Vec<_>>().join(&0);
+            with_gaps.resize(2 * LEN, 0);
+            assert!(before.to_vec::<i32>() == values && after.to_vec::<i32>() == doubled, "{ours} {theirs}");
+            assert!(whole.to_vec::<i32>() == with_gaps, "{ours} {theirs}");
+        }
+        window.unlock_all()?;
+        window.finish()
+    });
+}
+
+#[test]
+fn short_accumulates_from_the_node_and_from_afar_are_atomic_against_each_other() {
+    run(World::sites(&[&[2, 1]]), |world| {
+        let (window, before, mut tickets) = (of_ints(world, 1)?, ints(&[0]), Vec::new());
+        window.lock_all(false)?;
+        for _ in 0..200 {
+            window.accumulate(&ints(&[1]), Some(&before), at(0, 0, 1, INT), Builtin::Sum)?;
+            window.flush(None)?;
+            tickets.push(before.to_vec::<i32>()[0] as u64);
+        }
+        let mut tickets = world.allgather_words(&tickets)?;
+        tickets.sort_unstable();
+        window.accumulate(&Buffer::empty(), Some(&before), at(0, 0, 1, INT), Builtin::NoOp)?;
+        window.unlock_all()?;
+        assert!(tickets.into_iter().eq(0..600) && before.to_vec::<i32>() == [600]);
+        window.finish()
+    });
+}
+
+#[test]
 fn the_side_that_receives_may_be_the_longer() {
     on_both_paths(|world| {
         let (window, other, before) = (of_ints(world, 3)?, 1 - world.rank(), ints(&[-1; 4]));
@@ -197,23 +251,29 @@ fn a_dynamic_window_serves_only_what_is_attached() {
 
 #[test]
 fn the_epochs_of_groups_pass_values_round_a_ring() {
-    run(World::sites(&[&[2, 1]]), |world| {
-        let (memory, [next, previous]) = (ints(&[0]), [1, 2].map(|step| (world.rank() + step) % 3));
+    // The longest takes many frames, which the message that ends the epoch must not pass.
+    const LENGTHS: [usize; 3] = [1, 5_000, 300_000];
+    let ring = |world: &Arc<Comm>| {
+        let [next, previous] = [1, 2].map(|step| (world.rank() + step) % 3);
+        let memory = ints(&vec![0; LENGTHS[2]]);
         let window = Window::create(world, &memory, 4, &Info::default())?;
-        for round in 1..20 {
+        for (round, len) in (1..13).zip(LENGTHS.into_iter().cycle()) {
+            let data = ints(&vec![round * 10 + world.rank() as i32; len]);
             window.post(&world.group().include(&[previous])?)?;
             window.start(&world.group().include(&[next])?)?;
             assert_class(window.put(&ints(&[0]), at(previous, 0, 1, INT)), Class::RmaSync);
-            window.put(&ints(&[round * 10 + world.rank() as i32]), at(next, 0, 1, INT))?;
+            window.put(&data, at(next, 0, len, INT))?;
             window.complete()?;
             match round % 2 {
                 0 => window.wait()?,
                 _ => while !window.test()? {},
             }
-            assert_eq!(memory.to_vec::<i32>(), [round * 10 + previous as i32]);
+            assert_eq!(memory.slice(len - 1, 1).to_vec::<i32>(), [round * 10 + previous as i32]);
         }
         window.finish()
-    });
+    };
+    run(World::sites(&[&[2, 1]]), ring);
+    run(World::sites(&[&[2], &[1]]).delays(1), ring);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use super::memory::Place;
 use super::{Call, Memory, Request};
 use crate::api::Comm;
 use crate::api::window::{self, ByteWindow};
-use crate::engine::window::{Action, Completion, MOST_UPDATE_BYTES, View};
+use crate::engine::window::{Action, Completion, MOST_UPDATE_BYTES, Part, View};
 pub use crate::engine::window::{Blocks, LockMode, Operators, Update};
 use crate::error::{CallSite, Error, Result};
 use crate::memory::SpanMut;
@@ -54,6 +54,22 @@ pub enum Locking {
     Asked(Request),
 }
 
+/// A short range of a part that this rank has mapped, for a caller that loads and stores by itself.
+#[derive(Debug, Clone, Copy)]
+pub struct Mapped<'w> {
+    /// Where the range begins.
+    pub start: *mut u8,
+    part: &'w Part,
+}
+
+impl Mapped<'_> {
+    /// Runs `update`, which must not wait for anything, while no other update of the part runs.
+    #[inline(always)]
+    pub fn atomically<R>(&self, update: impl FnOnce() -> R) -> R {
+        self.part.atomically(update)
+    }
+}
+
 /// Dropping a window withdraws this rank's part at once.
 pub struct Window(ByteWindow);
 
@@ -81,6 +97,17 @@ impl Window {
         let member = self.0.members.get(rank)?;
         let address = member.mapped.as_ref().map(|&(_, address)| address);
         Some(Member { bytes: member.bytes, label: member.label, address })
+    }
+
+    /// So many bytes of a target's part, unless an access to them needs one of the calls below: because they are not mapped,
+    /// are too many for one update, or the access would fail.
+    #[inline(always)]
+    pub fn mapped(&self, target: usize, offset: usize, bytes: usize) -> Option<Mapped<'_>> {
+        let member = self.0.members.get(target)?;
+        let (part, address) = member.mapped.as_ref()?;
+        let fits = (1..=MOST_UPDATE_BYTES).contains(&bytes) && offset.checked_add(bytes)? <= member.bytes;
+        (fits && self.0.is_healthy())
+            .then(|| Mapped { start: std::ptr::with_exposed_provenance_mut(address + offset), part })
     }
 
     /// Starts to store `data` in the blocks. It is in use until a flush has finished.
@@ -135,6 +162,12 @@ impl Window {
     #[inline(always)]
     pub fn start_local_flush(&self, call: Call, target: Option<usize>) -> Result<Option<Request>> {
         Ok(self.0.start_flush(call.into(), target, Completion::Local)?.map(Request))
+    }
+
+    /// As [`start_local_flush`](Self::start_local_flush) for all targets, and until the accesses have left. A link keeps the
+    /// order of its frames, so another rank has carried them out before it receives a message that is sent afterwards.
+    pub fn start_sending(&self, call: Call) -> Result<Option<Request>> {
+        Ok(self.0.start_flush(call.into(), None, Completion::Written)?.map(Request))
     }
 
     /// Asks for the lock of a target's part. Unless the caller `waits`, a lock that is not free is not taken.

@@ -254,9 +254,15 @@ impl ByteWindow {
         self.check_health()
     }
 
+    /// Whether mapped parts may be used without asking the engine.
+    #[inline(always)]
+    pub fn is_healthy(&self) -> bool {
+        !self.has_failed.load(Relaxed) && !self.comm.driver().is_in_forked_child()
+    }
+
     #[inline(always)]
     fn check_health(&self) -> Result<()> {
-        if self.has_failed.load(Relaxed) || self.comm.driver().is_in_forked_child() {
+        if !self.is_healthy() {
             return self.comm.driver().lock()?.check_window(self.id());
         }
         Ok(())

@@ -12,11 +12,14 @@ use std::sync::atomic::Ordering::SeqCst;
 use super::record::{Blocks, LockMode, Update};
 use super::segment::Segment;
 use super::view::View;
-use crate::memory::{Span, SpanMut};
+use crate::memory::{Runs, Span, SpanMut};
 
 const EXCLUSIVE: u64 = 1 << 63;
 /// The bits below this one count the shared holders.
 const QUEUED: u64 = 1 << 62;
+
+/// Blocks of up to a few cache lines are updated in a packed copy, which costs less than calling the operator for each.
+const MOST_PACKED_BLOCK_BYTES: usize = 256;
 
 /// The operators that a window's updates can name. A target must find one by its code alone, so all ranks have the same.
 #[derive(Debug, Clone, Copy)]
@@ -76,24 +79,39 @@ impl Part {
         mut operand: &[u8],
         mut fetch: impl FnMut(Span<'_>),
     ) {
-        self.segment.locks(self.index).atomically(|| {
-            target.for_each_run(0..bytes, |run| {
-                fetch(run.read());
-                let ours;
-                (ours, operand) = operand.split_at(update.operand_bytes(run.len()));
-                match update {
-                    Update::Read => {}
-                    Update::Replace => run.write(Span::of(ours)),
-                    Update::Combine(code) => run.fill(|run| (operators.apply)(code, run, ours)),
-                    Update::CompareAndSwap => {
-                        let (new, expected) = ours.split_at(run.len());
-                        if run.bytes() == expected {
-                            run.write(Span::of(new));
-                        }
+        let mut apply = |run: SpanMut<'_>| {
+            fetch(run.read());
+            let ours;
+            (ours, operand) = operand.split_at(update.operand_bytes(run.len()));
+            match update {
+                Update::Read => {}
+                Update::Replace => run.write(Span::of(ours)),
+                Update::Combine(code) => run.fill(|run| (operators.apply)(code, run, ours)),
+                Update::CompareAndSwap => {
+                    let (new, expected) = ours.split_at(run.len());
+                    if run.bytes() == expected {
+                        run.write(Span::of(new));
                     }
                 }
-            });
+            }
+        };
+        self.atomically(|| match target {
+            View::Strided(_, blocks) if blocks.bytes <= MOST_PACKED_BLOCK_BYTES => {
+                let mut packed = Vec::new();
+                target.part(0..bytes).append_to(&mut packed);
+                apply(SpanMut::of(&mut packed));
+                if update != Update::Read {
+                    target.write(0, Span::of(&packed));
+                }
+            }
+            _ => target.for_each_run(0..bytes, &mut apply),
         });
+    }
+
+    /// Runs `update`, which must not wait for anything, while no other update of the part runs.
+    #[inline(always)]
+    pub fn atomically<R>(&self, update: impl FnOnce() -> R) -> R {
+        self.segment.locks(self.index).atomically(update)
     }
 
     /// Takes the lock if it is free and nobody waits for it.

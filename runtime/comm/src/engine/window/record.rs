@@ -2,6 +2,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
+pub use crate::memory::Blocks;
+
 /// Up to here data is copied behind its record, which costs less than a frame of its own.
 pub(super) const MOST_COPIED_BYTES: usize = 64 << 10;
 /// The same where a frame costs no system call.
@@ -10,65 +12,6 @@ pub(super) const MOST_COPIED_TO_RING_BYTES: usize = 4 << 10;
 pub(crate) const MOST_UPDATE_BYTES: usize = (32 << 10) - Record::BYTES;
 /// So that a record can count its blocks in 32 bits.
 pub(crate) const MOST_TRANSFER_BYTES: usize = 1 << 30;
-
-/// Evenly spaced blocks of a target's memory.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Blocks {
-    /// Where the first begins: in bytes from the start of the target's part, or as an address in a dynamic window.
-    pub offset: usize,
-    /// How many there are.
-    pub count: usize,
-    /// The length of each.
-    pub bytes: usize,
-    /// The bytes from the start of one to the start of the next.
-    pub stride: usize,
-}
-
-impl Blocks {
-    /// One block.
-    #[inline(always)]
-    pub fn contiguous(offset: usize, bytes: usize) -> Self {
-        Self { offset, count: 1, bytes, stride: bytes }
-    }
-
-    /// The bytes in all blocks, unless that overflows.
-    #[inline(always)]
-    pub(crate) fn checked_len(self) -> Option<usize> {
-        self.count.checked_mul(self.bytes)
-    }
-
-    /// For blocks whose length has been checked.
-    #[inline(always)]
-    pub(crate) fn len(self) -> usize {
-        self.count * self.bytes
-    }
-
-    /// Where the last block ends, unless that overflows.
-    #[inline(always)]
-    pub(crate) fn end(self) -> Option<usize> {
-        self.count
-            .saturating_sub(1)
-            .checked_mul(self.stride)?
-            .checked_add(self.bytes)?
-            .checked_add(self.offset)
-    }
-
-    /// Takes up to `most` bytes off the front: whole blocks if they fit, and else the start of one. `taken` counts the
-    /// bytes that earlier calls took, and is less than the length.
-    #[inline(always)]
-    pub(crate) fn piece(self, taken: usize, most: usize) -> Self {
-        if taken == 0 && self.len() <= most {
-            return self;
-        }
-        let (block, within) = (taken / self.bytes, taken % self.bytes);
-        let offset = self.offset + block * self.stride + within;
-        if self.bytes > most {
-            Self::contiguous(offset, most.min(self.bytes - within))
-        } else {
-            Self { offset, count: (most / self.bytes).min(self.count - block), ..self }
-        }
-    }
-}
 
 /// An atomic change to each element of a target's memory.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

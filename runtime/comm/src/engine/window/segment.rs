@@ -26,7 +26,7 @@ pub(super) struct Locks {
 impl Locks {
     /// Runs `update`, which must not wait for anything, while no other thread of any rank runs one.
     #[inline(always)]
-    pub fn atomically(&self, update: impl FnOnce()) {
+    pub fn atomically<R>(&self, update: impl FnOnce() -> R) -> R {
         struct Held<'l>(&'l Locks);
         impl Drop for Held<'_> {
             #[inline(always)]
@@ -43,7 +43,7 @@ impl Locks {
             }
         }
         let _held = Held(self);
-        update();
+        update()
     }
 }
 

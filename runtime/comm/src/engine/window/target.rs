@@ -19,12 +19,8 @@ impl Exposed {
             return self.exposure.part.view(blocks);
         }
         let all = blocks.offset..blocks.end()?;
-        let block = |index: usize| {
-            let start = blocks.offset + index * blocks.stride;
-            start..start + blocks.bytes
-        };
-        let is_exposed =
-            self.is_attached(all.clone()) || (0..blocks.count).all(|index| self.is_attached(block(index)));
+        let is_exposed = self.is_attached(all.clone())
+            || (0..blocks.count).all(|index| self.is_attached(blocks.run(index)));
         // SAFETY: every block is attached memory, which stays valid until its views are dropped. The gaps are never touched.
         let span =
             || unsafe { SpanMut::from_raw(std::ptr::with_exposed_provenance_mut(all.start), all.len()) };
