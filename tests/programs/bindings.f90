@@ -83,13 +83,19 @@ subroutine with_mpi_f08(rank, size)
   type(MPI_Op) :: op
   type(MPI_Status) :: status
   type(c_ptr) :: detached
+  class(*), allocatable :: anything
   procedure(MPI_User_function) :: multiply
+  procedure(MPI_Datarep_extent_function), pointer :: no_extent => null()
 
   call MPI_Op_create(multiply, .true., op)
   call MPI_Allreduce(2, product, 1, MPI_INTEGER, op, MPI_COMM_WORLD)
   call MPI_Op_free(op)
   if (product /= 2**size .or. op /= MPI_OP_NULL) error stop 'an operator'
 
+  allocate(anything, source=MPI_COMM_WORLD)
+  if (storage_size(anything) /= storage_size(rank) .or. associated(no_extent)) error stop 'a polymorphic handle'
+
+  call MPI_F_sync_reg(room)
   call MPI_Sizeof(room, bytes)
   call MPI_Buffer_attach(room, 100 * bytes)
   call MPI_Bsend(product, 1, MPI_INTEGER, dest=rank, tag=3, comm=MPI_COMM_WORLD)

@@ -1,7 +1,7 @@
 //! Writes `mpif.h` and the source of the modules `mpi` and `mpi_f08`, for MPICH's binary interface and gfortran.
 //!
-//! The modules hold only declarations, so a program needs their `.mod` files and no object code. A handle or status of
-//! `mpi_f08` lies in memory as the integers of `mpi` do, so both call the same entries.
+//! The modules hold only declarations. A handle or status of `mpi_f08` lies in memory as the integers of `mpi` do, so both
+//! call the same entries.
 
 use crate::constants::{self, KINDS, VERSION};
 use crate::kinds::{Fortran, Passing};
@@ -53,11 +53,13 @@ pub fn header() -> String {
 pub fn modules(table: &Table) -> String {
     let mut lines =
         vec!["! MPI for Fortran, on tierlink. It is generated from the library's table of functions.".into()];
-    lines.extend(["module mpi_shared", "implicit none"].map(String::from));
+    lines.extend(["module tierlink_mpi", "implicit none"].map(String::from));
     lines.extend([integers(), predefined_callbacks(), types(), size_of()].concat());
+    lines.push(sync_reg());
     lines.push("end module".into());
     for (module, style) in [("mpi", Style::Integers), ("mpi_f08", Style::F08)] {
-        lines.push(format!("module {module}\nuse, intrinsic :: iso_c_binding, only: c_ptr\nuse mpi_shared"));
+        lines
+            .push(format!("module {module}\nuse, intrinsic :: iso_c_binding, only: c_ptr\nuse tierlink_mpi"));
         lines.push("implicit none\nprivate :: c_ptr".into());
         lines.extend([handles(style), sentinels(style)].concat());
         lines.extend((style == Style::F08).then(callback_interfaces));
@@ -187,6 +189,18 @@ fn size_of() -> Vec<String> {
     SIZED_TYPES.map(specific).to_vec()
 }
 
+fn sync_reg() -> String {
+    format!(
+        "interface\n  subroutine MPI_F_sync_reg(buf)\n    {}\n  end subroutine\nend interface",
+        any_type("buf")
+    )
+}
+
+/// Declares a parameter that takes a variable of any type and rank.
+fn any_type(name: &str) -> String {
+    format!("!GCC$ ATTRIBUTES NO_ARG_CHECK :: {name}\n    type(*) :: {name}(*)")
+}
+
 fn pcontrol() -> String {
     "interface\n  subroutine MPI_Pcontrol(level)\n    integer :: level\n  end subroutine\nend interface"
         .to_owned()
@@ -257,9 +271,7 @@ fn declaration(Parameter { name, passing, element, .. }: &Parameter, style: Styl
     };
     let fortran_type = match (element.fortran, style) {
         // A base address is an integer or a `c_ptr`, as the program likes.
-        _ if element.fortran == Fortran::Choice || name == "baseptr" => {
-            return format!("!GCC$ ATTRIBUTES NO_ARG_CHECK :: {name}\n    type(*) :: {name}(*)");
-        }
+        _ if element.fortran == Fortran::Choice || name == "baseptr" => return any_type(name),
         (Fortran::Handle | Fortran::Status, Style::F08) if element.c != "MPI_Fint" => {
             format!("type({})", element.c)
         }

@@ -6,8 +6,8 @@ pub const MPI_H: &str = include_str!(concat!(env!("OUT_DIR"), "/mpi.h"));
 /// `mpif.h`, for fixed and for free form.
 pub const MPIF_H: &str = include_str!(concat!(env!("OUT_DIR"), "/mpif.h"));
 
-/// Free-form source of the Fortran modules `mpi` and `mpi_f08`, and of `mpi_shared`, which both use. A program needs only
-/// the `.mod` files, which `gfortran -fsyntax-only` writes.
+/// Free-form source of the Fortran modules `mpi` and `mpi_f08`, and of `tierlink_mpi`, which both use. Its object code
+/// has only the descriptions of the types, which a program needs if it keeps a handle in a `class(*)`.
 pub const MPI_MODULE: &str = include_str!(concat!(env!("OUT_DIR"), "/mpi.f90"));
 
 /// A Markdown table of the functions that are supported, and of those that only return an error.

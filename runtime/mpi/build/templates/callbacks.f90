@@ -22,4 +22,18 @@ abstract interface
     logical :: complete
     integer :: ierror
   end subroutine
+  subroutine MPI_Datarep_extent_function(datatype, extent, extra_state, ierror)
+    import
+    type(MPI_Datatype) :: datatype
+    integer(MPI_ADDRESS_KIND) :: extent, extra_state
+    integer :: ierror
+  end subroutine
+  subroutine MPI_Datarep_conversion_function(userbuf, datatype, count, filebuf, position, extra_state, ierror)
+    import
+    type(c_ptr), value :: userbuf, filebuf
+    type(MPI_Datatype) :: datatype
+    integer :: count, ierror
+    integer(MPI_OFFSET_KIND) :: position
+    integer(MPI_ADDRESS_KIND) :: extra_state
+  end subroutine
 @BY_KIND@end interface

@@ -42,6 +42,8 @@ export!(delete_nothing:
     mpi_null_delete_fn_ mpi_comm_null_delete_fn_ mpi_type_null_delete_fn_ mpi_win_null_delete_fn_
 );
 export!(succeed: mpi_conversion_fn_null_ mpi_pcontrol_ pmpi_pcontrol_);
+// It serves by being a call that the compiler cannot see into.
+export!(succeed: mpi_f_sync_reg_ pmpi_f_sync_reg_);
 
 extern "C" fn size_of<const BYTES: i32>(_: usize, size: &mut i32, ierror: Option<&mut i32>) {
     *size = BYTES;

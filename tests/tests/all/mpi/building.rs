@@ -8,12 +8,13 @@ use super::{Folder, RING_OF_THREE};
 fn a_c_program_is_built_in_two_steps_and_runs_as_a_job_or_alone() {
     let script = r#"
         tierlink mpicc -Wall -Wextra -Werror -std=c99 -pedantic -c $PROGRAMS/ring.c
-        tierlink mpicc ring.o -o ring
+        TIERLINK_CC=nowhere tierlink mpicc -cc=cc ring.o -o ring
         tierlink mpicc -v 2>/dev/null
         tierlink run --mpi -n 3 ./ring
         ./ring
         eval "$(tierlink mpicc -show $PROGRAMS/ring.c -o 'shown ring')"
         PATH=$(tierlink mpi prefix)/bin:$PATH
+        test "$(mpiexec --version)" = "$(tierlink --version)"
         mpiexec -np 3 './shown ring'"#;
     let alone = "tierlink: 1 ranks, received 1, sum 1\n";
     assert_eq!(Folder::new().bash(script).succeeds().stdout, [RING_OF_THREE, alone, RING_OF_THREE].concat());
@@ -30,7 +31,7 @@ fn a_missing_compiler_is_named_and_a_compilers_failure_is_passed_on() {
 #[ignore = "needs gfortran and pkg-config"]
 fn each_fortran_binding_works_and_pkg_config_knows_the_flags() {
     let script = r#"
-        for binding in -fallow-argument-mismatch -DMODULE=mpi -DMODULE=mpi_f08; do
+        for binding in -UMODULE -DMODULE=mpi -DMODULE=mpi_f08; do
             tierlink mpifort $binding $PROGRAMS/ring.F90 -o ring
             tierlink run --mpi -n 3 ./ring
         done

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use super::prefix::Prefix;
+use super::prefix::{Flags, Prefix};
 use crate::failure::{Failure, Result};
 use crate::output::Output;
 
@@ -48,22 +48,36 @@ impl Language {
         }
     }
 
-    pub(super) fn compiler(self) -> Compiler {
+    /// The options by which MPICH's wrappers are told another compiler.
+    fn options(self) -> &'static [&'static str] {
+        match self {
+            Self::C => &["-cc="],
+            Self::Cxx => &["-cxx="],
+            Self::Fortran => &["-fc=", "-f90=", "-f77="],
+        }
+    }
+
+    /// Takes the options that name a compiler out of `words`.
+    pub(super) fn compiler(self, words: &mut Vec<OsString>) -> Compiler {
         let (variable, default) = self.variable_and_default();
-        let named = env::var(variable).unwrap_or_default();
+        let mut named = env::var(variable).unwrap_or_default();
+        words.retain(|word| {
+            let value = self.options().iter().find_map(|option| word.to_str()?.strip_prefix(option));
+            value.map(|value| named = value.to_owned()).is_none()
+        });
         let mut words = shlex::split(&named).unwrap_or_else(|| vec![named]).into_iter();
         Compiler {
+            language: self,
             program: words.next().unwrap_or_else(|| default.to_owned()),
             options: words.collect(),
-            variable,
         }
     }
 }
 
 pub(super) struct Compiler {
+    pub language: Language,
     program: String,
     options: Vec<String>,
-    variable: &'static str,
 }
 
 impl Compiler {
@@ -74,7 +88,7 @@ impl Compiler {
     }
 
     pub(super) fn cannot_start(&self, error: &std::io::Error) -> Failure {
-        let Self { program, variable, .. } = self;
+        let (program, (variable, _)) = (&self.program, self.language.variable_and_default());
         Failure::input(format_args!(
             "cannot start the compiler `{program}`: {error}; {variable} names another"
         ))
@@ -97,17 +111,13 @@ impl Query {
 pub(crate) fn run(language: Language, Args { mut words }: Args, output: Output) -> Result {
     let query = words.iter().find_map(Query::parse);
     words.retain(|word| Query::parse(word).is_none());
-    let prefix = Prefix::install()?;
-    // Fortran's take a compiler, which these two answers do not need.
-    let compiles = !matches!(query, Some(Query::LinkFlags | Query::Version));
-    let compile_flags = if compiles { prefix.compile_flags(language)? } else { Vec::new() };
-    let link_flags = prefix.link_flags();
+    let compiler = language.compiler(&mut words);
+    let Flags { compile: compile_flags, link: link_flags } = Prefix::install()?.flags(&compiler)?;
     // A library would make `cc -v` link, and fail for want of a `main`.
     let has_input = words.iter().any(|word| word == "-" || !word.as_encoded_bytes().starts_with(b"-"));
     let stops_early = words.iter().any(|word| STOPS_EARLY.iter().any(|option| word == option));
     let links = !stops_early && query.map_or(has_input, |query| query == Query::Command);
 
-    let compiler = language.compiler();
     let mut command = compiler.command();
     command.args(&compile_flags).args(words).args(if links { &link_flags[..] } else { &[] });
     let shown: Vec<String> = match query {

@@ -2,12 +2,13 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::{env, fs, io};
 
 use tierlink_launch::mpi::Installation;
 use tierlink_mpi::headers;
 
-use super::compiler::Language;
+use super::compiler::{Compiler, Language};
 use crate::failure::{Failure, Result};
 
 /// The names that build systems call, and the `tierlink` command that each stands for.
@@ -31,6 +32,19 @@ const PACKAGES: [(&str, Language); 5] = [
     ("mpi-fort", Language::Fortran),
 ];
 
+/// `mpif.h` declares no interfaces, so gfortran 10 and later need this for a file that passes buffers of two types.
+const ALLOW_MISMATCH: &str = "-fallow-argument-mismatch";
+/// The file beside the modules that exists if their compiler takes that option.
+const ALLOWS_MISMATCH: &str = "allows-argument-mismatch";
+/// The archive with the modules' object code.
+const MODULE_LIBRARY: &str = "mpi_modules";
+
+/// What a compiler is given beyond the user's arguments.
+pub(super) struct Flags {
+    pub compile: Vec<String>,
+    pub link: Vec<String>,
+}
+
 pub(super) struct Prefix(Installation);
 
 impl Prefix {
@@ -52,42 +66,46 @@ impl Prefix {
             .map_err(|error| Failure::failed(format_args!("cannot find this command: {error}")))?;
         // They name the cache, so that they use this very folder wherever they are called from.
         let cache = quote(&self.root().parent().unwrap_or(self.root()).to_string_lossy());
+        let own = quote(&own.to_string_lossy());
         for (name, words) in TOOLS {
-            let cache =
-                if words.starts_with("run") { String::new() } else { format!("TIERLINK_CACHE={cache} ") };
-            let script = format!("#!/bin/sh\n{cache}exec {} {words} \"$@\"\n", quote(&own.to_string_lossy()));
-            self.0.add(&format!("bin/{name}"), &script)?;
+            let before = if words.starts_with("run") {
+                // Build systems ask this to tell one MPI from another.
+                format!("case $1 in --version | -version | -V) exec {own} --version ;; esac\n")
+            } else {
+                format!("TIERLINK_CACHE={cache} ")
+            };
+            self.0.add(&format!("bin/{name}"), &format!("#!/bin/sh\n{before}exec {own} {words} \"$@\"\n"))?;
         }
         for (name, language) in PACKAGES {
-            let Ok(compile_flags) = self.compile_flags(language) else { continue };
+            let Ok(flags) = self.flags(&language.compiler(&mut Vec::new())) else { continue };
             let package = format!(
                 "Name: {name}\nDescription: MPI on tierlink\nVersion: {}\nCflags: {}\nLibs: {}\n",
                 env!("CARGO_PKG_VERSION"),
-                compile_flags.join(" "),
-                self.link_flags().join(" ")
+                flags.compile.join(" "),
+                flags.link.join(" ")
             );
             self.0.add(&format!("lib/pkgconfig/{name}.pc"), &package)?;
         }
         Ok(())
     }
 
-    pub(super) fn compile_flags(&self, language: Language) -> Result<Vec<String>> {
-        let mut folders = vec![self.root().join("include")];
-        if language == Language::Fortran {
-            folders.push(self.fortran_modules()?);
+    pub(super) fn flags(&self, compiler: &Compiler) -> Result<Flags> {
+        let mut compile = vec![format!("-I{}", self.root().join("include").display())];
+        let mut link = Vec::new();
+        if compiler.language == Language::Fortran {
+            let modules = self.fortran_modules(compiler)?;
+            compile.push(format!("-I{}", modules.display()));
+            compile.extend(modules.join(ALLOWS_MISMATCH).exists().then(|| ALLOW_MISMATCH.to_owned()));
+            link.extend([format!("-L{}", modules.display()), format!("-l{MODULE_LIBRARY}")]);
         }
-        Ok(folders.iter().map(|folder| format!("-I{}", folder.display())).collect())
-    }
-
-    /// The run path lets a program start by itself, as a job of one rank.
-    pub(super) fn link_flags(&self) -> Vec<String> {
+        // The run path lets a program start by itself, as a job of one rank.
         let folder = self.0.folder().display();
-        vec![format!("-L{folder}"), format!("-Wl,-rpath,{folder}"), "-lmpi".to_owned()]
+        link.extend([format!("-L{folder}"), format!("-Wl,-rpath,{folder}"), "-lmpi".to_owned()]);
+        Ok(Flags { compile, link })
     }
 
     /// Only the compiler that wrote a module can read it, so each gets a folder of its own on first use.
-    fn fortran_modules(&self) -> Result<PathBuf> {
-        let compiler = Language::Fortran.compiler();
+    fn fortran_modules(&self, compiler: &Compiler) -> Result<PathBuf> {
         let version =
             compiler.command().arg("--version").output().map_err(|error| compiler.cannot_start(&error))?;
         let mut hash = DefaultHasher::new();
@@ -100,21 +118,30 @@ impl Prefix {
             |error: io::Error| Failure::failed(format_args!("cannot make {}: {error}", folder.display()));
         let draft = tempfile::tempdir_in(self.root()).map_err(unwritable)?;
         fs::write(draft.path().join("mpi.f90"), headers::MPI_MODULE).map_err(unwritable)?;
-        let compiled = compiler.command().args(["-fsyntax-only", "mpi.f90"]).current_dir(&draft).output();
-        let compiled = compiled.map_err(|error| compiler.cannot_start(&error))?;
-        if !compiled.status.success() {
-            let complaint = String::from_utf8_lossy(&compiled.stderr);
-            return Err(Failure::failed(format_args!(
-                "cannot compile MPI's Fortran modules:\n{}",
-                complaint.trim_end()
-            )));
+        let compile = |options: &[&str]| {
+            run_in(draft.path(), compiler.command().args(options).args(["-c", "-fPIC", "mpi.f90"]))
+        };
+        match compile(&[ALLOW_MISMATCH]) {
+            Ok(()) => fs::write(draft.path().join(ALLOWS_MISMATCH), "").map_err(unwritable)?,
+            Err(_) => compile(&[])?,
         }
+        run_in(draft.path(), Command::new("ar").args(["rcs", &format!("lib{MODULE_LIBRARY}.a"), "mpi.o"]))?;
         // Another job of a parallel build may have been quicker.
         match fs::rename(&draft, &folder) {
             Err(error) if !folder.is_dir() => Err(unwritable(error)),
             _ => Ok(folder),
         }
     }
+}
+
+/// Runs one step of making the Fortran modules.
+fn run_in(folder: &Path, command: &mut Command) -> Result {
+    let complaint = match command.current_dir(folder).output() {
+        Ok(output) if output.status.success() => return Ok(()),
+        Ok(output) => String::from_utf8_lossy(&output.stderr).trim_end().to_owned(),
+        Err(error) => format!("cannot start `{}`: {error}", command.get_program().display()),
+    };
+    Err(Failure::failed(format_args!("cannot compile MPI's Fortran modules:\n{complaint}")))
 }
 
 /// `text` as one word of a POSIX shell. Paths and arguments hold no NUL, which alone cannot be quoted.
