@@ -8,8 +8,11 @@
  *   batch    64 operations share one flush
  *   lock     each has an exclusive lock of its own
  *   fence    each is followed by MPI_Win_fence
+ *   group    each has an epoch of MPI_Win_post and MPI_Win_start of its own
+ *   strided  as flush, for every second double on both sides
  *
- * The last row is the time of a get and a flush while the target computes and makes no call.
+ * The last rows time one get and its flush while the target computes and makes no call: the median, the 95th percentile
+ * and the slowest of 100.
  * A result that is wrong ends the job with status 1.
  */
 #include <mpi.h>
@@ -18,13 +21,14 @@
 #include <string.h>
 #include <time.h>
 
-enum { MOST_DOUBLES = 1 << 19, BATCH = 64, ROUNDS = 5 };
+enum { MOST_DOUBLES = 1 << 19, BATCH = 64, ROUNDS = 5, TRIALS = 100 };
 enum operation { PUT, GET, ACCUMULATE };
-enum pattern { FLUSH, BATCHED, LOCK, FENCE };
+enum pattern { FLUSH, BATCHED, LOCK, FENCE, GROUP, STRIDED };
 static const char *const OPERATIONS[] = {"put", "get", "accumulate"};
-static const char *const PATTERNS[] = {"flush", "batch", "lock", "fence"};
+static const char *const PATTERNS[] = {"flush", "batch", "lock", "fence", "group", "strided"};
 
 static MPI_Win window;
+static MPI_Group other;
 static double *buffer;
 static int rank;
 
@@ -38,33 +42,46 @@ static int ascending(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-static void issue(enum operation operation, int count, int at) {
+static void report(enum operation operation, const char *pattern, int count, double seconds) {
+    if (rank == 0) printf("%-10s %-14s %8zu %12.3f\n", OPERATIONS[operation], pattern, count * sizeof(double), 1e6 * seconds);
+}
+
+static void issue(enum operation operation, int count, MPI_Datatype type, int at) {
     if (operation == PUT)
-        MPI_Put(buffer + at, count, MPI_DOUBLE, 1, at, count, MPI_DOUBLE, window);
+        MPI_Put(buffer + at, count, type, 1, at, count, type, window);
     else if (operation == GET)
-        MPI_Get(buffer + at, count, MPI_DOUBLE, 1, at, count, MPI_DOUBLE, window);
+        MPI_Get(buffer + at, count, type, 1, at, count, type, window);
     else
-        MPI_Accumulate(buffer + at, count, MPI_DOUBLE, 1, at, count, MPI_DOUBLE, MPI_SUM, window);
+        MPI_Accumulate(buffer + at, count, type, 1, at, count, type, MPI_SUM, window);
 }
 
 /* Both ranks call this, and both get rank 0's time. */
 static double run(enum operation operation, enum pattern pattern, int count, long repeats) {
-    int flushes = rank == 0 && (pattern == FLUSH || pattern == BATCHED);
+    int flushes = rank == 0 && (pattern == FLUSH || pattern == BATCHED || pattern == STRIDED);
+    MPI_Datatype type = MPI_DOUBLE;
+    if (pattern == STRIDED) {
+        MPI_Type_vector(count, 1, 2, MPI_DOUBLE, &type);
+        MPI_Type_commit(&type);
+        count = 1;
+    }
     MPI_Barrier(MPI_COMM_WORLD);
     if (flushes) MPI_Win_lock(MPI_LOCK_SHARED, 1, 0, window);
     if (pattern == FENCE) MPI_Win_fence(0, window);
     double start = now();
-    for (long repeat = 0; repeat < repeats && (rank == 0 || pattern == FENCE); repeat++) {
+    for (long repeat = 0; repeat < repeats && (rank == 0 || pattern == FENCE || pattern == GROUP); repeat++) {
+        if (pattern == GROUP) (rank == 0 ? MPI_Win_start : MPI_Win_post)(other, 0, window);
         if (pattern == LOCK) MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1, 0, window);
         for (int place = 0; rank == 0 && place < (pattern == BATCHED ? BATCH : 1); place++)
-            issue(operation, count, place * count);
+            issue(operation, count, type, place * count);
         if (flushes) MPI_Win_flush(1, window);
         if (pattern == LOCK) MPI_Win_unlock(1, window);
         if (pattern == FENCE) MPI_Win_fence(0, window);
+        if (pattern == GROUP) (rank == 0 ? MPI_Win_complete : MPI_Win_wait)(window);
     }
     double seconds = now() - start;
     if (pattern == FENCE) MPI_Win_fence(MPI_MODE_NOSUCCEED, window);
     if (flushes) MPI_Win_unlock(1, window);
+    if (pattern == STRIDED) MPI_Type_free(&type);
     MPI_Bcast(&seconds, 1, MPI_DOUBLE, 0, MPI_COMM_WORLD);
     return seconds;
 }
@@ -75,27 +92,29 @@ static void measure(enum operation operation, enum pattern pattern, int count, d
     double times[ROUNDS];
     for (int round = 0; round < ROUNDS; round++) times[round] = run(operation, pattern, count, repeats);
     qsort(times, ROUNDS, sizeof *times, ascending);
-    double each = times[ROUNDS / 2] / repeats / (pattern == BATCHED ? BATCH : 1);
-    if (rank == 0)
-        printf("%-10s %-9s %8zu %12.3f\n", OPERATIONS[operation], PATTERNS[pattern], count * sizeof(double), 1e6 * each);
+    report(operation, PATTERNS[pattern], count, times[ROUNDS / 2] / repeats / (pattern == BATCHED ? BATCH : 1));
 }
 
-/* A library that needs the target's calls answers only when the target has stopped computing. */
-static void measure_computing_target(double seconds) {
+/* The target computes for 6 ms after each barrier, and the get comes at another moment of the first 2 ms each time. A library
+ * that needs the target's calls answers only when the target has stopped. */
+static void measure_computing_target(void) {
+    double times[TRIALS];
     if (rank == 0) MPI_Win_lock(MPI_LOCK_SHARED, 1, 0, window);
-    MPI_Barrier(MPI_COMM_WORLD);
-    double start = now();
-    long repeats = 0;
-    for (; now() - start < seconds; repeats++) {
-        if (rank != 0) continue;
-        issue(GET, 1, 0);
-        MPI_Win_flush(1, window);
+    for (int trial = 0; trial < TRIALS; trial++) {
+        MPI_Barrier(MPI_COMM_WORLD);
+        double start = now() + (rank == 0 ? 2e-3 * (trial + 1) / TRIALS : 6e-3);
+        while (now() < start) continue;
+        if (rank == 0) {
+            issue(GET, 1, MPI_DOUBLE, 0);
+            MPI_Win_flush(1, window);
+        }
+        times[trial] = now() - start;
     }
-    if (rank == 0) {
-        printf("%-10s %-9s %8zu %12.3f\n", "get", "computing", sizeof(double), 1e6 * (now() - start) / repeats);
-        MPI_Win_unlock(1, window);
-    }
-    MPI_Barrier(MPI_COMM_WORLD);
+    if (rank == 0) MPI_Win_unlock(1, window);
+    qsort(times, TRIALS, sizeof *times, ascending);
+    report(GET, "computing", 1, times[TRIALS / 2]);
+    report(GET, "computing-95%", 1, times[TRIALS * 95 / 100 - 1]);
+    report(GET, "computing-max", 1, times[TRIALS - 1]);
 }
 
 static void check(void) {
@@ -133,6 +152,9 @@ int main(int argc, char **argv) {
         memory = malloc(bytes);
         MPI_Win_create(memory, bytes, sizeof(double), MPI_INFO_NULL, MPI_COMM_WORLD, &window);
     }
+    MPI_Group both;
+    MPI_Win_get_group(window, &both);
+    MPI_Group_excl(both, 1, &rank, &other);
     check();
     for (enum operation operation = PUT; operation <= ACCUMULATE; operation++) {
         for (int count = 1; count <= MOST_DOUBLES; count = count == 1 ? 128 : 16 * count)
@@ -141,9 +163,13 @@ int main(int argc, char **argv) {
         measure(operation, BATCHED, 128, seconds);
         measure(operation, LOCK, 1, seconds);
         measure(operation, FENCE, 1, seconds);
+        measure(operation, GROUP, 1, seconds);
+        measure(operation, STRIDED, 2048, seconds);
     }
-    measure_computing_target(seconds);
+    measure_computing_target();
 
+    MPI_Group_free(&both);
+    MPI_Group_free(&other);
     MPI_Win_free(&window);
     if (!allocates) free(memory);
     free(buffer);
