@@ -3,6 +3,8 @@
 //! A signal for which the program has a handler is left alone. Rust's runtime has one too, which reports a stack
 //! overflow and for any other fault restores the default action. That one is called first, and ours follows if it
 //! gives up.
+//!
+//! After an overflow no handler can run on the thread's own stack, so the thread that joins the job gets a spare one.
 
 #![allow(unsafe_code)]
 
@@ -10,6 +12,7 @@ use std::backtrace::Backtrace;
 use std::ffi::{c_int, c_void};
 use std::io::{self, Write};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicPtr, Ordering};
 use std::{mem, ptr};
 
 use libc::{SA_ONSTACK, SA_SIGINFO, SIG_DFL, siginfo_t};
@@ -24,25 +27,53 @@ const FAULTS: [(c_int, &str); 4] = [
 /// The seconds that finding the frames' names may take. It never ends if the fault has left the allocator locked.
 const TIME_FOR_NAMES: u32 = 15;
 
+/// Enough for reading debugging information. It takes no memory until it is used.
+const SPARE_STACK: usize = 1 << 20;
+
+/// A runaway recursion has many thousands of frames. Each takes one line or two.
+const MOST_LINES: usize = 256;
+
 type Handler = extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
 
 static RANK: OnceLock<usize> = OnceLock::new();
+static SPARE: AtomicPtr<c_void> = AtomicPtr::new(ptr::null_mut());
 static RUSTS_HANDLER: OnceLock<Handler> = OnceLock::new();
 
 pub(super) fn report_crashes(rank: usize) {
     if RANK.set(rank).is_err() {
         return;
     }
-    if let Some(handler) = find_rusts_handler() {
-        RUSTS_HANDLER.get_or_init(|| handler);
-        set_action(libc::SIGSEGV, Some(ask_rusts_handler), SA_ONSTACK);
-        set_action(libc::SIGBUS, Some(ask_rusts_handler), SA_ONSTACK);
-    }
+    let has_rusts_handler = find_rusts_handler().is_some_and(|handler| RUSTS_HANDLER.set(handler).is_ok());
     for (signal, _) in FAULTS {
-        if action_of(signal).sa_sigaction == SIG_DFL {
+        let is_default = action_of(signal).sa_sigaction == SIG_DFL;
+        if signal == libc::SIGSEGV && (is_default || has_rusts_handler) {
+            provide_spare_stack();
+        }
+        if matches!(signal, libc::SIGSEGV | libc::SIGBUS) && (is_default || has_rusts_handler) {
+            set_action(signal, Some(on_memory_fault), SA_ONSTACK);
+        } else if is_default {
             set_action(signal, Some(report), 0);
         }
     }
+}
+
+fn provide_spare_stack() {
+    let stack = mem::ManuallyDrop::new(Vec::<u8>::with_capacity(SPARE_STACK)).as_mut_ptr().cast();
+    SPARE.store(stack, Ordering::Relaxed);
+    // SAFETY: the memory is never freed, and nothing else uses it.
+    unsafe {
+        libc::sigaltstack(&libc::stack_t { ss_sp: stack, ss_flags: 0, ss_size: SPARE_STACK }, ptr::null_mut())
+    };
+}
+
+fn is_on_spare_stack() -> bool {
+    // SAFETY: all zeros are a valid `stack_t`, and with no new stack the call only fills in the present one.
+    let present = unsafe {
+        let mut present: libc::stack_t = mem::zeroed();
+        libc::sigaltstack(ptr::null(), &raw mut present);
+        present
+    };
+    present.ss_flags & libc::SS_ONSTACK != 0 && present.ss_sp == SPARE.load(Ordering::Relaxed)
 }
 
 /// Rust's handler cannot be named. It serves both signals on the alternate stack, and is in the same file as this code.
@@ -72,20 +103,31 @@ fn file_of(code: *const c_void) -> *mut c_void {
     }
 }
 
-/// The alternate stack is too small for a backtrace. So the signal is made to come again, on the thread's own stack.
-extern "C" fn ask_rusts_handler(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
+/// The alternate stack of any other thread is too small for a backtrace. So the signal is made to come again, on a stack
+/// that has room.
+extern "C" fn on_memory_fault(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
+    let has_room = is_on_spare_stack();
     if let Some(handler) = RUSTS_HANDLER.get() {
+        // It aborts if it finds an overflow.
+        let reports_abort = has_room && action_of(libc::SIGABRT).sa_sigaction == SIG_DFL;
+        if reports_abort {
+            set_action(libc::SIGABRT, Some(report), 0);
+        }
         handler(signal, info, context);
+        if reports_abort {
+            set_action(libc::SIGABRT, None, 0);
+        }
+        if action_of(signal).sa_sigaction != SIG_DFL {
+            return;
+        }
     }
-    if action_of(signal).sa_sigaction == SIG_DFL {
-        set_action(signal, Some(report), 0);
-        raise(signal);
-    }
+    set_action(signal, Some(report), if has_room { SA_ONSTACK } else { 0 });
+    raise(signal);
 }
 
 /// The signal is blocked while this runs, so another fault here ends the process with the same status.
 extern "C" fn report(signal: c_int, _: *mut siginfo_t, _: *mut c_void) {
-    let name = FAULTS.iter().find(|(number, _)| *number == signal).map_or("a signal", |(_, name)| name);
+    let name = FAULTS.iter().find(|(number, _)| *number == signal).map_or("SIGABRT", |(_, name)| name);
     let mut line = io::Cursor::new([0; 80]);
     let _ = writeln!(line, "rank {} crashed with {name}:", RANK.get().copied().unwrap_or_default());
     print(&line.get_ref()[..line.position() as usize]);
@@ -113,7 +155,12 @@ fn print_named_frames() -> bool {
             libc::alarm(TIME_FOR_NAMES);
         }
         let frames = Backtrace::force_capture().to_string();
+        let mut lines = frames.split_inclusive('\n');
+        let frames: String = lines.by_ref().take(MOST_LINES).collect();
         print(frames.as_bytes());
+        if lines.next().is_some() {
+            print(b"      ...\n");
+        }
         // A stripped file has no names.
         let is_partial = frames.contains(": <unknown>");
         // SAFETY: it takes no pointer, and runs none of the program's exit handlers.

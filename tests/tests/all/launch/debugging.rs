@@ -51,7 +51,24 @@ fn a_segfault_prints_a_backtrace_unless_a_handler_has_dealt_with_it() {
         assert!(said.contains("write_to_nowhere") || said.contains("scenario(+0x"), "{said}");
     }
     assert!(!crash("handled").exits(42).stderr.contains("crashed"));
-    assert!(!crash("overflow").exits(134).says("overflowed its stack").stderr.contains("crashed"));
+    let said = crash("overflow").exits(134).says("overflowed its stack").says("rank 1 crashed").stderr;
+    assert!(
+        (said.contains("recurse") || said.contains("scenario(+0x")) && said.lines().count() < 400,
+        "{said}"
+    );
+}
+
+#[test]
+#[ignore = "needs gcc"]
+fn a_c_program_that_overflows_its_stack_prints_a_backtrace() {
+    let folder = tempfile::tempdir().unwrap();
+    let source = "#include <mpi.h>
+        void fill_mesh(void) { volatile char cells[64 << 20]; cells[0] = 1; }
+        int main(void) { MPI_Init(0, 0); fill_mesh(); }";
+    std::fs::write(folder.path().join("deep.c"), source).unwrap();
+    tierlink("mpicc -g deep.c -o deep").current_dir(&folder).finish().succeeds();
+    let mut job = shell("--mpi -n 1", "ulimit -s 8192; exec ./deep");
+    job.current_dir(&folder).finish().exits(139).says("crashed with SIGSEGV").says("fill_mesh");
 }
 
 #[test]
