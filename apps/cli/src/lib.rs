@@ -44,6 +44,8 @@ struct Cli {
 pub fn main() -> ExitCode {
     #[cfg(feature = "mpi")]
     tierlink_launch::mpi::carry(tierlink_mpi_embed::library!());
+    #[cfg(feature = "small-agent")]
+    tierlink_launch::small_agent::carry(tierlink_mpi_embed::agent!());
     tierlink_detach::serve_if_asked();
     tierlink_solve::serve_if_asked();
     let mut words: Vec<_> = std::env::args_os().collect();

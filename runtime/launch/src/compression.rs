@@ -14,6 +14,9 @@ pub(crate) const PIECE: usize = 512 << 10;
 /// After a piece that does not shrink, this many go as they are, so that a compressed file costs next to no time.
 const UNTRIED: usize = 15;
 
+/// A file of up to this size takes about a second at most, which is little if the link is slower than its topology says.
+const ALWAYS_THOROUGH: u64 = 32 << 20;
+
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Piece {
     Plain(Bytes),
@@ -43,8 +46,9 @@ pub(crate) struct Compressor {
 }
 
 impl Compressor {
-    pub(crate) fn new(link_is_slow: bool) -> Self {
-        Self { level: if link_is_slow { Compression::default() } else { Compression::fast() }, untried: 0 }
+    pub(crate) fn new(size: u64, link_is_slow: bool) -> Self {
+        let is_thorough = link_is_slow || size <= ALWAYS_THOROUGH;
+        Self { level: if is_thorough { Compression::default() } else { Compression::fast() }, untried: 0 }
     }
 
     pub(crate) fn pack(&mut self, plain: Vec<u8>) -> io::Result<Piece> {

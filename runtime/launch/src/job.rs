@@ -33,6 +33,7 @@ pub struct Job {
     pub(crate) folder: Option<Folder>,
     pub(crate) spared: Vec<PathBuf>,
     pub(crate) shipped: Vec<PathBuf>,
+    pub(crate) library_folder: Option<PathBuf>,
     pub(crate) observer: Option<Observer>,
     pub(crate) mpi: bool,
 }
@@ -90,6 +91,7 @@ impl Job {
             folder: None,
             spared: Vec::new(),
             shipped: Vec::new(),
+            library_folder: None,
             observer: None,
             mpi: false,
         }
@@ -184,6 +186,12 @@ impl Job {
     /// other path must be named by an argument, which is then changed to name the copy.
     pub fn ship(mut self, paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
         self.shipped.extend(paths.into_iter().map(Into::into));
+        self
+    }
+
+    /// Looks for the programs' shared libraries in this folder first. Those found there are shipped like any others.
+    pub fn library_folder(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.library_folder = Some(folder.into());
         self
     }
 

@@ -35,6 +35,7 @@ mod job;
 mod launcher;
 mod login;
 pub mod mpi;
+mod namesake;
 mod os;
 mod outcome;
 pub mod probe;
@@ -45,6 +46,8 @@ mod running;
 mod shipping;
 mod signals;
 pub mod slurm;
+#[doc(hidden)]
+pub mod small_agent;
 mod snapshot;
 pub mod status;
 pub mod survey;

@@ -4,10 +4,10 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use tierlink_topology::{LaunchMethod, Node, Topology};
+use tierlink_topology::{LaunchMethod, Topology};
 
 use crate::files::{find_on_path, quote};
-use crate::{Error, Result, os, slurm};
+use crate::{Error, Result, namesake, os, slurm};
 
 static OWN_EXECUTABLE_IS_AGENT: AtomicBool = AtomicBool::new(false);
 
@@ -108,8 +108,8 @@ impl Login {
         let neighbours = &topology.nodes()[topology.sites()[host.site()].nodes()];
         let is_outside = |gateway: &&str| {
             let gateway = without_user(gateway);
-            let is_us = |name| os::is_this_machine(name) && !is_namesake(name, os::host_name(), gateway);
-            !allocated && !os::is_this_machine(gateway) && !neighbours.iter().map(Node::name).any(is_us)
+            let is_us = |node| namesake::is_this_machine(node, gateway, topology);
+            !allocated && !os::is_this_machine(gateway) && !neighbours.iter().any(is_us)
         };
         let gateway = access.gateway.as_deref().filter(is_outside).map(with_user);
 
@@ -208,18 +208,6 @@ fn in_login_shell(command: &str) -> String {
     format!("sh -c {choose} {}", quote(&format!("exec {command}")))
 }
 
-/// Whether `node`, behind `gateway`, shares only its short name with this machine, which is called `own`. A short name
-/// holds within a domain, so it is ours only if the gateway is in our organisation's.
-fn is_namesake(node: &str, own: &str, gateway: &str) -> bool {
-    let Some((short, domain)) = own.split_once('.') else { return false };
-    let organisation = |name: &str| name.rsplit('.').take(2).map(str::to_ascii_lowercase).collect::<Vec<_>>();
-    let gateway_domain =
-        gateway.split(':').next().and_then(|host| host.split_once('.')).map_or("", |(_, rest)| rest);
-    let is_beside_us =
-        organisation(gateway_domain) == organisation(domain) || organisation(gateway) == organisation(domain);
-    node.eq_ignore_ascii_case(short) && !is_beside_us
-}
-
 fn without_user(host: &str) -> &str {
     host.rsplit('@').next().unwrap_or(host)
 }
@@ -242,21 +230,6 @@ mod tests {
         let proxy = format!(r"ProxyCommand=ssh -i 5%% {OURS} -W '\''[%h]:%p'\'' me@far-0");
         assert_eq!(command(&login, keys, 1), format!("ssh -i 5% {OURS} -o '{proxy}' me@far-1 'exec sh'"));
         assert!(login.jump_through("a,me@b:22", Prompts::Allowed).ends_with("' -J a ssh://me@b:22"));
-    }
-
-    #[test]
-    fn a_short_name_is_ours_only_behind_a_gateway_of_our_organisation() {
-        assert!(
-            is_namesake("n1", "n1.home.org", "door.away.org") && is_namesake("N1", "n1.home.org", "door")
-        );
-        assert!(
-            !is_namesake("n1", "n1.lab.home.org", "door.home.org:22")
-                && !is_namesake("n1", "n1.lan", "door.lan")
-        );
-        assert!(
-            !is_namesake("n1.home.org", "n1.home.org", "door")
-                && !is_namesake("localhost", "n1.home.org", "door")
-        );
     }
 
     #[test]

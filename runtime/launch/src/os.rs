@@ -73,24 +73,6 @@ pub(crate) fn raise_open_files() -> Rlimit {
     })
 }
 
-/// The ids of all processes that this one can see.
-pub(crate) fn processes() -> impl Iterator<Item = u32> {
-    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-}
-
-/// The process group of any process. rustix's call assumes one that is not 0, which a kernel thread's is.
-pub(crate) fn group_of(pid: u32) -> Option<u32> {
-    // SAFETY: the call takes no pointer.
-    unsafe { libc::getpgid(pid.try_into().ok()?) }.try_into().ok()
-}
-
-/// Likewise its session.
-pub(crate) fn session_of(pid: u32) -> Option<u32> {
-    // SAFETY: the call takes no pointer.
-    unsafe { libc::getsid(pid.try_into().ok()?) }.try_into().ok()
-}
-
 /// Whether this process ignores a signal, as it does SIGHUP under `nohup`.
 pub(crate) fn ignores(signal: i32) -> bool {
     // SAFETY: all zeros are a valid `sigaction`, and with no new action the call only fills in the present one.
@@ -99,6 +81,11 @@ pub(crate) fn ignores(signal: i32) -> bool {
         libc::sigaction(signal, std::ptr::null(), &raw mut present) == 0
             && present.sa_sigaction == libc::SIG_IGN
     }
+}
+
+pub(crate) fn ignore(signal: i32) {
+    // SAFETY: this disposition runs no code of ours.
+    unsafe { libc::signal(signal, libc::SIG_IGN) };
 }
 
 /// Lets this thread take a signal.

@@ -31,7 +31,7 @@ pub(crate) const WINDOW: usize = 4 * CHUNK;
 
 /// Both sides must agree on this before they trust each other's frames.
 pub(crate) fn version() -> String {
-    const LAUNCH_PROTOCOL: u16 = 3;
+    const LAUNCH_PROTOCOL: u16 = 4;
     format!("{} (protocol {LAUNCH_PROTOCOL}.{PROTOCOL_VERSION})", env!("CARGO_PKG_VERSION"))
 }
 
@@ -165,8 +165,8 @@ pub(crate) struct MovedArgument {
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Executable {
     Staged(Staged),
-    /// In the private folder.
-    Input(OsString),
+    /// In the private folder, as a copy of this file.
+    Input(OsString, Staged),
     OnPath(OsString),
     Agent,
 }
@@ -255,8 +255,8 @@ pub(crate) enum Report {
     StdinRead(usize),
     Suspended,
     Warning(String),
-    /// The agent has got SIGTERM, and is ending its ranks.
-    Terminated,
+    /// The agent has got this signal, and is ending its ranks.
+    Terminated(i32),
     Exited(usize, Exit),
     Refused(Refusal),
     /// A folder that comes back, before what it holds.

@@ -9,7 +9,7 @@ use tokio::task::JoinSet;
 
 use crate::login::Route;
 use crate::protocol::{Answer, Request};
-use crate::remote::{Connection, Connector};
+use crate::remote::{Connection, Connector, Needs};
 use crate::{Deadline, Domain, Error, Login, Result, os};
 
 /// This machine as a topology, with a slot per core.
@@ -57,7 +57,8 @@ pub fn count_domains(
     deadline: Deadline,
 ) -> Result<Vec<usize>> {
     let all: Vec<usize> = (0..topology.nodes().len()).collect();
-    let counting = gather(connector(topology, login, settings)?, &all, |connector, node| async move {
+    let connector = connector(topology, login, settings)?.with_needs(Needs { command: false, mpi: false });
+    let counting = gather(connector, &all, |connector, node| async move {
         if connector.route(node) == Route::Local {
             return Ok((domain.count(), None));
         }
@@ -120,19 +121,19 @@ pub fn try_agents(topology: &Topology, login: &Login, settings: &Settings) -> Re
 }
 
 /// A survey ships the agent as a job does, so the same variables restrict it.
-fn connector(topology: &Topology, login: &Login, settings: &Settings) -> Result<Arc<Connector>> {
+fn connector(topology: &Topology, login: &Login, settings: &Settings) -> Result<Connector> {
     let mut settings = settings.clone();
     restrict_by_environment(&mut settings).map_err(|error| Error::Input(error.to_string()))?;
-    Ok(Arc::new(Connector::new(topology.clone(), login.clone(), &settings)))
+    Ok(Connector::new(topology.clone(), login.clone(), &settings))
 }
 
 /// Does `work` for all `nodes` at once, and returns the results in their order.
 async fn gather<T: Send + 'static, F: Future<Output = T> + Send + 'static>(
-    connector: Arc<Connector>,
+    connector: Connector,
     nodes: &[usize],
     work: impl Fn(Arc<Connector>, usize) -> F,
 ) -> Vec<T> {
-    let mut tasks = JoinSet::new();
+    let (connector, mut tasks) = (Arc::new(connector), JoinSet::new());
     for &node in nodes {
         let work = work(Arc::clone(&connector), node);
         tasks.spawn(async move { (node, work.await) });

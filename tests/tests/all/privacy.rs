@@ -57,7 +57,7 @@ fn assert_nothing_readable(job: &Finished, out: &Path, captures: usize) {
     assert!(!keys.is_empty());
     for index in 0..captures {
         let wire = fs::read(out.join(format!("capture-{index}"))).unwrap();
-        assert!(wire.len() > agent.len() / 10, "the agent was not shipped past capture {index}");
+        assert!(wire.len() > 500_000, "the agent was not shipped past capture {index}");
         for text in PRIVATE {
             assert!(!contains(&wire, text.as_bytes()), "{text} is in capture {index}");
         }

@@ -13,7 +13,7 @@ use std::time::{Duration, SystemTime};
 use sha2::{Digest, Sha256};
 use tierlink_files::{Draft, DraftOptions};
 
-use crate::cache_folder::{in_first_usable, is_unfit, link, note_use, unless_present};
+use crate::cache_folder::{in_first_usable, is_unfit, link, note_use, publish, unless_present};
 use crate::files::{CacheKey, hex};
 use crate::protocol::{CHUNK, Links, Staged};
 
@@ -74,6 +74,21 @@ impl Cache {
         }
         note_use(&folder);
         Ok(folder)
+    }
+
+    /// Makes an entry that holds `content` as `name`, and returns its path.
+    pub(super) fn add(&self, name: &str, content: &[u8]) -> io::Result<PathBuf> {
+        let folder = self.root.join(hex(&Sha256::digest(content)));
+        let path = folder.join(name);
+        publish(&path, content).map_err(|error| unwritable(&path, &error))?;
+        note_use(&folder);
+        Ok(path)
+    }
+
+    /// Whether `path` leads to `file`, or to a copy of one that was shipped.
+    pub(super) fn is_same(&self, path: &Path, file: &Staged) -> bool {
+        path.canonicalize().is_ok_and(|path| self.path_of(file).canonicalize().is_ok_and(|own| own == path))
+            || matches!(file, Staged::Cached(key) if hash_of(path).is_ok_and(|hash| hash == key.hash))
     }
 
     /// Whether the file is here and has its hash, which counts as using it.

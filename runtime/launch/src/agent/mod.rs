@@ -2,10 +2,12 @@
 
 mod cache;
 mod cpus;
+mod descendants;
 mod job_folder;
 mod orphans;
 pub(crate) mod patterns;
 mod pipes;
+mod preload;
 mod ranks;
 mod reaper;
 mod returns;

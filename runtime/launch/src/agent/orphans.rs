@@ -1,46 +1,29 @@
-//! Finding the processes that a node's ranks started and that outlive them.
+//! Which of the processes that outlive a node's ranks may still be writing their results.
 
 use std::collections::HashSet;
 use std::fs;
 
-use crate::os;
+use super::descendants::Process;
+use super::ranks::Ranks;
 
-/// Recognises such a process by its process group or its environment.
-pub(super) struct OrphanFinder {
-    /// The ranks' process groups.
-    pub(super) groups: HashSet<u32>,
-    /// A `NAME=VALUE` that only our ranks were given. It marks a process that has left its group, as `timeout` does.
-    pub(super) variable: Option<String>,
-    /// Whether a daemon, which has also left the session, counts as any other process does.
-    pub(super) with_daemons: bool,
+pub(super) enum Orphan {
+    /// The job fails if it does not end.
+    Attached(Process),
+    /// It is left running if it does not end.
+    Daemon(Process),
 }
 
-impl OrphanFinder {
-    /// Names one that is running.
-    pub(super) fn find(&self) -> Option<String> {
-        let session = os::session_of(std::process::id());
-        let is_ours = |&pid: &u32| {
-            os::group_of(pid).is_some_and(|group| self.groups.contains(&group))
-                || (self.with_daemons || os::session_of(pid) == session) && self.is_marked(pid)
-        };
-        os::processes().filter(|pid| !self.groups.contains(pid)).filter(is_ours).find_map(name_if_running)
+/// One that is worth waiting for, and an attached one first. `with_daemons` counts every process as attached.
+pub(super) fn at_work(ranks: &Ranks, with_daemons: bool) -> Option<Orphan> {
+    let (attached, daemons) = ranks.processes();
+    let mut daemons = daemons.into_iter();
+    if let Some(process) = attached.into_iter().next().or_else(|| with_daemons.then(|| daemons.next())?) {
+        return Some(Orphan::Attached(process));
     }
-
-    /// Names one in any session that may be at work. A server, such as ssh's shared connection, only waits for callers.
-    pub(super) fn find_detached(&self) -> Option<String> {
-        let marked: Vec<u32> =
-            os::processes().filter(|&pid| !self.groups.contains(&pid) && self.is_marked(pid)).collect();
-        let servers: HashSet<_> =
-            marked.iter().filter(|&&pid| is_listening(pid)).map(|&pid| os::session_of(pid)).collect();
-        marked.into_iter().filter(|&pid| !servers.contains(&os::session_of(pid))).find_map(name_if_running)
-    }
-
-    fn is_marked(&self, pid: u32) -> bool {
-        let variables = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
-        variables
-            .split(|&byte| byte == 0)
-            .any(|variable| Some(variable) == self.variable.as_deref().map(str::as_bytes))
-    }
+    // A server, such as ssh's shared connection, only waits for callers.
+    let servers = daemons.as_slice().iter().filter(|daemon| is_listening(daemon.pid));
+    let servers: HashSet<u32> = servers.map(|server| server.session).collect();
+    daemons.find(|daemon| !servers.contains(&daemon.session)).map(Orphan::Daemon)
 }
 
 /// Whether the process has a socket on which it accepts connections; see proc_net(5) for the columns.
@@ -56,14 +39,4 @@ fn is_listening(pid: u32) -> bool {
         })
     };
     [("unix", "00010000", 6), ("tcp", "0A", 9), ("tcp6", "0A", 9)].into_iter().any(is_in)
-}
-
-fn name_if_running(pid: u32) -> Option<String> {
-    // `PID (NAME) STATE ...`, with the number of threads as field 20; see proc_pid_stat(5).
-    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    let stat = String::from_utf8_lossy(&stat);
-    let (name, fields) = stat.split_once('(')?.1.rsplit_once(") ")?;
-    // A process whose first thread has ended shows as a zombie while its others run.
-    let has_ended = fields.starts_with(['Z', 'X']) && matches!(fields.split(' ').nth(17), Some("0" | "1"));
-    (!has_ended).then(|| format!("`{name}` (process {pid})"))
 }

@@ -10,11 +10,12 @@ use tierlink_control::name_limit;
 use super::cache::Cache;
 use super::cpus::RankCpus;
 use super::job_folder::JobFolder;
+use super::preload;
 use super::reaper::Reaper;
-use crate::files::{find_on_path, is_executable};
+use crate::files::{find_on_path, is_executable, is_path};
 use crate::mpi::{Installation, guard};
 use crate::os;
-use crate::protocol::{Assignment, Executable, MpiLibrary, Refusal, Task};
+use crate::protocol::{Assignment, Executable, Links, MpiLibrary, Refusal, Task};
 
 pub(super) struct NodeSetup {
     /// Made only if the job needs it.
@@ -92,32 +93,43 @@ impl ReadyTask {
         if let Some(objection) = guard::objection(&executable, mpi.is_some(), job_size) {
             return Err(Refusal::input(objection));
         }
-        let folder_of = |links| cache.folder_of(links).map_err(|error| Refusal::node(error.to_string()));
+        let unusable = |error: io::Error| Refusal::node(error.to_string());
         let mut args = task.args.clone();
         for moved in &task.moved {
             args[moved.index].clone_from(&moved.prefix);
-            args[moved.index].push(folder_of(&moved.links)?.join(&moved.name));
+            args[moved.index].push(cache.folder_of(&moved.links).map_err(unusable)?.join(&moved.name));
         }
 
         let guards = guard::variables(mpi.is_some(), job_size).into_iter();
         let mut variables: Vec<_> = guards.map(|(name, value)| (name.into(), value.into())).collect();
         variables.extend_from_slice(&task.variables);
-        if let Some(mpi) = mpi {
-            // What the user preloads may be a profiler, which must come first to see the MPI calls.
-            variables
-                .push(("LD_PRELOAD".into(), list([value_for(task, "LD_PRELOAD"), Some(mpi.preloads())])));
+        let mut this = Self { executable, dir, args, variables };
+        if mpi.is_some() || !task.libraries.is_empty() {
+            this.lead_loader(task, cache, mpi).map_err(unusable)?;
         }
-        let shipped = (!task.libraries.is_empty()).then(|| folder_of(&task.libraries)).transpose()?;
-        if mpi.is_some() || shipped.is_some() {
-            let (ours, users) = (mpi.map(|mpi| mpi.folder().into()), value_for(task, "LD_LIBRARY_PATH"));
-            // An argument may be the program that a wrapper runs.
-            let here = dir.clone().unwrap_or_default();
-            let programs = args.iter().map(|word| here.join(word)).filter(|path| is_executable(path));
-            let programs = programs.chain([executable.clone()]);
-            let stubs = mpi.map(|mpi| mpi.lacking_bindings(programs, users.as_deref()));
-            variables.push(("LD_LIBRARY_PATH".into(), list([ours, shipped.map(Into::into), users, stubs])));
-        }
-        Ok(Self { executable, dir, args, variables })
+        Ok(this)
+    }
+
+    /// Sets the variables that make the loader take the MPI library and the shipped ones.
+    fn lead_loader(&mut self, task: &Task, cache: &Cache, mpi: Option<&Installation>) -> io::Result<()> {
+        // An argument may be the program that a wrapper runs.
+        let here = self.dir.clone().unwrap_or_default();
+        let programs = self.args.iter().map(|word| here.join(word)).filter(|path| is_executable(path));
+        let programs: Vec<_> = programs.chain([self.executable.clone()]).collect();
+
+        let by_name: Links = task.libraries.iter().filter(|(name, _)| !is_path(name)).cloned().collect();
+        let shipped = (!by_name.is_empty()).then(|| cache.folder_of(&by_name)).transpose()?;
+        let (ours, users) = (mpi.map(|mpi| mpi.folder().into()), value_for(task, "LD_LIBRARY_PATH"));
+        let stubs = mpi.map(|mpi| mpi.lacking_bindings(programs.iter().cloned(), users.as_deref()));
+        let search_path = list([ours, shipped.map(Into::into), users, stubs]);
+
+        // What the user preloads may be a profiler, which must come first to see the MPI calls.
+        let first = [value_for(task, "LD_PRELOAD"), mpi.map(Installation::preloads)];
+        let last = preload::needed(&task.libraries, &programs, &here, &search_path, cache)?;
+        let preloads = list(first.into_iter().chain(last.into_iter().map(Some)));
+        let variables = [("LD_LIBRARY_PATH".into(), search_path), ("LD_PRELOAD".into(), preloads)];
+        self.variables.extend(variables.into_iter().filter(|(_, value)| !value.is_empty()));
+        Ok(())
     }
 }
 
@@ -163,7 +175,11 @@ fn can_enter(dir: &Path) -> bool {
 fn find_executable(task: &Task, dir: Option<&Path>, cache: &Cache) -> Result<PathBuf, Refusal> {
     match &task.executable {
         Executable::Staged(file) => Ok(cache.path_of(file)),
-        Executable::Input(name) => Ok(dir.unwrap_or(".".as_ref()).join(name)),
+        Executable::Input(name, file) => {
+            // The temporary folder may be mounted noexec, which the cache never is.
+            let copy = dir.map(|dir| dir.join(name)).filter(|copy| is_executable(copy));
+            Ok(copy.unwrap_or_else(|| cache.path_of(file)))
+        }
         Executable::Agent => {
             // Another login that fills the same cache may have replaced our file since we started.
             let named = env::current_exe().ok().filter(|path| path.is_file());

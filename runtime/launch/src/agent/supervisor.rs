@@ -14,12 +14,13 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::job_folder::JobFolder;
-use super::orphans::OrphanFinder;
+use super::orphans::{self, Orphan};
 use super::pipes::Pipes;
 use super::ranks::{Handled, Ranks};
 use super::returns::{CutOff, FileSender};
 use super::setup::NodeSetup;
 use crate::encryption::stream::{Reader, Writer};
+use crate::os;
 use crate::protocol::{Assignment, Executable, Order, Refusal, Report, Returned};
 use crate::signals::{Listener, WARNINGS};
 use crate::wire::{self, Outbox};
@@ -61,7 +62,10 @@ pub(super) async fn run(
     tokio::spawn(wire::receive(input, move |order| drop(inbox.send(order))));
     let mut supervisor = RankSupervisor::new(&assignment, setup, outbox)?;
     // A batch system may signal the agent alone, since that is the process which it started.
-    let mut signals = Listener::new([libc::SIGTERM, libc::SIGCHLD].into_iter().chain(WARNINGS))?;
+    // One that shares the launcher's terminal was told to ignore the signals from there.
+    let unless_ignored = [libc::SIGINT, libc::SIGHUP].into_iter().filter(|&signal| !os::ignores(signal));
+    let mut signals =
+        Listener::new([libc::SIGTERM, libc::SIGCHLD].into_iter().chain(WARNINGS).chain(unless_ignored))?;
     let control = supervisor.control.clone();
     let mut cut_off = std::pin::pin!(control.cut_off());
 
@@ -104,7 +108,7 @@ impl<'a> RankSupervisor<'a> {
         })?;
         let tasks = assignment.tasks.iter().enumerate();
         Ok(Self {
-            ranks: Ranks::default(),
+            ranks: Ranks::new(),
             pipes: Pipes::new(outbox.clone()),
             setup,
             assignment,
@@ -159,7 +163,7 @@ impl<'a> RankSupervisor<'a> {
             Order::StdinOffer(chunk) => self.pipes.offer_stdin(chunk),
             Order::Credit(writer, bytes) => self.pipes.credit(writer, bytes),
             Order::Close(stream) => self.pipes.close(stream),
-            Order::Kill(ranks) => self.ranks.signal(Signal::KILL, |rank| ranks.contains(&rank)),
+            Order::Kill(ranks) => self.ranks.signal_groups(Signal::KILL, |rank| ranks.contains(&rank)),
             Order::Warn(signal) => self.warn(signal),
             Order::Suspend => {
                 self.set_suspended(true);
@@ -179,8 +183,8 @@ impl<'a> RankSupervisor<'a> {
             libc::SIGCHLD => {
                 self.ranks.exits().for_each(|(rank, exit)| self.outbox.send(Report::Exited(rank, exit)))
             }
-            libc::SIGTERM => {
-                self.outbox.send(Report::Terminated);
+            libc::SIGTERM | libc::SIGINT | libc::SIGHUP => {
+                self.outbox.send(Report::Terminated(signal));
                 self.stop(Some(signal));
             }
             _ => self.warn(signal),
@@ -196,7 +200,7 @@ impl<'a> RankSupervisor<'a> {
     fn set_suspended(&mut self, is_suspended: bool) {
         self.is_suspended = is_suspended;
         self.control.set_suspended(is_suspended);
-        self.ranks.signal(if is_suspended { Signal::STOP } else { Signal::CONT }, |_| true);
+        self.ranks.signal_all(if is_suspended { Signal::STOP } else { Signal::CONT });
     }
 
     /// Begins to end the ranks, with the user's `signal` if there is one. A later cause does not hurry them.
@@ -226,10 +230,10 @@ impl<'a> RankSupervisor<'a> {
                 self.ranks
                     .signal_each(|handled| Some(if prefers_hangup(handled) { signal } else { Signal::TERM }));
             } else {
-                self.ranks.signal(signal, |_| true);
+                self.ranks.signal_all(signal);
             }
             // A stopped process takes no signal but SIGKILL until it runs again.
-            self.ranks.signal(Signal::CONT, |_| true);
+            self.ranks.signal_all(Signal::CONT);
         }
     }
 
@@ -237,14 +241,12 @@ impl<'a> RankSupervisor<'a> {
     /// that had succeeded fails.
     async fn linger(&mut self, orders: &mut mpsc::UnboundedReceiver<Order>) {
         let (began, silence_limit) = (Instant::now(), self.assignment.settings.failure_timeout);
-        let orphans = self.orphans();
         self.pipes.extend_credit();
         loop {
             let have_ended = self.pipes.have_ended();
             // A wrapper script dies of the user's signal at once, while the program in it is still saving its work.
             let is_in_grace_period = self.grace_period_ends.is_some_and(|at| Instant::now() < at);
-            let is_any_left = || orphans.find().or_else(|| orphans.find_detached()).is_some();
-            if have_ended && !((self.is_patient || is_in_grace_period) && is_any_left()) {
+            if have_ended && !((self.is_patient || is_in_grace_period) && self.orphan().is_some()) {
                 return;
             }
             if !is_in_grace_period
@@ -264,35 +266,27 @@ impl<'a> RankSupervisor<'a> {
         if !self.is_patient {
             return;
         }
-        let attached = orphans.find();
-        if attached.is_none() && self.pipes.have_ended() {
-            // A session of its own says that it is meant to outlive the job.
-            if let Some(process) = orphans.find_detached() {
+        let process = match (self.orphan(), self.pipes.have_ended()) {
+            (Some(Orphan::Attached(process)), _) => process.to_string(),
+            (_, false) => "a process that holds its output".to_owned(),
+            (Some(Orphan::Daemon(process)), true) => {
                 let warning =
                     format!("{process} has a session of its own, and is left running; it may still write");
-                self.outbox.send(Report::Warning(printable(&warning)));
+                return self.outbox.send(Report::Warning(printable(&warning)));
             }
-        } else {
-            let process = attached.unwrap_or_else(|| "a process that holds its output".to_owned());
-            let cause = format!(
-                "a rank left behind {process}, which had not ended {} s later (--failure-timeout), so its output may \
-                 be incomplete; let the rank wait for it or kill it",
-                silence_limit.as_secs_f64()
-            );
-            self.outbox.send(Report::Refused(Refusal::node(printable(&cause))));
-        }
+            (None, true) => return,
+        };
+        let cause = format!(
+            "a rank left behind {process}, which had not ended {} s later (--failure-timeout), so its output may \
+             be incomplete; let the rank wait for it or kill it",
+            silence_limit.as_secs_f64()
+        );
+        self.outbox.send(Report::Refused(Refusal::node(printable(&cause))));
     }
 
-    fn orphans(&self) -> OrphanFinder {
-        let any_rank = self.assignment.tasks.iter().find_map(|task| task.ranks.first().copied());
-        let variables = self.control.environment(any_rank.unwrap_or_default());
-        let socket = variables.iter().find(|(name, _)| *name == "TIERLINK_AGENT");
-        OrphanFinder {
-            groups: self.ranks.groups().collect(),
-            variable: socket.map(|(name, value)| format!("{name}={value}")),
-            // Whatever may still write in the private folder must end before the folder is read.
-            with_daemons: self.assignment.private_folder.is_some(),
-        }
+    fn orphan(&self) -> Option<Orphan> {
+        // Whatever may still write in the private folder must end before the folder is read.
+        orphans::at_work(&self.ranks, self.assignment.private_folder.is_some())
     }
 
     /// Kills what the ranks left running, returns their last output and their files, and cleans up.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::{env, io};
 
 use tierlink_control::{Secret, restrict_by_environment};
@@ -15,8 +15,10 @@ use super::shipment::{NamedFiles, Shipment, sort_shipped};
 use crate::console::Console;
 use crate::files::stays_inside;
 use crate::login::Route;
+use crate::mpi::Installation;
+use crate::program::Lookup;
 use crate::protocol::{Answer, Assignment, MpiLibrary, Request, Staged, TerminalSize};
-use crate::remote::{Connection, Connector};
+use crate::remote::{Connection, Connector, Needs};
 use crate::{Error, Job, RankOutput, Result, mpi, slurm};
 
 pub(super) struct Preparation {
@@ -28,6 +30,8 @@ pub(super) struct Preparation {
     inputs: NamedFiles,
     /// By the index of the program, for those that some rank runs.
     shipments: BTreeMap<usize, Shipment>,
+    /// The carried MPI library as a file, once a node needs that.
+    mpi_file: OnceLock<io::Result<PathBuf>>,
 }
 
 impl Preparation {
@@ -49,7 +53,8 @@ impl Preparation {
             return Err(Error::Input(format!("the path {} leaves the job's folder", name.display())));
         }
         let connector = Connector::new(job.placement.topology().clone(), job.login.clone(), &job.settings);
-        let connector = connector.with_mpi(job.mpi);
+        let command = job.programs.iter().any(|program| matches!(program.lookup(), Lookup::Agent));
+        let connector = connector.with_needs(Needs { command, mpi: job.mpi });
         let (mut tree, named) = sort_shipped(&job)?;
         tree.files.extend(folder.inputs);
         let inputs = NamedFiles::open(tree, &connector)?;
@@ -62,6 +67,7 @@ impl Preparation {
         Ok(Self {
             inputs,
             shipments,
+            mpi_file: OnceLock::new(),
             secret: Secret::random().map_err(Error::system("draw the job's secret"))?,
             placement: Arc::new(job.placement.clone()),
             job: Arc::new(job),
@@ -153,8 +159,17 @@ impl Preparation {
         if !self.job.mpi {
             return Ok(None);
         }
-        let given = mpi::given_library().map(|path| self.connector.staged_file(&path, "MPI library"));
-        let staged = self.connector.stage(connection, given.transpose()?.as_slice()).await?.pop();
+        let path = match mpi::given_library() {
+            None if connection.has_small_agent => {
+                let install =
+                    || Installation::for_running(None, None).map(|installation| installation.library());
+                let path = self.mpi_file.get_or_init(install).as_ref();
+                Some(path.map_err(|error| Error::Input(error.to_string()))?.clone())
+            }
+            given => given,
+        };
+        let file = path.map(|path| self.connector.staged_file(&path, "MPI library")).transpose()?;
+        let staged = self.connector.stage(connection, file.as_slice()).await?.pop();
         Ok(Some(staged.map_or(MpiLibrary::Carried, MpiLibrary::Given)))
     }
 }

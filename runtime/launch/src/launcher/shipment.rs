@@ -7,6 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use crate::files::is_path;
 use crate::login::Route;
 use crate::mpi::{self, Installation};
 use crate::program::Lookup;
@@ -16,6 +17,8 @@ use crate::shipping::libraries::{self, Library};
 use crate::shipping::tree::{Tree, below_working_dir};
 use crate::shipping::wrappers;
 use crate::{Error, Job, Program, Result};
+
+const SEARCH_PATH: &str = "LD_LIBRARY_PATH";
 
 /// Local files, each with the name that it has in a folder on a node.
 #[derive(Default)]
@@ -69,6 +72,7 @@ pub(super) struct Shipment {
     arguments: Vec<Argument>,
     /// Every executable that is shipped, and its libraries. Those are listed only if the job leaves this machine.
     runnable: Vec<(Arc<StagedFile>, OnceLock<Vec<Library>>)>,
+    library_folder: Option<PathBuf>,
     has_mpi: bool,
 }
 
@@ -93,6 +97,15 @@ pub(super) fn sort_shipped(job: &Job) -> Result<(Tree, Vec<PathBuf>)> {
                      make a link to it here, and ship that",
                     path.display()
                 )));
+            }
+        }
+    }
+    // A script looks for its modules and data beside itself, so it goes where those go.
+    if !tree.files.is_empty() {
+        for script in job.programs.iter().flat_map(|program| wrappers::scripts(program.name(), &program.args))
+        {
+            if let Some(name) = below_working_dir(script) {
+                tree.add(script, &name)?;
             }
         }
     }
@@ -122,6 +135,7 @@ impl Shipment {
             executable: None,
             arguments: Vec::new(),
             runnable: Vec::new(),
+            library_folder: job.library_folder.clone(),
             has_mpi: job.mpi,
         };
         if let Lookup::Shipped(path) = program.lookup() {
@@ -168,11 +182,13 @@ impl Shipment {
         copied: Option<&NamedFiles>,
         ranks: Vec<usize>,
     ) -> Result<Task> {
-        let executable = match (self.program.lookup(), copied) {
-            (Lookup::Shipped(path), Some(inputs)) if inputs.has(path) => Executable::Input(path.into()),
+        let staged = connector.stage(connection, self.executable.as_slice()).await?.pop();
+        let executable = match (self.program.lookup(), staged) {
+            (Lookup::Shipped(path), Some(file)) if copied.is_some_and(|inputs| inputs.has(path)) => {
+                Executable::Input(path.into(), file)
+            }
             (Lookup::OnPath(name), _) => Executable::OnPath(name.to_owned()),
-            _ => (connector.stage(connection, self.executable.as_slice()).await?.pop())
-                .map_or(Executable::Agent, Executable::Staged),
+            (_, staged) => staged.map_or(Executable::Agent, Executable::Staged),
         };
         let mut moved = Vec::new();
         for Argument { index, prefix, name, files } in &self.arguments {
@@ -196,15 +212,14 @@ impl Shipment {
     }
 
     async fn lacking_libraries(&self, connector: &Connector, connection: &mut Connection) -> Result<Links> {
-        if connector.route(connection.node) == Route::Local {
+        if connector.route(connection.node) == Route::Local && self.library_folder.is_none() {
             return Ok(Links::new());
         }
-        let search_path = self.program.variables.get(OsStr::new("LD_LIBRARY_PATH"));
+        let search_path = self.program.variable(SEARCH_PATH.as_ref());
         let mut lacking = BTreeMap::new();
         for (executable, needed) in &self.runnable {
             let needed = needed.get_or_init(|| {
-                let preloaded = self.displacing(executable.path()).unwrap_or_default();
-                libraries::needed_by(executable.path(), search_path.map(AsRef::as_ref), &preloaded)
+                self.program.libraries_of(executable.path(), self.library_folder.as_deref(), self.has_mpi)
             });
             let found = connector.finds_libraries(connection, executable, search_path, needed).await?;
             for (library, _) in needed.iter().zip(found).filter(|(_, found)| !found) {
@@ -215,11 +230,41 @@ impl Shipment {
         let (names, files): (Vec<_>, Vec<_>) = lacking.into_iter().unzip();
         Ok(names.into_iter().zip(connector.stage(connection, &files).await?).collect())
     }
+}
 
-    /// What stands in for MPICH's libraries, so that neither they nor all that they need are shipped.
-    fn displacing(&self, executable: &Path) -> Option<OsString> {
-        let installation =
-            self.has_mpi.then(|| Installation::for_running(None, mpi::given_library().as_deref()));
-        Some(installation?.ok()?.substitutes(executable))
+impl Program {
+    /// The local files that are shipped for it: its executable if that is given as a path, and what it runs as a wrapper.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let folder = self.working_dir.clone().unwrap_or_default();
+        let wrapped = wrappers::programs_among(self.name(), &self.args, &folder);
+        let executable = if let Lookup::Shipped(path) = self.lookup() { Some(path.to_owned()) } else { None };
+        executable
+            .into_iter()
+            .chain(wrapped.into_iter().map(|index| folder.join(&self.args[index])))
+            .collect()
+    }
+
+    /// The shared libraries that `executable` loads with this program's variables, as the loader names them and as files.
+    /// Those that are installed here or linked by their path are left out, and with [`mpi`](Job::mpi) so are MPICH's.
+    pub fn own_libraries(&self, executable: &Path, mpi: bool) -> Vec<(OsString, PathBuf)> {
+        let all = self.libraries_of(executable, None, mpi).into_iter();
+        all.map(|library| (library.name, PathBuf::from(library.file.path)))
+            .filter(|(name, path)| !is_path(name) && !libraries::is_installed(path))
+            .collect()
+    }
+
+    fn libraries_of(&self, executable: &Path, first_folder: Option<&Path>, mpi: bool) -> Vec<Library> {
+        let users = self.variable(SEARCH_PATH.as_ref()).cloned().or_else(|| env::var_os(SEARCH_PATH));
+        // To the loader, an empty entry is the working directory.
+        let users = users.filter(|path| !path.is_empty());
+        let search_path: Vec<OsString> = first_folder.map(Into::into).into_iter().chain(users).collect();
+        // What stands in for MPICH's libraries is preloaded, so that neither they nor all that they need are listed.
+        let installation = mpi.then(|| Installation::for_running(None, mpi::given_library().as_deref()));
+        let preloaded = installation.and_then(|found| Some(found.ok()?.substitutes(executable)));
+        libraries::needed_by(
+            executable,
+            Some(&search_path.join(":".as_ref())),
+            &preloaded.unwrap_or_default(),
+        )
     }
 }

@@ -58,7 +58,7 @@ pub(super) struct Supervisor<'a> {
     lost: BTreeSet<usize>,
     /// Nodes that failed while the job ran, and why. Those whose ranks had exited may still have owed output.
     failed_nodes: Vec<(usize, String)>,
-    /// Nodes whose agents have got SIGTERM in a job that goes on. They are lost, whatever status their ranks choose.
+    /// Nodes whose agents were told to end in a job that goes on. They are lost, whatever status their ranks choose.
     terminated: HashSet<usize>,
     suspension: Suspension,
     interruption: Option<Interruption>,
@@ -187,7 +187,7 @@ impl<'a> Supervisor<'a> {
             Report::StdinRead(length) => self.stdin.iter().for_each(|stdin| stdin.offer_read(length)),
             Report::Suspended => self.suspension.confirmed_by(node),
             Report::Warning(warning) => self.console.note(format!("warning: node {name}: {warning}")),
-            Report::Terminated => self.on_terminated(node),
+            Report::Terminated(signal) => self.on_terminated(node, signal),
             Report::Refused(Refusal { cause, bad_input }) => {
                 self.fail(if bad_input { 2 } else { 1 }, format!("node {name}: {cause}"));
             }
@@ -212,7 +212,7 @@ impl<'a> Supervisor<'a> {
     }
 
     /// Unless the job can do without the node, all ranks get the signal, and the time to save their work.
-    fn on_terminated(&mut self, node: usize) {
+    fn on_terminated(&mut self, node: usize, signal: i32) {
         if self.interruption.is_some() || self.over_since.is_some() {
             return;
         }
@@ -223,7 +223,7 @@ impl<'a> Supervisor<'a> {
             self.on_interruption(Interruption {
                 status: 1,
                 message,
-                signal: Some(libc::SIGTERM),
+                signal: Some(signal),
                 may_insist: false,
             });
         }

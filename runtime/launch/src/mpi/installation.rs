@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
-use super::{guard, stub};
+use super::guard;
 use crate::cache_folder::{in_first_usable, link, note_use, publish};
 use crate::files::hex;
-use crate::shipping::libraries;
+use crate::shipping::{libraries, stub};
 use crate::{Error, Result};
 
 const SONAME: &str = "libmpi.so.12";
@@ -88,6 +88,10 @@ impl Installation {
     /// Where `libmpi.so` is.
     pub fn folder(&self) -> &Path {
         &self.folder
+    }
+
+    pub(crate) fn library(&self) -> PathBuf {
+        self.folder.join(SONAME)
     }
 
     /// The files for `LD_PRELOAD`.

@@ -5,7 +5,6 @@
 
 pub(crate) mod guard;
 mod installation;
-mod stub;
 
 use std::path::PathBuf;
 use std::sync::OnceLock;

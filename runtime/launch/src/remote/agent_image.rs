@@ -15,8 +15,9 @@ use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
 
 use super::StagedFile;
+use crate::cache_folder::{in_first_usable, publish};
 use crate::files::CacheKey;
-use crate::{Error, Result, mpi, os};
+use crate::{Error, Result, mpi, os, small_agent};
 
 /// Pieces are compressed in parallel. Matches reach back this far, so smaller ones would compress worse.
 const LEAST_PIECE: usize = 8 << 20;
@@ -44,29 +45,43 @@ impl Format {
     }
 }
 
+/// How much of the `tierlink` command a job needs on its nodes.
+#[derive(Clone, Copy)]
+pub(crate) struct Needs {
+    /// Whether ranks run it. Otherwise the small agent is enough.
+    pub(crate) command: bool,
+    pub(crate) mpi: bool,
+}
+
 pub(super) struct AgentImage {
     pub(super) key: CacheKey,
+    /// Whether it is the small agent, which carries no MPI library.
+    pub(super) is_small: bool,
     content: Arc<Vec<u8>>,
     gzip: OnceCell<Vec<u8>>,
     xz: OnceCell<Vec<u8>>,
 }
 
 impl AgentImage {
-    /// The `tierlink` command goes without its symbols, and without its MPI library unless the job `has_mpi`.
-    pub(super) async fn read(agent: &StagedFile, has_mpi: bool) -> Result<Self> {
+    /// The `tierlink` command goes without its symbols and what else the job has no need of. Any other file goes whole.
+    pub(super) async fn read(agent: &StagedFile, needs: Needs) -> Result<Self> {
         let path = agent.path().to_owned();
         let read = move || {
             let mut content = fs::read(&path)?;
-            if let Some(library) = mpi::carried()
-                && let Some(start) = position(&content, library)
-            {
-                if !has_mpi {
-                    content[start..][..library.len()].fill(0);
+            let [small, library] =
+                [small_agent::carried(), mpi::carried()].map(|part| position(&content, part?));
+            let is_small = !needs.command && small.is_some();
+            match small {
+                Some(small) if is_small => content = content[small].to_vec(),
+                None if library.is_none() => {}
+                _ => {
+                    let unneeded = small.into_iter().chain(library.filter(|_| !needs.mpi));
+                    unneeded.for_each(|part| content[part].fill(0));
+                    strip(&mut content);
                 }
-                strip(&mut content);
             }
             let key = CacheKey::new(&Sha256::digest(&content), &path, content.len() as u64);
-            Ok(Self { key, content: Arc::new(content), gzip: OnceCell::new(), xz: OnceCell::new() })
+            Ok(Self { key, is_small, content: Arc::new(content), gzip: OnceCell::new(), xz: OnceCell::new() })
         };
         spawn_blocking(read)
             .await
@@ -76,21 +91,39 @@ impl AgentImage {
     }
 
     pub(super) async fn packed(&self, format: Format) -> Result<&[u8]> {
-        let (packed, pack): (_, Packer) = match format {
+        let (content, hash) = (Arc::clone(&self.content), self.key.hash.clone());
+        let (packed, pack): (_, Box<dyn FnOnce() -> _ + Send>) = match format {
             Format::Plain => return Ok(&self.content),
-            Format::Gzip => (&self.gzip, gzip),
-            Format::Xz => (&self.xz, xz),
+            Format::Gzip => (&self.gzip, Box::new(move || in_pieces(&content, gzip))),
+            Format::Xz => (&self.xz, Box::new(move || cached_xz(&content, &hash))),
         };
-        let content = Arc::clone(&self.content);
-        let packed =
-            packed.get_or_try_init(async || spawn_blocking(move || in_pieces(&content, pack)).await?);
+        let packed = packed.get_or_try_init(async || spawn_blocking(pack).await?);
         packed.await.map(Vec::as_slice).map_err(Error::limited("compress the agent"))
     }
 }
 
-fn position(content: &[u8], library: &[u8]) -> Option<usize> {
-    memchr::memmem::find_iter(content, &elf::abi::ELFMAGIC)
-        .find(|&start| content[start..].starts_with(library))
+/// It takes seconds to make, so this machine's cache keeps it for the next new site. Its checksum follows it there.
+fn cached_xz(content: &[u8], hash: &str) -> io::Result<Vec<u8>> {
+    let checksum = |packed: &[u8]| crc32fast::hash(packed).to_le_bytes();
+    let path = in_first_usable(None, |cache| Ok(cache.join(hash).join("agent.xz+crc"))).ok();
+    if let Some(kept) = path.as_ref().and_then(|path| fs::read(path).ok())
+        && let Some((packed @ [_, ..], sum)) = kept.split_last_chunk()
+        && *sum == checksum(packed)
+    {
+        return Ok(packed.to_vec());
+    }
+    let packed = in_pieces(content, xz)?;
+    if let Some(path) = path {
+        // A full cache only costs time.
+        let _ = publish(&path, &[&packed[..], &checksum(&packed)].concat());
+    }
+    Ok(packed)
+}
+
+/// Where `content` holds the ELF file `part`.
+fn position(content: &[u8], part: &[u8]) -> Option<Range<usize>> {
+    let mut starts = memchr::memmem::find_iter(content, &elf::abi::ELFMAGIC);
+    starts.find(|&start| content[start..].starts_with(part)).map(|start| start..start + part.len())
 }
 
 /// Keeps only what the loader maps.
@@ -119,7 +152,7 @@ fn in_pieces(content: &[u8], pack: Packer) -> io::Result<Vec<u8>> {
 }
 
 fn gzip(content: &[u8]) -> io::Result<Vec<u8>> {
-    let mut encoder = GzEncoder::new(Vec::new(), Compression::new(2));
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
     encoder.write_all(content)?;
     encoder.finish()
 }

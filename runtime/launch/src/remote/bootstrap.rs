@@ -7,7 +7,7 @@
 use std::env;
 use std::time::Duration;
 
-use super::agent_image::Format;
+use super::agent_image::{Format, Needs};
 use super::distributor::{Distributor, Transfer};
 use super::shell_key::{KeyExchange, ShellKey};
 use super::{Connection, StagedFile};
@@ -62,7 +62,7 @@ pub(super) async fn start_agent(
     connection: &mut Connection,
     agent: &StagedFile,
     native: bool,
-    has_mpi: bool,
+    needs: Needs,
     privacy: Privacy,
     distributor: &Distributor,
 ) -> Result<Option<Transfer>> {
@@ -79,14 +79,16 @@ pub(super) async fn start_agent(
         )));
     }
 
-    let image = agent.as_agent(has_mpi).await?;
+    let image = agent.as_agent(needs).await?;
+    connection.has_small_agent = image.is_small;
     let key = &image.key;
     let reply = run(connection, &start_from_cache(key)?, connection.silence_limit).await?;
     if is_agent(connection, &reply)? {
         return Ok(None);
     }
+    // On the small agent, xz would spend a second to save some hundred kB.
     let format = match (reply.contains("xz"), reply.contains("gzip")) {
-        (true, _) if connection.is_slow => Format::Xz,
+        (true, has_gzip) if connection.is_slow && !(image.is_small && has_gzip) => Format::Xz,
         (_, true) => Format::Gzip,
         _ => Format::Plain,
     };

@@ -37,6 +37,8 @@ pub(crate) struct Connection {
     pub(super) interface: Option<String>,
     /// The way to the node crosses an uplink so slow that thorough compression is worth its time.
     pub(super) is_slow: bool,
+    /// Its agent carries no MPI library.
+    pub(crate) has_small_agent: bool,
     /// Where the node has the launcher's files that were staged so far.
     pub(super) staged: HashMap<PathBuf, Staged>,
     pub(super) silence_limit: Duration,
@@ -78,6 +80,7 @@ impl Connection {
             shared_site,
             interface: None,
             is_slow: false,
+            has_small_agent: false,
             staged: HashMap::new(),
             silence_limit,
             process,

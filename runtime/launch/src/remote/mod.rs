@@ -20,6 +20,7 @@ use std::time::Duration;
 use tierlink_control::{Encrypt, Settings};
 use tierlink_topology::Topology;
 
+pub(crate) use self::agent_image::Needs;
 use self::bootstrap::Privacy;
 pub(crate) use self::connection::Connection;
 use self::distributor::Distributor;
@@ -42,7 +43,7 @@ pub(crate) struct Connector {
     topology: Topology,
     login: Login,
     emulate: bool,
-    has_mpi: bool,
+    needs: Needs,
     encrypt: Encrypt,
     interface: Option<String>,
     silence_limit: Duration,
@@ -57,7 +58,7 @@ impl Connector {
             topology,
             login,
             emulate: settings.emulate,
-            has_mpi: false,
+            needs: Needs { command: true, mpi: false },
             interface: settings.interface.clone(),
             silence_limit: settings.failure_timeout.max(LEAST_SILENCE_LIMIT),
             encrypt: settings.encrypt,
@@ -67,9 +68,9 @@ impl Connector {
         }
     }
 
-    /// Whether the agents need the MPI library that their executable carries.
-    pub(crate) fn with_mpi(self, has_mpi: bool) -> Self {
-        Self { has_mpi, ..self }
+    /// The default is the command without its MPI library.
+    pub(crate) fn with_needs(self, needs: Needs) -> Self {
+        Self { needs, ..self }
     }
 
     pub(crate) fn topology(&self) -> &Topology {
@@ -117,7 +118,7 @@ impl Connector {
             &mut connection,
             &agent,
             own_build.is_none(),
-            self.has_mpi,
+            self.needs,
             privacy,
             &self.distributor,
         )
@@ -127,9 +128,7 @@ impl Connector {
             connection = connection.encrypt().await?;
         }
         if let Some(transfer) = upload {
-            self.distributor
-                .share(&mut connection, &agent.as_agent(self.has_mpi).await?.key, transfer)
-                .await?;
+            self.distributor.share(&mut connection, &agent.as_agent(self.needs).await?.key, transfer).await?;
         }
         Ok(connection)
     }

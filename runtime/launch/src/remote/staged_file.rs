@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 use tokio::sync::OnceCell;
 
 use super::Connection;
-use super::agent_image::AgentImage;
+use super::agent_image::{AgentImage, Needs};
 use crate::compression::{Compressor, PIECE, Piece};
 use crate::files::{CacheKey, Fingerprint};
 use crate::protocol::{CHUNK, Request};
@@ -57,16 +57,16 @@ impl StagedFile {
         key.map_err(|error| self.unreadable(&error))
     }
 
-    /// What to send if this file is the agent. One job gives the same `has_mpi` every time.
-    pub(super) async fn as_agent(&self, has_mpi: bool) -> Result<&AgentImage> {
-        self.agent_image.get_or_try_init(|| AgentImage::read(self, has_mpi)).await
+    /// What to send if this file is the agent. One job gives the same `needs` every time.
+    pub(super) async fn as_agent(&self, needs: Needs) -> Result<&AgentImage> {
+        self.agent_image.get_or_try_init(|| AgentImage::read(self, needs)).await
     }
 
     /// Has an agent store the file. Its answer is left to be read.
     pub(super) async fn upload(&self, connection: &mut Connection) -> Result<()> {
         connection.send(&Request::Store(self.key().await?.clone())).await?;
         let file = Arc::new(File::open(self.path()).map_err(|error| self.unreadable(&error))?);
-        let mut compressor = Compressor::new(connection.is_slow);
+        let mut compressor = Compressor::new(self.size, connection.is_slow);
         for start in (0..self.size).step_by(PIECE) {
             let (file, mut plain) =
                 (Arc::clone(&file), vec![0; (self.size - start).min(PIECE as u64) as usize]);

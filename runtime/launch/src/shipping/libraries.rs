@@ -1,5 +1,6 @@
 //! The shared libraries of an executable, as the system's loader finds them.
 
+use std::env;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
@@ -10,9 +11,10 @@ use std::process::{Command, Stdio};
 use elf::ElfStream;
 use elf::abi::PT_INTERP;
 use elf::endian::AnyEndian;
+use memchr::memmem;
 use serde::{Deserialize, Serialize};
 
-use crate::files::Fingerprint;
+use crate::files::{Fingerprint, is_path};
 
 /// What is installed here belongs to the machine, and is often built for it, so a node's own copy is preferred.
 const INSTALLED: [&str; 6] = ["/bin", "/lib", "/lib64", "/opt", "/sbin", "/usr"];
@@ -20,7 +22,7 @@ const INSTALLED: [&str; 6] = ["/bin", "/lib", "/lib64", "/opt", "/sbin", "/usr"]
 /// A library that a program loads on the launcher's machine.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Library {
-    /// What the loader is asked for.
+    /// What the loader is asked for: a name to search for, or a path.
     pub(crate) name: OsString,
     pub(crate) file: Fingerprint,
 }
@@ -32,17 +34,23 @@ pub(crate) fn is_installed(path: &Path) -> bool {
 /// All that `executable` loads at its start, except for the `preloaded` files and what those displace. There are none
 /// if it is a script, or statically linked, or for another kind of machine.
 pub(crate) fn needed_by(executable: &Path, search_path: Option<&OsStr>, preloaded: &OsStr) -> Vec<Library> {
-    let listing = list(executable, search_path, preloaded).unwrap_or_default();
+    let Some(loader) = loader_of(executable) else { return Vec::new() };
+    let listing = list(&loader, executable, search_path, preloaded).unwrap_or_default();
+    // The loader lists itself and what is preloaded, also by /etc/ld.so.preload, as it does a library that is linked by path.
+    let is_no_dependency = |path: &Path| {
+        is_installed(path)
+            || path.file_name() == loader.file_name()
+            || env::split_paths(preloaded).any(|preloaded| preloaded == path)
+    };
     let library = |line: &[u8]| {
-        // `\tNAME => PATH (ADDRESS)`
-        let arrow = line.windows(4).position(|four| four == b" => ")?;
-        let address = line.windows(4).rposition(|four| four == b" (0x")?;
-        let path = Path::new(OsStr::from_bytes(line.get(arrow + 4..address)?)).canonicalize().ok()?;
-        let name = Some(line[..arrow].trim_ascii_start()).filter(|name| !name.contains(&b'/'))?;
-        Some(Library {
-            name: OsStr::from_bytes(name).into(),
-            file: Fingerprint::new(&path, &path.metadata().ok()?),
-        })
+        // `\tNAME => PATH (ADDRESS)`, or `\tPATH (ADDRESS)` if the two are the same.
+        let line = line[..memmem::rfind(line, b" (0x")?].trim_ascii_start();
+        let (name, path) =
+            memmem::find(line, b" => ").map_or((line, line), |at| (&line[..at], &line[at + 4..]));
+        let name = Some(OsStr::from_bytes(name))
+            .filter(|name| !(is_path(name) && is_no_dependency(name.as_ref())))?;
+        let path = Path::new(OsStr::from_bytes(path)).canonicalize().ok()?;
+        Some(Library { name: name.into(), file: Fingerprint::new(&path, &path.metadata().ok()?) })
     };
     listing.split(|&byte| byte == b'\n').filter_map(library).collect()
 }
@@ -63,9 +71,8 @@ pub(crate) fn are_found(executable: &Path, search_path: Option<&OsStr>, wanted: 
 }
 
 /// What `ldd` does, without its shell. The loader runs none of the program's code.
-fn list(executable: &Path, search_path: Option<&OsStr>, preloaded: &OsStr) -> Option<Vec<u8>> {
-    let path = loader_of(executable)?;
-    let mut loader = Command::new(&path);
+fn list(path: &Path, executable: &Path, search_path: Option<&OsStr>, preloaded: &OsStr) -> Option<Vec<u8>> {
+    let mut loader = Command::new(path);
     // glibc's has that option too, but then stops at a library that is missing.
     let is_glibc = path.file_name()?.as_bytes().starts_with(b"ld-linux");
     loader.args((!is_glibc).then_some("--list")).arg(executable.canonicalize().ok()?);

@@ -11,7 +11,7 @@ use std::path::Path;
 use std::{env, iter};
 
 use super::libraries::is_installed;
-use crate::files::{find_on_path, is_executable};
+use crate::files::{find_on_path, is_executable, is_path};
 
 /// Commands that run the command among their arguments.
 const WRAPPERS: [&str; 24] = [
@@ -41,13 +41,27 @@ const WRAPPERS: [&str; 24] = [
     "valgrind",
 ];
 
-/// Commands that run the script among their arguments. A version may follow the name.
-const INTERPRETERS: [&str; 9] = ["Rscript", "bash", "dash", "julia", "perl", "python", "ruby", "sh", "zsh"];
+/// Commands that run the script among their arguments, and the letters of their options that take code or a module in its
+/// place. A version may follow the name.
+const INTERPRETERS: [(&str, &str); 9] = [
+    ("Rscript", "e"),
+    ("bash", "c"),
+    ("dash", "c"),
+    ("julia", "eE"),
+    ("perl", "eE"),
+    ("python", "cm"),
+    ("ruby", "e"),
+    ("sh", "c"),
+    ("zsh", "c"),
+];
+
+/// A longer word, such as perl's `-Mfeature`, is one option with its value.
+const MOST_JOINED_OPTIONS: usize = 4;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Runs {
     Command,
-    Script,
+    Script { unless: &'static str },
     Nothing,
 }
 
@@ -57,49 +71,70 @@ pub(crate) fn programs_among(program: &OsStr, args: &[OsString], folder: &Path) 
     let mut found = Vec::new();
     let previous = iter::once(program).chain(args.iter().map(|word| &**word));
     for (index, (word, previous)) in args.iter().zip(previous).enumerate() {
-        let (path, is_path) = (folder.join(word), word.as_bytes().contains(&b'/'));
-        let is_program = match runs {
+        let path = folder.join(word);
+        // It may be that option's value.
+        let follows_option = previous.as_bytes().starts_with(b"-");
+        runs = match runs {
             Runs::Nothing => break,
-            Runs::Command => is_path && is_executable(&path),
-            Runs::Script => path.is_file(),
+            Runs::Script { .. } if path.is_file() => {
+                found.extend((!is_installed(&path)).then_some(index));
+                break;
+            }
+            Runs::Script { unless } if gives_code(word, unless) => break,
+            Runs::Script { .. } if follows_option || word.as_bytes().starts_with(b"-") => runs,
+            // Only the nodes have the script.
+            Runs::Script { .. } => break,
+            Runs::Command if is_path(word) && is_executable(&path) => {
+                found.extend((!is_installed(&path)).then_some(index));
+                what_runs(word, &path)
+            }
+            Runs::Command if known(word) != Runs::Nothing => known(word),
+            // `perf stat` only looks like the command `stat`.
+            Runs::Command if follows_option || previous == "perf" || is_path(word) => runs,
+            Runs::Command if find_on_path(word, env::var_os("PATH")).is_some() => break,
+            Runs::Command => runs,
         };
-        // The value of an option, and `perf stat`, may look like commands.
-        let may_be_command = !previous.as_bytes().starts_with(b"-") && previous != "perf";
-        if is_program {
-            found.extend((!is_installed(&path)).then_some(index));
-            runs = if runs == Runs::Script { Runs::Nothing } else { what_runs(word, &path) };
-        } else if runs == Runs::Script {
-            // The code is on the command line, or in a module.
-            runs = if word == "-c" || word == "-m" { Runs::Nothing } else { runs };
-        } else if known(word) != Runs::Nothing {
-            runs = known(word);
-        } else if may_be_command && !is_path && find_on_path(word, env::var_os("PATH")).is_some() {
-            break;
-        }
     }
     found
+}
+
+/// Those of `program` and the files that it will run that are not machine code.
+pub(crate) fn scripts<'a>(program: &'a OsStr, args: &'a [OsString]) -> impl Iterator<Item = &'a Path> {
+    let wrapped = programs_among(program, args, "".as_ref()).into_iter().map(|index| &*args[index]);
+    let all = is_path(program).then_some(program).into_iter().chain(wrapped).map(Path::new);
+    all.filter(|path| path.is_file() && !starts_with(path, elf::abi::ELFMAGIC))
+}
+
+/// Whether `word` is an option such as `-c` or `-ec`, with one of these `letters`.
+fn gives_code(word: &OsStr, letters: &str) -> bool {
+    let options = word.to_str().and_then(|word| word.strip_prefix('-')).unwrap_or_default();
+    let is_short = !options.starts_with('-') && options.len() <= MOST_JOINED_OPTIONS;
+    word == "--eval" || is_short && options.contains(|option| letters.contains(option))
 }
 
 fn known(word: &OsStr) -> Runs {
     let name = Path::new(word).file_name().unwrap_or_default().to_string_lossy();
     if WRAPPERS.contains(&&*name) {
-        Runs::Command
-    } else if INTERPRETERS.contains(&name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.')) {
-        Runs::Script
-    } else {
-        Runs::Nothing
+        return Runs::Command;
     }
+    let name = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+    let interpreter = INTERPRETERS.iter().find(|(interpreter, _)| *interpreter == name);
+    interpreter.map_or(Runs::Nothing, |&(_, unless)| Runs::Script { unless })
 }
 
 /// A script of the user's that is given an executable is taken for its wrapper.
 fn what_runs(word: &OsStr, path: &Path) -> Runs {
-    let mut start = [0; 2];
-    let mut is_script =
-        || File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == *b"#!";
     match known(word) {
-        Runs::Nothing if word.as_bytes().contains(&b'/') && is_script() => Runs::Command,
+        Runs::Nothing if is_path(word) && starts_with(path, *b"#!") => Runs::Command,
         runs => runs,
     }
+}
+
+fn starts_with<const N: usize>(file: &Path, magic: [u8; N]) -> bool {
+    let mut start = [0; N];
+    file.is_file()
+        && File::open(file).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && start == magic
 }
 
 #[cfg(test)]
@@ -125,6 +160,10 @@ mod tests {
             ("timeout 5 ./wrap ./a.py ./prog", &[1, 3]),
             ("/usr/bin/env nice python3.12 -u a.py ./prog", &[3]),
             ("python -m tool a.py", &[]),
+            ("sh -ec code a.py", &[]),
+            ("perl -ne code a.py", &[]),
+            ("bash -e -o pipefail a.py", &[3]),
+            ("python only-on-nodes.py a.py", &[]),
             ("env /bin/sh a.py", &[1]),
             ("env rm ./prog", &[]),
             ("sha256sum ./prog", &[]),

@@ -167,3 +167,22 @@ fn a_daemon_is_left_running_and_a_server_is_not_even_waited_for() {
         assert_eq!(job.succeeds().stderr.contains("is left running"), is_named, "{daemon}");
     }
 }
+
+#[test]
+fn a_process_that_has_left_its_ranks_group_gets_the_signal_and_does_not_survive() {
+    // With job control, bash gives each command a group of its own.
+    let stubborn = r#"trap "echo saved" TERM; echo $$; while :; do sleep 0.1; done 2>/dev/null"#;
+    let mut job = tierlink("run -n 1 --grace-period 3 bash -c")
+        .args([r#"set -m; sh -c "$0" & wait"#, stubborn])
+        .start();
+    let pid = job.stdout_when(|text| text.ends_with('\n')).trim().parse().unwrap();
+    job.signal(Signal::TERM);
+    assert!(job.finish().exits(143).stdout.ends_with("saved\n"));
+    eventually("the process had gone", || !is_alive(pid));
+}
+
+#[test]
+fn orphans_that_end_while_their_rank_runs_leave_no_zombies() {
+    let script = "orphan=$(sh -c 'sleep 0.1 & echo $!'); while [ -e /proc/$orphan ]; do sleep 0.05; done";
+    shell("-n 1", script).finish().succeeds();
+}

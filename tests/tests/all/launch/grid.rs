@@ -34,6 +34,22 @@ fn files_enter_a_site_once_and_not_at_all_when_cached() {
 }
 
 #[test]
+#[ignore = "needs root, openssh-server and gcc"]
+fn the_whole_command_is_sent_only_for_ranks_that_run_it() {
+    let script = format!(
+        r#"
+        cd /dev/shm; tierlink mpicc {:?} -o ring
+        agents() {{ $GRID_RSH s1n0 'stat -c %s /dev/shm/cache/*/tierlink' | sort -n | xargs; }}
+        run --mpi ./ring >&2; agents
+        run tierlink --version >&2; agents"#,
+        tierlink_tests::repository("tests/programs/ring.c")
+    );
+    let job = on_grid(Grid::new("1,1"), &script).succeeds();
+    let sizes: Vec<u64> = job.stdout.split_whitespace().map(|size| size.parse().unwrap()).collect();
+    assert!(matches!(sizes[..], [small, same, whole] if small == same && small < whole / 4), "{sizes:?}");
+}
+
+#[test]
 #[ignore = "needs root, openssh-server and nftables"]
 fn a_node_that_cannot_copy_from_its_neighbour_gets_the_files_itself() {
     let script = r#"

@@ -60,6 +60,38 @@ fn shipped_files_are_found_as_on_the_launcher_and_what_ranks_write_is_kept() {
 
 #[test]
 #[ignore = "needs root and openssh-server"]
+fn a_shipped_library_is_loaded_however_the_program_names_it() {
+    let job = on_two_hosts(
+        r#"
+        link() { echo 'int second(void), printf(const char *, ...); int main(void) { printf("%d\n", second()); }' |
+            cc -xc - -xnone "$@" -o other; }
+        link $PWD/lib/libsecond.so; both ./other
+        link lib/libsecond.so; both env ./other
+        link -Llib -lsecond -Wl,--disable-new-dtags,-rpath,$PWD/lib
+        $GRID_RSH s1n0 "mkdir -p $PWD/lib; cat >$PWD/lib/libsecond.so" <lib/libsecond.so
+        library second 'int second(void) { return 43; }'
+        both ./other
+        link -Llib -lsecond; mv lib/libsecond.so .; LD_LIBRARY_PATH=: both ./other"#,
+    );
+    assert_eq!(job.stdout, "2 42\n2 42\n2 43\n2 43\n");
+}
+
+#[test]
+#[ignore = "needs root and openssh-server"]
+fn a_script_goes_beside_what_is_shipped_and_a_noexec_folder_stops_no_program() {
+    let job = on_two_hosts(
+        r#"
+        echo 'echo module' >module; printf '#!/bin/sh\n. "$(dirname "$0")"/module' >start; chmod +x start
+        both --ship module sh start
+        both --ship module ./start
+        $GRID_RSH s1n0 'mount -t tmpfs -o noexec tmp /tmp'
+        both --ship . ./program noexec"#,
+    );
+    assert_eq!(job.stdout, "2 module\n2 module\n2 42 noexec\n");
+}
+
+#[test]
+#[ignore = "needs root and openssh-server"]
 fn a_home_that_is_noexec_or_full_gives_way_to_the_temporary_folder() {
     let script = r#"
         unset TIERLINK_CACHE

@@ -101,3 +101,16 @@ fn signals_that_the_parent_has_blocked_hang_nothing_and_are_open_in_the_ranks() 
         assert_eq!(job.stdout, "SigBlk:\t0000000000000000\n".repeat(2));
     }
 }
+
+#[test]
+fn an_agent_passes_on_whichever_signal_ends_it() {
+    for signal in ["INT", "HUP"] {
+        let script = format!(
+            "trap 'echo saved; exit' {signal}; touch $TIERLINK_RANK; until [ -e 1 ]; do sleep 0.05; done
+            [ $TIERLINK_RANK = 1 ] || kill -{signal} $PPID; while :; do sleep 0.05; done"
+        );
+        let folder = tempfile::tempdir().unwrap();
+        let job = shell("--emulate -H a,b --grace-period 100", &script).current_dir(&folder).finish();
+        assert_eq!(job.exits(1).says("terminated").stdout, "saved\nsaved\n", "{signal}");
+    }
+}

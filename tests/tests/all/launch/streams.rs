@@ -106,12 +106,13 @@ fn a_child_that_never_stops_writing_does_not_hold_the_job() {
 #[test]
 fn a_child_that_writes_a_file_after_its_ranks_end_is_waited_for() {
     // The first child holds the rank's standard error, the second no stream, the third leaves the process group,
-    // and the fourth the session.
+    // the fourth the session, and the fifth drops its environment too.
     for writer in [
         "(sleep 2.5; cat >late)",
         "(exec >late 2>&-; sleep 0.5; cat)",
         "(exec timeout 99 sh -c 'sleep 0.5; cat' >late 2>&-)",
         "(exec setsid sh -c 'sleep 0.5; cat' >late 2>&-)",
+        "(exec env -i setsid -f sh -c 'sleep 0.5; cat' >late 2>&-)",
     ] {
         let folder = tempfile::tempdir().unwrap();
         let mut job = tierlink("run -n 1 --failure-timeout 100 bash -c");

@@ -1,7 +1,7 @@
 //! Shared libraries that hold nothing but a name.
 //!
-//! A library has only one soname, but programs ask for MPICH by several. A stub answers to each of the others, and the
-//! symbols come from our library.
+//! A library has only one soname, but programs ask for MPICH by several. A stub answers to each of the others, or to the
+//! path by which a library is linked, and the symbols come from the real one.
 
 use elf::abi::{
     DT_HASH, DT_NEEDED, DT_NULL, DT_SONAME, DT_STRSZ, DT_STRTAB, DT_SYMENT, DT_SYMTAB, PF_R, PF_W,
@@ -9,7 +9,7 @@ use elf::abi::{
 };
 
 // The sizes of ELF64's structures.
-pub(super) const HEADER: usize = 64;
+pub(crate) const HEADER: usize = 64;
 const SEGMENT: usize = 56;
 const DYNAMIC_ENTRY: usize = 16;
 const SYMBOL: usize = 24;
@@ -18,7 +18,7 @@ const SYMBOL: usize = 24;
 const PAGE: usize = 64 << 10;
 
 /// A library called `soname` that loads `needed`, for the same machine as the one that starts with `model`.
-pub(super) fn library(soname: &str, model: &[u8; HEADER], needed: &str) -> Vec<u8> {
+pub(crate) fn library(soname: &str, model: &[u8; HEADER], needed: &str) -> Vec<u8> {
     let names = format!("\0{soname}\0{needed}\0");
     let dynamic = HEADER + 3 * SEGMENT;
     let symbols = dynamic + 8 * DYNAMIC_ENTRY;
