@@ -1,14 +1,15 @@
 //! `tierlink explain`.
 
 mod forest;
+mod name;
 mod table;
 
 use std::path::PathBuf;
 
 use serde_json::json;
 use tierlink::planning::{hierarchy_of, network_of};
-use tierlink_collectives::{Algorithm, Call, Hierarchy, Operation, Outline, choose, simulate};
-use tierlink_topology::text::{counted, quoted, suggestion};
+use tierlink_collectives::{Algorithm, Call, Hierarchy, Outline, choose, simulate};
+use tierlink_topology::text::{counted, quoted};
 use tierlink_topology::units::format_bytes;
 use tierlink_topology::{MapBy, Placement, Topology};
 
@@ -16,6 +17,7 @@ use crate::failure::{Failure, Result};
 use crate::output::Output;
 use crate::values::parse_size;
 use forest::Forest;
+use name::Named;
 use table::Row;
 
 /// Show how a collective would run on a topology, and predict its time
@@ -26,9 +28,9 @@ use table::Row;
 #[command(after_help = "Examples:\n  tierlink explain allreduce --topology grid.toml --bytes 4MiB\n  \
                         tierlink explain bcast --topology grid.toml --bytes 8 --dot | dot -Tsvg > tree.svg")]
 pub(crate) struct Args {
-    /// barrier, bcast, reduce, allreduce, gather, scatter, allgather, alltoall, reduce-scatter, scan or exscan
-    #[arg(value_name = "OP", value_parser = parse_operation)]
-    operation: Operation,
+    /// barrier, bcast, reduce, allreduce, gather, scatter, allgather, alltoall, reduce-scatter, scan or exscan; or a call as a trace names it
+    #[arg(value_name = "OP")]
+    collective: Named,
     /// The machines, in any format that `topo show` reads
     #[arg(long, value_name = "FILE")]
     topology: PathBuf,
@@ -61,12 +63,6 @@ pub(crate) struct Args {
     draw: usize,
 }
 
-fn parse_operation(name: &str) -> std::result::Result<Operation, String> {
-    Operation::named(name).ok_or_else(|| {
-        format!("no such operation{}", suggestion(name, Operation::ALL.iter().copied().map(Operation::name)))
-    })
-}
-
 pub(crate) fn run(args: Args, output: Output) -> Result {
     let topology = Topology::read(&args.topology).map_err(Failure::input)?;
     let placement = Placement::map(topology, args.ranks, args.map_by).map_err(Failure::input)?;
@@ -76,8 +72,10 @@ pub(crate) fn run(args: Args, output: Output) -> Result {
     }
     let network = network_of(placement.topology());
     let hierarchy = hierarchy_of(&placement);
-    let call =
-        Call::new(args.operation, Some(args.bytes)).with_root(args.root).with_commutative(!args.ordered);
+    let Named { operation, has_varied_blocks } = args.collective;
+    // Where blocks vary, no rank knows the others' sizes, so the choice does without. The prediction takes them as equal.
+    let [call, sized] = [Some(args.bytes).filter(|_| !has_varied_blocks), Some(args.bytes)]
+        .map(|bytes| Call::new(operation, bytes).with_root(args.root).with_commutative(!args.ordered));
     let forced = args.algorithm.as_deref().map(|name| find_algorithm(name, &hierarchy, &call)).transpose()?;
 
     let chosen = choose(&hierarchy, &call, forced).algorithm;
@@ -90,16 +88,16 @@ pub(crate) fn run(args: Args, output: Output) -> Result {
 
     let predict = |algorithm| {
         let choice = choose(&hierarchy, &call, Some(algorithm));
-        Row { choice, prediction: simulate(&hierarchy, &network, &call, &choice) }
+        Row { choice, prediction: simulate(&hierarchy, &network, &sized, &choice) }
     };
-    let flat = Algorithm::textbook(args.operation);
+    let flat = Algorithm::textbook(operation);
     let is_listed =
         |&it: &Algorithm| it != chosen && (it == flat || args.all && it.supports(&hierarchy, &call));
-    let others = Algorithm::all(args.operation).filter(is_listed);
+    let others = Algorithm::all(operation).filter(is_listed);
     let rows: Vec<Row> = std::iter::once(chosen).chain(others).map(predict).collect();
 
     let value = json!({
-        "operation": args.operation.name(),
+        "operation": operation.name(),
         "bytes": args.bytes,
         "ranks": placement.size(),
         "algorithm": chosen.name(),
@@ -109,7 +107,7 @@ pub(crate) fn run(args: Args, output: Output) -> Result {
         "tree": forest.to_json(),
     });
     let (size, ranks) = (format_bytes(args.bytes as u64), counted(placement.size(), "rank"));
-    let title = format!("{} of {size} on {ranks}: {}", args.operation, rows[0].describe());
+    let title = format!("{operation} of {size} on {ranks}: {}", rows[0].describe());
     output.report(&value, format_args!("{title}\n\n{}\n{}", forest.to_text(), table::render(&rows)))
 }
 
