@@ -79,7 +79,11 @@ impl<'a> Tokens<'a> {
         }
         let Some(first) = self.rest.chars().next() else { return Ok(Token::End) };
         let after_first = &self.rest[first.len_utf8()..];
-        let in_word = |c: char| c.is_alphanumeric() || c == '_' || c == '.';
+        // In DOT, all beyond ASCII counts as letters. Typeset arrows and quotes were surely not meant so.
+        let in_word = |c: char| match c.is_ascii() {
+            true => c.is_ascii_alphanumeric() || c == '_' || c == '.',
+            false => !c.is_whitespace() && !"→“”„".contains(c),
+        };
         if in_word(first) || (first == '-' && after_first.starts_with(in_word)) {
             let rest = after_first.trim_start_matches(in_word);
             let word = &self.rest[..self.rest.len() - rest.len()];

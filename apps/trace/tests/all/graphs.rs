@@ -125,7 +125,8 @@ fn weights(text: &str) -> String {
     nodes.chain(edges).collect::<Vec<_>>().join(" ")
 }
 
-const WEIGHTED: [(&str, &str); 12] = [
+const WEIGHTED: [(&str, &str); 13] = [
+    ("digraph { Zoe\u{308} -> ℃ [weight=1] }", "Zoe\u{308}>℃=1"),
     ("digraph { a -> b [weight=5000]; b -> c [Weight=\"7e3\"] }", "a>b=5000 b>c=7000"),
     ("digraph { a [weight=9, label=\"Task 1\"]; a -> b [weight=5.0][label=5, kind=data] }", "a=9 a>b=5"),
     ("digraph { a -> b; edge [label=\"2-8-0\"]; b -> c; c -> d [label=\"1-3-0\"] }", "a>b=0 b>c=8 c>d=3"),
