@@ -17,6 +17,13 @@ fn get(address: &str, path: &str) -> String {
     response.rsplit("\r\n").next().unwrap().trim().to_owned()
 }
 
+/// By the mask `SigCgt` of proc_pid_status(5).
+fn handles(pid: u32, signal: Signal) -> bool {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigCgt:")).unwrap();
+    u128::from_str_radix(mask.trim(), 16).unwrap() >> (signal.as_raw() - 1) & 1 == 1
+}
+
 #[test]
 fn the_gateway_serves_while_a_peer_is_killed_a_request_times_out_and_a_rank_leaves() {
     // A loopback address of its own, so that no other test takes the port before rank 0 does.
@@ -39,6 +46,7 @@ fn the_gateway_serves_while_a_peer_is_killed_a_request_times_out_and_a_rank_leav
     let answers = |path: &str, text: &str| eventually(text, || ask(path).contains(text));
 
     ["/work/1/0", "/work/2/0", "/work/3/0"].into_iter().for_each(|path| answers(path, "done"));
+    assert!(!handles(gateway.pid(), Signal::ILL) && !handles(slow.pid(), Signal::FPE));
     killed.signal(Signal::KILL);
     answers("/work/3/0", "left the job without finishing");
     assert_eq!(ask("/work/1/4000"), "timed out");
@@ -80,4 +88,9 @@ fn a_rank_leaves_a_job_that_does_not_survive_losses_and_its_last_message_arrives
 fn only_a_listener_may_wait_for_ever_and_a_late_reply_is_no_mistake() {
     assert_eq!(scenario("-n 2", "service idle listening").finish().succeeds().stderr, "");
     scenario("-n 2", "service idle plain").finish().succeeds().says("suspected deadlock");
+}
+
+#[test]
+fn a_late_reply_is_still_taken_after_another_rank_has_left() {
+    assert_eq!(scenario("-n 3", "service late").finish().succeeds().stderr, "");
 }

@@ -213,6 +213,14 @@ impl Comm {
         }
     }
 
+    /// Shows a warning where tierlink's own go: at the launcher, or in [`JoinConfig::log`](crate::JoinConfig::log). The same
+    /// text is shown once, however many ranks give it.
+    pub fn warn(&self, warning: impl fmt::Display) {
+        if !self.driver().is_in_forked_child() {
+            self.session().warn(warning.to_string());
+        }
+    }
+
     #[inline(always)]
     pub(super) fn driver(&self) -> &Driver {
         &self.state.rank.driver

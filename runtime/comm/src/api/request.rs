@@ -51,7 +51,8 @@ impl<'a, O> Conversion<'a, O> {
 /// A request from a [`Scope`](super::Scope) may be dropped freely: the scope waits for it. One from an `_async`
 /// method owns its buffers, and may be dropped or leaked: a send or a collective then goes on, and a receive is
 /// cancelled. If it has already matched a message, that one is never received, which fails the job when this rank
-/// finishes. So in `select!`, use `&mut request`, or else [`discard_if_late`](Self::discard_if_late). A mistake in a call whose request was dropped fails the job too.
+/// finishes. So in `select!`, use `&mut request`, or else [`discard_if_late`](Self::discard_if_late).
+/// A mistake in a call whose request was dropped fails the job too.
 pub struct Request<'a, O> {
     /// Borrowed where a scope answers for the request.
     comm: Cow<'a, Comm>,

@@ -169,8 +169,8 @@ impl Core {
         }
         // A collective needs every member, whichever its present steps talk to. So does an exchange that nobody can end.
         let collectives = (self.requests.all_pending()).filter(|(_, request)| {
-            let is_dropped_exchange =
-                request.is_detached() && matches!(request.purpose, Purpose::Receive { .. });
+            let is_dropped_exchange = request.is_detached()
+                && matches!(request.purpose, Purpose::Receive { role, .. } if !role.discards_if_late);
             (matches!(request.purpose, Purpose::Collective { .. }) || is_dropped_exchange)
                 && has_member(request.context)
         });

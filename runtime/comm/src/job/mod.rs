@@ -97,8 +97,7 @@ impl Options {
     /// # Errors
     /// As for [`Job::join`].
     pub fn join(&self) -> Result<Job> {
-        let (joining, host) = self.start_joining()?;
-        Ok(Job::new(joining.finish()?, host.try_recv().ok()))
+        self.start_joining()?.finish()
     }
 
     /// As [`Job::join_async`], with these options.
@@ -108,14 +107,13 @@ impl Options {
     pub fn join_async(&self) -> impl Future<Output = Result<Job>> + Send + use<> {
         let started = self.start_joining();
         async move {
-            let (mut joining, host) = started?;
-            joining.ready().await;
-            Ok(Job::new(joining.finish()?, host.try_recv().ok()))
+            let mut started = started?;
+            started.joining.ready().await;
+            started.finish()
         }
     }
 
-    /// The receiver gets the coordinator, if there turns out to be no job around this process.
-    fn start_joining(&self) -> Result<(Joining, mpsc::Receiver<InProcess>)> {
+    fn start_joining(&self) -> Result<StartedJoin> {
         let (survive, config, alone) = (self.survive_losses, self.config.clone(), alone()?);
         let (keep, kept) = mpsc::channel();
         let joining = Joining::start(ProgramThreads::All, move || async move {
@@ -129,7 +127,26 @@ impl Options {
             let _ = keep.send(host.clone());
             host.join(0, survive).await
         })?;
-        Ok((joining, kept))
+        Ok(StartedJoin { joining, host: kept, is_embedded: self.config.is_some() })
+    }
+}
+
+struct StartedJoin {
+    joining: Joining,
+    /// Gets the coordinator, if there turns out to be no job around this process.
+    host: mpsc::Receiver<InProcess>,
+    /// The rank is a part of another program, whose signals are its own.
+    is_embedded: bool,
+}
+
+impl StartedJoin {
+    fn finish(self) -> Result<Job> {
+        let runtime = self.joining.finish()?;
+        let session = &runtime.rank.session;
+        if !self.is_embedded && !session.in_process() {
+            crash::report_crashes(session.rank());
+        }
+        Ok(Job::new(runtime, self.host.try_recv().ok()))
     }
 }
 

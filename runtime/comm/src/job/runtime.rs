@@ -5,7 +5,7 @@ use std::thread::JoinHandle;
 
 use tokio::sync::oneshot;
 
-use super::{cores, crash};
+use super::cores;
 use crate::api::Rank;
 use crate::driver::{Driver, Process, ProgramThreads, THREAD_PREFIX};
 use crate::engine::{Engine, Host, Mail, Mailbox};
@@ -76,9 +76,6 @@ impl Joining {
         let progress = move || rank.driver.run_progress_thread(|engine| rank.flush_trace(engine));
         spawn_thread("progress", progress)
             .inspect_err(|error| runtime.rank.fail(1, error.to_string(), false))?;
-        if !runtime.rank.session.in_process() {
-            crash::report_crashes(runtime.rank.session.rank());
-        }
         // Only now, so that the threads started so far may run on any core.
         cores::bind(&runtime.rank.session);
         Ok(runtime)

@@ -10,6 +10,7 @@ use crate::Outcome;
 pub fn run(name: &str, args: &[String]) -> Outcome {
     match (name, args) {
         ("leave", [status]) => leave(status.parse()?),
+        ("late", []) => late(),
         ("idle", [mode]) => idle(mode == "listening"),
         _ => Err(format!("no scenario service {name}").into()),
     }
@@ -31,6 +32,30 @@ fn leave(status: i32) -> Outcome {
     assert_eq!(world.send(0, 0, &message).unwrap_err().kind(), ErrorKind::RankLost);
     println!("refused");
     world.shrink()?.barrier()?;
+    Ok(job.finish()?)
+}
+
+/// Rank 0 gives up on a reply of rank 1's. That comes after rank 2 has left, and waits until it is taken.
+fn late() -> Outcome {
+    let job = Job::join()?;
+    let world = job.world();
+    let wait_until_gone = || assert_eq!(world.recv::<u8>(2, 0).unwrap_err().kind(), ErrorKind::RankLost);
+    match world.rank() {
+        0 => {
+            drop(world.recv_async::<u8>(1, 7).discard_if_late());
+            world.send::<u8>(2, 0, &[])?;
+            wait_until_gone();
+            world.send::<u8>(1, 0, &[])?;
+        }
+        1 => {
+            world.recv::<u8>(0, 0)?;
+            world.scope(|scope| scope.send_sync(0, 7, &[1u8])?.wait())?;
+        }
+        _ => {
+            world.recv::<u8>(0, 0)?;
+            return Ok(job.leave()?);
+        }
+    }
     Ok(job.finish()?)
 }
 

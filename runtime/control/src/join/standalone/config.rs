@@ -1,6 +1,7 @@
 //! A job that a program describes in code, with no variables and no files.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -30,12 +31,13 @@ pub struct JoinConfig {
     location: LocationNames,
     topology: Option<Topology>,
     join_timeout: Duration,
-    failure_timeout: Duration,
+    settings: Settings,
     log: Log,
 }
 
 impl JoinConfig {
-    /// `address` is the `HOST:PORT` at which rank 0 listens. All ranks give the same `secret`, of 16 to 4,096 random bytes.
+    /// `address` is the `HOST:PORT` at which rank 0 listens. All ranks give the same `secret`, such as 32 random bytes.
+    /// Without any white space around it, it must have 16 to 4,096.
     pub fn new(address: impl Into<String>, rank: usize, size: usize, secret: impl Into<Vec<u8>>) -> Self {
         Self {
             address: address.into(),
@@ -46,7 +48,7 @@ impl JoinConfig {
             location: LocationNames { site: "site".into(), cluster: "cluster".into(), node: host_name() },
             topology: None,
             join_timeout: JOIN_TIMEOUT,
-            failure_timeout: Settings::default().failure_timeout,
+            settings: Settings { bind_to_cores: false, ..Settings::default() },
             log: Log(Arc::new(|_, _| {})),
         }
     }
@@ -71,12 +73,26 @@ impl JoinConfig {
 
     /// How long to wait for the other ranks. The default is a minute.
     pub fn join_timeout(self, join_timeout: Duration) -> Self {
-        Self { join_timeout, ..self }
+        // No clock can add the longest durations.
+        Self { join_timeout: join_timeout.min(Settings::NO_FAILURE_TIMEOUT), ..self }
     }
 
     /// How long a rank or a link may be silent before it is lost. The default is 20 s, and only rank 0's counts.
-    pub fn failure_timeout(self, failure_timeout: Duration) -> Self {
-        Self { failure_timeout, ..self }
+    pub fn failure_timeout(mut self, failure_timeout: Duration) -> Self {
+        self.settings.failure_timeout = failure_timeout.min(Settings::NO_FAILURE_TIMEOUT);
+        self
+    }
+
+    /// The only network interface or subnet to use, as `--interface` names it. Only rank 0's counts.
+    pub fn interface(mut self, interface: impl Into<String>) -> Self {
+        self.settings.interface = Some(interface.into());
+        self
+    }
+
+    /// The only ports on which ranks listen for each other. Only rank 0's count.
+    pub fn port_range(mut self, ports: RangeInclusive<u16>) -> Self {
+        self.settings.port_range = Some(ports);
+        self
     }
 
     /// Gets each line that a launcher would print, such as `warning: rank 2 ... was lost`. It runs on tierlink's thread, and
@@ -86,23 +102,16 @@ impl JoinConfig {
     }
 
     pub(crate) fn into_parameters(self) -> Result<JoinParameters, ControlError> {
-        let Self {
-            address,
-            rank,
-            size,
-            secret,
-            name,
-            location,
-            topology,
-            join_timeout,
-            failure_timeout,
-            log,
-        } = self;
+        let Self { address, rank, size, secret, name, location, topology, join_timeout, settings, log } =
+            self;
         let refuse = |problem: String| ControlError::Refused(problem);
         if rank >= size || size > MAX_RANKS {
             return Err(refuse(format!("there can be no rank {rank} in a job of {size}")));
         }
-        if failure_timeout < Duration::from_millis(100) {
+        if settings.port_range.as_ref().is_some_and(|ports| ports.is_empty() || *ports.start() == 0) {
+            return Err(refuse("the ports must be from 1 to 65535, the lower first".to_owned()));
+        }
+        if settings.failure_timeout < Duration::from_millis(100) {
             return Err(refuse("the failure timeout must be at least 0.1 s".to_owned()));
         }
         let no_address = || refuse(format!("the address {address:?} is not HOST:PORT"));
@@ -119,7 +128,7 @@ impl JoinConfig {
             shares_output: false,
             log,
             topology: topology.map(|topology| TopologySource::Given(Box::new(topology))),
-            settings: Settings { bind_to_cores: false, failure_timeout, ..Settings::default() },
+            settings,
         })
     }
 }
