@@ -1,8 +1,9 @@
 //! A job's series of checkpoints: which is restored, and which are kept.
 
 use std::collections::BTreeSet;
-use std::fs;
-use std::path::Path;
+use std::fs::{self, DirBuilder};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{self, Path};
 use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -10,12 +11,13 @@ use std::time::Duration;
 use tierlink::{Comm, Max};
 
 use crate::copies::is_first_of_node;
-use crate::deployment::{locate, resumption};
+use crate::deployment::Deployment;
 use crate::error::{Error, Result};
-use crate::folder::Folder;
+use crate::folder::{Folder, name_of};
+use crate::problems::on_every_node;
 use crate::restore::find;
 use crate::restored::Restored;
-use crate::save::{self, Copied, first_problem};
+use crate::save::{self, Copied};
 use crate::snapshot::Snapshot;
 
 /// How long a rank that drops its checkpoints waits for the others to begin the last save. They may never do so, if this
@@ -30,6 +32,7 @@ pub struct Checkpoints {
     /// The copy of the last snapshot. It is kept, since filling new memory takes several times as long.
     data: Vec<u8>,
     saving: Option<Saving>,
+    deployment: Option<Deployment>,
 }
 
 #[derive(Clone)]
@@ -40,7 +43,7 @@ struct Series {
     newest: u64,
     /// The last that was saved or restored. It is kept beside the next, in case that turns out damaged.
     last_complete: Option<u64>,
-    /// Those up to this one are another run's, which this one has not taken over by restoring.
+    /// Those up to this one are another run's, until this one takes them over by restoring.
     foreign_up_to: u64,
 }
 
@@ -56,22 +59,18 @@ impl Checkpoints {
     /// # Errors
     /// If it cannot be made or read on some node.
     pub fn open(comm: &Comm, folder: impl AsRef<Path>) -> Result<Self> {
-        let (comm, folder) = (comm.duplicate()?, Folder(locate(folder.as_ref())));
-        let listed = fs::create_dir_all(&folder.0).and_then(|()| folder.generations());
-        let problem = listed
-            .as_ref()
-            .err()
-            .map(|error| format!("cannot keep checkpoints in {}: {error}", folder.0.display()));
-        first_problem(&comm, problem)?.map_or(Ok(()), |cause| Err(Error::Folder(cause)))?;
-        let newest = comm.allreduce_value(listed.into_iter().flatten().max().unwrap_or(0), Max)?;
-        let series = Series {
-            comm,
-            folder,
-            newest: newest.max(resumption().1),
-            last_complete: None,
-            foreign_up_to: newest,
+        let (comm, named, deployment) = (comm.duplicate()?, folder.as_ref(), Deployment::of_this_process());
+        let (folder, mode) = match &deployment {
+            // As private as the deployment's working folders.
+            Some(deployment) => (deployment.folder(&comm, named)?, 0o700),
+            // Absolute, since the program may change its working directory.
+            None => (Folder(on_every_node(&comm, named, path::absolute(named))?), 0o777),
         };
-        Ok(Self { series, data: Vec::new(), saving: None })
+        let made = DirBuilder::new().recursive(true).mode(mode).create(&folder.0);
+        let listed = on_every_node(&comm, &folder.0, made.and_then(|()| folder.generations()))?;
+        let newest = comm.allreduce_value(listed.into_iter().max().unwrap_or(0), Max)?;
+        let series = Series { comm, folder, newest, last_complete: None, foreign_up_to: newest };
+        Ok(Self { series, data: Vec::new(), saving: None, deployment })
     }
 
     /// Copies the snapshot and returns, while another thread stores it. It first waits for the save before.
@@ -103,54 +102,47 @@ impl Checkpoints {
         result
     }
 
-    /// This rank's share of the newest checkpoint of which every part is sound on some node. `None` if none has ever been
-    /// completed. Rank 0 warns of newer ones that are [skipped](Restored::skipped).
+    /// This rank's share of the newest checkpoint of which every part is sound on some node. `None` if these nodes know
+    /// of none that was ever completed. It [warns](Comm::warn) of newer ones that are [skipped](Restored::skipped).
     ///
     /// # Errors
     /// If there were complete checkpoints but none is now, so that a run never starts afresh by mistake.
     pub fn restore(&mut self) -> Result<Option<Restored>> {
         self.wait()?;
         let Series { comm, folder, .. } = &self.series;
-        let (must_resume, oldest) = resumption();
-        let listed =
-            if is_first_of_node(comm) { folder.generations().unwrap_or_default() } else { Vec::new() };
-        let generations: BTreeSet<u64> = comm
-            .allgather_varied(&listed)?
-            .into_iter()
-            .flatten()
-            .filter(|&generation| generation >= oldest)
-            .collect();
+        let listed = if is_first_of_node(comm) { folder.generations() } else { Ok(Vec::new()) };
+        let listed = on_every_node(comm, &folder.0, listed)?;
+        let generations: BTreeSet<u64> = comm.allgather_varied(&listed)?.into_iter().flatten().collect();
         let mut skipped = Vec::new();
         for generation in generations.into_iter().rev() {
             match find(comm, folder, generation)? {
                 Ok(found) => {
                     let mut restored = Restored::deal(comm, &found)?;
+                    let step = restored.step();
                     for cause in skipped.iter().filter(|_| comm.rank() == 0) {
-                        eprintln!(
-                            "warning: going back to the checkpoint of step {}, since {cause}",
-                            restored.step()
-                        );
+                        comm.warn(format_args!("going back to the checkpoint of step {step}, since {cause}"));
                     }
                     restored.skipped = skipped;
-                    (self.series.last_complete, self.series.foreign_up_to) =
-                        (Some(generation), oldest.saturating_sub(1));
+                    (self.series.last_complete, self.series.foreign_up_to) = (Some(generation), 0);
                     return Ok(Some(restored));
                 }
                 // One that was never complete is only a save that was cut short.
                 Err(lack)
                     if comm.allreduce_value(u8::from(folder.is_marked_complete(generation)), Max)? == 1 =>
                 {
-                    skipped.push(format!("checkpoint-{generation} {lack}"));
+                    skipped.push(format!("{} {lack}", name_of(generation)));
                 }
                 Err(_) => {}
             }
         }
-        if skipped.is_empty() && must_resume {
+        if skipped.is_empty() && self.deployment.as_ref().is_some_and(Deployment::must_resume) {
             skipped.push("none has been saved on this job's nodes".to_owned());
         }
         if !skipped.is_empty() {
             return Err(Error::NoneComplete { folder: folder.0.clone(), causes: skipped });
         }
+        // All that is here are the remains of saves that were cut short.
+        self.series.foreign_up_to = 0;
         Ok(None)
     }
 
@@ -164,7 +156,12 @@ impl Checkpoints {
         }
         self.series.comm.barrier()?;
         self.series.remove_all_but(&[]);
-        Ok(self.series.comm.barrier()?)
+        self.series.comm.barrier()?;
+        if self.deployment.is_some() {
+            // It is this run's own, and stays unless it is empty.
+            let _ = fs::remove_dir(&self.series.folder.0);
+        }
+        Ok(())
     }
 }
 
@@ -175,7 +172,7 @@ impl Drop for Checkpoints {
             self.series.comm.revoke();
         }
         if let (Err(error @ Error::NotSaved { .. }), 0) = (self.wait(), self.series.comm.rank()) {
-            eprintln!("warning: {error}");
+            self.series.comm.warn(error);
         }
     }
 }
@@ -210,7 +207,7 @@ impl Series {
         let generations =
             if is_first_of_node(&self.comm) { self.folder.generations() } else { Ok(Vec::new()) };
         // A later one is another node's next save, on a shared disk.
-        let is_ours = |generation: &u64| (self.foreign_up_to + 1..=self.newest).contains(generation);
+        let is_ours = |&generation: &u64| self.foreign_up_to < generation && generation <= self.newest;
         for generation in
             generations.into_iter().flatten().filter(is_ours).filter(|generation| !kept.contains(generation))
         {

@@ -13,10 +13,17 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 use std::{fs, io};
 
+use tierlink_files::HIDDEN_PREFIX;
+
 const COMPLETE: &str = "complete";
 
 pub(crate) fn present_generation() -> u64 {
     SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_micros() as u64)
+}
+
+/// Any date since 2001 fills the 16 digits. They tell ours from a program's own folders, such as `checkpoint-500`.
+pub(crate) fn name_of(generation: u64) -> String {
+    format!("checkpoint-{generation:016}")
 }
 
 #[derive(Debug, Clone)]
@@ -32,7 +39,7 @@ pub(crate) struct PartFile {
 
 impl Folder {
     pub fn path_of(&self, generation: u64) -> PathBuf {
-        self.0.join(format!("checkpoint-{generation}"))
+        self.0.join(name_of(generation))
     }
 
     pub fn path_of_part(&self, generation: u64, file: PartFile) -> PathBuf {
@@ -41,7 +48,9 @@ impl Folder {
     }
 
     pub fn generations(&self) -> io::Result<Vec<u64>> {
-        list(&self.0, |name| name.strip_prefix("checkpoint-")?.parse().ok())
+        list(&self.0, |name| {
+            name.strip_prefix("checkpoint-")?.parse().ok().filter(|&generation| name_of(generation) == name)
+        })
     }
 
     pub fn parts(&self, generation: u64) -> io::Result<Vec<PartFile>> {
@@ -75,15 +84,24 @@ impl Folder {
         self.path_of(generation).join(COMPLETE).exists()
     }
 
+    /// Removes a generation's files, and its folder unless the user has put others there.
+    ///
     /// A failure is left alone: other nodes may be removing the same files, and the next save tries again.
     pub fn remove(&self, generation: u64) {
-        let _ = fs::remove_file(self.path_of(generation).join(COMPLETE));
-        let _ = fs::remove_dir_all(self.path_of(generation));
+        let folder = self.path_of(generation);
+        let parts =
+            self.parts(generation).into_iter().flatten().map(|file| self.path_of_part(generation, file));
+        let drafts = list(&folder, |name| name.starts_with(HIDDEN_PREFIX).then(|| folder.join(name)));
+        // The mark goes first, so that what is left of the rest is not taken for damage.
+        for file in [folder.join(COMPLETE)].into_iter().chain(parts).chain(drafts.into_iter().flatten()) {
+            let _ = fs::remove_file(file);
+        }
+        let _ = fs::remove_dir(folder);
     }
 }
 
 /// The entries whose names can be parsed. A folder that does not exist has none.
-fn list<T>(folder: &Path, parse: impl Fn(&str) -> Option<T>) -> io::Result<Vec<T>> {
+pub(crate) fn list<T>(folder: &Path, parse: impl Fn(&str) -> Option<T>) -> io::Result<Vec<T>> {
     let entries = match fs::read_dir(folder) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
         entries => entries?,

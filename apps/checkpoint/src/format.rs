@@ -11,13 +11,18 @@
 //!
 //! Numbers are little-endian.
 
-use std::io;
 use std::ops::Range;
+use std::path::Path;
+use std::{fs, io};
 
+use ciborium::de::{self, from_reader_with_recursion_limit};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 const MAGIC: &[u8; 8] = b"TLCKPT\r\n";
 const VERSION: u32 = 1;
+/// How deep a value may be nested. ciborium decodes 256 levels, and takes one for a variant that has no data.
+const MAX_DEPTH: usize = 255;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Header {
@@ -81,6 +86,21 @@ impl Header {
     }
 }
 
+/// Refuses a value that could be written, but never read back. `data` is the items' bytes.
+pub(crate) fn check_depth(items: &[Item], mut data: &[u8]) -> Result<(), String> {
+    for item in items {
+        let bytes;
+        (bytes, data) = data.split_at(item.bytes);
+        if matches!(item.kind, Kind::State | Kind::Shared)
+            && let Err(de::Error::RecursionLimitExceeded) =
+                from_reader_with_recursion_limit::<IgnoredAny, _>(bytes, MAX_DEPTH)
+        {
+            return Err(format!("the item {:?} is nested more than {MAX_DEPTH} deep", item.name));
+        }
+    }
+    Ok(())
+}
+
 /// A file that has been read and checked.
 pub(crate) struct Part {
     pub header: Header,
@@ -89,7 +109,15 @@ pub(crate) struct Part {
 }
 
 impl Part {
-    pub fn parse(file: Vec<u8>) -> Result<Self, Flaw> {
+    pub fn read(path: &Path) -> Result<Self, Flaw> {
+        // A pipe or a device might never end.
+        if !path.metadata()?.is_file() {
+            return Err(Flaw::Foreign);
+        }
+        Self::parse(fs::read(path)?)
+    }
+
+    fn parse(file: Vec<u8>) -> Result<Self, Flaw> {
         let (version, rest) =
             file.strip_prefix(MAGIC).ok_or(Flaw::Foreign)?.split_first_chunk().ok_or(Flaw::Damaged)?;
         let (checked, checksum) = file.split_last_chunk().ok_or(Flaw::Damaged)?;

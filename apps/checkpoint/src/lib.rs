@@ -30,6 +30,7 @@ mod deployment;
 mod error;
 mod folder;
 mod format;
+mod problems;
 mod restore;
 mod restored;
 mod save;

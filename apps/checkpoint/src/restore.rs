@@ -1,15 +1,15 @@
 //! Finding a sound file for each part of a checkpoint, among the disks of the present ranks.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::Path;
 
-use tierlink::{Comm, Max, Min};
+use tierlink::{Comm, Max, Min, Sum};
 
 use crate::error::{Error, Result};
 use crate::folder::{Folder, PartFile};
 use crate::format::{Flaw, Header, Part};
-use crate::save::first_problem;
+use crate::problems::first_problem;
 
 /// The priority of a rank that has no file of a part.
 const NO_FILE: u64 = u64::MAX;
@@ -57,7 +57,7 @@ pub(crate) fn find(comm: &Comm, folder: &Folder, generation: u64) -> Result<Resu
         if let Some(cause) = first_problem(comm, newer_format.take())? {
             return Err(Error::NewerFormat(cause));
         }
-        if comm.allreduce_value(parts.len(), tierlink::Sum)? == ranks {
+        if comm.allreduce_value(parts.len(), Sum)? == ranks {
             let own: Vec<Header> = parts.values().map(|part| part.header.clone()).collect();
             let mut headers = comm.allgather_object(&own)?.concat();
             headers.sort_unstable_by_key(|header| header.rank);
@@ -90,8 +90,8 @@ fn choose_readers(
     Ok(bids.into_iter().map(|bid| (bid != NO_FILE).then_some(bid as u32 as usize)).collect())
 }
 
-fn read(path: &std::path::Path, generation: u64, file: PartFile) -> Result<Part, Flaw> {
-    let part = Part::parse(fs::read(path)?)?;
+fn read(path: &Path, generation: u64, file: PartFile) -> Result<Part, Flaw> {
+    let part = Part::read(path)?;
     let Header { generation: of, rank, ranks, .. } = part.header;
     if (of, rank, ranks) != (generation, file.rank, file.ranks) {
         return Err(Flaw::Misplaced);

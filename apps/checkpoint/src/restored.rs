@@ -1,5 +1,6 @@
 //! Dealing a checkpoint's items to the present ranks, and what each then holds.
 
+use std::fmt::Display;
 use std::ops::Range;
 
 use bytemuck::Pod;
@@ -15,7 +16,6 @@ use crate::restore::Found;
 pub struct Restored {
     step: u64,
     saved_ranks: usize,
-    own_saved_ranks: Range<usize>,
     items: Vec<Share>,
     pub(crate) skipped: Vec<String>,
 }
@@ -28,6 +28,8 @@ struct Share {
     /// Where its bytes lie among those of all parts, joined in rank order.
     start: usize,
     bytes: Vec<u8>,
+    /// For states: the rank that saved each, and its length.
+    states: Vec<(usize, usize)>,
 }
 
 impl Restored {
@@ -85,8 +87,14 @@ impl Restored {
     /// # Errors
     /// If there is no such item, or it is no `V`.
     pub fn states<V: DeserializeOwned>(&self, name: &str) -> Result<Vec<(usize, V)>> {
-        let mut bytes = self.share(name)?.bytes_as(&Kind::State)?;
-        self.own_saved_ranks.clone().map(|rank| Ok((rank, decode(name, &mut bytes)?))).collect()
+        let share = self.share(name)?;
+        let mut rest = share.bytes_as(&Kind::State)?;
+        let decode_next = |&(rank, length): &(usize, usize)| {
+            let bytes;
+            (bytes, rest) = rest.split_at(length);
+            Ok((rank, decode(name, bytes)?))
+        };
+        share.states.iter().map(decode_next).collect()
     }
 
     /// A value that all ranks had.
@@ -94,7 +102,7 @@ impl Restored {
     /// # Errors
     /// If there is no such item, or it is no `V`.
     pub fn shared<V: DeserializeOwned>(&self, name: &str) -> Result<V> {
-        decode(name, &mut self.share(name)?.bytes_as(&Kind::Shared)?)
+        decode(name, self.share(name)?.bytes_as(&Kind::Shared)?)
     }
 
     fn share(&self, name: &str) -> Result<&Share> {
@@ -120,10 +128,17 @@ impl Restored {
             } else {
                 exchange(comm, found, index, &division, &mut bytes)?;
             }
-            items.push(Share { name: item.name.clone(), kind: item.kind.clone(), start: own.start, bytes });
+            let taken_over = even_share(saved_ranks, comm.rank(), comm.size());
+            let states = taken_over.map(|rank| (rank, division.part(rank).len())).collect();
+            items.push(Share {
+                name: item.name.clone(),
+                kind: item.kind.clone(),
+                start: own.start,
+                bytes,
+                states,
+            });
         }
-        let own_saved_ranks = even_share(saved_ranks, comm.rank(), comm.size());
-        Ok(Self { step: first.step, saved_ranks, own_saved_ranks, items, skipped: Vec::new() })
+        Ok(Self { step: first.step, saved_ranks, items, skipped: Vec::new() })
     }
 }
 
@@ -150,9 +165,15 @@ fn describe(kind: &Kind) -> String {
     }
 }
 
-fn decode<V: DeserializeOwned>(name: &str, bytes: &mut &[u8]) -> Result<V> {
-    ciborium::from_reader(bytes)
-        .map_err(|error| Error::item(name, format!("is no {}: {error}", std::any::type_name::<V>())))
+fn decode<V: DeserializeOwned>(name: &str, mut bytes: &[u8]) -> Result<V> {
+    let is_not =
+        |cause: &dyn Display| Error::item(name, format!("is no {}: {cause}", std::any::type_name::<V>()));
+    let value = ciborium::from_reader(&mut bytes).map_err(|error| is_not(&error))?;
+    // A tuple or an array stops reading at its own length.
+    if !bytes.is_empty() {
+        return Err(is_not(&"it holds more than that"));
+    }
+    Ok(value)
 }
 
 /// One item's bytes in all parts, joined in rank order, and how the present ranks divide them.

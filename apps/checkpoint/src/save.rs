@@ -11,7 +11,8 @@ use tierlink_files::Draft;
 use crate::copies::holders;
 use crate::error::{Error, Result};
 use crate::folder::{Folder, PartFile, present_generation};
-use crate::format::{Header, Item};
+use crate::format::{Header, Item, check_depth};
+use crate::problems::first_problem;
 
 /// What a holder has in memory of a copy. Each takes a round trip, which is small beside its time on any long link.
 const CHUNK_BYTES: usize = 16 << 20;
@@ -33,6 +34,7 @@ pub(crate) fn next_generation(comm: &Comm, newest: u64) -> Result<u64> {
 /// Stores this rank's part and the copies that it holds. It succeeds only if every rank has.
 pub(crate) fn store(comm: &Comm, folder: &Folder, generation: u64, copied: Copied<'_>) -> Result<()> {
     let Copied { step, items, data } = copied;
+    let items = items.and_then(|items| check_depth(&items, data).map(|()| items));
     let header = Header {
         generation,
         step,
@@ -57,17 +59,6 @@ pub(crate) fn store(comm: &Comm, folder: &Folder, generation: u64, copied: Copie
 /// Fails on all ranks, with the first rank's problem, if any has one.
 fn check(comm: &Comm, step: u64, problem: Option<String>) -> Result<()> {
     first_problem(comm, problem)?.map_or(Ok(()), |cause| Err(Error::NotSaved { step, cause }))
-}
-
-/// The problem of the first rank that has one, with that rank's name before it.
-pub(crate) fn first_problem(comm: &Comm, problem: Option<String>) -> Result<Option<String>> {
-    let first =
-        comm.allreduce_value(if problem.is_some() { comm.rank() } else { usize::MAX }, tierlink::Min)?;
-    if first == usize::MAX {
-        return Ok(None);
-    }
-    let problem = comm.broadcast_object(first, problem.as_ref().filter(|_| comm.rank() == first))?;
-    Ok(Some(format!("rank {} ({}) {problem}", comm.world_rank(first), comm.location(first))))
 }
 
 /// The outer result is that of the messages, and the inner that of the disk.

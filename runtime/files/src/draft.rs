@@ -14,6 +14,9 @@ use crate::access;
 /// As many symbolic links as the kernel follows in one path; see path_resolution(7).
 const MAX_LINKS: usize = 40;
 
+/// How the name of a draft begins, which a killed process may leave behind.
+pub const HIDDEN_PREFIX: &str = ".tierlink-";
+
 /// How a [`Draft`] treats its target.
 #[derive(Clone, Copy, Debug)]
 pub struct DraftOptions {
@@ -213,9 +216,9 @@ fn create_named(target: &Path, mode: u32) -> io::Result<NewFile> {
     Ok((file, Some(name)))
 }
 
-fn hidden_names() -> tempfile::Builder<'static, 'static> {
+pub(crate) fn hidden_names() -> tempfile::Builder<'static, 'static> {
     let mut builder = tempfile::Builder::new();
-    builder.prefix(".tierlink-").rand_bytes(12);
+    builder.prefix(HIDDEN_PREFIX).rand_bytes(12);
     builder
 }
 

@@ -16,10 +16,12 @@ mod access;
 mod download;
 mod draft;
 mod output;
+mod private;
 mod set;
 
 #[cfg(feature = "download")]
 pub use download::{download, is_url, without_password};
-pub use draft::{Draft, DraftOptions, SyncedDraft, is_stream, replace};
+pub use draft::{Draft, DraftOptions, HIDDEN_PREFIX, SyncedDraft, is_stream, replace};
 pub use output::{check_output, check_writable, claim_folder};
+pub use private::{scratch_folder, state_folder};
 pub use set::{FileSet, SetError};

@@ -120,3 +120,46 @@ fn ranks_that_disagree_all_hear_of_it_and_can_go_on() {
         Ok(())
     });
 }
+
+#[test]
+fn only_the_files_of_checkpoints_are_ever_removed() {
+    let folder = tempfile::tempdir().unwrap();
+    let users = folder.path().join("checkpoint-500/complete");
+    fs::create_dir_all(users.parent().unwrap()).unwrap();
+    fs::write(&users, "").unwrap();
+    let cut_short = folder.path().join("checkpoint-1000000000000000");
+    fs::create_dir(&cut_short).unwrap();
+    ["part-0-of-2", ".tierlink-draft", "notes"]
+        .iter()
+        .for_each(|name| fs::write(cut_short.join(name), "").unwrap());
+    World::flat(2).run(|world| {
+        let mut checkpoints = Checkpoints::open(world, folder.path())?;
+        assert!(checkpoints.restore()?.is_none());
+        save(world, &mut checkpoints, 1, 1)?;
+        checkpoints.restore()?.unwrap();
+        Ok(checkpoints.discard()?)
+    });
+    assert!(users.exists());
+    assert_eq!((entries(folder.path()).len(), entries(&cut_short)), (2, vec![cut_short.join("notes")]));
+}
+
+#[test]
+fn a_value_is_never_restored_in_part_nor_saved_if_it_could_not_be_restored() {
+    #[derive(serde::Serialize, serde::Deserialize)]
+    enum Chain {
+        End,
+        Link(Box<Chain>),
+    }
+    let chain = |links| (0..links).fold(Chain::End, |chain, _| Chain::Link(Box::new(chain)));
+    let folder = tempfile::tempdir().unwrap();
+    World::flat(1).run(|world| {
+        let mut checkpoints = Checkpoints::open(world, folder.path())?;
+        checkpoints.save(Snapshot::new(1).state("point", &[1, 2, 3]).shared("chain", &chain(255)))?;
+        checkpoints.save(Snapshot::new(2).shared("chain", &chain(256)))?;
+        assert!(checkpoints.wait().unwrap_err().to_string().contains("nested more than 255 deep"));
+        let restored = checkpoints.restore()?.unwrap();
+        restored.shared::<Chain>("chain")?;
+        assert!(restored.states::<[u8; 2]>("point").unwrap_err().to_string().contains("holds more"));
+        Ok(())
+    });
+}
