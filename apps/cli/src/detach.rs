@@ -38,26 +38,25 @@ impl Detach {
         matches!(self.detach, Some(Some(_)))
     }
 
-    /// Starts this process's command again as a detached job. `inputs` and `variables` are as for [`Command`].
-    pub(crate) fn start(
-        &self,
-        hosts: &Hosts,
-        mut inputs: Vec<(PathBuf, PathBuf)>,
-        mut variables: Vec<(OsString, OsString)>,
-        output: Output,
-    ) -> Result {
+    /// Starts this process's command again as a detached job. Its words, and what `hosts` reads, are added to `command`.
+    pub(crate) fn start(&self, hosts: &Hosts, mut command: Command, output: Output) -> Result {
         let mut words: Vec<OsString> = env::args_os().collect();
         crate::commands::run::respell(&mut words);
-        inputs.extend(hosts.file().map(|file| (file.clone(), file.clone())));
-        variables.extend(
+        command.words = words.split_off(1);
+        command.inputs.extend(hosts.file().cloned());
+        command.variables.extend(
             ["TIERLINK_ENCRYPT", "TIERLINK_INTERFACE", "TIERLINK_CACHE"]
                 .into_iter()
                 .filter_map(|name| Some((name.into(), env::var_os(name)?))),
         );
         let access = if self.leaves_this_host() { hosts.access()? } else { Default::default() };
-        let command = Command { words: words.split_off(1), inputs, variables };
         let id = tierlink_detach::start(command, self.detach.clone().flatten(), access)?;
         output.report(&json!({ "job": id.to_string() }), id)
+    }
+
+    /// The package that has come with this launcher from another host.
+    pub(crate) fn package(&self) -> Option<PathBuf> {
+        tierlink_detach::package_in(self.folder.as_ref()?)
     }
 
     /// Makes the job of a detached launcher keep its folder informed.

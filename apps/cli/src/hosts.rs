@@ -92,9 +92,18 @@ impl Hosts {
 
     /// How a detached job's host is reached.
     pub(crate) fn access(&self) -> Result<tierlink_detach::Access> {
-        let topology = self.file().map(Topology::read).transpose().map_err(Failure::input)?;
-        let topology = topology.map(|topology| topology.to_toml());
-        Ok(tierlink_detach::Access { rsh: self.rsh.clone(), topology, failure_timeout: self.failure_timeout })
+        // The host may be in the file, and yet not among those that -H chooses for the ranks.
+        let topology = match self.file() {
+            Some(file) => Some(Topology::read(file).map_err(Failure::input)?),
+            None if self.are_named() => self.topology()?,
+            None => None,
+        };
+        Ok(tierlink_detach::Access {
+            rsh: self.rsh.clone(),
+            nested_login: self.nested_login,
+            topology: topology.map(|topology| topology.to_toml()),
+            failure_timeout: self.failure_timeout,
+        })
     }
 
     pub(crate) fn settings(&self) -> Settings {

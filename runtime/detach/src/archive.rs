@@ -1,7 +1,8 @@
 //! A job's output files as one tar stream, and back.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::ffi::OsStr;
+use std::fs::{self, File, Metadata};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
@@ -31,21 +32,23 @@ pub(crate) fn pack(folder: &Folder, out: impl Write) -> Result<()> {
         if is_below(relative) { relative.to_owned() } else { typed.file_name().unwrap_or_default().into() }
     };
     let mut files = BTreeMap::new();
-    // The files that came with a job keep their times, which are before its record's.
-    if let Ok(began) = folder.path(RECORD).metadata().and_then(|record| record.modified()) {
-        add_files(&mut files, &folder.path(WORK), "".as_ref(), began)?;
+    if let Ok(record) = folder.path(RECORD).metadata() {
+        add_files(&mut files, &folder.path(WORK), "".as_ref(), |file| is_written_since(file, &record))?;
     }
     for typed in outputs.folders.iter().map(Path::new) {
-        add_files(&mut files, &working_dir.join(typed), &name_of(typed), SystemTime::UNIX_EPOCH)?;
+        add_files(&mut files, &working_dir.join(typed), &name_of(typed), |_| true)?;
     }
     let snapshot = outputs.from_nodes.as_ref().map(|_| launcher::snapshot(folder)).transpose()?.flatten();
     if let (Some(snapshot), Some(typed)) = (&snapshot, &outputs.from_nodes) {
-        add_files(&mut files, snapshot.path(), &name_of(typed.as_ref()), SystemTime::UNIX_EPOCH)?;
+        // The launcher removes its list of the nodes' folders at the end, but a copy would stay and mislead.
+        let is_list = |name: &OsStr| name.as_encoded_bytes().starts_with(b"not-returned-");
+        files.retain(|name, _| !name.file_name().is_some_and(is_list));
+        add_files(&mut files, snapshot.path(), &name_of(typed.as_ref()), |_| true)?;
     }
 
     let mut archive = tar::Builder::new(out);
-    for (name, path) in files {
-        match append(&mut archive, &name, &path) {
+    for (name, Source { path, allowed }) in files {
+        match append(&mut archive, &name, &path, allowed) {
             // A running job may have removed it since.
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
             appended => appended.map_err(Error::file("send", &path))?,
@@ -54,38 +57,58 @@ pub(crate) fn pack(folder: &Folder, out: impl Write) -> Result<()> {
     archive.into_inner().and_then(|mut out| out.flush()).map_err(Error::system("send the job's files"))
 }
 
-/// Notes the files below `root` that are no older than `since`, by their names below `name`.
+/// The files that came with a job are dated before its record. One that the job has moved there, or copied with its time,
+/// may be too, but its inode has changed since.
+fn is_written_since(file: &Metadata, record: &Metadata) -> bool {
+    (file.mtime(), file.mtime_nsec()) >= (record.mtime(), record.mtime_nsec())
+        || (file.ctime(), file.ctime_nsec()) > (record.mtime(), record.mtime_nsec())
+}
+
+/// A file to send.
+struct Source {
+    path: PathBuf,
+    /// The bits of its mode that its folders let anyone use. Those are not sent, so its own mode must keep it private.
+    allowed: u32,
+}
+
+/// Notes the wanted files below `root`, by their names below `name`.
 fn add_files(
-    files: &mut BTreeMap<PathBuf, PathBuf>,
+    files: &mut BTreeMap<PathBuf, Source>,
     root: &Path,
     name: &Path,
-    since: SystemTime,
+    is_wanted: impl Fn(&Metadata) -> bool,
 ) -> Result<()> {
+    // For each folder above the entry.
+    let mut allowed_in = Vec::new();
     for entry in WalkDir::new(root) {
-        let path = match entry {
+        let entry = match entry {
             Err(error) if error.io_error().is_some_and(|error| error.kind() == io::ErrorKind::NotFound) => {
                 continue;
             }
-            entry => entry.map_err(|error| Error::file("list", root)(error.into()))?.into_path(),
+            entry => entry.map_err(|error| Error::file("list", root)(error.into()))?,
         };
-        let is_wanted = path
-            .metadata()
-            .is_ok_and(|file| file.is_file() && file.modified().is_ok_and(|time| time >= since));
-        if let (true, Ok(below)) = (is_wanted, path.strip_prefix(root)) {
-            files.insert(
-                name.join(below).components().filter(|part| *part != Component::CurDir).collect(),
-                path.clone(),
-            );
+        allowed_in.truncate(entry.depth());
+        let allowed = allowed_in.last().copied().unwrap_or(0o777);
+        let (Ok(found), Ok(below)) = (entry.path().metadata(), entry.path().strip_prefix(root)) else {
+            continue;
+        };
+        if found.is_dir() {
+            // Each class that may enter gets all three of its bits.
+            allowed_in.push(allowed & (0o700 | ((found.mode() & 0o011) * 0o7)));
+        } else if found.is_file() && is_wanted(&found) {
+            let name = name.join(below).components().filter(|part| *part != Component::CurDir).collect();
+            files.insert(name, Source { path: entry.into_path(), allowed });
         }
     }
     Ok(())
 }
 
 /// A file that grows meanwhile is sent at the length that it had.
-fn append(archive: &mut tar::Builder<impl Write>, name: &Path, path: &Path) -> io::Result<()> {
+fn append(archive: &mut tar::Builder<impl Write>, name: &Path, path: &Path, allowed: u32) -> io::Result<()> {
     let file = File::open(path)?;
     let (metadata, mut header) = (file.metadata()?, tar::Header::new_gnu());
     header.set_metadata(&metadata);
+    header.set_mode(metadata.mode() & allowed);
     archive.append_pax_extensions([(INODE, metadata.ino().to_string().as_bytes())])?;
     let mut data = file.take(metadata.len());
     archive.append_data(&mut header, name, &mut data)?;

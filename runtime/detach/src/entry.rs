@@ -2,9 +2,10 @@
 
 use std::{env, process};
 
+use crate::adoption::adopt;
 use crate::error::{Error, Result};
 use crate::folder::Folder;
-use crate::handover::{ADOPT, adopt};
+use crate::handover::ADOPT;
 use crate::job::{ATTACH, DetachedJob, FETCH, REMOVE, STOP};
 use crate::keeper::{ENTRY_WORD, KEEP, keep};
 

@@ -2,20 +2,21 @@
 //!
 //! | entry | content |
 //! | --- | --- |
-//! | `job.json` | The [`Record`] |
+//! | `job.json` | The [`Record`], whose version is that of the whole folder |
 //! | `lock` | Locked by the keeper for as long as it lives |
 //! | `pid`, `started`, `status` | The launcher's process id; that the ranks have been started; the exit status |
 //! | `output.N` | The [log](crate::log) |
 //! | `outputs.json`, `control` | The launcher's output files, and the socket at which it takes requests |
-//! | `tierlink`, `work`, `given`, `stdin` | For a job that came from another host: the command, and the files that came with it |
+//! | `tierlink`, `stdin`, `libraries`, `package.zip` | For a job that came from another host: the command, and what came with it |
+//! | `work`, `given` | Its other files, from inside and from outside its working directory |
 //!
 //! On the host that handed a job over, the folder has only the record, which says how to reach the other.
 
 use std::ffi::OsString;
 use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::{env, io};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -28,13 +29,18 @@ pub(crate) const STATUS: &str = "status";
 pub(crate) const STARTED: &str = "started";
 pub(crate) const PID: &str = "pid";
 pub(crate) const WORK: &str = "work";
+pub(crate) const LIBRARIES: &str = "libraries";
+pub(crate) const PACKAGE: &str = "package.zip";
 const LOCK: &str = "lock";
+
+pub(crate) const VERSION: u32 = 1;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Folder(pub PathBuf);
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Record {
+    pub version: u32,
     /// The command's words, without its own name.
     pub words: Vec<OsString>,
     /// The name of the machine that the keeper runs on, which with a shared home need not be this one. `None` if its
@@ -50,11 +56,7 @@ pub(crate) fn this_machine() -> String {
 }
 
 pub(crate) fn all_jobs() -> Result<PathBuf> {
-    let state = env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    let state = state.or_else(|| Some(env::home_dir()?.join(".local/state")));
-    Ok(state
-        .ok_or_else(|| Error::Input("there is no home to keep jobs in; set XDG_STATE_HOME".into()))?
-        .join("tierlink/jobs"))
+    Ok(tierlink_files::state_folder().map_err(Error::system("keep jobs"))?.join("jobs"))
 }
 
 impl Folder {
@@ -62,7 +64,7 @@ impl Folder {
     pub fn create(name: &str) -> Result<Self> {
         let path = all_jobs()?.join(name);
         DirBuilder::new().recursive(true).mode(0o700).create(&path).map_err(Error::file("make", &path))?;
-        Ok(Self(path))
+        Ok(Self::open(name)?.unwrap_or(Self(path)))
     }
 
     /// `None` if there is no such job here.
@@ -105,7 +107,23 @@ impl Folder {
     }
 
     pub fn record(&self) -> Result<Record> {
+        #[derive(Deserialize)]
+        struct Heading {
+            version: u32,
+        }
+        if let Some(Heading { version }) = self.read(RECORD)?
+            && version > VERSION
+        {
+            return Err(Error::Input(format!(
+                "{} has format version {version}, and this tierlink reads only {VERSION}; use a later tierlink",
+                self.path(RECORD).display()
+            )));
+        }
         Ok(self.read(RECORD)?.unwrap_or_default())
+    }
+
+    pub fn has_status(&self) -> bool {
+        self.path(STATUS).exists()
     }
 
     /// The lock lasts as long as the file is open, in this process or in the keeper that inherits it.

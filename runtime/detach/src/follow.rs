@@ -18,13 +18,13 @@ pub(crate) fn follow(folder: &Folder, stdout: &mut impl Write) -> Result<()> {
     let mut reader = log::Reader::new(&folder.0);
     loop {
         let is_running = folder.has_keeper();
-        reader.copy_to(stdout, &mut io::stderr()).map_err(|error| match error.kind() {
-            // As a writer in a shell ends that has lost its reader.
-            io::ErrorKind::BrokenPipe => {
-                Error::Failed { status: 128 + Signal::PIPE.as_raw() as u8, message: None }
+        match reader.copy_to(stdout, &mut io::stderr()) {
+            // The reader has seen enough, which is a failure only if the job has failed.
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
+                return Error::check(folder.read(STATUS)?.unwrap_or(0));
             }
-            _ => Error::system("show the job's output")(error),
-        })?;
+            shown => shown.map_err(Error::system("show the job's output"))?,
+        }
         if !is_running {
             let message = "the job has ended with no status: its keeper was killed, its disk was full, or its machine restarted";
             return Error::check(

@@ -8,7 +8,7 @@ use std::process::{self, Stdio};
 use tierlink_launch::RankOutput;
 
 use crate::error::{Error, Result};
-use crate::folder::{Folder, RECORD, Record, STATUS, all_jobs, this_machine};
+use crate::folder::{Folder, RECORD, Record, STATUS, VERSION, all_jobs, this_machine};
 use crate::handover::{Command, hand_over};
 use crate::id::JobId;
 use crate::remote::{self, Access};
@@ -28,7 +28,8 @@ pub fn start(command: Command, host: Option<String>, access: Access) -> Result<J
     let id = JobId::new(host)?;
     let folder = Folder::create(&id.name)?;
     let machine = id.host.is_none().then(this_machine);
-    let record = Record { words: command.words.clone(), machine, host: id.host.clone(), access };
+    let record =
+        Record { version: VERSION, words: command.words.clone(), machine, host: id.host.clone(), access };
     folder.write(RECORD, &record)?;
     if let Some(host) = &id.host {
         hand_over(&id.name, host, record, command).inspect_err(|_| {
@@ -50,8 +51,8 @@ pub fn start(command: Command, host: Option<String>, access: Access) -> Result<J
 pub struct Summary {
     /// What names it.
     pub id: JobId,
-    /// The command that started it.
-    pub command: String,
+    /// The command that started it, or why that cannot be read.
+    pub command: Result<String>,
     /// Its exit status, if it has ended and that is known here.
     pub status: Option<u8>,
 }
@@ -59,19 +60,19 @@ pub struct Summary {
 /// The jobs that were started from this home or handed over to it, oldest first.
 ///
 /// # Errors
-/// If a job's folder cannot be read.
+/// If there is no home.
 pub fn list() -> Result<Vec<Summary>> {
     let mut folders: Vec<_> = fs::read_dir(all_jobs()?).into_iter().flatten().flatten().collect();
     folders
         .sort_by_key(|entry| entry.path().join(RECORD).metadata().and_then(|record| record.modified()).ok());
     let summarise = |entry: fs::DirEntry| {
-        let folder = Folder(entry.path());
-        let Record { words, host, .. } = folder.record()?;
-        let command = words.iter().map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ");
-        let id = JobId { name: entry.file_name().to_string_lossy().into_owned(), host };
-        Ok(Summary { id, command, status: folder.read(STATUS)? })
+        let (id, folder): (JobId, _) = (entry.file_name().to_str()?.parse().ok()?, Folder(entry.path()));
+        let record = folder.record();
+        let host = record.as_ref().ok().and_then(|record| record.host.clone());
+        let command = record.map(|record| record.words.join(" ".as_ref()).to_string_lossy().into_owned());
+        Some(Summary { id: JobId { host, ..id }, command, status: folder.read(STATUS).ok().flatten() })
     };
-    folders.into_iter().filter(|entry| entry.path().is_dir()).map(summarise).collect()
+    Ok(folders.into_iter().filter_map(summarise).collect())
 }
 
 /// A job of this user's, which may have ended.
@@ -106,6 +107,7 @@ impl DetachedJob {
     pub(crate) fn here(name: &str) -> Result<Self> {
         let folder = Folder::open(name)?
             .ok_or_else(|| Error::Input(format!("you have no job {name} on {}", this_machine())))?;
+        folder.record()?;
         Ok(Self { name: name.to_owned(), folder: Some(folder), elsewhere: None })
     }
 
@@ -130,8 +132,14 @@ impl DetachedJob {
     /// # Errors
     /// If its host cannot be reached.
     pub fn remove(&self) -> Result<()> {
-        self.act(REMOVE, follow::stop)?;
-        self.folder.as_ref().map_or(Ok(()), Folder::remove)
+        let stopped = self.act(REMOVE, follow::stop);
+        let Some(folder) = &self.folder else { return stopped };
+        // Its host has answered that it has no such job, so the note of where it is would only keep it on the list.
+        let is_gone = matches!(stopped, Err(Error::Failed { status: 2, message: None }));
+        if stopped.is_ok() || is_gone && folder.record()?.machine.is_none() {
+            folder.remove()?;
+        }
+        stopped
     }
 
     /// Copies the job's output files, as they are now, into a folder. Returns their paths.
@@ -139,8 +147,7 @@ impl DetachedJob {
     /// # Errors
     /// If its host cannot be reached, or a file cannot be stored or would replace a newer one.
     pub fn fetch(&self, into: &Path) -> Result<Vec<PathBuf>> {
-        let scratch = fs::create_dir_all(into)
-            .and_then(|()| tempfile::Builder::new().prefix(".fetch").tempdir_in(into));
+        let scratch = fs::create_dir_all(into).and_then(|()| tierlink_files::scratch_folder(into));
         let scratch = scratch.map_err(Error::file("write in", into))?;
         let archive = match (&self.elsewhere, &self.folder) {
             (None, Some(folder)) => {
@@ -166,6 +173,8 @@ impl DetachedJob {
     fn act(&self, verb: &str, here: impl FnOnce(&Folder) -> Result<()>) -> Result<()> {
         match (&self.elsewhere, &self.folder) {
             (None, Some(folder)) => here(folder),
+            // With a shared home, an ended job needs its host no more.
+            (Some(_), Some(folder)) if folder.has_status() => here(folder),
             _ => self.on_host(verb, RankOutput::Forward),
         }
     }

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read};
+use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -67,11 +68,11 @@ fn run_launcher(folder: &Folder, log: &Mutex<log::Writer>) -> Result<u8> {
     let mut launcher = command.spawn().map_err(Error::system("start the launcher"))?;
     let noted = folder.write(PID, &launcher.id());
     let pipes = [
-        (Stream::Stdout, launcher.stdout.take().map(Into::into)),
-        (Stream::Stderr, launcher.stderr.take().map(Into::into)),
+        (Stream::Stdout, launcher.stdout.take().map(OwnedFd::from)),
+        (Stream::Stderr, launcher.stderr.take().map(OwnedFd::from)),
     ];
     let (status, stored) = thread::scope(|threads| {
-        let copiers = pipes.map(|(stream, pipe): (_, Option<std::os::fd::OwnedFd>)| {
+        let copiers = pipes.map(|(stream, pipe)| {
             threads.spawn(move || pipe.map_or(Ok(()), |pipe| store(File::from(pipe), stream, log)))
         });
         (

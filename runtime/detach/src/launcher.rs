@@ -1,5 +1,6 @@
 //! What the launcher of a detached job tells its folder, and the one request that it serves.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
@@ -8,12 +9,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 
+use rustix::process::{Signal, set_parent_process_death_signal};
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 use tierlink_launch::{Event, Job, NodeFolder};
 
 use crate::error::{Error, Result};
-use crate::folder::{Folder, STARTED};
+use crate::folder::{Folder, LIBRARIES, PACKAGE, STARTED};
 
 /// The hidden option by which a launcher learns its folder.
 pub const FOLDER_OPTION: &str = "detached-in";
@@ -22,17 +24,21 @@ const OUTPUTS: &str = "outputs.json";
 /// Where a launcher puts files.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Outputs {
-    pub working_dir: std::ffi::OsString,
+    pub working_dir: OsString,
     /// As the user named them.
-    pub folders: Vec<std::ffi::OsString>,
+    pub folders: Vec<OsString>,
     /// The one among them that is filled from the nodes only when the job ends.
-    pub from_nodes: Option<std::ffi::OsString>,
+    pub from_nodes: Option<OsString>,
 }
 
 /// Makes a job keep the folder that [`FOLDER_OPTION`] named informed. If that cannot be written, it warns, and the command that
 /// detached the job waits for the job's end.
 pub fn report_to(folder: &Path, job: Job) -> Job {
+    // With no keeper, the job would count as ended and could not be stopped. The call fails only for a wrong signal.
+    let _ = set_parent_process_death_signal(Some(Signal::TERM));
     let (folder, opened) = (Folder(folder.to_owned()), Arc::default());
+    let libraries = folder.path(LIBRARIES);
+    let job = if libraries.exists() { job.library_folder(libraries) } else { job };
     if let Err(error) = offer_outputs(&folder, &job, &opened) {
         eprintln!("warning: fetch will not find this job's files: {error}");
     }
@@ -43,6 +49,11 @@ pub fn report_to(folder: &Path, job: Job) -> Job {
         }
         _ => {}
     })
+}
+
+/// The package that came with a deployment from another host. It stands for the one that the command names.
+pub fn package_in(folder: &Path) -> Option<PathBuf> {
+    Some(folder.join(PACKAGE)).filter(|package| package.exists())
 }
 
 fn offer_outputs(folder: &Folder, job: &Job, opened: &Arc<Mutex<Vec<NodeFolder>>>) -> Result<()> {

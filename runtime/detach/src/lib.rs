@@ -7,10 +7,12 @@
 //! | module | job |
 //! | --- | --- |
 //! | `job`, `entry` | The commands, here or on another host; and the processes that they start |
-//! | `handover`, `keeper`, `launcher` | Taking a command to another host; running it; and what its launcher tells the folder |
+//! | `adoption`, `handover` | Taking in a command from another host; sending it there |
+//! | `keeper`, `launcher` | Running a command; what its launcher tells the folder |
 //! | `follow`, `archive`, `remote` | Showing the output; moving the output files; running a helper on a host |
 //! | `folder`, `log`, `id` | What is kept of a job, and its name |
 
+mod adoption;
 mod archive;
 mod entry;
 mod error;
@@ -29,5 +31,5 @@ pub use self::error::{Error, Result};
 pub use self::handover::Command;
 pub use self::id::JobId;
 pub use self::job::{DetachedJob, Summary, list, start};
-pub use self::launcher::{FOLDER_OPTION, report_to};
+pub use self::launcher::{FOLDER_OPTION, package_in, report_to};
 pub use self::remote::Access;

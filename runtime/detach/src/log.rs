@@ -42,14 +42,14 @@ impl Writer {
 
     /// After an error the log is as it was.
     pub fn append(&mut self, stream: Stream, bytes: &[u8]) -> io::Result<()> {
-        if self.written >= self.segment_bytes {
+        let record = [&[stream as u8][..], &(bytes.len() as u32).to_le_bytes(), bytes].concat();
+        if self.written > 0 && self.written + record.len() as u64 > self.segment_bytes {
             self.file = File::create(path_of(&self.folder, self.segment + 1))?;
             (self.segment, self.written) = (self.segment + 1, 0);
             if self.segment >= KEPT_SEGMENTS {
                 fs::remove_file(path_of(&self.folder, self.segment + 1 - KEPT_SEGMENTS))?;
             }
         }
-        let record = [&[stream as u8][..], &(bytes.len() as u32).to_le_bytes(), bytes].concat();
         self.file
             .write_all_at(&record, self.written)
             .inspect_err(|_| drop(self.file.set_len(self.written)))?;

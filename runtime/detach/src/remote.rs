@@ -14,6 +14,8 @@ use crate::keeper::ENTRY_WORD;
 pub struct Access {
     /// As `--rsh`.
     pub rsh: Option<String>,
+    /// As `--nested-login`.
+    pub nested_login: bool,
     /// A topology that has the host as a node, and so may give it a user, a gateway or an agent.
     pub topology: Option<String>,
     /// As `--failure-timeout`.
@@ -23,6 +25,9 @@ pub struct Access {
 impl Access {
     /// A job whose one rank runs this crate's helper `verb` on `host`.
     pub(crate) fn job(&self, host: &str, verb: &str, name: &str) -> Result<Job> {
+        if Topology::from_hosts(host).is_ok_and(|hosts| hosts.nodes().len() > 1) {
+            return Err(Error::Input(format!("a launcher runs on one host, but {host} names several")));
+        }
         let input = |error| Error::Input(format!("cannot reach {host}: {error}"));
         let described = self.topology.as_deref().map(Topology::parse).transpose().map_err(input)?;
         let placement = match described.and_then(|topology| Some((topology.node_named(host)?, topology))) {
@@ -36,7 +41,8 @@ impl Access {
         settings.failure_timeout = self.failure_timeout.unwrap_or(settings.failure_timeout);
         let job =
             Job::new(placement.map_err(input)?, Program::new("tierlink").args([ENTRY_WORD, verb, name]));
-        Ok(job.settings(settings).login(self.rsh.iter().fold(Login::default(), Login::rsh)).handle_signals())
+        let login = self.rsh.iter().fold(Login::default(), Login::rsh).nested(self.nested_login);
+        Ok(job.settings(settings).login(login).handle_signals())
     }
 }
 

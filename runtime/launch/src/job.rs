@@ -23,6 +23,7 @@ pub struct Job {
     pub(crate) timeout: Option<Duration>,
     pub(crate) deadline: Deadline,
     pub(crate) grace_period: Duration,
+    pub(crate) ignores_daemons: bool,
     pub(crate) binding: Option<Binding>,
     pub(crate) output: RankOutput,
     pub(crate) tag_output: bool,
@@ -82,6 +83,7 @@ impl Job {
             timeout: None,
             deadline: Deadline::default(),
             grace_period: Duration::from_secs(2),
+            ignores_daemons: false,
             binding: None,
             output: RankOutput::default(),
             tag_output: false,
@@ -170,6 +172,12 @@ impl Job {
     pub fn grace_period(mut self, period: Duration) -> Self {
         // No clock can add the longest durations.
         self.grace_period = period.min(Settings::NO_FAILURE_TIMEOUT);
+        self
+    }
+
+    /// Does not wait for the processes to which the ranks have given sessions of their own, since those are to outlive the job.
+    pub fn ignore_daemons(mut self) -> Self {
+        self.ignores_daemons = true;
         self
     }
 

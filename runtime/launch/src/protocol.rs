@@ -120,6 +120,7 @@ pub(crate) struct Assignment {
     pub(crate) terminal: Option<TerminalSize>,
     pub(crate) stdin_rank: Option<usize>,
     pub(crate) grace_period: Duration,
+    pub(crate) ignores_daemons: bool,
     pub(crate) binding: Option<Binding>,
 }
 

@@ -11,6 +11,9 @@ use tierlink_tests::{Finished, Run, Running, tierlink, tierlink_path};
 const SAMPLES: &[(&str, &str, Option<&str>)] = &[
     ("run", "-n 1 tierlink topo example", Some("./absent")),
     ("status", "LAUNCHER", Some("4000000000")),
+    ("attach", "", Some("0000000000")),
+    ("fetch", "DETACHED", Some("0000000000")),
+    ("stop", "DETACHED", Some("0000000000")),
     ("doctor", "--emulate -H a", Some("--topology absent")),
     ("lu", "--size 20", Some("--matrix absent")),
     ("solve", "--size 50 --topology grid.toml --dry-run --no-probe --no-history", Some("--matrix absent")),
@@ -51,17 +54,20 @@ const SAMPLES: &[(&str, &str, Option<&str>)] = &[
 /// Their arguments are the compiler's to judge.
 const WRAPPERS: [&str; 3] = ["mpicc", "mpicxx", "mpifort"];
 
-/// A folder with the files that the samples name, and a job for `status` to look at.
+/// A folder with the files that the samples name, a job for `status` to look at, and a detached one that has ended.
 struct Desk {
     folder: TempDir,
     launcher: Running,
+    detached: String,
 }
 
 impl Desk {
     fn new() -> Self {
         let mut launcher = tierlink("run -n 1 sh -c").arg("echo ready; exec sleep 1000").start();
         launcher.stdout_when(|text| text == "ready\n");
-        let desk = Self { folder: TempDir::new().unwrap(), launcher };
+        let mut desk = Self { folder: TempDir::new().unwrap(), launcher, detached: String::new() };
+        desk.detached = desk.run("run --detach -n 1 echo done").succeeds().stdout;
+        desk.run("attach DETACHED").succeeds();
         let path = |name| desk.folder.path().join(name);
         fs::write(path("grid.toml"), tierlink_topology::EXAMPLE).unwrap();
         fs::create_dir(path("app")).unwrap();
@@ -74,8 +80,9 @@ impl Desk {
     }
 
     fn command(&self, words: &str) -> Command {
-        let mut command = tierlink(&words.replace("LAUNCHER", &self.launcher.pid().to_string()));
-        command.current_dir(&self.folder);
+        let words = words.replace("LAUNCHER", &self.launcher.pid().to_string());
+        let mut command = tierlink(&words.replace("DETACHED", &self.detached));
+        command.current_dir(&self.folder).env("XDG_STATE_HOME", self.folder.path());
         command
     }
 
@@ -88,6 +95,7 @@ impl Desk {
         let (_, closed) = std::io::pipe().unwrap();
         let mut shell = Command::new("sh");
         shell.args(["-c", r#"exec "$0" "$@" >&0 </dev/null"#]).arg(tierlink_path());
+        shell.env("XDG_STATE_HOME", self.folder.path());
         shell.args(self.command(words).get_args()).current_dir(&self.folder).stdin(closed).finish()
     }
 }
@@ -163,6 +171,7 @@ fn a_closed_pipe_ends_every_command_quietly() {
             assert_eq!(desk.run_into_closed_pipe(&words).succeeds().stderr, "", "{words}");
         }
     }
+    assert_eq!(desk.run_into_closed_pipe("attach DETACHED").succeeds().stderr, "");
 }
 
 #[test]

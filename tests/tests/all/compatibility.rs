@@ -2,8 +2,11 @@
 //! adds a folder beside them.
 
 use std::fs;
+use std::process::Command;
 
 use serde_json::{Value, json};
+use tierlink::testing::World;
+use tierlink_checkpoint::Checkpoints;
 use tierlink_tests::{Run, repository, tierlink};
 
 fn on_version_1(words: &str) -> Value {
@@ -77,4 +80,44 @@ fn a_history() {
     let solved = tierlink("solve --size 50 --history").arg(&copy).finish().succeeds();
     assert!(!solved.stderr.contains("history.json"), "{}", solved.stderr);
     assert_ne!(fs::read(copy).unwrap(), fs::read(sample).unwrap());
+}
+
+#[test]
+fn a_checkpoint_of_two_ranks() {
+    World::flat(1).run(|world| {
+        let mut checkpoints = Checkpoints::open(world, repository("tests/samples/long-jobs-v1/checkpoints"))?;
+        let saved = checkpoints.restore()?.unwrap();
+        assert_eq!((saved.step(), saved.array::<f64>("field")?), (40, vec![0.5, -1.0, 2.25]));
+        assert_eq!(saved.states::<u64>("seed")?, [(0, 7), (1, 8)]);
+        assert_eq!(saved.shared::<String>("title")?, "drift");
+        Ok(())
+    });
+}
+
+#[test]
+fn a_detached_job() {
+    let (state, id) = (tempfile::tempdir().unwrap(), "3f9a1c07d2");
+    // A copy, since a job must be the user's own.
+    fs::create_dir(state.path().join("tierlink")).unwrap();
+    let sample = repository("tests/samples/long-jobs-v1/jobs");
+    Command::new("cp").arg("-R").arg(sample).arg(state.path().join("tierlink")).finish().succeeds();
+    let run = |words: &str| tierlink(words).current_dir(&state).env("XDG_STATE_HOME", state.path()).finish();
+    let listed = || run("attach --json").succeeds().json()["jobs"][0].clone();
+    assert_eq!((&listed()["job"], &listed()["status"]), (&json!(id), &json!(3)));
+    assert!(listed()["command"].as_str().unwrap().starts_with("run --detach"));
+    assert_eq!(run(&format!("attach {id} --rsh false")).exits(3).says("note").stdout, "result\n");
+
+    let record = state.path().join(format!("tierlink/jobs/{id}/job.json"));
+    let change = |key: &str, value: Value| {
+        let mut fields: Value = serde_json::from_slice(&fs::read(&record).unwrap()).unwrap();
+        fields[key] = value;
+        fs::write(&record, fields.to_string()).unwrap();
+    };
+    // Files are fetched on the job's own machine.
+    change("machine", json!(rustix::system::uname().nodename().to_str().unwrap()));
+    assert_eq!(run(&format!("fetch {id} --json")).succeeds().json()["outputs"], json!([]));
+
+    change("version", json!(2));
+    run(&format!("stop --remove {id}")).exits(2).says("use a later tierlink");
+    assert_eq!((&listed()["job"], &listed()["command"]), (&json!(id), &Value::Null));
 }

@@ -45,6 +45,10 @@ impl Drop for Home {
     }
 }
 
+fn mode_of(path: &Path) -> u32 {
+    path.metadata().unwrap().permissions().mode() & 0o777
+}
+
 fn write_script(path: &Path, text: &str) {
     fs::write(path, format!("#!/bin/sh\n{text}\n")).unwrap();
     fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
@@ -54,7 +58,7 @@ fn write_script(path: &Path, text: &str) {
 fn attach_follows_the_output_and_gives_the_status_also_after_the_end() {
     let home = Home::new();
     let id = home.detach(
-        "run --detach -n 1",
+        "run --detach -np 1",
         "echo early; until [ -e go ]; do sleep 0.05; done; echo late; echo bad >&2; exit 7",
     );
     let mut following = home.tierlink("attach").arg(&id).start();
@@ -72,6 +76,7 @@ fn attach_follows_the_output_and_gives_the_status_also_after_the_end() {
 fn a_job_that_cannot_start_fails_the_command_and_leaves_nothing() {
     let home = Home::new();
     assert_eq!(home.tierlink("run --detach -n 1 ./missing").finish().exits(2).says("./missing").stdout, "");
+    home.tierlink("run --detach=a,b --rsh false -n 1 true").finish().exits(2).says("one host");
     assert_eq!(fs::read_dir(home.path("state/tierlink/jobs")).unwrap().count(), 0);
 }
 
@@ -128,6 +133,7 @@ fn a_deployment_gives_its_outputs_while_it_runs_and_tells_its_ranks_whether_to_r
     fs::write(go, "").unwrap();
     home.tierlink("attach").arg(&id).finish().succeeds();
     assert_eq!(fetched(), "demo required\ndone\n");
+    assert_eq!(fs::read_dir(home.path("copy/demo-output")).unwrap().count(), 1);
 }
 
 #[test]
@@ -146,6 +152,89 @@ fn a_deployment_resumes_from_its_checkpoint_only_if_asked() {
     // With no step left to take, the energy is that of the checkpoint.
     assert_eq!(energy(deploy(0, "-H localhost:3 --resume")), after_twenty);
     assert_ne!(energy(deploy(0, "-H localhost:3")), after_twenty);
+
+    // Another run, which may be going on at the same time, neither restores those checkpoints nor removes them.
+    let runs = home.path("state/tierlink/checkpoints/drift/saved");
+    let count = || {
+        let runs = fs::read_dir(&runs).unwrap().map(|run| fs::read_dir(run.unwrap().path()).unwrap().count());
+        runs.filter(|&checkpoints| checkpoints == 2).count()
+    };
+    let after_thirty = energy(deploy(30, "-H localhost:2"));
+    assert_eq!(energy(deploy(0, "-H localhost:1 --resume")), after_thirty);
+    deploy(50, "-H localhost:2 --resume").succeeds();
+    assert_eq!((count(), mode_of(&runs)), (2, 0o700));
+}
+
+#[test]
+fn a_job_ends_with_its_keeper() {
+    let home = Home::new();
+    let id = home.detach("run --detach -n 1", "touch ready; exec sleep 1000");
+    eventually("the rank is ready", || home.path("ready").exists());
+    let launcher = fs::read_to_string(home.path(&format!("state/tierlink/jobs/{id}/pid"))).unwrap();
+    let status = fs::read_to_string(format!("/proc/{launcher}/status")).unwrap();
+    let keeper = status.lines().find_map(|line| line.strip_prefix("PPid:")).unwrap();
+    let keeper = rustix::process::Pid::from_raw(keeper.trim().parse().unwrap()).unwrap();
+    rustix::process::kill_process(keeper, Signal::KILL).unwrap();
+    eventually("the launcher has ended", || !is_alive(launcher.parse().unwrap()));
+    home.tierlink("attach").arg(&id).finish().exits(1).says("no status");
+}
+
+#[test]
+fn a_file_that_a_closed_folder_kept_private_is_fetched_as_a_private_one() {
+    let home = Home::new();
+    let script = "umask 022; mkdir -p logs/closed logs/open; chmod 755 logs; chmod 700 logs/closed; touch logs/closed/a logs/open/b";
+    let id = home.detach("run --detach -n 1 --output-filename logs", script);
+    home.tierlink("attach").arg(&id).finish().succeeds();
+    home.tierlink("fetch -o copy").arg(&id).finish().succeeds();
+    assert_eq!(mode_of(&home.path("copy/logs/closed/a")), 0o600);
+    // The folder has what the umask leaves.
+    assert_eq!(mode_of(&home.path("copy/logs/open/b")), mode_of(&home.path("copy")) & 0o644);
+}
+
+#[test]
+fn a_host_that_shares_a_changing_folder_runs_the_job_there_and_variables_stay_private() {
+    let home = Home::new();
+    fs::create_dir(home.path("tmp")).unwrap();
+    // This machine stands in for the host.
+    write_script(
+        &home.path("rsh"),
+        r#"find tmp -mindepth 1 -maxdepth 1 -type d -perm /077 >>open; touch "login.$$"; cd /; exec sh -c "$2""#,
+    );
+    fs::write(home.path("input"), "not shipped\n").unwrap();
+    let mut start = home.tierlink("run --detach=head -n 1 -x TOKEN --rsh ./rsh sh -c");
+    start.arg("until [ -e go ]; do sleep 0.05; done; cat input");
+    let id = start.env("TOKEN", "secret").env("TMPDIR", home.path("tmp")).finish().succeeds().stdout;
+    fs::write(home.path("go"), "").unwrap();
+    assert_eq!(home.tierlink("attach").arg(id).finish().succeeds().stdout, "not shipped\n");
+    assert_eq!(fs::read_to_string(home.path("open")).unwrap(), "");
+}
+
+#[test]
+#[ignore = "needs root and sshd, for the test grid"]
+fn another_host_gets_all_that_a_plain_run_would_ship() {
+    let script = r#"
+        mkdir -p /dev/shm/work/{lib,empty,app} /dev/shm/outside; cd /dev/shm/work
+        export XDG_STATE_HOME=/dev/shm/state SETTING=passed; T=$TIERLINK
+        options="--detach=s1n0 -H s1n0:1,s1n1:1 --rsh $GRID_RSH"
+        echo 'int answer(void) { return 42; }' | cc -shared -fPIC -xc - -o lib/libanswer.so
+        echo '#include <mpi.h>
+            #include <stdio.h>
+            int answer(void);
+            int main(void) { int size; MPI_Init(0, 0); MPI_Comm_size(MPI_COMM_WORLD, &size);
+                             printf("%d %d\n", answer(), size); return MPI_Finalize(); }' >program.c
+        $T mpicc program.c -Llib -lanswer -Wl,-rpath,$PWD/lib -o ../outside/program
+        $T attach $($T run $options --mpi ../outside/program)
+
+        echo 'rmdir empty && cp -p input kept' >script.sh; echo copied >input
+        id=$($T run $options -n 1 --ship empty,$PWD/input sh script.sh); $T attach $id
+        $T fetch $id -o fetched >/dev/null; ls fetched
+
+        cd app; printf '#!/bin/sh\necho $SETTING $1 >out.txt\n' >program; chmod +x program
+        printf 'name = "app"\noutputs = ["*.txt"]\n[[build]]\npath = "program"\n' >tierlink.toml
+        id=$($T deploy run . $options -x SETTING -o ./results -- ./word); $T attach $id >/dev/null
+        $T fetch $id >/dev/null; cat results/s1n1/out.txt"#;
+    let ended = Grid::new("1,2").isolate().script(script).finish().succeeds();
+    assert_eq!(ended.stdout, "42 2\n42 2\nkept\npassed ./word\n", "{}", ended.stderr);
 }
 
 #[test]

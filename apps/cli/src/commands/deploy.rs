@@ -179,7 +179,8 @@ fn deploy(args: Run, output: Output) -> Result {
     let deadline = args.timeout.map(Deadline::after).unwrap_or_default();
     let additions = args.additions()?;
     let Request { parameters, hosts, .. } = &args.request;
-    let (package, mut topology) = (Package::open(&args.request.package)?, args.request.topology()?);
+    let package = Package::open(args.detach.package().as_ref().unwrap_or(&args.request.package))?;
+    let mut topology = args.request.topology()?;
     Deployment::count_slots(
         &mut topology,
         &parameters.control()?,
@@ -220,18 +221,13 @@ fn deploy(args: Run, output: Output) -> Result {
 
 impl Run {
     fn start_detached(&self, output: Output) -> Result {
-        let files = self
-            .request
-            .other_inputs()
-            .chain(&self.plan)
-            .filter(|&file| Some(file) != self.request.hosts.file());
-        let mut inputs: Vec<_> = files.map(|file| (file.clone(), file.clone())).collect();
+        let Request { package, parameters, hosts } = &self.request;
+        let inputs = [&parameters.control, &parameters.traffic, &self.plan].into_iter().flatten().cloned();
+        let mut command = tierlink_detach::Command { inputs: inputs.collect(), ..Default::default() };
         // A manifest's files may lie anywhere, so another host gets them as one package.
-        let scratch = tempfile::tempdir().map_err(Failure::failed)?;
+        let scratch = tierlink_files::scratch_folder(&std::env::temp_dir()).map_err(Failure::failed)?;
         if self.detach.leaves_this_host() {
-            let packed = scratch.path().join("package.zip");
-            Package::open(&self.request.package)?.write(&packed)?;
-            inputs.push((self.request.package.clone(), packed));
+            Package::open(package)?.write(command.package.insert(scratch.path().join("package.zip")))?;
         }
         // Another host does not have the variables that -x passes on.
         let variables = self
@@ -240,8 +236,8 @@ impl Run {
             .into_iter()
             .zip(&self.variables)
             .filter(|((name, _), word)| name == *word);
-        let variables = variables.map(|((name, value), _)| (name.into(), value)).collect();
-        self.detach.start(&self.request.hosts, inputs, variables, output)
+        command.variables = variables.map(|((name, value), _)| (name.into(), value)).collect();
+        self.detach.start(hosts, command, output)
     }
 
     fn additions(&self) -> Result<Additions> {

@@ -88,11 +88,12 @@ pub(crate) fn stop(args: Stop, output: Output) -> Result {
 
 fn list(output: Output) -> Result {
     let jobs = tierlink_detach::list()?;
-    let as_json =
-        |job: &Summary| json!({ "job": job.id.to_string(), "command": job.command, "status": job.status });
+    let as_json = |job: &Summary| json!({ "job": job.id.to_string(), "command": job.command.as_ref().ok(), "status": job.status });
     let as_line = |job: &Summary| {
+        let command =
+            job.command.as_ref().map_or_else(ToString::to_string, |command| format!("tierlink {command}"));
         let ending = job.status.map_or(String::new(), |status| format!("  (ended with status {status})"));
-        format!("{}  tierlink {}{ending}", job.id, printable(&job.command))
+        printable(&format!("{}  {command}{ending}", job.id))
     };
     let text = match jobs.as_slice() {
         [] => "you have no detached jobs here".to_owned(),

@@ -285,6 +285,10 @@ impl<'a> RankSupervisor<'a> {
     }
 
     fn orphan(&self) -> Option<Orphan> {
+        if self.assignment.ignores_daemons {
+            return orphans::at_work(&self.ranks, false)
+                .filter(|orphan| matches!(orphan, Orphan::Attached(_)));
+        }
         // Whatever may still write in the private folder must end before the folder is read.
         orphans::at_work(&self.ranks, self.assignment.private_folder.is_some())
     }

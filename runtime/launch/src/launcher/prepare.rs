@@ -146,6 +146,7 @@ impl Preparation {
             terminal: terminal(&job.output),
             stdin_rank: job.stdin_rank,
             grace_period: job.grace_period,
+            ignores_daemons: job.ignores_daemons,
             binding: job.binding,
         };
         let bytes = self.inputs.files().iter().map(|input| input.size).sum();

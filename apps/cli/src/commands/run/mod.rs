@@ -13,6 +13,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::json;
+use tierlink_detach::Command;
 use tierlink_launch::{Deadline, Domain, Job, Program, RankOutput, Settings, Transport, survey};
 use tierlink_topology::{Mapping, Placement, Topology};
 
@@ -165,14 +166,14 @@ pub(crate) fn run(args: Args, output: Output) -> Result {
 
 impl Args {
     fn start_detached(&self, parts: &[Part], output: Output) -> Result {
-        let inputs =
-            parts.iter().flat_map(Part::executables).chain(self.rankfile.clone()).chain(self.ship.clone());
+        let inputs = self.rankfile.iter().chain(&self.ship).cloned().collect();
         let programs = parts.iter().map(Part::program).collect::<Result<Vec<_>>>()?;
         let is_passed = |(name, value): &(OsString, OsString)| {
             programs.iter().any(|program| program.variable(name) == Some(value))
         };
         let variables = std::env::vars_os().filter(is_passed).collect();
-        self.detach.start(&self.hosts, inputs.map(|path| (path.clone(), path)).collect(), variables, output)
+        let command = Command { inputs, programs, mpi: self.mpi, variables, ..Command::default() };
+        self.detach.start(&self.hosts, command, output)
     }
 
     fn placement(&self, ranks: Option<usize>, deadline: Deadline, output: Output) -> Result<Placement> {

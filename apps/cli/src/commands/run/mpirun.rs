@@ -29,7 +29,7 @@ pub(super) fn respell_options(words: &mut [OsString], syntax: &Command) -> usize
         if option.is_some() && name.len() > 1 && !name.starts_with('-') {
             *word = format!("--{name}").into();
         }
-        if option.is_some_and(|option| option.get_action().takes_values()) {
+        if option.is_some_and(|option| option.get_action().takes_values() && !option.is_require_equals_set()) {
             words.next();
         }
     }
@@ -48,10 +48,10 @@ mod tests {
 
     #[test]
     fn only_options_before_the_program_are_respelled() {
-        let line = "tierlink run -np 2 -x -ppn --emulate -n3 -machinefile f prog -np 4";
+        let line = "tierlink run --detach -np 2 -x -ppn --emulate -n3 -machinefile f prog -np 4";
         let mut words: Vec<OsString> = line.split(' ').map(Into::into).collect();
-        assert_eq!(respell(&mut words), 10);
-        let expected = "tierlink run --np 2 -x -ppn --emulate -n3 --machinefile f prog -np 4";
+        assert_eq!(respell(&mut words), 11);
+        let expected = "tierlink run --detach --np 2 -x -ppn --emulate -n3 --machinefile f prog -np 4";
         assert_eq!(words.join(" ".as_ref()), expected);
     }
 }

@@ -61,14 +61,6 @@ impl Part {
         }
     }
 
-    /// The words that are paths of executables: the program, and those that a wrapper such as `env` is to run.
-    pub(super) fn executables(&self) -> impl Iterator<Item = PathBuf> {
-        let is_program = |&(index, word): &(usize, &OsString)| {
-            index == 0 && word.as_bytes().contains(&b'/') || is_executable_path(word)
-        };
-        self.command.iter().enumerate().filter(is_program).map(|(_, word)| word.into())
-    }
-
     fn cut_off_rest(&mut self) -> Option<Vec<OsString>> {
         let colon = (1..self.command.len())
             .find(|&at| self.command[at] == ":" && opens_part(&self.command[at + 1..]))?;
