@@ -60,11 +60,19 @@ impl Hosts {
         self.topology_with(false)
     }
 
-    /// Likewise. Where another option `gives_slots`, a host of `-H` that has no count is not limited to one.
+    /// Likewise. Where another option `gives_slots`, neither the batch job's hosts nor those of `-H` that have no count
+    /// are limited to theirs.
     pub(crate) fn topology_with(&self, gives_slots: bool) -> Result<Option<Topology>> {
         let list = self.host.join(",");
         let named = match (self.file(), self.host.is_empty()) {
-            (None, true) => return Ok(batch::allocation()?),
+            (None, true) => match batch::allocation()? {
+                Some(allocation) if gives_slots => {
+                    let mut spec = allocation.to_spec();
+                    spec.nodes_mut().for_each(|node| node.slots = None);
+                    Topology::new(spec)
+                }
+                allocation => return Ok(allocation),
+            },
             (None, false) if gives_slots => Topology::from_bare_hosts(&list),
             (None, false) => Topology::from_hosts(&list),
             (Some(file), true) => Topology::read(file),

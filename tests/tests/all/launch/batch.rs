@@ -24,6 +24,10 @@ fn the_hosts_of_pbs_grid_engine_and_lsf_are_the_default() {
         let job = shell("--emulate", "echo $TIERLINK_NODE").env(name, value).finish().succeeds();
         assert_eq!(job.sorted_lines().join(" "), expected, "{name}");
     }
+    // PBS lists a host once unless the job asks for `mpiprocs`, so scripts give the count to mpiexec.
+    fs::write(&file, "a\nb\n").unwrap();
+    let job = shell("--emulate -ppn 2", "echo $TIERLINK_NODE").env("PBS_NODEFILE", path).finish().succeeds();
+    assert_eq!(job.sorted_lines(), ["a", "a", "b", "b"]);
     shell("", "true").env("PBS_NODEFILE", "/absent").finish().exits(2).says("$PBS_NODEFILE");
 
     let here = rustix::system::uname().nodename().to_string_lossy().into_owned();

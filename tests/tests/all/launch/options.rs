@@ -30,7 +30,7 @@ fn mpiruns_options_place_ranks() {
         ("-hosts a,b -ppn 2 -n 5 --oversubscribe", "0a 1a 2b 3b 4a"),
         ("-H a,b --map-by ppr:2:node", "0a 1a 2b 3b"),
         ("-hostfile hosts -n 3 --map-by NODE:PE=1:OVERSUBSCRIBE", "0a 1b 2a"),
-        ("-hostfile hosts --map-by package --bind-to numa", "0a 1a 2b 3b"),
+        ("-hostfile hosts --map-by package --bind-to numa:OVERLOAD:if-supported", "0a 1a 2b 3b"),
         ("--hostfile hosts -H b", "0b 1b"),
         ("--hostfile hosts -H a:1,b", "0a 1b 2b"),
         ("--hostfile hosts --rankfile ranks", "0b 1a"),
@@ -91,6 +91,16 @@ fn variables_are_passed_by_pattern_and_an_unset_one_is_only_warned_of() {
     let mut job = shell(&options, "echo $OMP_A $OMP_B $OMPI ${SURELY_UNSET-unset}");
     let job = job.envs([("OMP_A", "1"), ("OMP_B", "2"), ("OMPI", "3")]).finish().succeeds();
     assert_eq!(job.says("SURELY_UNSET is not set").stdout, "1 2 unset\n");
+}
+
+#[test]
+fn variables_and_tags_may_be_asked_for_as_of_mpich() {
+    let folder = tempfile::tempdir().unwrap();
+    let hosts = super::pretend_hosts(folder.path(), "a:2", "");
+    let words = "-l -genv A -n -genvlist C,D -env B 1 -np 1 printenv A B C : -env C 4 sh -c";
+    let mut job = tierlink(&format!("run {hosts} {words}"));
+    let job = job.arg("echo $A,$B,$C").env("C", "3").finish().succeeds();
+    assert_eq!(job.sorted_lines(), ["[0] -n", "[0] 1", "[0] 3", "[1] -n,,4"]);
 }
 
 #[test]

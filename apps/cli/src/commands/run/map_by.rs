@@ -100,8 +100,13 @@ impl Policy {
 impl BindTo {
     pub(super) fn parse(text: &str) -> Result<Self, &'static str> {
         let text = text.to_ascii_lowercase();
-        // Both of mpirun's modifiers ask for what happens here anyway.
-        match text.strip_suffix(":overload-allowed").or(text.strip_suffix(":if-supported")).unwrap_or(&text) {
+        let mut words = text.split([':', ',']);
+        let what = words.next().unwrap_or_default();
+        // These ask for what happens here anyway.
+        if !words.all(|modifier| ["overload", "overload-allowed", "if-supported"].contains(&modifier)) {
+            return Err("the modifiers are OVERLOAD and IF-SUPPORTED");
+        }
+        match what {
             "none" => Ok(Self::None),
             word => domain(word)
                 .map(Self::Domain)

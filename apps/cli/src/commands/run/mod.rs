@@ -32,7 +32,7 @@ const EXAMPLES: &str = "Examples:
   tierlink run --topology grid.toml tierlink lu --size 8000
   tierlink run -H a:2,b:2 -n 1 ./server : -n 3 ./worker
 
-mpirun's spellings work too: -np, -ppn, -host, -hostfile, -machinefile, -wdir.";
+mpirun's spellings work too: -np, -ppn, -host, -hostfile, -machinefile, -wdir, -genv, -env.";
 
 /// Start a program's ranks, on this machine or many
 #[derive(clap::Args)]
@@ -42,7 +42,7 @@ pub(crate) struct Args {
     first: Part,
 
     /// Ranks per node, in place of its slots
-    #[arg(short = 'N', long, aliases = ["ppn", "npernode"], value_name = "RANKS")]
+    #[arg(short = 'N', long, aliases = ["ppn", "npernode", "perhost"], value_name = "RANKS")]
     per_node: Option<NonZeroUsize>,
 
     /// Fill each node in turn (slot), or deal ranks round-robin to each node, site, package or numa; also ppr:N:WHAT and WHAT:PE=CORES
@@ -95,7 +95,7 @@ pub(crate) struct Args {
     ship: Vec<PathBuf>,
 
     /// Start each line of output with its rank
-    #[arg(long, help_heading = "Input and output")]
+    #[arg(long, alias = "prepend-rank", short_alias = 'l', help_heading = "Input and output")]
     tag_output: bool,
 
     /// Write the output to DIR/rank.N/stdout and stderr instead

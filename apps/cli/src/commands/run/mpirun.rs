@@ -29,8 +29,10 @@ pub(super) fn respell_options(words: &mut [OsString], syntax: &Command) -> usize
         if option.is_some() && name.len() > 1 && !name.starts_with('-') {
             *word = format!("--{name}").into();
         }
-        if option.is_some_and(|option| option.get_action().takes_values() && !option.is_require_equals_set()) {
-            words.next();
+        if let Some(option) =
+            option.filter(|option| option.get_action().takes_values() && !option.is_require_equals_set())
+        {
+            words.nth(option.get_num_args().map_or(0, |count| count.min_values().saturating_sub(1)));
         }
     }
     count

@@ -25,6 +25,22 @@ pub(super) struct Part {
     #[arg(short = 'x', value_name = "NAME[=VALUE]")]
     variables: Vec<OsString>,
 
+    /// MPICH's way to set a variable for all programs
+    #[arg(long, hide = true, num_args = 2, allow_hyphen_values = true)]
+    genv: Vec<OsString>,
+
+    /// MPICH's way to set a variable for this program alone
+    #[arg(long, hide = true, num_args = 2, allow_hyphen_values = true)]
+    env: Vec<OsString>,
+
+    /// MPICH's way to pass variables on
+    #[arg(long, hide = true, alias = "envlist", value_delimiter = ',')]
+    genvlist: Vec<OsString>,
+
+    /// MPICH's way to pass all variables on
+    #[arg(long, hide = true, alias = "envall")]
+    genvall: bool,
+
     /// The ranks' working directory [default: this one, on nodes that have it]
     #[arg(long, alias = "wd", value_name = "DIR")]
     wdir: Option<PathBuf>,
@@ -40,7 +56,7 @@ impl Part {
         let mut parts = vec![self.clone()];
         while let Some(rest) = parts.last_mut().and_then(Self::cut_off_rest) {
             let mut next = Self::parse(rest)?;
-            next.variables.splice(..0, self.variables.iter().cloned());
+            next.variables.splice(..0, self.inherited_variables());
             next.wdir = next.wdir.or(self.wdir.clone());
             parts.push(next);
         }
@@ -82,7 +98,7 @@ impl Part {
     pub(super) fn program(&self) -> Result<Program> {
         let program = Program::new(&self.command[0]).args(&self.command[1..]);
         let program = self.wdir.iter().fold(program, Program::working_dir);
-        self.variables.iter().try_fold(program, |program, word| {
+        self.inherited_variables().chain(assignments(&self.env)).try_fold(program, |program, word| {
             let mut halves = word.as_bytes().splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
             let name = halves.next().filter(|name| !name.is_empty());
             let name = name.ok_or_else(|| Failure::input("-x needs a variable's name"))?;
@@ -98,6 +114,12 @@ impl Part {
         })
     }
 
+    /// What holds for later parts too, as values of `-x`. Of two for one name, the later wins.
+    fn inherited_variables(&self) -> impl Iterator<Item = OsString> {
+        let named = self.genvlist.iter().chain(&self.variables).cloned();
+        self.genvall.then(|| "*".into()).into_iter().chain(named).chain(assignments(&self.genv))
+    }
+
     /// The names that `-x` gives with no value, and that have none here either.
     pub(super) fn unset_variables(&self) -> impl Iterator<Item = &OsString> {
         let is_name =
@@ -106,10 +128,14 @@ impl Part {
     }
 }
 
+fn assignments(names_and_values: &[OsString]) -> impl Iterator<Item = OsString> {
+    names_and_values.chunks(2).map(|pair| pair.join("=".as_ref()))
+}
+
 /// A colon starts another part only before one of a part's options, or before the hosts that mpirun would take
 /// there. Anywhere else it is the program's argument, as in `sort -t : -n data`.
 fn opens_part(words: &[OsString]) -> bool {
-    const NAMES: [&str; 8] = ["n", "np", "ranks", "x", "wd", "wdir", "H", "host"];
+    const NAMES: [&str; 9] = ["n", "np", "ranks", "x", "env", "wd", "wdir", "H", "host"];
     let [word, value] = [0, 1].map(|at| words.get(at).map(|word| word.to_string_lossy()).unwrap_or_default());
     let Some(option) = word.strip_prefix('-') else { return false };
     let is_count = |count: &str| !count.is_empty() && count.bytes().all(|digit| digit.is_ascii_digit());
