@@ -163,3 +163,28 @@ fn a_trace_that_comes_back_obeys_the_launchers_umask() {
     job.args(["-c", &line]).args([tierlink_path(), scenario_path()]).current_dir(&folder).finish().succeeds();
     assert_eq!(folder.path().join("rank-0.trace").metadata().unwrap().mode() & 0o777, 0o600);
 }
+
+#[test]
+#[ignore = "needs xz"]
+fn the_agents_xz_is_kept_and_is_made_again_if_it_is_damaged() {
+    let folder = tempfile::tempdir().unwrap();
+    let cache = folder.path().join("cache");
+    let agent = super::script(folder.path(), "agent", &format!(r#"exec {:?} "$@""#, tierlink_path()));
+    super::script(folder.path(), "stat", "exit 1");
+    let site =
+        "name = 's', uplink = { bandwidth = '10Mbit/s' }, cluster = [{ name = 'c', nodes = 'a', slots = 1 }]";
+    fs::write(folder.path().join("grid.toml"), format!("site = [{{ {site}, agent = {agent:?} }}]")).unwrap();
+    let options = pretend_hosts(folder.path(), "a", &format!("PATH={}:$PATH", folder.path().display()));
+    let options = options.replace("-H a", "--topology grid.toml");
+    let first_start = || {
+        shell(&options, "true").current_dir(&folder).env("TIERLINK_CACHE", &cache).finish().succeeds();
+        let entry = fs::read_dir(&cache).unwrap().next().unwrap().unwrap().path();
+        fs::remove_file(entry.join("agent")).unwrap();
+        let kept = entry.join("agent.xz+crc");
+        (fs::read(&kept).unwrap(), kept)
+    };
+    let (good, kept) = first_start();
+    assert_eq!(first_start().0, good);
+    fs::write(&kept, &good[1..]).unwrap();
+    assert_eq!(first_start().0, good);
+}
