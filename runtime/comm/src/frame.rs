@@ -89,7 +89,7 @@ impl Signature {
 }
 
 /// 44 bytes, so that a ring's stamp, the header and 16 bytes of payload fill one cache line.
-#[derive(Debug, Clone, Copy, Pod, Zeroable)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C, packed)]
 pub(crate) struct Header {
     kind: u8,

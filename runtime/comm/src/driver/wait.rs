@@ -62,8 +62,15 @@ impl EngineGuard<'_> {
     }
 
     /// Whether no other thread seems to need this one's core.
+    #[inline(always)]
     pub fn may_spin(&self) -> bool {
         self.state.back_off.may_spin()
+    }
+
+    /// How often a call may poll one link before it opens a request. Two rounds outlast a round trip between any two cores.
+    #[inline(always)]
+    pub fn brief_polls(&self) -> u32 {
+        if self.may_spin() { 2 * POLLS_PER_ROUND } else { 1 }
     }
 
     /// One round of polls.

@@ -5,7 +5,7 @@
 //!
 //! | module | job |
 //! | --- | --- |
-//! | [`progress`], [`start`], [`finish`], [`one_sided`] | What the engine's holder can do |
+//! | [`progress`], [`start`], [`at_once`], [`finish`], [`one_sided`] | What the engine's holder can do |
 //! | [`core`] | Passes events between the four parts below |
 //! | [`lifecycle`] | Faults, closing and wait reports |
 //! | [`collective`] | Running plans |
@@ -13,6 +13,7 @@
 //! | [`message`] | Matching, credit and rendezvous |
 //! | [`request`], [`task`] | What callers ask for, and how far it has got |
 
+mod at_once;
 mod collective;
 mod core;
 mod finish;

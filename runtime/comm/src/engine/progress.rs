@@ -19,7 +19,7 @@ pub(crate) struct Engine {
     pub(super) synchronous_sends: bool,
     /// Set by `progress`, for whoever wants to know whether the engine is being driven.
     pub has_run: bool,
-    inlets: Inlets,
+    pub(super) inlets: Inlets,
     mailbox: Arc<Mailbox>,
 }
 

@@ -32,20 +32,6 @@ impl Engine {
         }
     }
 
-    /// Sends a small message if that needs no waiting and no request.
-    #[inline(always)]
-    pub fn send_at_once(&mut self, context: u64, send: &Send<'_>) -> bool {
-        if send.synchronous || self.synchronous_sends || self.core.faults.any() || self.has_mail() {
-            return false;
-        }
-        self.core.messages.send_at_once(
-            &mut self.core.requests,
-            send.peer,
-            header_of(context, send),
-            &send.payload,
-        )
-    }
-
     pub fn start_send(&mut self, call: CallSite, context: u64, send: Send<'static>) -> Result<RequestId> {
         self.read_any_mail();
         // A rank that only sends reads nothing, so its credit may be waiting in the link.
@@ -219,12 +205,12 @@ impl Engine {
 }
 
 #[inline(always)]
-fn header_of(context: u64, send: &Send<'_>) -> Header {
+pub(super) fn header_of(context: u64, send: &Send<'_>) -> Header {
     Header::envelope(context, send.tag, signature_of(send.element))
 }
 
 /// The signature of a point-to-point message is its element type alone.
 #[inline(always)]
-fn signature_of(element: ElementType) -> Signature {
+pub(super) fn signature_of(element: ElementType) -> Signature {
     Signature::new(0, 0, element.fingerprint, 0)
 }

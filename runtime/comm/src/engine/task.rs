@@ -96,13 +96,15 @@ pub(crate) struct Collective<'a> {
     pub options: Options,
 }
 
-/// What only front ends for other languages ask of a collective.
+/// What is unusual about a collective. The safe API asks for none of it.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Options {
     /// Its place in the communicator's order, if that is not the next.
     pub turn: Option<Turn>,
     /// A mismatch among ranks that run the same plan fails this request alone, and not the engine.
     pub contains_mismatch: bool,
+    /// How many of its [sequential steps](super::collective::SequentialStep) have run already, without a request.
+    pub steps_done: usize,
 }
 
 /// A reserved place in the order of a communicator's collectives. One collective must take it.

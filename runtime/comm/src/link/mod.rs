@@ -229,6 +229,25 @@ impl Inlets {
         any
     }
 
+    /// Starts to fetch the next frame from `peer`, if it has a ring.
+    #[inline(always)]
+    pub fn prefetch(&self, peer: usize) {
+        if let Some((_, inlet)) = self.rings.iter().find(|(from, _)| *from == peer) {
+            inlet.prefetch();
+        }
+    }
+
+    /// Polls the ring from `peer`, if there is one, and shows its next frame to `take`. With `None` the frame stays.
+    #[inline(always)]
+    pub fn take_next<T>(
+        &mut self,
+        peer: usize,
+        polls: u32,
+        take: impl FnOnce(&Header, &[u8]) -> Option<T>,
+    ) -> Option<T> {
+        self.rings.iter_mut().find(|(from, _)| *from == peer)?.1.take_next(polls, take)
+    }
+
     /// Returns whether anything had arrived.
     pub fn read_sockets(&mut self, arrivals: &mut impl Arrivals) -> bool {
         let (count, mut any) = (self.sockets.len(), false);

@@ -41,6 +41,7 @@ struct Part {
 
 impl Layout {
     /// One run.
+    #[inline(always)]
     pub fn contiguous(bytes: usize) -> Self {
         Self { size: bytes, extent: bytes, shape: None }
     }

@@ -78,6 +78,9 @@ pub(crate) fn run<'buffers>(
     context: u64,
     task: &mut impl Task<'buffers>,
 ) -> Result<Outcome> {
+    if let Some(outcome) = task.run_at_once(engine, call, context)? {
+        return Ok(outcome);
+    }
     // SAFETY: the guard is waited for, or dropped by a panic.
     unsafe { start(engine, call, context, task, Mode::Blocking) }?.wait()
 }

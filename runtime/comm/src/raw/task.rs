@@ -4,7 +4,7 @@ use std::mem::{replace, transmute};
 use std::sync::Arc;
 
 use crate::driver::EngineGuard;
-use crate::engine::task::{Collective, MatchedReceive, Receive, Send, Sink};
+use crate::engine::task::{Collective, MatchedReceive, Outcome, Receive, Send, Sink};
 use crate::engine::{Awaited, RequestId};
 use crate::error::{CallSite, Result};
 use crate::memory::{Payload, SpanMut};
@@ -33,6 +33,17 @@ pub(crate) trait Task<'buffers> {
         context: u64,
         mode: Mode,
     ) -> Result<Option<RequestId>>;
+
+    /// Tries to do a blocking call's task without a request. After `None` it must be started, under the same hold.
+    #[inline(always)]
+    fn run_at_once(
+        &mut self,
+        _: &mut EngineGuard<'_>,
+        _: CallSite,
+        _context: u64,
+    ) -> Result<Option<Outcome>> {
+        Ok(None)
+    }
 
     /// As [`Collective::share_operator`].
     #[inline(always)]
@@ -79,6 +90,17 @@ impl<'buffers> Task<'buffers> for Receive<'buffers> {
         engine
             .start_receive(call, context, Receive { filter: self.filter, element: self.element, sink })
             .map(Some)
+    }
+
+    #[inline(always)]
+    fn run_at_once(
+        &mut self,
+        engine: &mut EngineGuard<'_>,
+        _: CallSite,
+        context: u64,
+    ) -> Result<Option<Outcome>> {
+        let polls = engine.brief_polls();
+        Ok(engine.receive_at_once(context, self, polls))
     }
 }
 
@@ -129,6 +151,17 @@ impl<'buffers> Task<'buffers> for Collective<'buffers> {
         // SAFETY: only the lifetime changes, and the caller answers for that.
         let collective = unsafe { transmute::<&mut Collective<'_>, &mut Collective<'static>>(self) };
         engine.start_collective(call, context, collective).map(Some)
+    }
+
+    #[inline(always)]
+    fn run_at_once(
+        &mut self,
+        engine: &mut EngineGuard<'_>,
+        call: CallSite,
+        context: u64,
+    ) -> Result<Option<Outcome>> {
+        let polls = engine.brief_polls();
+        Ok(engine.run_collective_at_once(call, context, self, polls)?.then(Outcome::default))
     }
 
     #[inline(always)]

@@ -17,6 +17,8 @@ impl<const N: usize> SharedBytes<N> {
 
     pub fn prefetch_for_write(&self) {}
 
+    pub fn prefetch(&self) {}
+
     pub unsafe fn write(&self, at: usize, bytes: &[u8]) {
         self.0[at..at + bytes.len()].iter().zip(bytes).for_each(|(cell, &byte)| cell.set(byte));
     }

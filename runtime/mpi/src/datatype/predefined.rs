@@ -66,8 +66,9 @@ const LONG_DOUBLE_COMPLEX: Number = if IS_X86 { Number::ComplexF80 } else { Numb
 
 macro_rules! predefined {
     ($($category:ident { $($variant:ident $name:literal $number:expr,)* })*) => {
-        /// A named datatype.
+        /// A named datatype. It fills a word, since a `Datatype` with padding is copied in pieces that stall the processor.
         #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+        #[repr(usize)]
         pub(crate) enum Predefined {
             $($($variant,)*)*
         }

@@ -169,7 +169,7 @@ fn describe(
         operator: None,
         blocks,
         algorithm: comm.algorithm,
-        options: Options { turn, contains_mismatch: true },
+        options: Options { turn, contains_mismatch: true, steps_done: 0 },
     })
 }
 

@@ -17,15 +17,21 @@ const REMEMBERED: usize = 8;
 pub(super) struct Context {
     pub id: u64,
     pub schedules: ScheduleCache,
-    next_sequence: u32,
+    pub order: CallOrder,
     pub unfinished: usize,
     /// The program has dropped the communicator. The context stays until its collectives have ended, since other ranks
     /// count on them.
     is_dropped: bool,
+}
+
+/// How far a communicator's collectives have got on this rank, and the latest of them.
+#[derive(Default)]
+pub(super) struct CallOrder {
+    next_sequence: u32,
     recent: [Option<LocalCall>; REMEMBERED],
 }
 
-impl Context {
+impl CallOrder {
     /// Takes the next place in the order.
     #[inline(always)]
     pub fn take_sequence(&mut self) -> u32 {
@@ -34,9 +40,8 @@ impl Context {
     }
 
     #[inline(always)]
-    pub fn note_started(&mut self, call: LocalCall) {
+    pub fn remember(&mut self, call: LocalCall) {
         self.recent[call.sequence as usize % REMEMBERED] = Some(call);
-        self.unfinished += 1;
     }
 
     pub fn has_started(&self, sequence: u32) -> bool {
@@ -58,14 +63,8 @@ pub(super) struct Contexts {
 impl Contexts {
     pub fn open(&mut self, id: u64, group: Arc<Group>, transport: Transport) {
         let schedules = ScheduleCache::new(group, transport);
-        let context = Context {
-            id,
-            schedules,
-            next_sequence: 0,
-            unfinished: 0,
-            is_dropped: false,
-            recent: [None; REMEMBERED],
-        };
+        let context =
+            Context { id, schedules, order: CallOrder::default(), unfinished: 0, is_dropped: false };
         self.slots.insert(id, self.contexts.insert(context));
     }
 

@@ -10,6 +10,7 @@ use tierlink_control::{Settings, Transport};
 use super::context::Contexts;
 use super::deferred::DueReduction;
 use super::run::Run;
+use super::sequential::SequentialStep;
 use super::signature::LocalCall;
 use super::store::VariedStore;
 use crate::engine::message::{Envelope, Key, Messages, Target};
@@ -17,7 +18,7 @@ use crate::engine::pool::Pool;
 use crate::engine::request::{Callback, Failure, Owner, Purpose, RequestId, Requests, StepId};
 use crate::engine::task::{Collective, Outcome, Reduction, Sink, Stage, Turn};
 use crate::error::{CallSite, Error, Result};
-use crate::frame::Signature;
+use crate::frame::{Header, Signature};
 use crate::group::{Group, Identity};
 use crate::memory::{Block, Owned, allocate};
 
@@ -90,7 +91,31 @@ impl Collectives {
 
     pub fn reserve_turn(&mut self, context: u64) -> Result<Turn> {
         let slot = self.slot_of(context)?;
-        Ok(Turn(self.contexts[slot].take_sequence()))
+        Ok(Turn(self.contexts[slot].order.take_sequence()))
+    }
+
+    /// Gives a collective its turn, and returns its steps and the header of their messages. With `None` they cannot be run
+    /// one after another, and nothing has happened.
+    #[inline(always)]
+    pub fn begin_sequentially(
+        &mut self,
+        site: CallSite,
+        context_id: u64,
+        collective: &mut Collective<'_>,
+    ) -> Option<(&[(u32, SequentialStep)], Header)> {
+        let is_deferred = collective.operator.as_ref().is_some_and(|operator| operator.kernel.is_none());
+        if is_deferred || collective.options.turn.is_some() || !self.early.is_empty() {
+            return None;
+        }
+        let slot = self.contexts.slot_of(context_id)?;
+        let context = &mut self.contexts[slot];
+        let schedule = context.schedules.get(collective, &self.identity.placement).ok()?;
+        let is_one_segment = collective.blocks.block_bytes()? <= schedule.segment_bytes;
+        let steps = schedule.sequential.as_deref().filter(|_| is_one_segment)?;
+        let call = LocalCall::new(collective, schedule, context.order.take_sequence(), site);
+        context.order.remember(call);
+        collective.options.turn = Some(Turn(call.sequence));
+        Some((steps, Header::envelope(context_id, call.sequence, call.signature)))
     }
 
     /// Opens a request whose first steps are ready. After an error the collective has not been called.
@@ -112,12 +137,13 @@ impl Collectives {
         if !Arc::ptr_eq(&run.schedule, schedule) {
             run.schedule = schedule.clone();
         }
-        call.sequence = collective.options.turn.map_or_else(|| context.take_sequence(), |turn| turn.0);
+        call.sequence = collective.options.turn.map_or_else(|| context.order.take_sequence(), |turn| turn.0);
         run.call = call;
         run.context_id = context_id;
         run.context_slot = slot;
         run.first_segment = 0;
-        context.note_started(call);
+        context.order.remember(call);
+        context.unfinished += 1;
         let request = requests.open(site, context_id, Purpose::Collective { run: index });
         if let Some(recorder) = &mut requests.recorder {
             let group = &run.schedule.group;
@@ -150,6 +176,9 @@ impl Collectives {
         let run = &mut self.runs[index];
         run.prepare(collective).map_err(|error| Failure::Request(request, error))?;
         run.begin(request, &mut self.ready);
+        if collective.options.steps_done > 0 {
+            run.skip(request, collective.options.steps_done, &mut self.ready);
+        }
         self.end_if_done(requests, request, index)
     }
 
@@ -157,11 +186,12 @@ impl Collectives {
     pub fn check_unexpected(&mut self, envelope: Envelope<'_>) -> Result<(), Failure> {
         let (id, sequence, theirs) =
             (envelope.header.context(), envelope.header.tag, envelope.header.signature);
-        let Some(context) = self.contexts.get(id).filter(|context| context.has_started(sequence)) else {
+        let Some(context) = self.contexts.get(id).filter(|context| context.order.has_started(sequence))
+        else {
             self.early.entry((id, sequence)).or_insert((envelope.from, theirs));
             return Ok(());
         };
-        match context.recent_call(sequence) {
+        match context.order.recent_call(sequence) {
             Some(ours) if ours.conflicts_with(theirs) => {
                 Err(Failure::Engine(ours.disagreement(&self.identity, envelope.from, theirs)))
             }

@@ -135,6 +135,15 @@ impl Run {
         }
     }
 
+    /// Passes over the first so many sequential steps of a run that has just begun, and has all of `ready` to itself.
+    pub fn skip(&mut self, request: usize, count: usize, ready: &mut VecDeque<StepId>) {
+        let schedule = self.schedule.clone();
+        for &(index, _) in schedule.sequential.iter().flatten().take(count) {
+            ready.retain(|step| step.index != index);
+            self.step_done(StepId { request: request as u32, lane: 0, index }, ready);
+        }
+    }
+
     #[inline(always)]
     fn begin_segment(&mut self, step: StepId, ready: &mut VecDeque<StepId>) {
         let (lane, index, steps) = (step.lane as usize, self.segments_started, self.schedule.waits.len());

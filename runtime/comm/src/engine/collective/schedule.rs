@@ -8,6 +8,7 @@ use tierlink_collectives::{Algorithm, Call, Operation, Plan, choose, plan, size_
 use tierlink_control::Transport;
 use tierlink_topology::Placement;
 
+use super::sequential::{self, SequentialStep};
 use crate::engine::task::{Blocks, Collective};
 use crate::error::{Error, Result};
 use crate::group::Group;
@@ -25,6 +26,8 @@ pub(super) struct Schedule {
     pub first_steps: Vec<u32>,
     /// How many others each step waits for.
     pub waits: Vec<u32>,
+    /// The steps with their indexes, if they can be run one after another.
+    pub sequential: Option<Vec<(u32, SequentialStep)>>,
 }
 
 /// All that a schedule depends on.
@@ -112,6 +115,7 @@ impl ScheduleCache {
         let waits: Vec<u32> = plan.steps().iter().map(|step| step.waits_for).collect();
         let algorithm = Algorithm::all(operation).position(|other| other == choice.algorithm);
         Ok(Schedule {
+            sequential: sequential::steps_of(&plan, self.group.members()),
             plan,
             group: self.group.clone(),
             algorithm: algorithm.unwrap_or(0) as u8,

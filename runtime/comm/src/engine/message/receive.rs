@@ -39,6 +39,23 @@ impl Messages {
         None
     }
 
+    /// Accounts for a frame that is a whole message, and that its receiver takes from the link itself. Returns false for any
+    /// other frame, which must go to [`on_frame`](Self::on_frame).
+    #[inline(always)]
+    pub fn take_whole(&mut self, requests: &mut Requests, from: usize, header: &Header, data: &[u8]) -> bool {
+        let peer = self.peers.get(from);
+        let envelope = Envelope { from, number: peer.messages.received, header };
+        if !envelope.is_eager() || envelope.bytes() != data.len() {
+            return false;
+        }
+        peer.frames.received += 1;
+        peer.messages.received += 1;
+        // It takes no memory, so it does no harm even if it is beyond the sender's credit.
+        peer.credit.admit(header.class(), data.len());
+        self.free_credit(requests, envelope);
+        true
+    }
+
     /// A frame of the protocol itself.
     fn on_signal(&mut self, requests: &mut Requests, from: usize, kind: Kind, header: &Header) {
         let (number, bytes) = (header.number(), header.length as usize);

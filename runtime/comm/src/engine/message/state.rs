@@ -103,6 +103,11 @@ impl Messages {
         !self.posted.is_empty()
     }
 
+    #[inline(always)]
+    pub fn has_unexpected(&self) -> bool {
+        !self.unexpected.is_empty()
+    }
+
     /// The messages that no receive has matched, in no particular order.
     pub fn unexpected(&self) -> impl Iterator<Item = Envelope<'_>> {
         self.unexpected.iter().map(|(_, message)| message.envelope())

@@ -23,6 +23,16 @@ impl<const N: usize> SharedBytes<N> {
         }
     }
 
+    /// As `prefetch_for_write`, for reading.
+    #[inline(always)]
+    pub fn prefetch(&self) {
+        // SAFETY: a prefetch has no effect that a program can see.
+        #[cfg(target_arch = "x86_64")]
+        unsafe {
+            std::arch::asm!("prefetcht0 [{}]", in(reg) self.0.get(), options(nostack, preserves_flags, readonly));
+        }
+    }
+
     /// # Safety
     /// Nobody else reads or writes that range meanwhile.
     #[inline(always)]

@@ -134,6 +134,26 @@ impl Inlet {
         self.view.wake_peer_for(Want::Room);
     }
 
+    #[inline(always)]
+    pub fn take_next<T>(&mut self, polls: u32, take: impl FnOnce(&Header, &[u8]) -> Option<T>) -> Option<T> {
+        let ring = &self.view.sides().0.ring;
+        for _ in 1..polls {
+            if self.reader.peek(ring).is_some() {
+                break;
+            }
+            std::hint::spin_loop();
+        }
+        let taken =
+            self.reader.pop_if(ring, |header, payload| take(bytemuck::from_bytes(header), payload))?;
+        self.view.wake_peer_for(Want::Room);
+        Some(taken)
+    }
+
+    #[inline(always)]
+    pub fn prefetch(&self) {
+        self.reader.prefetch(&self.view.sides().0.ring);
+    }
+
     pub fn arm(&self) {
         self.view.sides().0.doorbell.0.arm(Want::Frames);
     }

@@ -174,6 +174,12 @@ impl Reader {
         (stamp >> LENGTH_BITS == self.next.lap::<SLOTS>()).then_some(len)
     }
 
+    /// Starts to fetch the next frame's slot into this core's cache.
+    #[inline(always)]
+    pub fn prefetch<const SLOTS: usize, const BULK: usize>(&self, ring: &Ring<SLOTS, BULK>) {
+        ring.slots[self.next.slots as usize % SLOTS].body.prefetch();
+    }
+
     /// Shows the next frame's header and payload to `read`, or returns false if there is none.
     #[inline(always)]
     pub fn pop<const SLOTS: usize, const BULK: usize>(
@@ -181,18 +187,37 @@ impl Reader {
         ring: &Ring<SLOTS, BULK>,
         read: impl FnOnce(&[u8], &[u8]),
     ) -> bool {
-        let Some(len) = self.peek(ring) else { return false };
+        let read = |header: &[u8], payload: &[u8]| {
+            read(header, payload);
+            Some(())
+        };
+        self.pop_if(ring, read).is_some()
+    }
+
+    /// As `pop`, but the frame stays if `read` returns `None`.
+    #[inline(always)]
+    pub fn pop_if<T, const SLOTS: usize, const BULK: usize>(
+        &mut self,
+        ring: &Ring<SLOTS, BULK>,
+        read: impl FnOnce(&[u8], &[u8]) -> Option<T>,
+    ) -> Option<T> {
+        let len = self.peek(ring)?;
         let slot = &ring.slots[self.next.slots as usize % SLOTS];
         let (at, after) = self.next.place::<BULK>(len);
         // SAFETY: the stamp handed these bytes over, and the writer leaves them alone until we give them back.
-        unsafe {
-            slot.body.read(0, HEADER_BYTES, |header| match len {
-                ..=INLINE_BYTES => slot.body.read(HEADER_BYTES, len, |payload| read(header, payload)),
-                _ => ring.bulk.read(at, len, |payload| read(header, payload)),
-            });
-        }
+        let taken = unsafe {
+            slot.body.read(
+                0,
+                HEADER_BYTES,
+                #[inline(always)]
+                |header| match len {
+                    ..=INLINE_BYTES => slot.body.read(HEADER_BYTES, len, |payload| read(header, payload)),
+                    _ => ring.bulk.read(at, len, |payload| read(header, payload)),
+                },
+            )
+        }?;
         self.next = after;
         ring.consumed.0.store(u64::from(after.slots) << 32 | u64::from(after.bytes), Release);
-        true
+        Some(taken)
     }
 }
