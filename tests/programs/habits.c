@@ -82,6 +82,22 @@ static void reduction_beside_a_blocked_thread(char *way) {
     MPI_Op_free(&op);
 }
 
+/* The listener drives the engine, and must wake the thread whose operator is due. */
+static void blocking_reduction_beside_a_blocked_thread(void) {
+    MPI_Op op;
+    MPI_Op_create(add, 1, &op);
+    pthread_t listener;
+    if (rank == 0) pthread_create(&listener, NULL, listen_to_last_rank, "receive");
+    usleep(rank == 0 ? 50000 : 200000);
+    int sum = 1;
+    MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, op, WORLD);
+    MPI_Barrier(WORLD);
+    if (rank == size - 1) MPI_Send(NULL, 0, MPI_INT, 0, 1, WORLD);
+    if (rank == 0) pthread_join(listener, NULL);
+    assert(sum == size);
+    MPI_Op_free(&op);
+}
+
 static void buffer_of_a_session(void) {
     MPI_Session session;
     MPI_Group all, own;
@@ -161,6 +177,7 @@ int main(int argc, char **argv) {
     reduction_beside_a_blocked_thread("receive");
     reduction_beside_a_blocked_thread("wait");
     reduction_beside_a_blocked_thread("probe");
+    blocking_reduction_beside_a_blocked_thread();
     buffer_of_a_session();
     classes_for_cxx();
     ignored_arguments();

@@ -44,7 +44,9 @@ impl Followers {
     pub fn wake_finished(&mut self, blocked: &Slab<Awaited>, engine: &mut Engine) {
         for (_, follower) in &mut self.sleeping {
             let may_be_done = match follower.blocked.map(|place| &blocked[place]) {
-                Some(Awaited::Requests(ids)) => ids.iter().any(|&id| engine.requests().is_finished(id)),
+                Some(Awaited::Requests(ids)) => {
+                    ids.iter().any(|&id| engine.requests().is_finished(id) || engine.has_due_reductions(id))
+                }
                 _ => true,
             };
             if may_be_done {
