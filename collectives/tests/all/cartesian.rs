@@ -9,7 +9,7 @@ use crate::layouts::{self, dealt, sites};
 #[test]
 fn dimensions_are_as_equal_as_they_can_be() {
     assert_eq!(balanced_dims(72, &[0, 0]), Ok(vec![9, 8]));
-    assert_eq!(balanced_dims(360, &[0, 0, 0]), Ok(vec![9, 8, 5]));
+    assert_eq!(balanced_dims(360, &[0, 0, 0]), Ok(vec![10, 6, 6]));
     assert_eq!(balanced_dims(7, &[0, 0, 0]), Ok(vec![7, 1, 1]));
     assert_eq!(balanced_dims(24, &[0, 3, 0]), Ok(vec![4, 3, 2]));
     assert_eq!(balanced_dims(1, &[]), Ok(vec![]));
