@@ -26,6 +26,14 @@ pub(crate) enum Pattern {
     Doubling,
     /// The operands travel uncombined, so the ranks may be placed in any order: one hop.
     Gathered,
+    /// Partners swap half of what they have left in each round, and an allreduce then doubles it again.
+    Halving,
+    /// Blocks are passed on over distances that are powers of two, so that many share a message.
+    Bruck,
+    /// Each half of the block takes a binary tree, in which the other tree's inner members are leaves.
+    TwoTrees,
+    /// Each group has several leaders, which share its traffic.
+    MultiLeader,
 }
 
 /// A way to carry out one operation. Those named `flat-...` ignore where the ranks are.
@@ -51,6 +59,11 @@ const SPLIT_ORDERED: Entry = ("split-ordered", Pattern::OrderedSplit, LocalTrees
 const RING: Entry = ("ring", Pattern::Ring, LocalTrees::Narrow);
 const DOUBLING: Entry = ("doubling", Pattern::Doubling, LocalTrees::Shallow);
 const GATHERED: Entry = ("gathered", Pattern::Gathered, LocalTrees::Shallow);
+const HALVING: Entry = ("halving", Pattern::Halving, LocalTrees::Narrow);
+const BRUCK: Entry = ("bruck", Pattern::Bruck, LocalTrees::Shallow);
+const DOUBLING_PIPELINED: Entry = ("doubling-pipelined", Pattern::Doubling, LocalTrees::Narrow);
+const TWO_TREES: Entry = ("two-trees", Pattern::TwoTrees, LocalTrees::Narrow);
+const MULTI_LEADER: Entry = ("multi-leader", Pattern::MultiLeader, LocalTrees::Striped);
 const FLAT_BINOMIAL: Entry = ("flat-binomial", Pattern::Tree, LocalTrees::Shallow);
 const FLAT_BINARY_TREE: Entry = ("flat-binary-tree", Pattern::BinaryTree, LocalTrees::Shallow);
 const FLAT_CHAIN: Entry = ("flat-chain", Pattern::Chain, LocalTrees::Shallow);
@@ -64,22 +77,36 @@ const FLAT_SPLIT: Entry = ("flat-split", Pattern::Split, LocalTrees::Shallow);
 fn catalogue(operation: Operation) -> (&'static [Entry], &'static [Entry]) {
     match operation {
         Operation::Barrier => (&[DIRECT, TREE, DOUBLING], &[FLAT_DOUBLING]),
-        Operation::Broadcast => (&[DIRECT, TREE, CHAIN, SPLIT, BINARY_TREE], &[FLAT_BINOMIAL, FLAT_CHAIN]),
+        Operation::Broadcast => {
+            (&[DIRECT, TREE, CHAIN, SPLIT, BINARY_TREE, TWO_TREES], &[FLAT_BINOMIAL, FLAT_CHAIN])
+        }
         Operation::Reduce => (
-            &[DIRECT, TREE, CHAIN, SPLIT, SPLIT_ORDERED, BINARY_TREE, GATHERED],
+            &[DIRECT, TREE, CHAIN, SPLIT, SPLIT_ORDERED, BINARY_TREE, GATHERED, TWO_TREES],
             &[FLAT_BINOMIAL, FLAT_CHAIN, FLAT_BINARY_TREE],
         ),
         Operation::Allreduce => (
-            &[DIRECT, DIRECT_PIPELINED, TREE, DOUBLING, SPLIT, RING, BINARY_TREE, GATHERED],
+            &[
+                DIRECT,
+                DIRECT_PIPELINED,
+                TREE,
+                DOUBLING,
+                SPLIT,
+                RING,
+                BINARY_TREE,
+                GATHERED,
+                HALVING,
+                MULTI_LEADER,
+            ],
             &[FLAT_DOUBLING, FLAT_RING, FLAT_SPLIT],
         ),
         Operation::Gather | Operation::Scatter => (&[DIRECT, TREE], &[FLAT_BINOMIAL, FLAT_DIRECT]),
-        Operation::Allgather => {
-            (&[DIRECT, DIRECT_PIPELINED, TREE, DOUBLING, RING, SPLIT], &[FLAT_DOUBLING, FLAT_RING])
-        }
-        Operation::Alltoall => (&[DIRECT, TREE], &[FLAT_DIRECT]),
+        Operation::Allgather => (
+            &[DIRECT, DIRECT_PIPELINED, TREE, DOUBLING, RING, SPLIT, DOUBLING_PIPELINED, MULTI_LEADER],
+            &[FLAT_DOUBLING, FLAT_RING],
+        ),
+        Operation::Alltoall => (&[DIRECT, TREE, BRUCK, MULTI_LEADER], &[FLAT_DIRECT]),
         Operation::ReduceScatter => {
-            (&[DIRECT, DIRECT_PIPELINED, TREE, RING, SPLIT], &[FLAT_DIRECT, FLAT_RING])
+            (&[DIRECT, DIRECT_PIPELINED, TREE, RING, SPLIT, HALVING, MULTI_LEADER], &[FLAT_DIRECT, FLAT_RING])
         }
         Operation::Scan | Operation::ExclusiveScan => {
             (&[DIRECT, TREE, CHAIN, DOUBLING, GATHERED], &[FLAT_DOUBLING, FLAT_CHAIN])
@@ -87,8 +114,14 @@ fn catalogue(operation: Operation) -> (&'static [Entry], &'static [Entry]) {
     }
 }
 
-/// A ring sends two messages per member to one neighbour, and messages are numbered in 16 bits.
+/// A ring sends two messages per member to one neighbour, and messages are numbered in 16 bits. The limit serves all
+/// algorithms whose plans have a message or a slot for each member.
 const MAX_RING: usize = 1 << 15;
+/// The most leaders of one group. Every rank of the group exchanges messages with each.
+const MAX_LEADERS: usize = 64;
+/// In an allreduce every rank has to take in and pass on the whole block. Beside that, an eighth of the exchange is
+/// little, and more leaders would only cut it into more messages.
+const MAX_ALLREDUCE_LEADERS: usize = 8;
 /// Where every rank's block is split, a leader's plan names each part of each, so both counts are limited.
 const MAX_SPLIT_LEADERS: usize = 64;
 const MAX_SPLIT_PARTS: usize = 1 << 20;
@@ -155,7 +188,7 @@ impl Algorithm {
     fn keeps_order(self, grouping: &Grouping) -> bool {
         match (self.operation, self.pattern) {
             (_, Pattern::Gathered) => true,
-            (_, Pattern::Ring)
+            (_, Pattern::Ring | Pattern::Halving | Pattern::TwoTrees | Pattern::MultiLeader)
             | (Operation::Reduce | Operation::ReduceScatter, Pattern::Chain | Pattern::Split) => false,
             _ => grouping.is_in_rank_order(),
         }
@@ -168,7 +201,12 @@ impl Algorithm {
             sources.saturating_mul(ranks) <= MAX_WINDOW_LOAD / in_flight
         };
         match (self.operation, self.pattern) {
-            (_, Pattern::Ring) => top.width <= MAX_RING,
+            (_, Pattern::Ring | Pattern::Bruck | Pattern::MultiLeader) if top.width > MAX_RING => false,
+            // A leader passes on half of its group's blocks in each round.
+            (_, Pattern::Bruck) => can_relay(top.largest * (top.width.ilog2() as usize / 2 + 1)),
+            (Operation::Alltoall, Pattern::MultiLeader) => {
+                can_relay(top.largest.div_ceil(self.leaders(grouping)))
+            }
             (Operation::Allgather | Operation::ReduceScatter, Pattern::Split) => {
                 top.width <= MAX_SPLIT_LEADERS && top.width * ranks <= MAX_SPLIT_PARTS
             }
@@ -182,11 +220,24 @@ impl Algorithm {
         if self.flat { hierarchy.flat() } else { hierarchy.by_place() }
     }
 
+    /// How many leaders it gives each group of the top level. In a small group, one rank may stand for several.
+    pub(crate) fn leaders(self, grouping: &Grouping) -> usize {
+        let top = grouping.top();
+        match (self.operation, self.pattern) {
+            (Operation::Allreduce, Pattern::MultiLeader) => top.largest.min(MAX_ALLREDUCE_LEADERS),
+            // They divide the other groups among themselves.
+            (_, Pattern::MultiLeader) => top.largest.min(top.width - 1).clamp(1, MAX_LEADERS),
+            _ => 1,
+        }
+    }
+
     /// How many parts it cuts a segment into.
     pub(crate) fn parts(self, grouping: &Grouping) -> usize {
         let leaders = grouping.top().width;
         match (self.operation, self.pattern) {
-            (Operation::Allreduce, Pattern::Split | Pattern::Ring) => leaders,
+            (Operation::Allreduce, Pattern::Split | Pattern::Ring | Pattern::Halving) => leaders,
+            (Operation::Allreduce, Pattern::MultiLeader) => leaders * self.leaders(grouping),
+            (_, Pattern::TwoTrees) => 2,
             (_, Pattern::Split | Pattern::OrderedSplit) => (leaders - 1).max(1),
             _ => 1,
         }

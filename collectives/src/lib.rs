@@ -37,11 +37,14 @@ mod algorithm;
 mod algorithms;
 mod cartesian;
 mod choice;
+mod explain;
 mod hierarchy;
 mod operation;
 mod outline;
 mod plan;
 mod simulate;
+#[cfg(test)]
+mod test_layouts;
 mod verify;
 
 pub use algorithm::Algorithm;
@@ -51,12 +54,13 @@ pub use cartesian::{GridError, balanced_dims, grid_order};
 #[doc(hidden)]
 pub use choice::size_class;
 pub use choice::{Choice, choose};
+pub use explain::{Forecast, explain, wire_limit};
 pub use hierarchy::{Hierarchy, Link, Network, Place};
 pub use operation::{Call, Operation};
 #[doc(hidden)]
 pub use outline::{Excerpt, Outline, Vertex};
 #[doc(hidden)]
-pub use plan::{Action, Buffer, Plan, Slot, Step};
+pub use plan::{Action, Buffer, Plan, Slot, SlotRun, Slots, Step};
 #[doc(hidden)]
 pub use simulate::{MessageEvent, message_events};
 pub use simulate::{Method, Prediction, Reach, Volume, simulate};

@@ -77,6 +77,11 @@ impl Operation {
         matches!(self, Self::Broadcast | Self::Reduce | Self::Gather | Self::Scatter)
     }
 
+    /// Whether every rank both gives and gets, so that none finishes before its data has gone round.
+    pub(crate) fn is_round_trip(self) -> bool {
+        !self.has_root() && !matches!(self, Self::Scan | Self::ExclusiveScan)
+    }
+
     /// Whether it applies an operator.
     pub fn reduces(self) -> bool {
         self == Self::ReduceScatter || self.works_in_place()

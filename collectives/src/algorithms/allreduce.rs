@@ -6,11 +6,12 @@
 //! | `doubling` | Recursive doubling: in round k, partners 2^k apart swap their sums | | (L + b) log2 p |
 //! | `split` | A direct reduce-scatter of p parts, then a direct allgather | known size | 2 L + 2 b (p - 1) / p |
 //! | `ring` | A ring reduce-scatter of p parts, then a ring allgather | known size, commutative | 2 (p - 1) (L + b / p) |
+//! | `halving` | Recursive halving of p parts, then doubling, for any p | known size, commutative | 2 L log2 p + 2 b (p - 1) / p |
 //! | `tree`, `binary-tree` | A reduce to rank 0, then a broadcast | | the sum of those |
 
 use super::exchange::{self, Operand, fold};
 use super::role::{Role, doubling_distances};
-use super::tree;
+use super::{halving, tree};
 use crate::algorithm::Pattern;
 use crate::hierarchy::Team;
 use crate::plan::{BlockView, Script};
@@ -37,6 +38,17 @@ pub(super) fn allreduce(script: &mut Script, role: &Role) {
                 |member| output.part(member),
             );
             exchange::allgather_ring(script, team, |member| [output.part(member)]);
+        }
+        Some(Pattern::Halving | Pattern::MultiLeader) => {
+            halving::reduce_scatter(
+                script,
+                team,
+                partial,
+                Some(output),
+                output.part(team.me),
+                BlockView::parts,
+            );
+            halving::allgather(script, team, |members| [output.parts(members)]);
         }
         Some(Pattern::Doubling) => doubling(script, team, partial, output),
         Some(_) => {

@@ -8,9 +8,10 @@
 //! | `binary-tree` | Down a binary tree | | pipelined, L log2 p + 2 b |
 //! | `chain` | Each passes the data to the next | | pipelined, (p - 1) L + b |
 //! | `split` | The root scatters p - 1 parts, and the others allgather them | known size | pipelined, 2 L + b |
+//! | `two-trees` | Each half goes down a binary tree of its own | known size | pipelined, L log2 p + b |
 
 use super::role::Role;
-use super::tree;
+use super::{tree, two_trees};
 use crate::algorithm::Pattern;
 use crate::hierarchy::Team;
 use crate::plan::{BlockView, Script};
@@ -19,6 +20,11 @@ pub(super) fn broadcast(script: &mut Script, role: &Role) {
     let data = script.output();
     match role.leader_pattern() {
         Some(Pattern::Split) => split(script, &role.team, data),
+        Some(Pattern::TwoTrees) => {
+            for half in 0..2 {
+                tree::broadcast(script, &two_trees::branch(&role.team, half), data.part(half));
+            }
+        }
         Some(_) => chain(script, &role.team, data),
         None => {}
     }

@@ -1,7 +1,8 @@
 //! The algorithms, one operation to a file.
 //!
 //! All have the same three steps. Data moves up trees to one *leader* in each group of the top level (the sites, if
-//! there are several). The leaders exchange it in the algorithm's pattern, and it moves down the trees again.
+//! there are several). The leaders exchange it in the algorithm's pattern, and it moves down the trees again. In
+//! [`multi_leader`] each group has several leaders.
 //!
 //! Each file's table gives the leaders' step. There p is the number of leaders, L the latency between them, and b the
 //! time that one block takes on a link. A *pipelined* cost holds for a block that is cut into many segments. The
@@ -21,12 +22,16 @@ mod broadcast;
 mod exchange;
 mod gather;
 mod gathered;
+mod halving;
+mod multi_leader;
 mod reduce;
 mod reduce_scatter;
 mod role;
 mod scan;
 mod tree;
+mod two_trees;
 
+pub(crate) use self::multi_leader::rounds_in_flight;
 use self::role::Role;
 pub(crate) use self::role::{doubling_distances, top_shape};
 use crate::algorithm::{Algorithm, Pattern};
@@ -65,6 +70,10 @@ pub(crate) fn script(
         (Operation::Allreduce, Pattern::Gathered) => gathered::allreduce,
         (Operation::Scan, Pattern::Gathered) => gathered::inclusive_scan,
         (Operation::ExclusiveScan, Pattern::Gathered) => gathered::exclusive_scan,
+        (Operation::Allreduce, Pattern::MultiLeader) => multi_leader::allreduce,
+        (Operation::Allgather, Pattern::MultiLeader) => multi_leader::allgather,
+        (Operation::ReduceScatter, Pattern::MultiLeader) => multi_leader::reduce_scatter,
+        (Operation::Alltoall, Pattern::MultiLeader) => multi_leader::alltoall,
         (Operation::Barrier, _) => barrier::barrier,
         (Operation::Broadcast, _) => broadcast::broadcast,
         (Operation::Reduce, _) => reduce::reduce,

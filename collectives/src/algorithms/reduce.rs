@@ -8,10 +8,11 @@
 //! | `chain` | Each adds its sum and passes the result towards the root | commutative | pipelined, (p - 1) L + b |
 //! | `split` | The others reduce-scatter p - 1 parts, which the root gathers and adds its own to | known size, commutative | pipelined, 2 L + b |
 //! | `split-ordered` | As `split`, but the root scatters its operand too, over a link that is idle in that direction | known size | pipelined, 2 L + b |
+//! | `two-trees` | Each half goes up a binary tree of its own | known size, commutative | pipelined, L log2 p + b |
 
 use super::exchange::{Operand, fold, operands};
 use super::role::Role;
-use super::tree;
+use super::{tree, two_trees};
 use crate::algorithm::Pattern;
 use crate::hierarchy::Team;
 use crate::plan::{BlockView, Script};
@@ -23,6 +24,12 @@ pub(super) fn reduce(script: &mut Script, role: &Role) {
     match (role.leader_pattern(), output) {
         (Some(Pattern::Split), _) => split(script, team, partial, output),
         (Some(Pattern::OrderedSplit), _) => ordered_split(script, team, partial, output),
+        (Some(Pattern::TwoTrees), _) => {
+            for half in 0..2 {
+                let into = output.map(|output| output.part(half));
+                tree::reduce_from(script, &two_trees::branch(team, half), partial.part(half), into);
+            }
+        }
         (Some(_), _) => chain(script, team, partial, output),
         (None, Some(output)) => script.copy(partial, output),
         (None, None) => {}

@@ -6,11 +6,12 @@
 //! | `direct` | Each sends every other the operands for that one's ranks | |
 //! | `ring` | Each group's blocks go once round the ring, and every leader adds its operand | commutative |
 //! | `split` | Each reduces one part of every other's blocks, and sends it to the owner | known size, commutative, and allgather's limits |
+//! | `halving` | Recursive halving, for any number of leaders | commutative |
 //! | `tree` | A reduce to rank 0, then a scatter | |
 
-use super::exchange;
 use super::role::Role;
-use super::tree::{self, RankBlocks};
+use super::tree;
+use super::{exchange, halving};
 use crate::algorithm::Pattern;
 use crate::hierarchy::Team;
 use crate::plan::{BlockView, Buffer, Script};
@@ -20,8 +21,7 @@ pub(super) fn reduce_scatter(script: &mut Script, role: &Role) {
     let output = script.output();
     let vector = tree::reduce(script, branch, None);
     if !branch.leads() {
-        let held = RankBlocks::in_scratch(script, branch, output);
-        return tree::scatter(script, branch, &held);
+        return tree::scatter_to_outputs(script, branch, vector);
     }
 
     let operand = |member| vector.slice(team.group(member));
@@ -36,12 +36,16 @@ pub(super) fn reduce_scatter(script: &mut Script, role: &Role) {
             let partial = |member| if member == team.me { sums } else { passing.slice(team.group(member)) };
             exchange::reduce_scatter_ring(script, team, operand, partial);
         }
+        Some(Pattern::Halving) => {
+            let writable = (vector.buffer == Buffer::Scratch).then_some(vector);
+            let pieces = |all: BlockView, members| all.slice(team.positions(&members));
+            halving::reduce_scatter(script, team, vector, writable, sums, pieces);
+        }
         Some(Pattern::Split) => split(script, team, vector, sums),
         Some(_) => exchange::reduce_scatter_direct(script, team, operand, sums),
         None => {}
     }
-    tree::scatter(script, branch, &RankBlocks::new(branch, output, branch.subtree.start, sums));
-    script.copy(sums.block(branch.position - branch.subtree.start), output);
+    tree::scatter_to_outputs(script, branch, sums);
 }
 
 /// For each other member, every member reduces one part of that member's blocks. The owner adds its own last.

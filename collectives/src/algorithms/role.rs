@@ -1,7 +1,7 @@
 //! One rank's part in an algorithm: its tree, and whether it is one of the leaders that exchange data.
 
 use crate::algorithm::{Algorithm, Pattern};
-use crate::hierarchy::{Branch, Grouping, Team, Tier, TreeShape};
+use crate::hierarchy::{Branch, Grouping, Stripe, Team, Tier, TreeShape};
 
 /// The tree that covers the top level, if that is all the algorithm does there.
 pub(crate) fn top_shape(algorithm: Algorithm, top: &Tier) -> Option<TreeShape> {
@@ -16,7 +16,7 @@ pub(crate) fn top_shape(algorithm: Algorithm, top: &Tier) -> Option<TreeShape> {
 /// One rank's part in an algorithm.
 pub(super) struct Role<'a> {
     pub grouping: &'a Grouping,
-    pattern: Pattern,
+    pub algorithm: Algorithm,
     /// The leaders at the top level.
     pub team: Team<'a>,
     /// The tree that this rank is in: that of its leader, or one over all ranks.
@@ -28,23 +28,43 @@ pub(super) struct Role<'a> {
 impl<'a> Role<'a> {
     pub fn new(grouping: &'a Grouping, algorithm: Algorithm, rank: usize, root: usize) -> Self {
         let root = if algorithm.operation().has_root() { grouping.position_of(root) } else { 0 };
-        let position = grouping.position_of(rank);
-        let (team, mut branch) = Branch::below_top(grouping, algorithm.local_trees, position, root);
+        let stripe = Stripe { index: 0, count: algorithm.leaders(grouping) };
+        Self::in_stripe(grouping, algorithm, grouping.position_of(rank), root, stripe)
+    }
+
+    /// This rank's part in each stripe of an operation without a root.
+    pub fn stripes(&self) -> impl Iterator<Item = (Stripe, Self)> {
+        let count = self.algorithm.leaders(self.grouping);
+        (0..count).map(move |index| {
+            let stripe = Stripe { index, count };
+            let root = stripe.leader(self.team.group(0));
+            (stripe, Self::in_stripe(self.grouping, self.algorithm, self.branch.position, root, stripe))
+        })
+    }
+
+    fn in_stripe(
+        grouping: &'a Grouping,
+        algorithm: Algorithm,
+        position: usize,
+        root: usize,
+        stripe: Stripe,
+    ) -> Self {
+        let (team, mut branch) = Branch::below_top(grouping, algorithm.local_trees, position, root, stripe);
         let shape = top_shape(algorithm, grouping.top());
         if let Some(shape) = shape {
             branch.extend(&team, shape);
         }
         let joins_exchange = shape.is_none() && branch.leads() && team.len() > 1;
-        Self { grouping, pattern: algorithm.pattern, team, branch, joins_exchange }
+        Self { grouping, algorithm, team, branch, joins_exchange }
     }
 
     /// The pattern in which this rank communicates with the other leaders, if it does.
     pub fn leader_pattern(&self) -> Option<Pattern> {
-        self.joins_exchange.then_some(self.pattern)
+        self.joins_exchange.then_some(self.algorithm.pattern)
     }
 }
 
 /// 1, 2, 4, ... below `limit`.
-pub(crate) fn doubling_distances(limit: usize) -> impl Iterator<Item = usize> {
-    (0..).map(|round| 1 << round).take_while(move |&distance| distance < limit)
+pub(crate) fn doubling_distances(limit: usize) -> impl DoubleEndedIterator<Item = usize> {
+    (0..limit.next_power_of_two().ilog2()).map(|round| 1 << round)
 }

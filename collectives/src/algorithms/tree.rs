@@ -17,8 +17,17 @@ pub(super) fn broadcast(script: &mut Script, branch: &Branch, data: BlockView) {
 
 /// Reduces the inputs of the subtree in order, and sends the result to the parent, if any. Returns where the
 /// result is: in `into`, or else in scratch memory; but a leaf leaves it in the input.
-pub(super) fn reduce(script: &mut Script, branch: &Branch, mut into: Option<BlockView>) -> BlockView {
-    let mut partial = script.input();
+pub(super) fn reduce(script: &mut Script, branch: &Branch, into: Option<BlockView>) -> BlockView {
+    reduce_from(script, branch, script.input(), into)
+}
+
+/// Like [`reduce`], with this rank's operand in `partial`.
+pub(super) fn reduce_from(
+    script: &mut Script,
+    branch: &Branch,
+    mut partial: BlockView,
+    mut into: Option<BlockView>,
+) -> BlockView {
     for child in &branch.children {
         let into = *into.get_or_insert_with(|| script.scratch_like(partial));
         script.receive_reduce(child.position, partial, into, branch.position < child.position);
@@ -84,5 +93,30 @@ pub(super) fn scatter(script: &mut Script, branch: &Branch, held: &RankBlocks) {
     }
     for child in branch.children.iter().rev() {
         script.send(child.position, held.views(&child.subtree));
+    }
+}
+
+/// After a [`gather`], sends each subtree the blocks of `positions` that it lacks.
+pub(super) fn complete(script: &mut Script, branch: &Branch, held: &RankBlocks, positions: &Range<usize>) {
+    let outside = |subtree: &Range<usize>| {
+        [held.views(&(positions.start..subtree.start)), held.views(&(subtree.end..positions.end))].concat()
+    };
+    if let Some(parent) = branch.parent {
+        script.receive(parent, outside(&branch.subtree));
+    }
+    for child in branch.children.iter().rev() {
+        script.send(child.position, outside(&child.subtree));
+    }
+}
+
+/// Hands out the leader's `blocks`, one to each rank's output. Only the leader's argument is used.
+pub(super) fn scatter_to_outputs(script: &mut Script, branch: &Branch, blocks: BlockView) {
+    let output = script.output();
+    if branch.leads() {
+        scatter(script, branch, &RankBlocks::new(branch, output, branch.subtree.start, blocks));
+        script.copy(blocks.block(branch.position - branch.subtree.start), output);
+    } else {
+        let held = RankBlocks::in_scratch(script, branch, output);
+        scatter(script, branch, &held);
     }
 }

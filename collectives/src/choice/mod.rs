@@ -2,12 +2,19 @@
 //!
 //! All ranks must pick the same, so the estimate uses only arithmetic that IEEE 754 defines exactly.
 
+mod exchange;
+mod levels;
+mod multi_leader;
 mod pipeline;
+mod stage;
+#[cfg(test)]
+mod tests;
 mod traffic;
+mod tree;
 
-use crate::algorithm::Algorithm;
-use crate::hierarchy::Hierarchy;
-use crate::operation::Call;
+use crate::algorithm::{Algorithm, Pattern};
+use crate::hierarchy::{Hierarchy, Medium};
+use crate::operation::{Call, Operation};
 use pipeline::Pipeline;
 
 /// The block size assumed when the ranks do not share it.
@@ -23,6 +30,11 @@ const LARGE_CALL_BYTES: f64 = (1 << 20) as f64;
 const RISKY: f64 = 1.3;
 /// Another may then be taken that is up to this many times as slow at the stated bandwidth.
 const NEAR_TIE: f64 = 1.2;
+
+/// A rank that sends to many peers at once needs a socket for each, and fills the switches' queues. It is charged up to
+/// this share of its time, all of it for as many peers as a process may open files by default.
+const BURST_PENALTY: f64 = 0.04;
+const LARGE_BURST: f64 = 1024.0;
 
 /// How to carry out a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,11 +62,32 @@ pub fn choose(hierarchy: &Hierarchy, call: &Call, forced: Option<Algorithm>) -> 
     if let Some(algorithm) = forced.filter(supports) {
         return tune(algorithm).choice;
     }
-    let candidates: Vec<Candidate> = Algorithm::all(call.operation).filter(supports).map(tune).collect();
+    let suitable = Algorithm::all(call.operation).filter(supports).filter(|&it| may_gain(hierarchy, it));
+    let candidates: Vec<Candidate> = suitable.map(tune).collect();
     match candidates.iter().min_by(|a, b| a.seconds.total_cmp(&b.seconds)) {
         Some(fastest) if fastest.is_large() => least_regret(fastest, &candidates).choice,
         Some(fastest) => fastest.choice,
         None => tune(Algorithm::textbook(call.operation)).choice,
+    }
+}
+
+/// Whether an algorithm has anything to offer these ranks.
+fn may_gain(hierarchy: &Hierarchy, algorithm: Algorithm) -> bool {
+    match (algorithm.pattern, hierarchy.by_place().tiers()) {
+        // Flows that share an uplink achieve less than one, so one leader is kept while it can fill the uplink.
+        (Pattern::MultiLeader, [top, below, ..]) => {
+            top.medium != Medium::WideArea || top.link.bandwidth > below.link.bandwidth
+        }
+        (Pattern::MultiLeader, _) => false,
+        // Passing on parts of every rank's block takes much memory, and pays only between distant sites.
+        (Pattern::Split, [top, ..]) if top.medium == Medium::LocalNetwork => {
+            !matches!(algorithm.operation(), Operation::Allgather | Operation::ReduceScatter)
+        }
+        // These save messages by taking more hops. Between sites, many messages can be sent within one latency.
+        (Pattern::Halving | Pattern::Bruck | Pattern::TwoTrees, [top, ..]) => {
+            top.width > if top.medium == Medium::WideArea { top.radix } else { 2 }
+        }
+        _ => true,
     }
 }
 
@@ -86,7 +119,7 @@ fn least_regret<'a>(fastest: &'a Candidate, candidates: &'a [Candidate]) -> &'a 
 
 /// The cost model's time for a call with blocks of `bytes`, in seconds.
 pub(crate) fn estimate(hierarchy: &Hierarchy, root: usize, bytes: usize, choice: &Choice) -> f64 {
-    Pipeline::new(traffic::stages(hierarchy, choice.algorithm, root)).seconds(bytes, choice.segment_bytes)
+    Pipeline::new(hierarchy, choice.algorithm, root).seconds(bytes, choice.segment_bytes)
 }
 
 /// An algorithm with its best segment size and window, and its time with them.
@@ -99,11 +132,12 @@ struct Candidate {
 
 impl Candidate {
     fn new(hierarchy: &Hierarchy, call: &Call, algorithm: Algorithm) -> Self {
-        let pipeline = Pipeline::new(traffic::stages(hierarchy, algorithm, call.root));
+        let pipeline = Pipeline::new(hierarchy, algorithm, call.root);
         let bytes = call.block_bytes().unwrap_or(UNKNOWN_BYTES);
         let cut = call.block_bytes().map(|bytes| pipeline.best_segment(bytes)).filter(|&size| size < bytes);
         let (segment_bytes, window) = cut.map_or((usize::MAX, 1), |size| (size, pipeline.window(size)));
-        let seconds = pipeline.seconds(bytes, segment_bytes);
+        let penalty = 1.0 + BURST_PENALTY * (pipeline.local_burst() / LARGE_BURST).min(1.0);
+        let seconds = penalty * pipeline.seconds(bytes, segment_bytes);
         Self { choice: Choice { algorithm, segment_bytes, window }, pipeline, bytes, seconds }
     }
 

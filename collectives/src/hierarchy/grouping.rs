@@ -2,6 +2,7 @@
 //!
 //! Algorithms work on positions, so they are the same however the ranks were dealt out to the nodes.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
@@ -19,6 +20,8 @@ pub(crate) struct Tier {
     pub bounds: Vec<usize>,
     /// The most groups in a team.
     pub width: usize,
+    /// The numbers of groups that its teams have, each once.
+    pub widths: BTreeSet<usize>,
     /// The most ranks in a group.
     pub largest: usize,
     /// The fewest ranks in a group.
@@ -30,28 +33,40 @@ pub(crate) struct Tier {
     pub medium: Medium,
     /// The radix of its tree for small messages.
     pub radix: usize,
+    /// The fewest cores that a team has to share, if any has fewer than members.
+    pub shared_cores: Option<usize>,
 }
 
 impl Tier {
     fn new(bounds: Vec<usize>, parents: &[usize], medium: Medium, link_of: impl Fn(usize) -> Link) -> Self {
         let mut tier = Self {
             width: 1,
+            widths: BTreeSet::new(),
             largest: ranges(&bounds).map(|group| group.len()).max().unwrap_or(1),
             smallest: ranges(&bounds).map(|group| group.len()).min().unwrap_or(1),
             link: Link { latency: 0.0, bandwidth: f64::INFINITY },
             bandwidths: ranges(&bounds).map(|group| link_of(group.start).bandwidth).collect(),
             medium,
             radix: medium.radix(),
+            shared_cores: None,
             bounds,
         };
         for parent in ranges(parents) {
             let team = tier.group_of(parent.start)..tier.group_of(parent.end);
             tier.width = tier.width.max(team.len());
+            tier.widths.insert(team.len());
             if team.len() > 1 {
                 tier.link = team.map(|group| link_of(tier.bounds[group])).fold(tier.link, Link::worst);
             }
         }
         tier
+    }
+
+    /// What each of this many flows out of one group gets of its link.
+    fn link_shared_by(&self, flows: f64) -> Link {
+        let compete = self.medium == Medium::WideArea && self.largest > 1;
+        let efficiency = if compete { SHARED_UPLINK_EFFICIENCY } else { 1.0 };
+        Link { bandwidth: self.link.bandwidth / flows.max(1.0) * efficiency, ..self.link }
     }
 
     /// The group at a position. One past the last position is in one past the last group.
@@ -62,6 +77,15 @@ impl Tier {
 
 fn ranges(bounds: &[usize]) -> impl Iterator<Item = Range<usize>> {
     bounds.windows(2).map(|pair| pair[0]..pair[1])
+}
+
+/// The links of an algorithm in which each rank sends only to the next.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct RankRing {
+    /// What a hop that leaves its group of the top level gets of that group's link.
+    pub link: Link,
+    /// The share of the hops that do so.
+    pub crossing_share: f64,
 }
 
 /// An order of the ranks, and the levels that divide it.
@@ -105,9 +129,12 @@ impl Grouping {
         });
         let (medium, link) = match network.nodes_share_memory() || places.len() == 1 {
             true => (Medium::SharedMemory, Medium::MEMORY),
-            false => (Medium::LocalNetwork, Medium::LOOPBACK),
+            false => (Medium::Loopback, Medium::LOOPBACK),
         };
-        let ranks = Tier::new(bounds(3), &nodes.bounds, medium, |_| link);
+        let too_few_slots =
+            |node: Range<usize>| network.slots(place_at(node.start).node).filter(|&slots| slots < node.len());
+        let shared_cores = ranges(&nodes.bounds).filter_map(too_few_slots).min().map(|slots| slots.max(1));
+        let ranks = Tier { shared_cores, ..Tier::new(bounds(3), &nodes.bounds, medium, |_| link) };
 
         let mut tiers = vec![sites, clusters, nodes, ranks];
         tiers.retain(|tier| tier.width > 1 || (places.len() == 1 && tier.medium == Medium::SharedMemory));
@@ -117,16 +144,24 @@ impl Grouping {
     /// All ranks as one team, each with its share of the top level's link.
     pub fn flattened(&self) -> Self {
         let (top, size) = (self.top(), self.size());
-        let mut link = top.link;
-        if top.largest > 1 {
-            let leaving = (size - top.largest) as f64 / (size - 1) as f64;
-            link.bandwidth /= (top.largest as f64 * leaving).max(1.0);
-            if top.medium == Medium::WideArea {
-                link.bandwidth *= SHARED_UPLINK_EFFICIENCY;
-            }
+        let leaving = (size - top.largest) as f64 / (size - 1).max(1) as f64;
+        let link = top.link_shared_by(top.largest as f64 * leaving);
+        let tier = Tier::new((0..=size).collect(), &[0, size], top.medium, |_| link);
+        Self::new((0..size).collect(), vec![Tier { radix: 2, shared_cores: top.shared_cores, ..tier }])
+    }
+
+    /// How a ring of all ranks in their own order crosses the top level.
+    pub fn rank_ring(&self) -> RankRing {
+        let (top, size) = (self.top(), self.size());
+        let leaves = |group: &Range<usize>, position: usize| {
+            !group.contains(&self.position_of((self.rank_at(position) + 1) % size))
+        };
+        let crossings =
+            || ranges(&top.bounds).map(|group| group.clone().filter(|&at| leaves(&group, at)).count());
+        RankRing {
+            link: top.link_shared_by(crossings().max().unwrap_or(1) as f64),
+            crossing_share: crossings().sum::<usize>() as f64 / size as f64,
         }
-        let tier = Tier { radix: 2, ..Tier::new((0..=size).collect(), &[0, size], top.medium, |_| link) };
-        Self::new((0..size).collect(), vec![tier])
     }
 
     fn new(ranks: Vec<usize>, tiers: Vec<Tier>) -> Self {

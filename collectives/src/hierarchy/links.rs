@@ -55,12 +55,18 @@ pub trait Network {
     fn nodes_share_memory(&self) -> bool {
         true
     }
+    /// How many ranks a node can run at once. `None` if each has a core, however many there are.
+    fn slots(&self, _node: u32) -> Option<usize> {
+        None
+    }
 }
 
 /// What carries a message, which decides the costs that a topology does not state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Medium {
     SharedMemory,
+    /// Sockets within a node. The ranks' own cores move the data, so nothing else happens meanwhile.
+    Loopback,
     LocalNetwork,
     WideArea,
 }
@@ -70,6 +76,8 @@ impl Medium {
     pub const MEMORY: Link = Link { latency: 2e-6, bandwidth: 8e9 };
     /// The link within a node whose ranks are made to use sockets.
     pub const LOOPBACK: Link = Link { latency: 10e-6, bandwidth: 4e9 };
+    /// Bytes that a core sends or receives in a second: each makes one of a transfer's two copies.
+    pub const COPY_RATE: f64 = 2.0 * Self::MEMORY.bandwidth;
     /// Bytes of one operand that a core reduces in a second.
     pub const REDUCTION_RATE: f64 = 20e9;
 
@@ -77,7 +85,7 @@ impl Medium {
     pub fn overhead(self) -> f64 {
         match self {
             Self::SharedMemory => 0.2e-6,
-            Self::LocalNetwork => 5e-6,
+            Self::Loopback | Self::LocalNetwork => 5e-6,
             Self::WideArea => 15e-6,
         }
     }
@@ -87,7 +95,7 @@ impl Medium {
     /// tenths of a millisecond to wake.
     pub fn host_delay(self) -> f64 {
         match self {
-            Self::SharedMemory | Self::LocalNetwork => 0.0,
+            Self::SharedMemory | Self::Loopback | Self::LocalNetwork => 0.0,
             Self::WideArea => 1.2e-3,
         }
     }
@@ -96,7 +104,7 @@ impl Medium {
     pub fn efficiency(self) -> f64 {
         match self {
             Self::SharedMemory => 1.0,
-            Self::LocalNetwork | Self::WideArea => 0.94,
+            Self::Loopback | Self::LocalNetwork | Self::WideArea => 0.94,
         }
     }
 
@@ -104,7 +112,7 @@ impl Medium {
     pub fn radix(self) -> usize {
         match self {
             Self::SharedMemory | Self::WideArea => 16,
-            Self::LocalNetwork => 4,
+            Self::Loopback | Self::LocalNetwork => 4,
         }
     }
 }

@@ -5,11 +5,11 @@ mod links;
 mod shape;
 mod team;
 
-pub(crate) use grouping::{Grouping, Tier};
+pub(crate) use grouping::{Grouping, RankRing, Tier};
 pub(crate) use links::Medium;
 pub use links::{Link, Network, Place};
 pub(crate) use shape::{LocalTrees, TreeShape};
-pub(crate) use team::{Branch, Team};
+pub(crate) use team::{Branch, Child, Stripe, Team};
 
 /// The ranks of one communicator, grouped by site, cluster and node.
 #[derive(Clone, Debug)]
@@ -17,6 +17,7 @@ pub struct Hierarchy {
     places: Vec<Place>,
     by_place: Grouping,
     flat: Grouping,
+    rank_ring: RankRing,
 }
 
 impl Hierarchy {
@@ -27,7 +28,12 @@ impl Hierarchy {
     pub fn new(places: &[Place], network: &impl Network) -> Self {
         assert!(!places.is_empty(), "a communicator has at least one rank");
         let by_place = Grouping::by_place(places, network);
-        Self { places: places.to_vec(), flat: by_place.flattened(), by_place }
+        Self {
+            places: places.to_vec(),
+            flat: by_place.flattened(),
+            rank_ring: by_place.rank_ring(),
+            by_place,
+        }
     }
 
     /// The number of ranks.
@@ -46,5 +52,9 @@ impl Hierarchy {
 
     pub(crate) fn flat(&self) -> &Grouping {
         &self.flat
+    }
+
+    pub(crate) fn rank_ring(&self) -> RankRing {
+        self.rank_ring
     }
 }

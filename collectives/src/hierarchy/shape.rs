@@ -17,14 +17,19 @@ pub(crate) enum LocalTrees {
     Shallow,
     /// Few copies on each link, for a pipeline of segments.
     Narrow,
+    /// One tree for each of several leaders, which share the data.
+    Striped,
 }
 
 impl LocalTrees {
-    pub fn shape(self, tier: &Tier) -> TreeShape {
+    /// The tree on one level, below each of a group's `leaders`.
+    pub fn shape(self, tier: &Tier, leaders: usize) -> TreeShape {
         match self {
+            // The centre of a star then moves no more than an inner member of a binary tree.
+            Self::Striped if tier.width <= 2 * leaders => TreeShape::STAR,
             Self::Shallow => TreeShape::KNomial(tier.radix),
             Self::Narrow if tier.width <= MAX_CHAIN => TreeShape::Chain,
-            Self::Narrow => TreeShape::Binary,
+            Self::Narrow | Self::Striped => TreeShape::Binary,
         }
     }
 }

@@ -2,24 +2,44 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use super::grouping::{Grouping, Tier};
 use super::shape::{LocalTrees, Subtree, TreeShape};
 
-/// The leaders of the groups that share a parent. The root leads its groups, and the first rank any other.
+/// One of the shares into which several leaders of a group divide its traffic.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Stripe {
+    pub index: usize,
+    pub count: usize,
+}
+
+impl Stripe {
+    /// All of the traffic, led by each group's first rank.
+    pub const WHOLE: Self = Self { index: 0, count: 1 };
+
+    /// The stripes' leaders are spread evenly, so in a cluster they are on different nodes if they can be.
+    pub fn leader(self, group: Range<usize>) -> usize {
+        group.start + self.index * group.len() / self.count
+    }
+}
+
+/// The leaders of the groups that share a parent. The root leads its groups, and the stripe names the others' leaders.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Team<'a> {
     /// Each member's first position, then the end of the last.
     bounds: &'a [usize],
     root: usize,
+    stripe: Stripe,
     /// The member whose group holds this rank.
     pub me: usize,
 }
 
 impl<'a> Team<'a> {
-    fn new(tier: &'a Tier, parent: &Range<usize>, position: usize, root: usize) -> Self {
+    fn new(tier: &'a Tier, parent: &Range<usize>, position: usize, root: usize, stripe: Stripe) -> Self {
         let first = tier.group_of(parent.start);
         let bounds = &tier.bounds[first..=tier.group_of(parent.end)];
-        Self { bounds, root, me: tier.group_of(position) - first }
+        Self { bounds, root, stripe, me: tier.group_of(position) - first }
     }
 
     pub fn len(&self) -> usize {
@@ -33,13 +53,16 @@ impl<'a> Team<'a> {
 
     /// The position of a member.
     pub fn leader(&self, member: usize) -> usize {
-        if self.group(member).contains(&self.root) { self.root } else { self.bounds[member] }
+        if self.group(member).contains(&self.root) {
+            self.root
+        } else {
+            self.stripe.leader(self.group(member))
+        }
     }
 
     /// The member that also leads the parent group.
     pub fn head(&self) -> usize {
-        let after_root = self.bounds.partition_point(|&start| start <= self.root);
-        if (1..=self.len()).contains(&after_root) { after_root - 1 } else { 0 }
+        self.bounds.partition_point(|&start| start <= self.root) - 1
     }
 
     /// Numbers the members other than the head, from 0.
@@ -72,7 +95,16 @@ impl<'a> Team<'a> {
         (1..self.len()).map(|distance| self.ahead(distance))
     }
 
-    fn positions(&self, members: &Range<usize>) -> Range<usize> {
+    /// The members at some distances ahead: one range, or two if they wrap round.
+    pub fn members_ahead(&self, distances: Range<usize>) -> impl Iterator<Item = Range<usize>> + use<> {
+        let (start, end, len) = (self.me + distances.start, self.me + distances.end, self.len());
+        [start..end.min(len), start.saturating_sub(len)..end.saturating_sub(len)]
+            .into_iter()
+            .filter(|members| !members.is_empty())
+    }
+
+    /// The positions in some members' groups.
+    pub fn positions(&self, members: &Range<usize>) -> Range<usize> {
         self.bounds[members.start]..self.bounds[members.end]
     }
 }
@@ -103,16 +135,21 @@ impl Branch {
         local_trees: LocalTrees,
         position: usize,
         root: usize,
+        stripe: Stripe,
     ) -> (Team<'_>, Self) {
         let mut branch =
             Self { position, parent: None, children: Vec::new(), subtree: position..position + 1 };
-        for pair in grouping.tiers().windows(2).rev() {
-            let [above, tier] = pair else { continue };
-            let parent = above.group_of(position);
-            let team = Team::new(tier, &(above.bounds[parent]..above.bounds[parent + 1]), position, root);
-            branch.extend(&team, local_trees.shape(tier));
+        let (mut group, mut leader) = (0..grouping.size(), root);
+        let mut teams = SmallVec::<[Team; 4]>::new();
+        for tier in grouping.tiers() {
+            let team = Team::new(tier, &group, position, leader, stripe);
+            (group, leader) = (team.group(team.me), team.leader(team.me));
+            teams.push(team);
         }
-        (Team::new(grouping.top(), &(0..grouping.size()), position, root), branch)
+        for (team, tier) in teams.iter().zip(grouping.tiers()).skip(1).rev() {
+            branch.extend(team, local_trees.shape(tier, stripe.count));
+        }
+        (teams[0], branch)
     }
 
     /// Whether this rank is a member of the next team up.

@@ -15,13 +15,20 @@ pub(crate) fn for_each_with_hazards(
     mut visit: impl FnMut(&Instruction, &[u32]),
 ) {
     let mut tracker = Tracker::new(Numbering::best_for(instructions, parts));
-    let mut signals = Vec::new();
+    let (mut signals, mut receives) = (Vec::new(), Vec::new());
     for (index, instruction) in (0..).zip(instructions) {
         tracker.current = index;
         match instruction {
             Instruction::Send { views, .. } if views.is_empty() => tracker.earlier.extend(&signals),
             Instruction::Receive { views, .. } if views.is_empty() => signals.push(index),
             _ => for_each_access(instruction, |view, is_write| tracker.access(view, is_write)),
+        }
+        match *instruction {
+            Instruction::Send { after: after @ 1.., .. } => {
+                tracker.earlier.push(receives[after as usize - 1])
+            }
+            Instruction::Receive { .. } | Instruction::ReceiveReduce { .. } => receives.push(index),
+            _ => {}
         }
         tracker.earlier.retain(|&other| other != index);
         tracker.earlier.sort_unstable();

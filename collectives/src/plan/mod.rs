@@ -5,12 +5,14 @@
 
 mod hazards;
 mod script;
+mod slots;
 mod step;
 mod view;
 
 use crate::hierarchy::Grouping;
 pub(crate) use hazards::for_each_with_hazards;
 pub(crate) use script::{Instruction, Script};
+pub use slots::{SlotRun, Slots};
 pub use step::{Action, Buffer, Slot, Step};
 pub(crate) use view::BlockView;
 
@@ -55,7 +57,7 @@ impl Plan {
         };
         let slots = |views: &[BlockView]| views.iter().flat_map(|view| view.each_block()).map(slot).collect();
         let action = |instruction: &Instruction| match *instruction {
-            Instruction::Send { to, message, ref views } => {
+            Instruction::Send { to, message, ref views, .. } => {
                 Action::Send { to: rank(to), message, slots: slots(views) }
             }
             Instruction::Receive { from, message, ref views } => {

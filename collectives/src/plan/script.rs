@@ -10,14 +10,15 @@ use smallvec::SmallVec;
 
 use super::step::Buffer;
 use super::view::BlockView;
+use crate::hierarchy::Stripe;
 use crate::operation::Operation;
 
 type Views = SmallVec<[BlockView; 1]>;
 
-/// An [`Action`](super::Action) on views.
+/// An [`Action`](super::Action) on views. A send also waits for the script's `after`th receive, counted from 1.
 #[derive(Clone, Debug)]
 pub(crate) enum Instruction {
-    Send { to: usize, message: u32, views: Views },
+    Send { to: usize, message: u32, views: Views, after: u32 },
     Receive { from: usize, message: u32, views: Views },
     ReceiveReduce { from: usize, message: u32, local: BlockView, into: BlockView, local_first: bool },
     Copy { from: BlockView, into: BlockView },
@@ -33,7 +34,12 @@ pub(crate) struct Script {
     /// The positions that share this rank's site.
     nearby: Range<usize>,
     instructions: Vec<Instruction>,
+    /// The parts of every block that new views cover.
+    stripe: Range<usize>,
+    /// The scratch blocks that this stripe has taken, and the most that any has.
+    next_scratch: usize,
     scratch_blocks: usize,
+    receives: u32,
     sent: FxHashMap<usize, u32>,
     received: FxHashMap<usize, u32>,
 }
@@ -53,7 +59,10 @@ impl Script {
             in_place,
             nearby,
             instructions: Vec::new(),
+            stripe: 0..parts,
+            next_scratch: 0,
             scratch_blocks: 0,
+            receives: 0,
             sent: FxHashMap::default(),
             received: FxHashMap::default(),
         }
@@ -83,6 +92,13 @@ impl Script {
         }
     }
 
+    /// From now on, works as if blocks had only this stripe's share of their parts.
+    pub fn narrow_to(&mut self, stripe: Stripe) {
+        let parts = self.parts / stripe.count;
+        self.stripe = stripe.index * parts..(stripe.index + 1) * parts;
+        self.next_scratch = 0;
+    }
+
     /// The whole input, which is the output in an in-place call.
     pub fn input(&self) -> BlockView {
         self.whole(if self.in_place { Buffer::Output } else { Buffer::Input })
@@ -95,12 +111,15 @@ impl Script {
 
     fn whole(&self, buffer: Buffer) -> BlockView {
         BlockView::new(buffer, 0..if self.is_per_rank(buffer) { self.ranks } else { 1 }, self.parts)
+            .parts(self.stripe.clone())
     }
 
     /// New scratch blocks.
     pub fn scratch(&mut self, blocks: usize) -> BlockView {
-        self.scratch_blocks += blocks;
-        BlockView::new(Buffer::Scratch, self.scratch_blocks - blocks..self.scratch_blocks, self.parts)
+        let first = self.next_scratch;
+        self.next_scratch += blocks;
+        self.scratch_blocks = self.scratch_blocks.max(self.next_scratch);
+        BlockView::new(Buffer::Scratch, first..self.next_scratch, self.parts).parts(self.stripe.clone())
     }
 
     /// New scratch memory of the same size as `view`.
@@ -110,12 +129,27 @@ impl Script {
 
     /// With no views this is a signal, which waits for all the signals received so far.
     pub fn send(&mut self, to: usize, views: impl IntoIterator<Item = BlockView>) {
+        self.send_after(0, to, views);
+    }
+
+    /// A send that also waits for the receive that was the last when [`Script::receives`] returned `after`.
+    pub fn send_after(&mut self, after: u32, to: usize, views: impl IntoIterator<Item = BlockView>) {
         let message = next_number(&mut self.sent, to);
-        self.instructions.push(Instruction::Send { to, message, views: non_empty(views) });
+        self.instructions.push(Instruction::Send { to, message, views: non_empty(views), after });
+    }
+
+    /// How many receives there are so far.
+    pub fn receives(&self) -> u32 {
+        self.receives
+    }
+
+    fn next_receive(&mut self, from: usize) -> u32 {
+        self.receives += 1;
+        next_number(&mut self.received, from)
     }
 
     pub fn receive(&mut self, from: usize, views: impl IntoIterator<Item = BlockView>) {
-        let message = next_number(&mut self.received, from);
+        let message = self.next_receive(from);
         self.instructions.push(Instruction::Receive { from, message, views: non_empty(views) });
     }
 
@@ -126,7 +160,7 @@ impl Script {
         if local.blocks() > 1 || !self.nearby.contains(&from) {
             return self.receive_then_reduce(from, local, into, local_first);
         }
-        let message = next_number(&mut self.received, from);
+        let message = self.next_receive(from);
         self.instructions.push(Instruction::ReceiveReduce { from, message, local, into, local_first });
     }
 

@@ -1,5 +1,7 @@
 //! The steps of a plan, and the memory that they name.
 
+use super::slots::Slots;
+
 /// The memory that a slot is in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Buffer {
@@ -34,7 +36,7 @@ pub enum Action {
         /// Numbers this plan's messages to that rank, from 0.
         message: u32,
         /// The message is their concatenation. With none it is a signal.
-        slots: Vec<Slot>,
+        slots: Slots,
     },
     /// Receives one message.
     Receive {
@@ -43,7 +45,7 @@ pub enum Action {
         /// The number that the sender gave it.
         message: u32,
         /// Where its pieces go.
-        slots: Vec<Slot>,
+        slots: Slots,
     },
     /// Receives one slot and reduces it without storing it first.
     ReceiveReduce {

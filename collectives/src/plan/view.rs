@@ -41,7 +41,12 @@ impl BlockView {
 
     /// One part of each block.
     pub fn part(self, part: usize) -> Self {
-        Self { first_part: part, parts: 1, ..self }
+        self.parts(part..part + 1)
+    }
+
+    /// Some parts of each block, counted from its first.
+    pub fn parts(self, parts: Range<usize>) -> Self {
+        Self { first_part: self.first_part + parts.start, parts: parts.len(), ..self }
     }
 
     /// The same parts of as many blocks, in a run at the start of `other`.

@@ -61,13 +61,10 @@ enum Event {
     Left,
     /// A receive's first byte is at the receiver's port.
     Reaches {
-        from: u32,
         tail: VirtualTime,
     },
     /// A receive's last byte is through it.
-    Arrives {
-        from: u32,
-    },
+    Arrives,
     Completes,
 }
 
@@ -102,9 +99,8 @@ pub(super) fn run<'a>(
     window: usize,
     log: Option<&'a mut Vec<MessageEvent>>,
 ) -> f64 {
-    let waits = |step: &CompiledStep| {
-        step.waits_for + 1 + u32::from(matches!(step.work, Work::Receive(_) | Work::ReceiveReduce(_)))
-    };
+    let waits =
+        |step: &CompiledStep| step.waits_for + 1 + u32::from(matches!(step.work, Work::Receive { .. }));
     let mut simulation = Simulation {
         program,
         links,
@@ -137,47 +133,46 @@ impl<N: Network> Simulation<'_, N> {
     fn handle(&mut self, task: Task, event: Event) {
         let step = &self.program.steps[task.step as usize];
         match (event, step.work) {
-            (Event::Departs, Work::Send(receive)) => {
-                let pair = (step.rank, self.program.steps[receive as usize].rank);
+            (Event::Departs, Work::Send { to, receive }) => {
+                let pair = (step.rank, to);
                 let (id, bytes) = (Task { step: receive, ..task }.message_id(), self.bytes(task) as u64);
                 self.note(MessageEvent::Sent { id, ranks: pair.into(), bytes });
                 if self.links.medium(pair.0, pair.1) != Medium::WideArea {
-                    return self.depart(task, receive, Event::Completes);
+                    return self.depart(task, to, receive, Event::Completes);
                 }
                 let flow = self.flows.entry(pair).or_default();
                 flow.push_back((task, receive));
                 if flow.len() == 1 {
-                    self.depart(task, receive, Event::Left);
+                    self.depart(task, to, receive, Event::Left);
                 }
             }
-            (Event::Left, Work::Send(receive)) => {
-                let flow =
-                    self.flows.entry((step.rank, self.program.steps[receive as usize].rank)).or_default();
+            (Event::Left, Work::Send { to, .. }) => {
+                let flow = self.flows.entry((step.rank, to)).or_default();
                 flow.pop_front();
                 if let Some(&(next, receive)) = flow.front() {
-                    self.depart(next, receive, Event::Left);
+                    self.depart(next, to, receive, Event::Left);
                 }
                 self.handle(task, Event::Completes);
             }
-            (Event::Reaches { from, tail }, _) => {
+            (Event::Reaches { tail }, Work::Receive { from }) => {
                 let transit = Transit { head: self.now, tail: tail.seconds() };
                 let arrival = self.links.arrive(from, step.rank, self.bytes(task), transit);
-                self.follow_with(arrival, task, Event::Arrives { from });
+                self.follow_with(arrival, task, Event::Arrives);
             }
-            (Event::Arrives { from }, _) => {
+            (Event::Arrives, Work::Receive { from }) => {
                 self.note(MessageEvent::Arrived(task.message_id()));
-                self.occupy(step.rank, self.links.medium(from, step.rank).overhead());
+                self.occupy(step.core, self.links.medium(from, step.rank).overhead());
                 self.release(task);
             }
-            (Event::Departs | Event::Left | Event::Completes, _) => {
+            _ => {
                 for &later in self.program.unblocked_by(step) {
                     self.release(Task { step: later, ..task });
                 }
                 let unfinished =
-                    &mut self.unfinished[task.segment as usize * self.ranks.len() + step.rank as usize];
+                    &mut self.unfinished[task.segment as usize * self.ranks.len() + step.core as usize];
                 *unfinished -= 1;
                 if *unfinished == 0 {
-                    self.start_next_segment(step.rank as usize);
+                    self.start_next_segment(step.core as usize);
                 }
             }
         }
@@ -189,10 +184,10 @@ impl<N: Network> Simulation<'_, N> {
         }
     }
 
-    fn depart(&mut self, send: Task, receive: u32, then: Event) {
-        let [from, to] = [send.step, receive].map(|step| self.program.steps[step as usize].rank);
+    fn depart(&mut self, send: Task, to: u32, receive: u32, then: Event) {
+        let from = self.program.steps[send.step as usize].rank;
         let (left, transit) = self.links.depart(from, to, self.bytes(send), self.now);
-        let reaches = Event::Reaches { from, tail: VirtualTime::at(transit.tail) };
+        let reaches = Event::Reaches { tail: VirtualTime::at(transit.tail) };
         self.schedule(transit.head, Task { step: receive, ..send }, reaches);
         self.follow_with(left, send, then);
     }
@@ -215,34 +210,23 @@ impl<N: Network> Simulation<'_, N> {
             return;
         }
         let step = &self.program.steps[task.step as usize];
-        let bytes = self.bytes(task);
-        // The sender and the receiver each make one of a transfer's two copies.
-        let copying = bytes / (2.0 * Medium::MEMORY.bandwidth);
-        let seconds = match step.work {
-            Work::Send(receive) => {
-                self.links.medium(step.rank, self.program.steps[receive as usize].rank).overhead() + copying
-            }
-            Work::Receive(_) | Work::ReceiveReduce(_) => copying,
-            Work::Compute => bytes / Medium::REDUCTION_RATE,
-        };
-        let done = self.occupy(step.rank, seconds);
+        let done = self.occupy(step.core, step.seconds(&self.links, self.bytes(task)));
         self.schedule(
             done,
             task,
-            if matches!(step.work, Work::Send(_)) { Event::Departs } else { Event::Completes },
+            if matches!(step.work, Work::Send { .. }) { Event::Departs } else { Event::Completes },
         );
     }
 
     /// Queues work on a rank's core, and returns when it will be done.
-    fn occupy(&mut self, rank: u32, seconds: f64) -> f64 {
-        let busy_until = &mut self.ranks[rank as usize].busy_until;
+    fn occupy(&mut self, core: u32, seconds: f64) -> f64 {
+        let busy_until = &mut self.ranks[core as usize].busy_until;
         *busy_until = self.now.max(*busy_until) + seconds;
         *busy_until
     }
 
     fn bytes(&self, task: Task) -> f64 {
-        let parts = f64::from(self.program.steps[task.step as usize].parts);
-        parts * self.sizes[task.segment as usize] as f64 / self.program.parts_per_block as f64
+        self.program.bytes(&self.program.steps[task.step as usize], self.sizes[task.segment as usize])
     }
 
     /// Events that take no time, as most within a node do, bypass the sorted queue.

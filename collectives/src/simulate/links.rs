@@ -93,6 +93,26 @@ impl<'a, N: Network> Links<'a, N> {
         self.pass(Queue::In(reach, port), transit, bytes * byte_time).tail + stored * byte_time
     }
 
+    /// Adds a message's time to each queue that it passes, as if all messages were there from the start.
+    pub fn charge(&mut self, from: u32, to: u32, bytes: f64) {
+        let (source, target) = (self.places[from as usize], self.places[to as usize]);
+        let (reach, on_wire) = (reach(source, target), bytes / self.medium(from, to).efficiency());
+        let ((out, out_link), (into, in_link)) = (self.port(reach, source), self.port(reach, target));
+        let path = (reach == Reach::BetweenSites).then(|| {
+            (Queue::Path(source.site, target.site), self.network.between_sites(source.site, target.site))
+        });
+        for (queue, link) in
+            [(Queue::Out(reach, out), out_link), (Queue::In(reach, into), in_link)].into_iter().chain(path)
+        {
+            *self.busy_until.entry(queue).or_default() += on_wire / link.bandwidth;
+        }
+    }
+
+    /// When the last queue is empty.
+    pub fn busiest(&self) -> f64 {
+        self.busy_until.values().copied().fold(0.0, f64::max)
+    }
+
     fn port(&self, reach: Reach, place: Place) -> (u32, Link) {
         match reach {
             Reach::BetweenSites => (place.site, self.network.uplink(place.site)),

@@ -83,7 +83,7 @@ impl<'a> Machine<'a> {
 
     fn execute(&mut self, step @ (rank, index): StepId, message: Vec<Value>) -> Result<(), Flaw> {
         let action = self.action(step);
-        let read = |slot: Slot| self.read(rank, &cells(&[slot]));
+        let read = |slot: Slot| self.read(rank, &cells([slot]));
         let values = match *action {
             Action::Send { .. } | Action::Receive { .. } => Some(message),
             Action::ReceiveReduce { local, local_first: true, .. } => reduce(&read(local)?, &message),
@@ -144,7 +144,7 @@ impl SymbolicRank {
             .map(|block| Slot { buffer, block, first_part: 0, parts: plan.parts() })
             .collect();
         Ok(Self {
-            memory: cells(&input).into_iter().map(|cell| (cell, Value::input(rank, cell))).collect(),
+            memory: cells(input).into_iter().map(|cell| (cell, Value::input(rank, cell))).collect(),
             written: FxHashSet::default(),
             waits: plan.steps().iter().map(|step| step.waits_for).collect(),
             done: vec![false; plan.steps().len()],

@@ -9,11 +9,11 @@ const OUTPUT: Slot = Slot { buffer: Buffer::Output, ..INPUT };
 const SCRATCH: Slot = Slot { buffer: Buffer::Scratch, ..INPUT };
 
 fn send(to: u32, slots: &[Slot]) -> Action {
-    Action::Send { to, message: 0, slots: slots.to_vec() }
+    Action::Send { to, message: 0, slots: slots.iter().copied().collect() }
 }
 
 fn receive(from: u32, slots: &[Slot]) -> Action {
-    Action::Receive { from, message: 0, slots: slots.to_vec() }
+    Action::Receive { from, message: 0, slots: slots.iter().copied().collect() }
 }
 
 fn add(from: u32, local: Slot, local_first: bool) -> Action {

@@ -19,22 +19,22 @@ impl fmt::Display for Cell {
     }
 }
 
-pub(super) fn cells(slots: &[Slot]) -> Vec<Cell> {
-    let of_slot = |&Slot { buffer, block, first_part, parts }: &Slot| {
+pub(super) fn cells(slots: impl IntoIterator<Item = Slot>) -> Vec<Cell> {
+    let of_slot = |Slot { buffer, block, first_part, parts }| {
         (first_part..first_part + parts).map(move |part| Cell { buffer, block, part })
     };
-    slots.iter().flat_map(of_slot).collect()
+    slots.into_iter().flat_map(of_slot).collect()
 }
 
 /// The cells that an action reads, and those that it writes.
 pub(super) fn footprint(action: &Action) -> (Vec<Cell>, Vec<Cell>) {
     match *action {
-        Action::Send { ref slots, .. } => (cells(slots), Vec::new()),
-        Action::Receive { ref slots, .. } => (Vec::new(), cells(slots)),
+        Action::Send { ref slots, .. } => (cells(slots.iter()), Vec::new()),
+        Action::Receive { ref slots, .. } => (Vec::new(), cells(slots.iter())),
         Action::ReceiveReduce { local: from, into, .. } | Action::Copy { from, into } => {
-            (cells(&[from]), cells(&[into]))
+            (cells([from]), cells([into]))
         }
-        Action::Reduce { left, right, into } => (cells(&[left, right]), cells(&[into])),
+        Action::Reduce { left, right, into } => (cells([left, right]), cells([into])),
     }
 }
 

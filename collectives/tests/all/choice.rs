@@ -4,7 +4,7 @@ use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use tierlink_collectives::{Algorithm, Call, Hierarchy, Operation, Place, choose, plan, simulate};
 
-use crate::layouts::{self, KIB, MIB, WAN, Wan, call, dealt, sites};
+use crate::layouts::{self, Cluster, KIB, MIB, WAN, Wan, call, dealt, sites};
 
 /// Block sizes, and the most that each may take in multiples of the wire's limit.
 fn targets(operation: Operation) -> &'static [(usize, f64)] {
@@ -134,8 +134,8 @@ fn a_small_ordered_reduction_crosses_once_in_any_rank_order() {
 }
 
 #[test]
-fn the_ranks_of_a_small_node_meet_at_one_of_them() {
-    let hierarchy = Hierarchy::new(&sites(&[1], 16), &WAN);
+fn ranks_that_share_few_cores_meet_at_one_of_them() {
+    let hierarchy = Hierarchy::new(&sites(&[1], 16), &Cluster { slots: Some(2), ..Cluster::new(30, 10) });
     let choice = choose(&hierarchy, &call(Operation::Allreduce, 0, 8), None);
     assert_eq!(plan(&hierarchy, choice.algorithm, 15, 0, false).steps().len(), 2);
 }

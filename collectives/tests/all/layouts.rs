@@ -34,6 +34,42 @@ impl Network for Wan {
     }
 }
 
+/// One cluster, whose nodes have a core for each rank unless `slots` says otherwise.
+#[derive(Clone, Copy, Debug)]
+pub struct Cluster {
+    pub latency: f64,
+    pub bandwidth: f64,
+    pub slots: Option<usize>,
+}
+
+impl Cluster {
+    pub fn new(microseconds: u32, gbit: u32) -> Self {
+        Self { latency: f64::from(microseconds) / 1e6, bandwidth: f64::from(gbit) * 125e6, slots: None }
+    }
+}
+
+impl Network for Cluster {
+    fn uplink(&self, site: u32) -> Link {
+        WAN.uplink(site)
+    }
+
+    fn between_sites(&self, a: u32, b: u32) -> Link {
+        WAN.between_sites(a, b)
+    }
+
+    fn site_network(&self, site: u32) -> Link {
+        WAN.site_network(site)
+    }
+
+    fn cluster_network(&self, _: u32) -> Link {
+        Link::new(self.latency, self.bandwidth)
+    }
+
+    fn slots(&self, _: u32) -> Option<usize> {
+        self.slots
+    }
+}
+
 /// One cluster per site with this many nodes, each filled in turn.
 pub fn sites(nodes_per_site: &[u32], slots: usize) -> Vec<Place> {
     let site_of_node = (0..).zip(nodes_per_site).flat_map(|(site, &nodes)| vec![site; nodes as usize]);

@@ -2,6 +2,7 @@
 
 mod cartesian;
 mod choice;
+mod clusters;
 mod layouts;
 mod plans;
 mod simulation;

@@ -73,4 +73,8 @@ impl Network for TopologyNetwork<'_> {
     fn nodes_share_memory(&self) -> bool {
         self.transport == Transport::Auto
     }
+
+    fn slots(&self, node: u32) -> Option<usize> {
+        Some(self.topology.nodes()[node as usize].slots())
+    }
 }

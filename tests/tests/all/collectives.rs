@@ -30,6 +30,7 @@ fn explain_predicts_time_and_traffic_beside_a_flat_algorithm() {
     let json = in_folder(&three_sites(), words).finish().succeeds().json();
     let seconds = json["predicted_seconds"].as_f64().unwrap();
     assert!((1.02..1.2).contains(&seconds), "{json}");
+    assert!((1.0..seconds).contains(&json["limit_seconds"].as_f64().unwrap()), "{json}");
     assert!(json["flat_seconds"].as_f64().unwrap() > 1.5 * seconds, "{json}");
     assert_eq!(json["predictions"][0]["traffic"]["between_sites"]["bytes"], 20_000_000);
     assert_eq!(json["tree"].as_array().unwrap().len(), 12);

@@ -145,6 +145,13 @@ fn on_uneven_sites() {
     check_every_algorithm(uneven_sites(MapBy::Slot), identity, &[1, 3, 2_501]);
 }
 
+/// Five nodes are no power of two, and have several leaders each. Their long blocks are cut, so the runs have gaps.
+#[test]
+fn on_one_cluster() {
+    let placement = Placement::map(Topology::from_shape(&[vec![vec![3, 2, 3, 1, 3]]]), None, MapBy::Node);
+    check_every_algorithm(placement.unwrap(), identity, &[2, 2_501]);
+}
+
 #[test]
 fn with_ranks_dealt_over_the_sites_and_messages_delayed() {
     check_every_algorithm(uneven_sites(MapBy::Site), |world| world.delays(1), &[2, 1_203]);

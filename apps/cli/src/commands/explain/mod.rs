@@ -8,8 +8,8 @@ use std::path::PathBuf;
 
 use serde_json::json;
 use tierlink::planning::{hierarchy_of, network_of};
-use tierlink_collectives::{Algorithm, Call, Hierarchy, Outline, choose, simulate};
-use tierlink_topology::text::{counted, quoted};
+use tierlink_collectives::{Algorithm, Call, Hierarchy, Outline, choose, explain, wire_limit};
+use tierlink_topology::text::{counted, quoted, rounded_time};
 use tierlink_topology::units::format_bytes;
 use tierlink_topology::{MapBy, Placement, Topology};
 
@@ -73,9 +73,8 @@ pub(crate) fn run(args: Args, output: Output) -> Result {
     let network = network_of(placement.topology());
     let hierarchy = hierarchy_of(&placement);
     let Named { operation, has_varied_blocks } = args.collective;
-    // Where blocks vary, no rank knows the others' sizes, so the choice does without. The prediction takes them as equal.
-    let [call, sized] = [Some(args.bytes).filter(|_| !has_varied_blocks), Some(args.bytes)]
-        .map(|bytes| Call::new(operation, bytes).with_root(args.root).with_commutative(!args.ordered));
+    let bytes = Some(args.bytes).filter(|_| !has_varied_blocks);
+    let call = Call::new(operation, bytes).with_root(args.root).with_commutative(!args.ordered);
     let forced = args.algorithm.as_deref().map(|name| find_algorithm(name, &hierarchy, &call)).transpose()?;
 
     let chosen = choose(&hierarchy, &call, forced).algorithm;
@@ -86,15 +85,11 @@ pub(crate) fn run(args: Args, output: Output) -> Result {
         return output.report(&json!({ "dot": dot }), dot);
     }
 
-    let predict = |algorithm| {
-        let choice = choose(&hierarchy, &call, Some(algorithm));
-        Row { choice, prediction: simulate(&hierarchy, &network, &sized, &choice) }
-    };
     let flat = Algorithm::textbook(operation);
-    let is_listed =
-        |&it: &Algorithm| it != chosen && (it == flat || args.all && it.supports(&hierarchy, &call));
-    let others = Algorithm::all(operation).filter(is_listed);
-    let rows: Vec<Row> = std::iter::once(chosen).chain(others).map(predict).collect();
+    let forecasts = explain(&hierarchy, &network, &call, forced, |rival| args.all || rival == flat);
+    let rows: Vec<Row> =
+        forecasts.into_iter().map(|it| Row { choice: it.choice, prediction: it.prediction }).collect();
+    let limit = wire_limit(&hierarchy, &call);
 
     let value = json!({
         "operation": operation.name(),
@@ -103,12 +98,16 @@ pub(crate) fn run(args: Args, output: Output) -> Result {
         "algorithm": chosen.name(),
         "predicted_seconds": rows[0].prediction.seconds(),
         "flat_seconds": rows.iter().find(|row| row.choice.algorithm == flat).map(|row| row.prediction.seconds()),
+        "limit_seconds": limit,
         "predictions": rows.iter().map(Row::to_json).collect::<Vec<_>>(),
         "tree": forest.to_json(),
     });
     let (size, ranks) = (format_bytes(args.bytes as u64), counted(placement.size(), "rank"));
     let title = format!("{operation} of {size} on {ranks}: {}", rows[0].describe());
-    output.report(&value, format_args!("{title}\n\n{}\n{}", forest.to_text(), table::render(&rows)))
+    let limit = limit
+        .map(|seconds| format!("\nThe wire's limit is {}.\n", rounded_time(seconds)))
+        .unwrap_or_default();
+    output.report(&value, format_args!("{title}\n\n{}\n{}{limit}", forest.to_text(), table::render(&rows)))
 }
 
 fn find_algorithm(name: &str, hierarchy: &Hierarchy, call: &Call) -> Result<Algorithm> {

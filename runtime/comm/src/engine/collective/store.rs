@@ -9,11 +9,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
-use tierlink_collectives::{Buffer, Slot};
+use tierlink_collectives::{Buffer, Slot, SlotRun, Slots};
 
 use crate::engine::task::{KernelRef, NextStage, Sink};
 use crate::error::{Error, Result};
-use crate::memory::{Block, BufferList, Payload, Span, SpanMut, Vector, allocate};
+use crate::memory::{Block, BufferList, Layout, Payload, Span, SpanMut, Vector, allocate};
 use crate::op::Kernel;
 
 /// The piece of every block that one pass through a plan works on.
@@ -162,58 +162,112 @@ impl EvenStore {
             let block = self.uneven[slot.block as usize];
             return block.slice(self.clipped(segment, slot, block.len()));
         }
-        let buffer = if slot.buffer == Buffer::Scratch { self.scratch } else { self.output };
-        buffer.slice(self.range(segment, slot))
+        self.target(slot.buffer, self.range(segment, slot))
+    }
+
+    /// From the start of one of a run's slots to that of the next, in bytes.
+    #[inline(always)]
+    fn pitch(&self, run: &SlotRun) -> usize {
+        let is_scratch = run.first.buffer == Buffer::Scratch;
+        run.stride as usize
+            * if is_scratch { self.segment_elements * self.element_size } else { self.block_bytes }
+    }
+
+    /// A run's bytes, if there are no gaps between its slots.
+    #[inline(always)]
+    fn gapless(&self, segment: &Segment, run: &SlotRun) -> Option<Range<usize>> {
+        let first = self.range(segment, run.first);
+        match run.count as usize {
+            1 => Some(first),
+            count => (first.len() == self.pitch(run)).then(|| first.start..first.start + count * first.len()),
+        }
     }
 
     /// All the slots as one, if each starts where the one before it ends.
     #[inline(always)]
-    fn joined(&self, segment: &Segment, slots: &[Slot]) -> Option<(Buffer, Range<usize>)> {
-        let Some((first, others)) = slots.split_first() else { return Some((Buffer::Scratch, 0..0)) };
+    fn joined(&self, segment: &Segment, slots: &Slots) -> Option<(Buffer, Range<usize>)> {
+        let Some((run, others)) = slots.runs().split_first() else { return Some((Buffer::Scratch, 0..0)) };
         if self.is_uneven() {
             return None;
         }
-        let mut whole = self.range(segment, *first);
-        for slot in others {
-            let range = self.range(segment, *slot);
-            whole.end = (slot.buffer == first.buffer && range.start == whole.end).then_some(range.end)?;
+        let (buffer, mut whole) = (run.first.buffer, self.gapless(segment, run)?);
+        for run in others {
+            let range = self.gapless(segment, run)?;
+            whole.end = (run.first.buffer == buffer && range.start == whole.end).then_some(range.end)?;
         }
-        Some((first.buffer, whole))
+        Some((buffer, whole))
+    }
+
+    #[inline(always)]
+    fn source(&self, buffer: Buffer, range: Range<usize>) -> Block<'static> {
+        Block::Borrowed(if buffer == Buffer::Input {
+            self.input.slice(range)
+        } else {
+            self.target(buffer, range).read()
+        })
+    }
+
+    #[inline(always)]
+    fn target(&self, buffer: Buffer, range: Range<usize>) -> SpanMut<'static> {
+        if buffer == Buffer::Scratch { self.scratch.slice(range) } else { self.output.slice(range) }
+    }
+
+    /// A gather or scatter list with one entry for each run of even blocks.
+    fn list<B>(
+        &self,
+        segment: &Segment,
+        slots: &Slots,
+        view: impl Fn(Buffer, Range<usize>) -> B,
+    ) -> Box<BufferList<B>> {
+        let mut list = BufferList::with_capacity(slots.runs().len());
+        for run in slots.runs() {
+            let first = self.range(segment, run.first);
+            let layout =
+                Layout::strided(run.count as usize, self.pitch(run), Layout::contiguous(first.len()));
+            layout
+                .and_then(|layout| {
+                    list.try_push(view(run.first.buffer, first.start..first.start + layout.extent()), layout)
+                })
+                .expect("the slots lie in buffers that fit in memory");
+        }
+        Box::new(list)
     }
 
     /// The slots as one message.
     #[inline(always)]
-    pub fn payload(&self, segment: &Segment, slots: &[Slot]) -> Payload<'static> {
-        let span = match self.joined(segment, slots) {
-            Some((Buffer::Input, range)) => self.input.slice(range),
-            Some((Buffer::Output, range)) => self.output.read().slice(range),
-            Some((Buffer::Scratch, range)) => self.scratch.read().slice(range),
-            None => return self.gathered(segment, slots),
-        };
-        Block::Borrowed(span).into()
+    pub fn payload(&self, segment: &Segment, slots: &Slots) -> Payload<'static> {
+        match self.joined(segment, slots) {
+            Some((buffer, range)) => self.source(buffer, range).into(),
+            None => self.gathered(segment, slots),
+        }
     }
 
-    fn gathered(&self, segment: &Segment, slots: &[Slot]) -> Payload<'static> {
-        let block = |&slot| Block::Borrowed(self.read(segment, slot));
-        if let [only] = slots { block(only).into() } else { slots.iter().map(block).collect() }
+    fn gathered(&self, segment: &Segment, slots: &Slots) -> Payload<'static> {
+        if !self.is_uneven() {
+            return Payload::Gathered(self.list(segment, slots, |buffer, range| self.source(buffer, range)));
+        }
+        let block = |slot| Block::Borrowed(self.read(segment, slot));
+        slots.only().map_or_else(|| slots.iter().map(block).collect(), |only| block(only).into())
     }
 
     /// Where one message for these slots goes.
     #[inline(always)]
-    pub fn sink(&self, segment: &Segment, slots: &[Slot]) -> Sink<'static> {
+    pub fn sink(&self, segment: &Segment, slots: &Slots) -> Sink<'static> {
         match self.joined(segment, slots) {
-            Some((Buffer::Scratch, range)) => Sink::Buffer(self.scratch.slice(range)),
-            Some((_, range)) => Sink::Buffer(self.output.slice(range)),
+            Some((buffer, range)) => Sink::Buffer(self.target(buffer, range)),
             None => self.scattered(segment, slots),
         }
     }
 
-    fn scattered(&self, segment: &Segment, slots: &[Slot]) -> Sink<'static> {
-        if let [only] = *slots {
+    fn scattered(&self, segment: &Segment, slots: &Slots) -> Sink<'static> {
+        if !self.is_uneven() {
+            return Sink::Scattered(self.list(segment, slots, |buffer, range| self.target(buffer, range)));
+        }
+        if let Some(only) = slots.only() {
             return Sink::Buffer(self.write(segment, only));
         }
-        let mut list = BufferList::with_capacity(slots.len());
-        for &slot in slots {
+        let mut list = BufferList::with_capacity(slots.iter().count());
+        for slot in slots.iter() {
             let into = self.write(segment, slot);
             list.push(into, into.len());
         }
@@ -240,11 +294,11 @@ impl VariedStore {
     }
 
     /// The blocks as one message, each but the last behind its length.
-    pub fn payload(&mut self, slots: &[Slot]) -> Payload<'static> {
-        if let [only] = slots {
-            return self.block(*only).clone().into();
+    pub fn payload(&mut self, slots: &Slots) -> Payload<'static> {
+        if let Some(only) = slots.only() {
+            return self.block(only).clone().into();
         }
-        let blocks: Vec<Block<'static>> = slots.iter().map(|&slot| self.block(slot).clone()).collect();
+        let blocks: Vec<Block<'static>> = slots.iter().map(|slot| self.block(slot).clone()).collect();
         let lengths =
             blocks.iter().rev().skip(1).rev().flat_map(|block| (block.bytes().len() as u64).to_ne_bytes());
         let mut lengths: Bytes = lengths.collect();
@@ -254,9 +308,10 @@ impl VariedStore {
     }
 
     /// Undoes `payload`. Returns false if the message does not hold that many blocks.
-    pub fn unpack(&mut self, slots: &[Slot], mut message: Bytes) -> bool {
-        for (index, &slot) in slots.iter().enumerate() {
-            let len = if index + 1 < slots.len() {
+    pub fn unpack(&mut self, slots: &Slots, mut message: Bytes) -> bool {
+        let mut slots = slots.iter().peekable();
+        while let Some(slot) = slots.next() {
+            let len = if slots.peek().is_some() {
                 message.try_get_u64_ne().ok()
             } else {
                 Some(message.len() as u64)
