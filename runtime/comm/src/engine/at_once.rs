@@ -136,12 +136,14 @@ mod tests {
     use crate::testing::World;
     use crate::{Comm, Sum};
 
-    /// Whether rank 0's next message is taken at once by a receive with this tag and so much room.
+    const WORLD_CONTEXT: u64 = 0;
+
+    /// Rank 0's next message, if a receive with this tag and so much room takes it at once.
     fn takes(world: &Comm, tag: u32, room: usize) -> Option<Vec<u8>> {
         let (mut buffer, rank) = (vec![0u8; room], world.shared_rank());
         let (filter, element) = (Filter { source: Some(0), tag: Some(tag) }, ElementType::of::<u8>());
         let receive = Receive { filter, element, sink: Sink::Buffer(SpanMut::of(&mut buffer)) };
-        let outcome = rank.driver.lock().unwrap().receive_at_once(world.context(), &receive, 1)?;
+        let outcome = rank.driver.lock().unwrap().receive_at_once(WORLD_CONTEXT, &receive, 1)?;
         Some(buffer[..outcome.bytes].to_vec())
     }
 
@@ -179,11 +181,11 @@ mod tests {
                     if random.random_bool(0.3) {
                         std::thread::sleep(std::time::Duration::from_micros(random.random_range(0..200)));
                     }
-                    let (mut sum, mut value) = ([round + world.rank(), 1], [world.rank()]);
+                    let (mut sum, mut value) = ([(round + world.rank()) as u64, 1], [world.rank() as u64]);
                     world.allreduce(&mut sum, Sum)?;
                     world.broadcast(round % ranks, &mut value)?;
                     assert_eq!(
-                        (sum, value),
+                        (sum.map(|sum| sum as usize), value.map(|value| value as usize)),
                         ([ranks * round + ranks * (ranks - 1) / 2, ranks], [round % ranks])
                     );
                 }

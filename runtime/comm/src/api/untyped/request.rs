@@ -53,8 +53,13 @@ pub(super) fn run(
     is_interrupted: impl Fn() -> bool,
 ) -> Result<Waited> {
     let mut engine = enter(comm, call)?;
-    let id = raw::spawn(&mut engine.0, call.into(), comm.state.context, &mut task, Mode::Blocking);
-    match id.map_err(|error| error.at(call.into()))? {
+    let (call, context) = (CallSite::from(call), comm.state.context);
+    if let Some(outcome) = task.run_at_once(&mut engine.0, call, context).map_err(|error| error.at(call))? {
+        return Ok(Waited::Finished(outcome));
+    }
+    match raw::spawn(&mut engine.0, call, context, &mut task, Mode::Blocking)
+        .map_err(|error| error.at(call))?
+    {
         Some(id) => engine.wait(Request(id), is_interrupted),
         None => Ok(Waited::Finished(Outcome::default())),
     }

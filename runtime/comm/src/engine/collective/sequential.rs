@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use tierlink_collectives::{Action, Buffer, Plan, Slot};
+use tierlink_collectives::{Action, Buffer, Plan, Slot, Slots};
 
 /// A longer plan is unlikely to get through without waiting, and takes far longer than opening a request.
 const MOST_STEPS: usize = 64;
@@ -74,11 +74,8 @@ fn convert(action: &Action, parts: u32, members: &[usize]) -> Option<SequentialS
         let place = Place { is_input, first: slot.block, end: slot.block + 1 };
         (slot.buffer != Buffer::Scratch && slot.parts == parts).then_some(place)
     };
-    let only = |slots: &[Slot]| match *slots {
-        [] => Some(Place::default()),
-        [slot] => place(slot),
-        _ => None,
-    };
+    let only =
+        |slots: &Slots| if slots.runs().is_empty() { Some(Place::default()) } else { place(slots.only()?) };
     Some(match *action {
         Action::Send { to, message, ref slots } => {
             SequentialStep::Send { to: members[to as usize], message, from: only(slots)? }
