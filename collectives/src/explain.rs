@@ -17,6 +17,7 @@ pub struct Forecast {
 }
 
 /// Predicts a call with the algorithm that [`choose`] picks, and then with each other that supports it and is a `rival`.
+/// Where the call does not know the size of its blocks, the choice does without, and the prediction takes `typical_bytes`.
 ///
 /// # Panics
 /// If the operation has a root, and that is not in the hierarchy.
@@ -24,6 +25,7 @@ pub fn explain(
     hierarchy: &Hierarchy,
     network: &impl Network,
     call: &Call,
+    typical_bytes: usize,
     forced: Option<Algorithm>,
     is_rival: impl Fn(Algorithm) -> bool,
 ) -> Vec<Forecast> {
@@ -31,7 +33,8 @@ pub fn explain(
     let rivals = Algorithm::all(call.operation)
         .filter(|&other| other != chosen.algorithm && is_rival(other) && other.supports(hierarchy, call))
         .map(|other| choose(hierarchy, call, Some(other)));
-    let forecast = |choice| Forecast { choice, prediction: simulate(hierarchy, network, call, &choice) };
+    let sized = Call { bytes: call.bytes.or(Some(typical_bytes)), ..*call };
+    let forecast = |choice| Forecast { choice, prediction: simulate(hierarchy, network, &sized, &choice) };
     std::iter::once(chosen).chain(rivals).map(forecast).collect()
 }
 

@@ -77,7 +77,7 @@ impl Job {
     fn ratios(self, operation: Operation) -> [f64; 2] {
         let (hierarchy, call) = (self.hierarchy(), self.call(operation));
         let best_of = |are_all_rivals: bool| {
-            let forecasts = explain(&hierarchy, &self.network, &call, None, |_| are_all_rivals);
+            let forecasts = explain(&hierarchy, &self.network, &call, 0, None, |_| are_all_rivals);
             forecasts.iter().map(|it| it.prediction.seconds()).fold(f64::INFINITY, f64::min)
         };
         let (chosen, limit) = (best_of(false), self.network.latency + self.on_wire(&call));
@@ -146,8 +146,9 @@ fn segments_grow_with_the_job() {
 fn several_leaders_are_chosen_where_one_cannot_fill_the_link() {
     let job = Job { nodes: 9, slots: 8, is_dealt: true, network: Cluster::new(2, 100), bytes: 16 * MIB };
     for operation in [Operation::Allreduce, Operation::ReduceScatter] {
-        let rows =
-            explain(&job.hierarchy(), &job.network, &job.call(operation), None, |it| it.name() == "halving");
+        let rows = explain(&job.hierarchy(), &job.network, &job.call(operation), 0, None, |it| {
+            it.name() == "halving"
+        });
         let [chosen, single] = [0, 1].map(|row| rows[row].prediction.seconds());
         assert!(rows[0].choice.algorithm.name() == "multi-leader" && chosen < 0.85 * single, "{rows:?}");
     }

@@ -34,6 +34,9 @@ const EXAMPLES: &str = "Examples:
 
 mpirun's spellings work too: -np, -ppn, -host, -hostfile, -machinefile, -wdir, -genv, -env.";
 
+/// Tells the ranks of `A : B` which of the programs they run, from the second on. The MPI library reports it as `MPI_APPNUM`.
+const PROGRAM_INDEX: &str = "TIERLINK_PROGRAM_INDEX";
+
 /// Start a program's ranks, on this machine or many
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -150,7 +153,8 @@ pub(crate) fn run(args: Args, output: Output) -> Result {
     let settings = args.settings(&placement);
     let mut job = Job::new(placement, args.program(&parts[0])?).settings(settings).deadline(deadline);
     for (index, part) in parts.iter().enumerate().skip(1) {
-        job = job.program_for(|rank| part_of[rank] == index, args.program(part)?);
+        let program = args.program(part)?.env(PROGRAM_INDEX, index.to_string());
+        job = job.program_for(|rank| part_of[rank] == index, program);
     }
     // An argument that names a file may well be the program's input.
     let job = job.spare(parts.iter().flat_map(|part| &part.command[1..]));

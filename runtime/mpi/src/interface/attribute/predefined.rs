@@ -45,7 +45,10 @@ impl Predefined for Arc<Comm> {
             "MPI_TAG_UB" => MAX_TAG as i32,
             "MPI_HOST" => MPI_PROC_NULL.get(),
             "MPI_IO" => MPI_ANY_SOURCE.get(),
-            "MPI_WTIME_IS_GLOBAL" | "MPI_APPNUM" => 0,
+            "MPI_WTIME_IS_GLOBAL" => 0,
+            "MPI_APPNUM" => {
+                std::env::var("TIERLINK_PROGRAM_INDEX").ok().and_then(|index| index.parse().ok()).unwrap_or(0)
+            }
             "MPI_UNIVERSE_SIZE" => process::current()?.world.size() as i32,
             "MPI_LASTUSEDCODE" => codes::last_class(),
             "MPIX_TOPOLOGY_DEPTHS" => {
