@@ -69,7 +69,10 @@ fn an_option_is_spelled_alike_everywhere() {
         for option in command.get_arguments().filter(|argument| !argument.is_positional()) {
             let (long, short) = (option.get_long().map(str::to_owned), option.get_short());
             let form = (short, option.get_action().takes_values());
-            if let Some(long) = long.clone() {
+            // `-n` is a count everywhere, so it does not stand for the `--ranks` that chooses some from a trace.
+            let chooses_ranks = long.as_deref() == Some("ranks")
+                && option.get_value_names().is_some_and(|names| names[0] == "LIST");
+            if let Some(long) = long.clone().filter(|_| !chooses_ranks) {
                 assert_eq!(*short_of.entry(long).or_insert(form), form, "{words}: {}", option.get_id());
             }
             if let Some(short) = short {

@@ -33,3 +33,23 @@ fn a_program_for_the_standard_binary_interface_runs() {
 fn fortran_has_its_own_sentinels_indices_strings_and_callbacks() {
     passes_on_three_ranks("tierlink mpifort $PROGRAMS/bindings.f90");
 }
+
+#[test]
+fn each_program_of_a_job_has_its_own_number() {
+    let script = r#"
+        cat >number.c <<'END'
+#include <mpi.h>
+#include <stdio.h>
+int main(void) {
+    int rank, found, *number;
+    MPI_Init(NULL, NULL);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_APPNUM, &number, &found);
+    printf("%d:%d\n", rank, *number);
+    return MPI_Finalize();
+}
+END
+        tierlink mpicc number.c -o number
+        tierlink run --mpi -n 1 ./number : -n 2 ./number | sort"#;
+    assert_eq!(Folder::new().bash(script).succeeds().stdout, "0:0\n1:1\n2:1\n");
+}
