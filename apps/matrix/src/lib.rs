@@ -20,6 +20,8 @@
 //! # Ok::<(), std::io::Error>(())
 //! ```
 //!
+//! Values are `f64`, except for the methods whose names end in `_as`. Those take any [`Scalar`].
+//!
 //! Whatever takes a communicator, or belongs to something that did, is collective unless it says
 //! otherwise, and every error but [`Error::Comm`] is returned by all ranks alike.
 
@@ -40,8 +42,8 @@ mod summary;
 mod write;
 
 pub use axis::{Axis, Block};
-pub use dense::{Dense, Tile};
-pub use entry::{Complex, Scalar};
+pub use dense::{Dense, Tile, sum_all};
+pub use entry::{Complex, Complex32, Scalar};
 pub use error::{Error, Position, Result, agree};
 pub use jobs::{convert, generate, multiply};
 pub use layout::Layout;

@@ -147,20 +147,19 @@ impl<T: Scalar> Sparse<T> {
             columns.iter().zip(values).map(move |(&column, &value)| (row, global(column), value))
         })
     }
-}
 
-impl Sparse<f64> {
     /// The product with the vector `x`. Every rank brings all of `x`, and gets all of the product.
     ///
     /// # Errors
     /// If `x` does not have one value a column.
-    pub fn multiply(&self, x: &[f64]) -> Result<Vec<f64>> {
+    pub fn multiply(&self, x: &[T]) -> Result<Vec<T>> {
         check_factor(self.shape(), x.len())?;
         let (grid_row, grid_col) = self.layout.place_of(self.comm.rank());
-        let x: Vec<f64> = self.layout.cols().indices_of(grid_col).map(|col| x[col]).collect();
+        let x: Vec<T> = self.layout.cols().indices_of(grid_col).map(|col| x[col]).collect();
         let products = self.layout.rows().indices_of(grid_row).enumerate().map(|(i, row)| {
             let (columns, values) = self.row(i);
-            (row, columns.iter().zip(values).map(|(&column, value)| value * x[column as usize]).sum())
+            let terms = columns.iter().zip(values).map(|(&column, &value)| value * x[column as usize]);
+            (row, terms.fold(T::zeroed(), |sum, term| sum + term))
         });
         sum_over_ranks(&self.comm, self.shape().rows, products)
     }

@@ -17,7 +17,7 @@ mod text;
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
 
-use tierlink::{Comm, Sum};
+use tierlink::Comm;
 
 use self::header::Header;
 pub use self::header::{Field, Format, Symmetry};
@@ -26,7 +26,9 @@ pub use self::open::OpenOptions;
 use self::scan::scan;
 use self::source::Source;
 use crate::exchange::Exchange;
-use crate::{Dense, Error, Layout, Result, Scalar, Shape, Sparse, check_memory, pages, write};
+use crate::{
+    Dense, Error, Layout, Position, Result, Scalar, Shape, Sparse, check_memory, pages, sum_all, write,
+};
 
 /// An open matrix file whose header is known. It can be read any number of times, into any layout.
 ///
@@ -132,14 +134,34 @@ impl MatrixFile {
         write::check_output(&self.comm, path, format, &self.paths())
     }
 
+    /// Checks that its columns can be taken for vectors. A table of two lines such as `6,5` passes for a square
+    /// matrix, but may as well be one vector with decimal commas. Not collective.
+    ///
+    /// # Errors
+    /// If it is such a table.
+    pub fn check_columns(&self) -> Result<()> {
+        match &self.source.origin().doubt {
+            Some((line, cause)) => Err(self.source.malformed(Position::Line(*line), cause.clone())),
+            None => Ok(()),
+        }
+    }
+
     /// Reads it as a dense matrix. Duplicate entries add up.
     ///
     /// # Errors
     /// If the file is malformed or complex, the layout does not fit it, or memory is short.
     pub fn read_dense(&self, layout: Layout) -> Result<Dense> {
-        self.check_holds::<f64>()?;
+        self.read_dense_as(layout)
+    }
+
+    /// [`read_dense`](Self::read_dense) for any scalar. Single precision gets the nearest values.
+    ///
+    /// # Errors
+    /// As there, except that a complex `T` takes any file, and if a value is too large for `T`.
+    pub fn read_dense_as<T: Scalar>(&self, layout: Layout) -> Result<Dense<T>> {
+        self.check_holds::<T>()?;
         layout.check_shape(self.shape())?;
-        let mut matrix = Dense::zeros(&self.comm, layout.clone())?;
+        let mut matrix = Dense::zeros_as(&self.comm, layout.clone())?;
         let mut exchange = Exchange::new(&self.comm, &layout)?;
         let mut inbox = Vec::new();
         scan(self, |entries| {
@@ -192,6 +214,14 @@ impl MatrixFile {
     /// # Errors
     /// If the file is malformed or complex, or memory is short.
     pub fn read_columns(&self) -> Result<Vec<f64>> {
+        self.read_columns_as()
+    }
+
+    /// [`read_columns`](Self::read_columns) for any scalar.
+    ///
+    /// # Errors
+    /// As [`read_dense_as`](Self::read_dense_as).
+    pub fn read_columns_as<T: Scalar>(&self) -> Result<Vec<T>> {
         let shape = self.shape();
         self.accumulate(shape.area(), |sums, row, col, value| sums[row + col * shape.rows] += value)
     }
@@ -203,6 +233,14 @@ impl MatrixFile {
     /// # Errors
     /// If the file is malformed or complex, or `x` is not a whole number of columns.
     pub fn multiply(&self, x: &[f64]) -> Result<Vec<f64>> {
+        self.multiply_as(x)
+    }
+
+    /// [`multiply`](Self::multiply) for any scalar.
+    ///
+    /// # Errors
+    /// As there, except that a complex `T` takes any file, and if a value is too large for `T`.
+    pub fn multiply_as<T: Scalar>(&self, x: &[T]) -> Result<Vec<T>> {
         let (shape, len) = (self.shape(), x.len());
         if !len.is_multiple_of(shape.cols) {
             return Err(Error::invalid(format_args!("a {shape} matrix cannot multiply {len} values")));
@@ -218,20 +256,28 @@ impl MatrixFile {
     ///
     /// # Errors
     /// If the file is malformed or complex.
-    pub fn for_each_entry(&self, mut visit: impl FnMut(usize, usize, f64)) -> Result<()> {
-        self.check_holds::<f64>()?;
-        scan::<f64>(self, |entries| {
+    pub fn for_each_entry(&self, visit: impl FnMut(usize, usize, f64)) -> Result<()> {
+        self.for_each_entry_as(visit)
+    }
+
+    /// [`for_each_entry`](Self::for_each_entry) for any scalar.
+    ///
+    /// # Errors
+    /// As [`read_dense_as`](Self::read_dense_as).
+    pub fn for_each_entry_as<T: Scalar>(&self, mut visit: impl FnMut(usize, usize, T)) -> Result<()> {
+        self.check_holds::<T>()?;
+        scan::<T>(self, |entries| {
             entries.iter().for_each(|entry| visit(entry.row as usize, entry.col as usize, entry.value));
             Ok(())
         })
     }
 
     /// Lets `add` put each entry into `len` sums on the rank that read it, and adds up all ranks' sums.
-    fn accumulate(&self, len: u64, add: impl Fn(&mut [f64], usize, usize, f64)) -> Result<Vec<f64>> {
-        check_memory(&self.comm, len.saturating_mul(8))?;
-        let mut sums = vec![0.0; len as usize];
-        self.for_each_entry(|row, col, value| add(&mut sums, row, col, value))?;
-        self.comm.allreduce(&mut sums, Sum)?;
+    fn accumulate<T: Scalar>(&self, len: u64, add: impl Fn(&mut [T], usize, usize, T)) -> Result<Vec<T>> {
+        check_memory(&self.comm, len.saturating_mul(size_of::<T>() as u64))?;
+        let mut sums = vec![T::zeroed(); len as usize];
+        self.for_each_entry_as(|row, col, value| add(&mut sums, row, col, value))?;
+        sum_all(&self.comm, &mut sums)?;
         Ok(sums)
     }
 

@@ -127,15 +127,16 @@ fn parse_dictionary(text: &str, body: u64) -> std::result::Result<Header, String
     })
 }
 
-/// The header for `f64` values. It takes 128 bytes whatever the `sides`.
-pub(crate) fn encode_header(sides: &[usize], by_column: bool) -> Vec<u8> {
+/// The header for little-endian values of `T`. It takes 128 bytes whatever the `sides`.
+pub(crate) fn encode_header<T: Scalar>(sides: &[usize], by_column: bool) -> Vec<u8> {
     const LEN: usize = 118;
     let shape = match sides {
         [len] => format!("{len},"),
         _ => sides.iter().map(usize::to_string).collect::<Vec<_>>().join(", "),
     };
     let order = if by_column { "True" } else { "False" };
-    let dictionary = format!("{{'descr': '<f8', 'fortran_order': {order}, 'shape': ({shape}), }}");
+    let (kind, bytes) = (if T::IS_COMPLEX { 'c' } else { 'f' }, size_of::<T>());
+    let dictionary = format!("{{'descr': '<{kind}{bytes}', 'fortran_order': {order}, 'shape': ({shape}), }}");
     [MAGIC, &[1, 0, LEN as u8, 0], format!("{dictionary:0$}\n", LEN - 1).as_bytes()].concat()
 }
 

@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::{Pod, Zeroable, cast_slice};
 use tierlink::Min;
 
 use super::header::Encoding;
@@ -15,7 +15,7 @@ use super::repeats::Census;
 use super::source::Source;
 use super::text::{self, Parsed};
 use super::{MatrixFile, market, npy, pair};
-use crate::entry::{Entry, Scalar};
+use crate::entry::{Complex, Entry, Scalar, first_not_finite};
 use crate::{Error, Position, Result, agree};
 
 /// What all readers together decode in a round, as far as the bounds on a piece allow. One rank may
@@ -93,6 +93,52 @@ pub(super) fn scan<T: Scalar>(
     file: &MatrixFile,
     mut consume: impl FnMut(&[Entry<T>]) -> Result<()>,
 ) -> Result<()> {
+    match (T::IS_SINGLE, T::IS_COMPLEX) {
+        (false, false) => scan_real(file, &mut |entries| consume(cast_slice(entries))),
+        (false, true) => scan_complex(file, &mut |entries| consume(cast_slice(entries))),
+        (true, _) => scan_rounded(file, consume),
+    }
+}
+
+type Consumer<'a, T> = &'a mut dyn FnMut(&[Entry<T>]) -> Result<()>;
+
+// These two are not generic, so that the decoders are compiled once, and in this crate.
+fn scan_real(file: &MatrixFile, consume: Consumer<f64>) -> Result<()> {
+    scan_double(file, consume)
+}
+
+fn scan_complex(file: &MatrixFile, consume: Consumer<Complex>) -> Result<()> {
+    scan_double(file, consume)
+}
+
+/// Rounds the values to single precision, and refuses one that is too large for it.
+fn scan_rounded<T: Scalar>(
+    file: &MatrixFile,
+    mut consume: impl FnMut(&[Entry<T>]) -> Result<()>,
+) -> Result<()> {
+    let (mut rounded, mut overflowed) = (Vec::new(), None);
+    scan_complex(file, &mut |entries| {
+        rounded.clear();
+        rounded.extend(entries.iter().map(|&Entry { row, col, value }| Entry::<T> {
+            row,
+            col,
+            value: value.convert(),
+        }));
+        let faulty = rounded.iter().copied().filter(|entry| !{ entry.value }.has_finite_parts());
+        overflowed = faulty.chain(overflowed).min_by_key(|entry| (entry.row, entry.col));
+        consume(&rounded)
+    })?;
+    match first_not_finite(&file.comm, overflowed.into_iter())? {
+        Some(value) => Err(Error::invalid(format_args!(
+            "{}: {value} is too large for single precision, which ends at {:.1e}",
+            file.name(),
+            f32::MAX
+        ))),
+        None => Ok(()),
+    }
+}
+
+fn scan_double<T: Scalar>(file: &MatrixFile, consume: Consumer<T>) -> Result<()> {
     let header = &file.header;
     let mut census = (Census::is_needed(header) && !file.repeats_checked.load(Relaxed)).then(Census::default);
     stored(file, |entries| {

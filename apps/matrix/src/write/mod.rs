@@ -11,7 +11,7 @@ mod target;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use tierlink::{Comm, Min, Sum};
+use tierlink::{Comm, Sum};
 use tierlink_files::DraftOptions;
 
 pub(crate) use self::compression::Compression;
@@ -19,6 +19,7 @@ use self::shared_file::SharedFile;
 pub(crate) use self::target::check_output;
 pub use self::target::check_writable;
 use self::target::values_path;
+use crate::entry::{Entry, first_not_finite};
 use crate::read::pair;
 use crate::{Axis, Dense, Error, Format, Layout, Result, Scalar, Shape, Sparse, Tile};
 
@@ -48,30 +49,36 @@ pub(crate) fn row_slabs(comm: &Comm, shape: Shape, entries: u64) -> Result<Layou
 ///
 /// # Errors
 /// If a value is not finite, the file cannot be written, or memory is short for the copy that most
-/// layouts need.
-pub fn write_dense(matrix: &Dense, path: impl AsRef<Path>, format: Format) -> Result<()> {
+/// layouts need. Only Matrix Market and `.npy` take complex values.
+pub fn write_dense<T: Scalar>(matrix: &Dense<T>, path: impl AsRef<Path>, format: Format) -> Result<()> {
     write_array(matrix, path.as_ref(), format, false)
 }
 
 /// As [`write_dense`]. If the matrix `is_vector`, it is one column, and an `.npy` gets one dimension.
-pub(crate) fn write_array(matrix: &Dense, path: &Path, format: Format, is_vector: bool) -> Result<()> {
+pub(crate) fn write_array<T: Scalar>(
+    matrix: &Dense<T>,
+    path: &Path,
+    format: Format,
+    is_vector: bool,
+) -> Result<()> {
     let (comm, shape) = (matrix.comm(), matrix.shape());
+    format.check_holds::<T>(path)?;
     if !format.is_dense() {
         let entries = matrix.entries().map(|entry| (entry.row as usize, entry.col as usize, entry.value));
-        let nonzero = entries.filter(|entry| entry.2 != 0.0);
+        let nonzero = entries.filter(|entry| entry.2 != T::zeroed());
         return write_sparse(
             &Sparse::from_entries(comm, row_slabs(comm, shape, shape.area())?, nonzero)?,
             path,
             format,
         );
     }
-    check_finite(comm, path, matrix.entries().map(|it| (it.row as usize, it.col as usize, it.value)))?;
+    check_finite(comm, path, matrix.entries())?;
     let slabs = dense_slabs(comm, shape, format)?;
     let copy = (slabs != *matrix.layout()).then(|| matrix.redistribute(slabs)).transpose()?;
     let matrix = copy.as_ref().unwrap_or(matrix);
 
     let mut file = SharedFile::create(comm, path, DraftOptions::default)?;
-    file.append_once(&encode::dense_header(format, shape, is_vector));
+    file.append_once(&encode::dense_header::<T>(format, shape, is_vector));
     if let Some(separator) = format.separator() {
         for slab in rounds(comm, matrix.layout().rows()) {
             let mut bytes = Vec::new();
@@ -92,22 +99,17 @@ pub(crate) fn write_array(matrix: &Dense, path: &Path, format: Format, is_vector
 /// of that name is replaced only if it holds the values of the index file that is at `path`.
 ///
 /// # Errors
-/// As there, and if the matrix is complex and the format is not [`Format::Coordinate`].
+/// As there.
 pub fn write_sparse<T: Scalar>(matrix: &Sparse<T>, path: impl AsRef<Path>, format: Format) -> Result<()> {
     let path = path.as_ref();
     let (comm, shape) = (matrix.comm(), matrix.shape());
-    if T::IS_COMPLEX && format != Format::Coordinate {
-        return Err(Error::invalid(format_args!(
-            "a complex matrix can be written as coordinate, not as {format}"
-        )));
-    }
+    format.check_holds::<T>(path)?;
+    let entries = matrix.entries().map(|(row, col, value)| Entry::new(row, col, value));
     if format.is_dense() {
-        let entries =
-            matrix.entries().map(|(row, col, value)| crate::entry::Entry::new(row, col, value.parts().0));
         return write_dense(&Dense::collect(comm, dense_slabs(comm, shape, format)?, entries)?, path, format);
     }
     check_output(comm, path, format, &[])?;
-    check_finite(comm, path, matrix.entries())?;
+    check_finite(comm, path, entries)?;
     let mut entries = [matrix.values().len() as u64];
     comm.allreduce(&mut entries, Sum)?;
     let slabs = row_slabs(comm, shape, entries[0])?;
@@ -146,10 +148,10 @@ pub fn write_sparse<T: Scalar>(matrix: &Sparse<T>, path: impl AsRef<Path>, forma
 ///
 /// # Errors
 /// As there, and if rank 0's `values` do not fill `shape`.
-pub fn write_columns(
+pub fn write_columns<T: Scalar>(
     comm: &Comm,
     shape: Shape,
-    values: &[f64],
+    values: &[T],
     path: impl AsRef<Path>,
     format: Format,
 ) -> Result<()> {
@@ -160,36 +162,29 @@ pub fn write_columns(
 ///
 /// # Errors
 /// As there.
-pub fn write_vector(
+pub fn write_vector<T: Scalar>(
     comm: &Comm,
     len: usize,
-    values: &[f64],
+    values: &[T],
     path: impl AsRef<Path>,
     format: Format,
 ) -> Result<()> {
     write_array(&from_columns(comm, Shape::new(len, 1), values, format)?, path.as_ref(), format, true)
 }
 
-fn from_columns(comm: &Comm, shape: Shape, values: &[f64], format: Format) -> Result<Dense> {
+fn from_columns<T: Scalar>(comm: &Comm, shape: Shape, values: &[T], format: Format) -> Result<Dense<T>> {
     let whole = (comm.rank() == 0).then(|| Tile::new(0..shape.rows, 0..shape.cols, values.to_vec()));
-    Dense::from_tiles(comm, dense_slabs(comm, shape, format)?, whole)
+    Dense::from_tiles_as(comm, dense_slabs(comm, shape, format)?, whole)
 }
 
 /// Refuses a matrix that no reader here would take back, such as a product that overflowed.
-fn check_finite<T: Scalar>(
-    comm: &Comm,
-    path: &Path,
-    entries: impl Iterator<Item = (usize, usize, T)>,
-) -> Result<()> {
-    let faulty = entries.filter(|(.., value)| !(value.parts().0.is_finite() && value.parts().1.is_finite()));
-    let mut first = [faulty.map(|(row, col, _)| (row as u64) << 32 | col as u64).min().unwrap_or(u64::MAX)];
-    comm.allreduce(&mut first, Min)?;
-    if first == [u64::MAX] {
-        return Ok(());
+fn check_finite<T: Scalar>(comm: &Comm, path: &Path, entries: impl Iterator<Item = Entry<T>>) -> Result<()> {
+    match first_not_finite(comm, entries)? {
+        Some(value) => {
+            Err(Error::io("write", path.display(), format_args!("{value} is not a finite number")))
+        }
+        None => Ok(()),
     }
-    let (row, col) = ((first[0] >> 32) + 1, (first[0] & 0xffff_ffff) + 1);
-    let cause = format!("the value in row {row}, column {col} is not a finite number");
-    Err(Error::io("write", path.display(), cause))
 }
 
 /// This rank's local indices in each round. They run out before the last round on some ranks.

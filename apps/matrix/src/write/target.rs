@@ -8,7 +8,7 @@ use tierlink_files::without_password;
 
 use super::Compression;
 use crate::read::pair;
-use crate::{Error, Format, Result, agree};
+use crate::{Error, Format, Result, Scalar, agree};
 
 /// Extensions by which other programs expect compression, an archive, or a format that is not written here.
 const FOREIGN_EXTENSIONS: &[&str] = &[
@@ -90,6 +90,18 @@ impl Format {
         };
         let advice = "end the name in .mtx for Matrix Market, .npy for NumPy, .csv or .tsv for a table, or .idx for a pair; all but a pair may add .gz or .xz";
         Err(Error::io("write", path.display(), format_args!("{cause}; {advice}")))
+    }
+
+    /// Checks that values of `T` can be written to `path` in this format.
+    ///
+    /// # Errors
+    /// If they are complex, and the format is neither Matrix Market nor `.npy`.
+    pub fn check_holds<T: Scalar>(self, path: &Path) -> Result<()> {
+        if !T::IS_COMPLEX || matches!(self, Self::Coordinate | Self::Array | Self::Npy) {
+            return Ok(());
+        }
+        let cause = format_args!("the format {self} has no complex numbers; end the name in .mtx or .npy");
+        Err(Error::io("write", path.display(), cause))
     }
 }
 

@@ -2,10 +2,12 @@
 
 use std::fs;
 
-use tierlink_matrix::{Complex, Format, Layout, MatrixFile, OpenOptions, Random, Shape, Summary};
+use tierlink_matrix::{
+    Complex, Complex32, Dense, Format, Layout, MatrixFile, OpenOptions, Random, Scalar, Shape, Summary,
+};
 use tierlink_matrix::{convert, generate, write_dense};
 
-use crate::{Folder, assert_entries, doubles, npy, on_ranks, read_dense};
+use crate::{Folder, assert_entries, doubles, npy, on_ranks, read_dense, refusal};
 
 fn assert_reads(content: impl AsRef<[u8]>, expected: &'static [&[f64]]) {
     let folder = Folder::new();
@@ -111,6 +113,41 @@ fn every_format_is_written_alike_from_any_layout_and_reads_back_exactly() {
             Ok(())
         });
         assert!(fs::read(alone).unwrap() == fs::read(together).unwrap(), "{format}");
+    }
+}
+
+fn assert_reads_back<T: Scalar>(descr: &str) {
+    let folder = Folder::new();
+    let entry = |row, col| T::from_parts(Random::new(1).entry(row, col), Random::new(2).entry(row, col));
+    for format in [Format::Coordinate, Format::Array, Format::Npy] {
+        on_ranks(2, |world| {
+            let layout = Layout::cyclic(Shape::new(7, 5), 2, Shape::new(2, 1))?;
+            let matrix = Dense::from_fn_as(world, layout.clone(), entry)?;
+            write_dense(&matrix, folder.path("a"), format)?;
+            let copy = MatrixFile::open(world, folder.path("a"))?.read_dense_as::<T>(layout)?;
+            assert_eq!(copy.local(), matrix.local(), "{format}");
+            Ok(())
+        });
+    }
+    assert!(String::from_utf8_lossy(&fs::read(folder.path("a")).unwrap()).contains(descr));
+}
+
+#[test]
+fn every_scalar_reads_back_exactly() {
+    assert_reads_back::<f32>("'<f4'");
+    assert_reads_back::<Complex32>("'<c8'");
+    assert_reads_back::<Complex>("'<c16'");
+}
+
+#[test]
+fn what_a_scalar_or_a_format_cannot_hold_is_refused() {
+    let folder = Folder::new();
+    let path = folder.file("a.mtx", "%%MatrixMarket matrix array complex general\n2 1\n1 2\n3 4e38\n");
+    let too_large = refusal(2, |world| MatrixFile::open(world, &path)?.read_columns_as::<Complex32>());
+    assert!(too_large.contains("row 2, column 1 is too large for single precision"), "{too_large}");
+    for format in [Format::Csv, Format::Pair] {
+        let message = refusal(2, |world| convert(&MatrixFile::open(world, &path)?, folder.path("b"), format));
+        assert!(message.contains("has no complex numbers"), "{message}");
     }
 }
 

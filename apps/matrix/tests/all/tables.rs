@@ -50,6 +50,35 @@ fn single_columns_and_rare_numbers() {
 }
 
 #[test]
+fn a_comma_between_digits_is_settled_by_the_file_or_refused() {
+    let (one, two) =
+        ((Shape::new(3, 1), vec![6.5, -7.25, 8.0]), (Shape::new(3, 2), vec![6.0, -7.0, 8.0, 5.0, 25.0, 0.0]));
+    for (text, expected) in [
+        ("sep=;\n6,5\n-7,25\n8,0\n", &one),
+        ("6,5;\n-7,25;\n8,0;\n", &one),
+        ("\"6,5\"\n\"-7,25\"\n8\n", &one),
+        ("sep=,\n6,5\n-7,25\n8,0\n", &two),
+        ("a,b\n6,5\n-7,25\n8,0\n", &two),
+        ("6, 5\n-7, 25\n8, 0\n", &two),
+        ("6,5\n-7,25\n8,0.0\n", &two),
+    ] {
+        assert_eq!(&read(text), expected, "{text:?}");
+    }
+    let folder = Folder::new();
+    for text in [
+        "6,5\n7,25\n8,0\n",
+        "Force, kN\n6,5\n7,25\n8,0\n",
+        "1,5E-03\n1.200,5\n2,0\n",
+        "1,200.5\n2,300\n4,100\n",
+        "6,5\n7,25\n",
+    ] {
+        let path = folder.file("b.csv", text);
+        let message = refusal(2, |world| MatrixFile::open(world, &path)?.check_columns());
+        assert!(message.contains("may be two numbers, or one"), "{text:?}: {message}");
+    }
+}
+
+#[test]
 fn a_doubtful_table_is_refused() {
     let folder = Folder::new();
     for (text, expected) in [

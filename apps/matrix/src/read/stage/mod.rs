@@ -46,6 +46,8 @@ pub(super) struct Origin {
     pub format: Option<Format>,
     /// What the user should know of the choices that were made.
     pub notes: Vec<String>,
+    /// A line of a table, and why it may mean one column where two were read.
+    pub doubt: Option<(u64, String)>,
 }
 
 /// Stages the matrix in `input`, or in its `member` if it is an archive.
@@ -125,7 +127,7 @@ impl Layer<'_> {
 
     fn staged(&self, mut spool: Spool, format: Option<Format>, notes: Vec<String>) -> Result<Staged> {
         let file = spool.file().map_err(|error| self.unreadable(error))?;
-        Ok(Staged { file, origin: Origin { name: self.name.clone(), format, notes } })
+        Ok(Staged { file, origin: Origin { name: self.name.clone(), format, notes, doubt: None } })
     }
 
     /// The layer of an archive's member.

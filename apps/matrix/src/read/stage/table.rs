@@ -21,16 +21,20 @@ const EXPECTED: &str =
     "expected a banner such as `%%MatrixMarket matrix coordinate real general`, or rows of numbers";
 
 pub(super) fn stage(layer: &Layer, input: &mut dyn BufRead) -> Result<Staged> {
-    let mut lines = Lines { layer, input, number: 0, after_return: false };
+    let mut lines = Lines { layer, input, number: 0, after_return: false, declared: None };
     let (columns, first, headings) = find_first_row(&mut lines)?;
     let unreadable = |error| layer.unreadable(error);
     let mut spool = Spool::new().map_err(unreadable)?;
-    spool.write_all(&npy::encode_header(&[0, 0], false)).map_err(unreadable)?;
+    spool.write_all(&npy::encode_header::<f64>(&[0, 0], false)).map_err(unreadable)?;
 
     let first_line = first.number;
     let starts_with_count = counts_from(0, &columns.values(&columns.separator.split(&first.text)));
+    let are_columns_named = headings.iter().any(|heading| columns.are_named_by(heading));
+    let mut doubt = (columns.is_comma_pair() && lines.declared.is_none() && !are_columns_named)
+        .then(|| (first_line, may_be_one_number(&first.text)));
     let (mut numbers, mut rows, mut next) = (Numbers::default(), 0, Some(first));
     while let Some(line) = next {
+        doubt = doubt.filter(|_| is_value(&line.text));
         let values = columns.read(&line, &mut numbers).map_err(|cause| lines.fault(line.number, cause))?;
         spool.write_all(&values).map_err(unreadable)?;
         rows += 1;
@@ -45,7 +49,13 @@ pub(super) fn stage(layer: &Layer, input: &mut dyn BufRead) -> Result<Staged> {
                      header=False, or put a line of names above it";
         return Err(lines.fault(first_line, cause));
     }
-    spool.overwrite_start(&npy::encode_header(&[shape.rows, shape.cols], false)).map_err(unreadable)?;
+    // One or two such lines may still be settled by their use, as a row or a square matrix.
+    if let Some((line, cause)) = doubt.take_if(|_| rows > 2) {
+        return Err(lines.fault(line, cause));
+    }
+    spool
+        .overwrite_start(&npy::encode_header::<f64>(&[shape.rows, shape.cols], false))
+        .map_err(unreadable)?;
 
     let left_out = [
         (!headings.is_empty()).then(|| format!("the headings above line {first_line}")),
@@ -58,7 +68,19 @@ pub(super) fn stage(layer: &Layer, input: &mut dyn BufRead) -> Result<Staged> {
         Separator::Char('\t') => Format::Tsv,
         Separator::Char(_) => Format::Csv,
     };
-    layer.staged(spool, Some(format), Vec::from_iter((!left_out.is_empty()).then_some(note)))
+    let comma_note = format!("{}: reading {shape} numbers, with the comma as a separator", layer.name);
+    let notes = [(!left_out.is_empty()).then_some(note), doubt.is_some().then_some(comma_note)];
+    let mut staged = layer.staged(spool, Some(format), notes.into_iter().flatten().collect())?;
+    staged.origin.doubt = doubt;
+    Ok(staged)
+}
+
+fn may_be_one_number(line: &str) -> String {
+    format!(
+        "{} may be two numbers, or one with a comma in it; put the line `sep=,` at the top for two columns, or \
+         `sep=;` for one",
+        quoted(line.as_bytes())
+    )
 }
 
 /// The columns, the first row of numbers, and the lines above it.
@@ -67,7 +89,7 @@ fn find_first_row(lines: &mut Lines) -> Result<(Columns, Line, Vec<Line>)> {
     while headings.len() <= MAX_HEADINGS
         && let Some(line) = lines.next()?
     {
-        match Columns::of(&line, headings.last()) {
+        match Columns::of(&line, headings.last(), lines.declared) {
             Some(columns) => {
                 for heading in &headings {
                     columns.check_heading(heading).map_err(|cause| lines.fault(heading.number, cause))?;
@@ -98,9 +120,14 @@ struct Columns {
 
 impl Columns {
     /// `None` unless `line` is a row of numbers.
-    fn of(line: &Line, above: Option<&Line>) -> Option<Self> {
+    fn of(line: &Line, above: Option<&Line>, declared: Option<char>) -> Option<Self> {
         let fitting = |separator| Self::with_separator(line, above, separator);
-        let mut found: Vec<Self> = Separator::ALL.into_iter().filter_map(fitting).collect();
+        let is_allowed = |separator: &Separator| match (separator, declared) {
+            (Separator::Char(found), Some(declared)) => *found == declared,
+            _ => true,
+        };
+        let mut found: Vec<Self> =
+            Separator::ALL.into_iter().filter(is_allowed).filter_map(fitting).collect();
         // `1,5 2,5` and `1, 5` are rows of numbers alone, though another separator would find a name in them.
         found.sort_by_key(|columns| columns.has_text_labels);
         let columns = found.into_iter().next()?;
@@ -151,6 +178,16 @@ impl Columns {
         self.is_number.iter().filter(|&&is_number| is_number).count()
     }
 
+    /// Whether a row is two cells around a comma, as a single number may be.
+    fn is_comma_pair(&self) -> bool {
+        self.separator == Separator::Char(',') && self.is_number == [true, true]
+    }
+
+    /// Whether `heading` has a name for each column. A title such as `Force, kN` has a blank after its comma.
+    fn are_named_by(&self, heading: &Line) -> bool {
+        self.separator.split(&heading.text).len() == self.is_number.len() && !heading.text.contains(", ")
+    }
+
     fn values<'a>(&self, cells: &[Cow<'a, str>]) -> Vec<Cow<'a, str>> {
         cells
             .iter()
@@ -184,7 +221,6 @@ impl Columns {
     /// The numbers of a row, as little-endian bytes.
     fn read(&self, line: &Line, numbers: &mut Numbers) -> std::result::Result<Vec<u8>, String> {
         let (cells, first_line) = (self.separator.split(&line.text), self.first_line);
-        let is_bare_pair = self.separator == Separator::Char(',') && self.is_number.len() == 2;
         let mut bytes = Vec::with_capacity(8 * self.is_number.len());
         for at in 0..cells.len().max(self.is_number.len()) {
             let (cell, column) = (cells.get(at).map_or("", |cell| cell), at + 1);
@@ -200,7 +236,7 @@ impl Columns {
                 return Err(format!(
                     "column {column} of {text} is empty, but has a number in line {first_line}"
                 ));
-            } else if is_bare_pair && at == 1 && matches!(cell.as_bytes(), [b'0', b'0'..=b'9', ..]) {
+            } else if self.is_comma_pair() && at == 1 && matches!(cell.as_bytes(), [b'0', b'0'..=b'9', ..]) {
                 let text = quoted(line.text.as_bytes());
                 return Err(format!(
                     "{text} may be two numbers, or one with a decimal comma; use decimal points"
@@ -244,6 +280,8 @@ struct Lines<'a> {
     input: &'a mut dyn BufRead,
     number: u64,
     after_return: bool,
+    /// The separator that a line such as `sep=;` has named, as for Excel.
+    declared: Option<char>,
 }
 
 impl Lines<'_> {
@@ -260,9 +298,11 @@ impl Lines<'_> {
             // Headings may be in any encoding, since they are not used. A number with such bytes is refused.
             let text = String::from_utf8_lossy(&bytes);
             let text = without_comment(text.trim_start_matches('\u{feff}')).trim_matches(' ');
-            // Excel reads the separator from a first line such as `sep=;`. 0x1a ends a file of DOS.
-            if !text.trim_start_matches("sep=").chars().all(|c| c.is_whitespace() || ",;|\"\x1a".contains(c))
-            {
+            let declaration = text.strip_prefix("sep=");
+            self.declared =
+                self.declared.or_else(|| declaration?.chars().next().filter(|c| ",;|\t".contains(*c)));
+            // 0x1a ends a file of DOS.
+            if !declaration.unwrap_or(text).chars().all(|c| c.is_whitespace() || ",;|\"\x1a".contains(c)) {
                 return Ok(Some(Line { number: self.number, text: text.to_owned() }));
             }
         }
