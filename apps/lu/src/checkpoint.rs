@@ -1,8 +1,9 @@
 //! Saving a factorization between panels, and taking it up again in any layout with the same block size.
 //!
 //! Each rank writes one shard of little-endian 64-bit words: the magic, the version, a [`Header`], a
-//! checksum, the swaps, the scaling, the rank's blocks (each after its first row and column), and a checksum of
-//! everything. Version 1 has no scaling.
+//! checksum, the [`Kind`] of the entries, the swaps, the scaling, the rank's blocks (each after its first row and
+//! column, and padded to whole words), and a checksum of everything. Versions 1 and 2 are for `f64`, and name no kind.
+//! Version 1 has no scaling.
 
 use std::io::{self, Read, Write};
 use std::ops::Range;
@@ -11,16 +12,53 @@ use serde::{Deserialize, Serialize};
 use tierlink::{Comm, Max};
 use tierlink_matrix::{Dense, Layout, Shape};
 
-use crate::scaling::Scaling;
-use crate::{Error, Factorization, Pivoting, Result};
+use crate::number::Number;
+use crate::scaling::{Scaled, Scaling};
+use crate::{Error, Factorization, Pivoting, Result, Scalar};
 
 const MAGIC: u64 = u64::from_le_bytes(*b"TLLUSAVE");
-const VERSION: u64 = 2;
+const VERSION: u64 = 3;
+/// What is written for `f64`, so that earlier releases can read it.
+const F64_VERSION: u64 = 2;
 /// The values that a rank reads between two exchanges, and that are written or checked at once.
 const BATCH: usize = 1 << 17;
 
+/// The type of the entries. A shard gives its place in [`Kind::ALL`].
+#[derive(Clone, Copy, PartialEq)]
+struct Kind {
+    name: &'static str,
+    bytes: usize,
+}
+
+impl Kind {
+    const F64: Self = Self { name: "f64", bytes: 8 };
+    const ALL: [Self; 4] = [
+        Self::F64,
+        Self { name: "f32", bytes: 4 },
+        Self { name: "complex f64", bytes: 16 },
+        Self { name: "complex f32", bytes: 8 },
+    ];
+
+    fn code_of<T: Number>() -> usize {
+        usize::from(T::IS_SINGLE) + 2 * usize::from(T::IS_COMPLEX)
+    }
+
+    /// The words that a block of so many values takes.
+    fn words(self, values: usize) -> usize {
+        values.saturating_mul(self.bytes).div_ceil(8)
+    }
+}
+
+/// Turns the bytes of values from this machine's order to the file's, or back.
+fn swap_unless_little_endian<T: Number>(bytes: &mut [u8]) {
+    if cfg!(target_endian = "big") {
+        bytes.chunks_mut(size_of::<T>() / T::PARTS).for_each(<[u8]>::reverse);
+    }
+}
+
 struct Header {
     state: State,
+    kind: Kind,
     size: u64,
     block: u64,
     shard: u64,
@@ -38,6 +76,24 @@ struct State {
 }
 
 impl Factorization {
+    /// Takes up a saved factorization, on any number of ranks and in any layout with the same block size.
+    ///
+    /// Each shard must be brought by exactly one rank. A rank may bring any number of them, or none.
+    ///
+    /// # Errors
+    /// [`Error::Checkpoint`] if a shard is unreadable, damaged, missing, repeated, from a newer version or
+    /// from another checkpoint, layout or scalar. Otherwise as [`Dense::zeros`].
+    pub fn restore(
+        comm: &Comm,
+        layout: Layout,
+        pivoting: Pivoting,
+        shards: impl IntoIterator<Item = impl Read>,
+    ) -> Result<Self> {
+        Self::restore_as(comm, layout, pivoting, shards)
+    }
+}
+
+impl<T: Scalar> Factorization<T> {
     /// Writes this rank's shard of the state, about as large as its part of the matrix. Not collective.
     ///
     /// # Errors
@@ -47,11 +103,14 @@ impl Factorization {
         let (block, done) = (self.grid.layout.cols().block_size(), self.progress().columns_done);
         let tiles = local.rows.div_ceil(block) * local.cols.div_ceil(block);
         let mut shard = Shard::new(out);
-        shard.write([MAGIC, VERSION, self.norms.0.to_bits(), self.norms.1.to_bits()])?;
+        let code = Kind::code_of::<T>();
+        let version = if Kind::ALL[code] == Kind::F64 { F64_VERSION } else { VERSION };
+        shard.write([MAGIC, version, self.norms.0.to_bits(), self.norms.1.to_bits()])?;
         shard.write(
             [self.grid.size(), block, done, comm.rank(), comm.size(), tiles].map(|word| word as u64),
         )?;
         shard.write_checksum()?;
+        shard.write((version == VERSION).then_some(code as u64))?;
         shard.write(self.swaps[..done].iter().map(|&row| row as u64))?;
         let Scaling { rows, cols, norm } = &self.scaling;
         shard.write([norm.to_bits()])?;
@@ -60,11 +119,8 @@ impl Factorization {
         for cols in layout.cols().blocks_of(self.grid.col) {
             for rows in layout.rows().blocks_of(self.grid.row) {
                 shard.write([rows.global.start as u64, cols.global.start as u64])?;
-                for j in cols.local.clone() {
-                    shard.write(
-                        self.matrix.column(j)[rows.local.clone()].iter().map(|value| value.to_bits()),
-                    )?;
-                }
+                let columns = cols.local.clone().map(|j| &self.matrix.column(j)[rows.local.clone()]);
+                shard.write_values(columns)?;
             }
         }
         shard.write_checksum()?;
@@ -72,25 +128,23 @@ impl Factorization {
         shard.stream.flush()
     }
 
-    /// Takes up a saved factorization, on any number of ranks and in any layout with the same block size.
-    ///
-    /// Each shard must be brought by exactly one rank. A rank may bring any number of them, or none.
+    /// [`Factorization::restore`] for any scalar.
     ///
     /// # Errors
-    /// [`Error::Checkpoint`] if a shard is unreadable, damaged, missing, repeated, from a newer version or
-    /// from another checkpoint or layout. Otherwise as [`Dense::zeros`].
-    pub fn restore(
+    /// As there.
+    pub fn restore_as(
         comm: &Comm,
         layout: Layout,
         pivoting: Pivoting,
         shards: impl IntoIterator<Item = impl Read>,
     ) -> Result<Self> {
         let mut shards: Vec<_> = shards.into_iter().map(Shard::new).collect();
-        let fitting = |shard: &mut Shard<_>| shard.read_header().and_then(|header| header.fitting(&layout));
+        let fitting =
+            |shard: &mut Shard<_>| shard.read_header().and_then(|header| header.fitting::<T>(&layout));
         let headers: Vec<Header> = agree(comm, shards.iter_mut().map(fitting).collect())?;
         let state = common_state(comm, &headers)?;
 
-        let mut matrix = Dense::zeros(comm, layout.clone())?;
+        let mut matrix = Dense::<T>::zeros_as(comm, layout.clone())?;
         let mut unread =
             headers.iter().enumerate().flat_map(|(at, header)| (0..header.tiles).map(move |_| at));
         let (mut parcels, mut outcome) = (vec![Vec::new(); comm.size()], Ok(()));
@@ -114,7 +168,7 @@ impl Factorization {
         }
         agree(comm, outcome.and_then(|()| shards.iter_mut().try_for_each(Shard::verify)))?;
         let scaling = state.scaling.unwrap_or_else(|| Scaling::none(layout.shape().rows, state.norms.0));
-        Self::resume(matrix, pivoting, state.norms, scaling, &state.swaps)
+        Self::resume(Scaled { matrix, norms: state.norms, scaling }, pivoting, &state.swaps)
     }
 }
 
@@ -125,10 +179,10 @@ impl Factorization {
 pub fn verify_shard(shard: impl Read) -> Result<()> {
     let mut shard = Shard::new(shard);
     let mut read_all = || {
-        let Header { size, block, tiles, .. } = shard.read_header()?;
+        let Header { kind, size, block, tiles, .. } = shard.read_header()?;
         for _ in 0..tiles {
             let (rows, cols) = shard.read_corner(size as usize, block as usize)?;
-            shard.read_in_batches(rows.len() * cols.len(), |_| {})?;
+            shard.read_in_batches(kind.words(rows.len() * cols.len()), |_| {})?;
         }
         shard.verify()
     };
@@ -141,9 +195,9 @@ fn span(start: usize, size: usize, block: usize) -> Range<usize> {
 }
 
 /// Stores the blocks of a parcel, each of which follows its first row and column.
-fn place(matrix: &mut Dense, mut parcel: &[f64]) {
+fn place<T: Number>(matrix: &mut Dense<T>, mut parcel: &[T]) {
     while let [row, col, rest @ ..] = parcel {
-        let (layout, row, col) = (matrix.layout(), *row as usize, *col as usize);
+        let (layout, row, col) = (matrix.layout(), row.carried(), col.carried());
         let [height, width] =
             [row, col].map(|start| span(start, layout.cols().size(), layout.cols().block_size()).len());
         let (top, left) = (layout.rows().locate(row).1, layout.cols().locate(col).1);
@@ -156,7 +210,11 @@ fn place(matrix: &mut Dense, mut parcel: &[f64]) {
 }
 
 impl Header {
-    fn fitting(self, layout: &Layout) -> io::Result<Self> {
+    fn fitting<T: Number>(self, layout: &Layout) -> io::Result<Self> {
+        let expected = Kind::ALL[Kind::code_of::<T>()];
+        if self.kind != expected {
+            return Err(fault(format!("its entries are {}, not {}", self.kind.name, expected.name)));
+        }
         let (Self { size, block, .. }, cols) = (&self, layout.cols());
         let axes = [layout.rows(), cols];
         if axes.iter().all(|axis| (axis.size() as u64, axis.block_size() as u64) == (*size, *block)) {
@@ -242,6 +300,15 @@ impl<W: Write> Shard<W> {
         if self.buffer.len() >= BATCH { self.pass_on() } else { Ok(()) }
     }
 
+    fn write_values<'a, T: Number>(&mut self, columns: impl Iterator<Item = &'a [T]>) -> io::Result<()> {
+        let mut bytes = Vec::new();
+        columns.for_each(|column| bytes.extend_from_slice(bytemuck::cast_slice(column)));
+        swap_unless_little_endian::<T>(&mut bytes);
+        bytes.resize(bytes.len().next_multiple_of(8), 0);
+        self.buffer.extend_from_slice(bytes.as_chunks().0);
+        self.write([])
+    }
+
     fn write_checksum(&mut self) -> io::Result<()> {
         self.pass_on()?;
         self.write([self.checksum()])
@@ -294,6 +361,12 @@ impl<R: Read> Shard<R> {
         if block == 0 || size == 0 || size > Shape::MAX_SIDE as u64 || done > size {
             return Err(damaged());
         }
+        let kind = match version {
+            VERSION => {
+                self.read_array().map(|[code]| Kind::ALL.get(code as usize))?.copied().ok_or_else(damaged)?
+            }
+            _ => Kind::F64,
+        };
         let mut swaps = Vec::new();
         self.read_in_batches(done as usize, |words| {
             swaps.extend(words.iter().map(|&word| u64::from_le_bytes(word) as usize));
@@ -304,6 +377,7 @@ impl<R: Read> Shard<R> {
         let scaling = (version >= 2).then(|| self.read_scaling(size as usize)).transpose()?;
         Ok(Header {
             state: State { shards, norms: (f64::from_bits(norm1), f64::from_bits(norm_inf)), swaps, scaling },
+            kind,
             size,
             block,
             shard,
@@ -335,14 +409,17 @@ impl<R: Read> Shard<R> {
     }
 
     /// Adds the next block to the parcel of its owner, and returns its number of values.
-    fn read_tile(&mut self, layout: &Layout, parcels: &mut [Vec<f64>]) -> io::Result<usize> {
+    fn read_tile<T: Number>(&mut self, layout: &Layout, parcels: &mut [Vec<T>]) -> io::Result<usize> {
         let (rows, cols) = self.read_corner(layout.cols().size(), layout.cols().block_size())?;
         let owner = layout.rank_at(layout.rows().locate(rows.start).0, layout.cols().locate(cols.start).0);
         let (parcel, count) = (&mut parcels[owner], rows.len() * cols.len());
-        let before = parcel.len();
-        parcel.extend([rows.start as f64, cols.start as f64]);
-        let read =
-            self.read_in_batches(count, |words| parcel.extend(words.iter().copied().map(f64::from_le_bytes)));
-        read.map(|()| count).inspect_err(|_| parcel.truncate(before))
+        let (words, mut bytes) = (Kind::ALL[Kind::code_of::<T>()].words(count), Vec::new());
+        self.read_in_batches(words, |words| bytes.extend_from_slice(words.as_flattened()))?;
+        swap_unless_little_endian::<T>(&mut bytes);
+        parcel.extend([rows.start, cols.start].map(T::carrying));
+        let start = parcel.len();
+        parcel.resize(start + count, T::zeroed());
+        bytemuck::cast_slice_mut(&mut parcel[start..]).copy_from_slice(&bytes[..count * size_of::<T>()]);
+        Ok(count)
     }
 }

@@ -41,11 +41,14 @@ pub enum Error {
         /// An estimate of the error that would remain.
         error: f64,
     },
-    /// A number left the range of `f64`.
+    /// A number left the range of its type.
     #[error(
-        "the computation overflowed or underflowed: the solution or the factors are beyond the range of f64"
+        "the computation overflowed or underflowed: the solution or the factors are beyond the range of floating point"
     )]
     Overflow,
+    /// A [`System`](crate::System) in single precision was not solved, for any of the reasons above.
+    #[error("single precision cannot solve this system: {0}; double precision may")]
+    SinglePrecision(Shortcoming),
     /// A saved factorization cannot be used.
     #[error("the checkpoint cannot be used: {0}")]
     Checkpoint(String),
@@ -55,7 +58,35 @@ pub enum Error {
     Comm(#[from] tierlink::Error),
 }
 
+/// Why factors in single precision did not serve.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Shortcoming {
+    /// They are too inexact for refinement to reach an accurate solution.
+    #[error("the matrix is too ill-conditioned")]
+    Conditioning,
+    /// The factors or the solution overflowed or underflowed.
+    #[error("numbers leave the range of f32")]
+    Range,
+    /// They did not fit beside the matrix.
+    #[error("there is no memory for a second copy of the matrix")]
+    Memory,
+}
+
 impl Error {
+    /// What it says of factors in single precision, unless it has nothing to do with them.
+    pub(crate) fn shortcoming(&self) -> Option<Shortcoming> {
+        match self {
+            Self::Singular { .. } | Self::NearlySingular { .. } | Self::Unstable { .. } => {
+                Some(Shortcoming::Conditioning)
+            }
+            Self::Overflow => Some(Shortcoming::Range),
+            Self::SinglePrecision(cause) => Some(*cause),
+            Self::Input(_) | Self::Checkpoint(_) | Self::Comm(_) => None,
+        }
+    }
+
     pub(crate) fn invalid(cause: impl Display) -> Self {
         Self::Input(tierlink_matrix::Error::Invalid(cause.to_string()))
     }

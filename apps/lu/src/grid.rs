@@ -2,7 +2,7 @@
 
 use faer::{MatMut, MatRef};
 use tierlink::Comm;
-use tierlink_matrix::{Block, Dense, Layout, Shape};
+use tierlink_matrix::{Block, Dense, Layout, Scalar, Shape};
 
 use crate::Result;
 
@@ -79,12 +79,12 @@ impl Grid {
     }
 }
 
-pub(crate) fn view(matrix: &Dense) -> MatRef<'_, f64> {
+pub(crate) fn view<T: Scalar>(matrix: &Dense<T>) -> MatRef<'_, T> {
     let Shape { rows, cols } = matrix.local_shape();
     MatRef::from_column_major_slice_with_stride(matrix.local(), rows, cols, matrix.stride())
 }
 
-pub(crate) fn view_mut(matrix: &mut Dense) -> MatMut<'_, f64> {
+pub(crate) fn view_mut<T: Scalar>(matrix: &mut Dense<T>) -> MatMut<'_, T> {
     let (rows, cols, stride) = (matrix.local_shape().rows, matrix.local_shape().cols, matrix.stride());
     MatMut::from_column_major_slice_mut(matrix.local_mut(), stride, cols).subrows_mut(0, rows)
 }

@@ -3,7 +3,10 @@
 //! A [`Plan`] lays the matrix on the machines. A [`Factorization`] advances over it panel by panel, and can
 //! be saved and restored on other ranks in between. It ends as [`Factors`], which solve any number of
 //! systems. [`System`] does all of that for a generated matrix, a file or a matrix in memory, and refines the
-//! answer until it is known to be accurate.
+//! answer until it is known to be accurate. A [`Job`] also finds the scalar that its files need, and writes the solution.
+//!
+//! The entries are any [`Scalar`]. Where no argument shows which, a function gives `f64`, and has a twin for the others
+//! whose name ends in `_as`.
 //!
 //! ```
 //! use tierlink_lu::{Factorization, Machines, Options, Plan};
@@ -29,24 +32,33 @@ mod checkpoint;
 mod error;
 mod factor;
 mod grid;
+mod job;
 mod kernel;
+mod number;
 mod original;
 mod pace;
 mod plan;
 mod refinement;
+mod residuals;
+mod scalar;
 mod scaling;
 mod sensitivity;
+mod solution;
 mod solve;
 mod speed;
 mod system;
 
 pub use checkpoint::verify_shard;
-pub use error::{Error, Result};
+pub use error::{Error, Result, Shortcoming};
 pub use factor::{Factorization, Pivoting, Progress};
+pub use job::{Event, Job, Outcome};
 #[doc(hidden)] // For the benchmark.
 pub use kernel::Kernels;
 pub use pace::Pace;
 pub use plan::{Machines, Options, Plan};
+pub use scalar::Scalar;
+pub use solution::{Precision, Solution};
 pub use solve::Factors;
 pub use speed::{Reading, Speed, Speedometer};
-pub use system::{Solution, System};
+pub use system::System;
+pub use tierlink_matrix::{Complex, Complex32};

@@ -1,91 +1,95 @@
-//! A system's matrix as it was given, and residuals computed from it in twice the working precision.
+//! A system's matrix as it was given.
 
-use tierlink::{Comm, Custom};
+use tierlink::Comm;
 use tierlink_matrix::{Dense, Layout, MatrixFile, Random};
 
 use crate::Result;
-use crate::scaling::{Scaling, shifted};
+use crate::number::Number;
+use crate::residuals::{COLUMNS_AT_ONCE, Products, Residuals};
+use crate::scaling::Scaling;
 
-/// Where the matrix can be had again, once the factors have replaced it.
-pub(crate) enum Original {
-    Random(Random),
+/// Where the matrix can be had again, once the factors have replaced it. Generated entries and those of a file are
+/// rounded to `T` only for the factors.
+pub(crate) enum Original<T> {
+    Random(Generator),
     File(Box<MatrixFile>),
-    Dense(Box<Dense>),
+    Dense(Box<Dense<T>>),
 }
 
-/// For each row of each vector of a scaled system `A y = b`.
-pub(crate) struct Residuals {
-    /// `b - A y`, rounded only once.
-    pub values: Vec<f64>,
-    /// `|b| + |A| |y|`.
-    pub magnitudes: Vec<f64>,
+/// Entries whose real and imaginary parts are uniform in ±0.5.
+#[derive(Clone, Copy)]
+pub(crate) struct Generator([Random; 2]);
+
+impl Generator {
+    pub fn new(seed: u64) -> Self {
+        Self([seed, !seed].map(Random::new))
+    }
+
+    #[inline]
+    pub fn entry<T: Number>(self, row: usize, col: usize) -> T {
+        T::from_parts(self.0[0].entry(row, col), if T::IS_COMPLEX { self.0[1].entry(row, col) } else { 0.0 })
+    }
 }
 
-impl Original {
-    pub fn load(&self, comm: &Comm, layout: Layout) -> Result<Dense> {
+impl<T: Number> Original<T> {
+    pub fn load(&self, comm: &Comm, layout: Layout) -> Result<Dense<T>> {
         Ok(match self {
-            Self::Random(random) => random.dense(comm, layout)?,
-            Self::File(file) => file.read_dense(layout)?,
+            Self::Random(random) => Dense::from_fn_as(comm, layout, |row, col| random.entry(row, col))?,
+            Self::File(file) => file.read_dense_as(layout)?,
             Self::Dense(matrix) => matrix.redistribute(layout)?,
         })
     }
 
-    /// The residuals of the scaled system, with the same bits on all ranks.
-    ///
-    /// The sums are Dot2 of Ogita, Rump and Oishi (2005): each carries its own rounding errors along.
-    pub fn residuals(&self, comm: &Comm, scaling: &Scaling, b: &[f64], y: &[f64]) -> Result<Residuals> {
-        let size = scaling.rows.len();
-        let mut sums: Vec<Sum> = vec![[0.0; 3]; y.len()];
-        self.for_each_entry(comm, size, |row, col, value| {
-            let value = -shifted(value, scaling.rows[row] + scaling.cols[col]);
-            let mut start = 0;
-            while start < y.len() {
-                let (sum, factor) = (&mut sums[start + row], y[start + col]);
-                let product = value * factor;
-                *sum = add(*sum, [product, value.mul_add(factor, -product), product.abs()]);
-                start += size;
-            }
-        })?;
-        comm.reduce(0, &mut sums, Custom::commutative("compensated sum", add))?;
-        comm.broadcast(0, &mut sums)?;
-        let totals = sums.into_iter().zip(b).map(|(sum, &b)| add(sum, [b, 0.0, b.abs()]));
-        let (values, magnitudes) = totals.map(|[sum, error, magnitude]| (sum + error, magnitude)).unzip();
-        Ok(Residuals { values, magnitudes })
-    }
-
-    /// Calls `visit` with each entry's row, column and value, on one rank.
-    fn for_each_entry(
+    /// The residuals of the scaled system.
+    pub fn residuals(
         &self,
         comm: &Comm,
-        size: usize,
-        mut visit: impl FnMut(usize, usize, f64),
-    ) -> Result<()> {
-        match self {
+        scaling: &Scaling,
+        b: &[T::Double],
+        y: &[T::Double],
+    ) -> Result<Residuals<T::Double>> {
+        let size = scaling.rows.len();
+        let products = match self {
             Self::Random(random) => {
-                for col in (comm.rank()..size).step_by(comm.size()) {
-                    (0..size).for_each(|row| visit(row, col, random.entry(row, col)));
-                }
+                let cols: Vec<usize> = (comm.rank()..size).step_by(comm.size()).collect();
+                by_columns(scaling, y, (0..size).collect(), &cols, |i, j| random.entry(i, cols[j]))
             }
-            Self::File(file) => file.for_each_entry(visit)?,
             Self::Dense(matrix) => {
-                let rows = matrix.global_rows();
-                for (j, col) in matrix.global_cols().into_iter().enumerate() {
-                    rows.iter().zip(matrix.column(j)).for_each(|(&row, &value)| visit(row, col, value));
-                }
+                let (values, stride) = (matrix.local(), matrix.stride());
+                let entry = |i: usize, j: usize| values[i + j * stride].convert();
+                by_columns(scaling, y, matrix.global_rows(), &matrix.global_cols(), entry)
             }
-        }
-        Ok(())
+            Self::File(file) => {
+                let mut products = Products::new(y, size, (0..size).collect());
+                file.for_each_entry_as(|row, col, value: T::Double| {
+                    products.add_entry(row, col, value.shifted(scaling.rows[row] + scaling.cols[col]));
+                })?;
+                products
+            }
+        };
+        products.finish(comm, b)
     }
 }
 
-/// A rounded sum, what it lacks of the true one, and the sum of the terms' magnitudes.
-type Sum = [f64; 3];
-
-/// Knuth's TwoSum finds the rounding error of the addition exactly.
-#[inline]
-fn add([a, a_error, a_magnitude]: Sum, [b, b_error, b_magnitude]: Sum) -> Sum {
-    let sum = a + b;
-    let b_share = sum - a;
-    let error = (a - (sum - b_share)) + (b - b_share);
-    [sum, a_error + (b_error + error), a_magnitude + b_magnitude]
+/// The products of the scaled entries in `rows` and `cols`. `entry` takes places in those two lists.
+fn by_columns<'a, T: Number>(
+    scaling: &Scaling,
+    y: &'a [T],
+    rows: Vec<usize>,
+    cols: &[usize],
+    entry: impl Fn(usize, usize) -> T,
+) -> Products<'a, T> {
+    let shifts: Vec<i32> = rows.iter().map(|&row| scaling.rows[row]).collect();
+    let mut products = Products::new(y, scaling.rows.len(), rows);
+    let mut columns: [Vec<T>; COLUMNS_AT_ONCE] = Default::default();
+    for (group, cols) in cols.chunks(COLUMNS_AT_ONCE).enumerate() {
+        for ((j, &col), column) in (group * COLUMNS_AT_ONCE..).zip(cols).zip(&mut columns) {
+            column.clear();
+            column.extend(
+                shifts.iter().enumerate().map(|(i, shift)| entry(i, j).shifted(shift + scaling.cols[col])),
+            );
+        }
+        products.add_columns(cols, |k| &columns[k]);
+    }
+    products
 }

@@ -7,14 +7,36 @@ use serde::{Deserialize, Serialize};
 use tierlink::Max;
 use tierlink_matrix::Dense;
 
-use crate::Result;
+use crate::number::{NO_EXPONENT, Number};
+use crate::{Error, Result};
 
-/// Stands for the exponent of zero. It stays below all others when a shift is added.
-const NO_EXPONENT: i32 = i32::MIN / 2;
 /// Factors within this power of two of 1 are not worth a pass over the matrix. xLAQGE draws the line at ten.
 const SLIGHT_SHIFT: i32 = 3;
 /// Scaled right-hand sides stay below this power of two, which leaves a solve room to grow.
 const TOP_EXPONENT: i32 = f64::MAX_EXP - 64;
+
+/// A square matrix that is ready to be factored.
+pub struct Scaled<T> {
+    pub(crate) matrix: Dense<T>,
+    /// The 1-norm and infinity norm of the matrix as it was given.
+    pub(crate) norms: (f64, f64),
+    pub(crate) scaling: Scaling,
+}
+
+impl<T: Number> Scaled<T> {
+    pub(crate) fn new(mut matrix: Dense<T>) -> Result<Self> {
+        let shape = matrix.shape();
+        if shape.rows != shape.cols || shape.rows == 0 {
+            return Err(Error::invalid(format_args!("a {shape} matrix is not square, or empty")));
+        }
+        let norms = matrix.norms()?;
+        if !(norms.0.is_finite() && norms.1.is_finite()) {
+            return Err(Error::invalid("the matrix has entries that are not finite, or too large to add up"));
+        }
+        let scaling = Scaling::equilibrate(&mut matrix, norms.0)?;
+        Ok(Self { matrix, norms, scaling })
+    }
+}
 
 /// What is factored is the matrix with entries `a[i][j] * 2^(rows[i] + cols[j])`, called the scaled matrix.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -35,7 +57,7 @@ impl Scaling {
     }
 
     /// Scales a square `matrix` of finite entries, whose 1-norm is `norm`.
-    pub fn equilibrate(matrix: &mut Dense, norm: f64) -> Result<Self> {
+    fn equilibrate<T: Number>(matrix: &mut Dense<T>, norm: f64) -> Result<Self> {
         let (size, own_rows, own_cols) = (matrix.shape().rows, matrix.global_rows(), matrix.global_cols());
         let comm = matrix.comm().clone();
         // Turns the largest exponents in this rank's part of some rows or columns into the shifts of all.
@@ -48,9 +70,12 @@ impl Scaling {
 
         let mut largest = vec![0.0_f64; own_rows.len()];
         for j in 0..own_cols.len() {
-            largest.iter_mut().zip(matrix.column(j)).for_each(|(most, value)| *most = most.max(value.abs()));
+            largest.iter_mut().zip(matrix.column(j)).for_each(|(most, value)| {
+                let (re, im) = value.parts();
+                *most = most.max(re.abs()).max(im.abs());
+            });
         }
-        let rows = shifts(&own_rows, largest.into_iter().map(exponent).collect())?;
+        let rows = shifts(&own_rows, largest.into_iter().map(Number::exponent).collect())?;
         let row_shifts: Vec<i32> = own_rows.iter().map(|&row| rows[row]).collect();
         let largest = (0..own_cols.len()).map(|j| largest_exponent(matrix.column(j), &row_shifts));
         let cols = shifts(&own_cols, largest.collect())?;
@@ -60,7 +85,7 @@ impl Scaling {
         }
         for (j, &col) in own_cols.iter().enumerate() {
             for (value, shift) in matrix.column_mut(j).iter_mut().zip(&row_shifts) {
-                *value = shifted(*value, shift + cols[col]);
+                *value = value.shifted(shift + cols[col]);
             }
         }
         Ok(Self { rows, cols, norm: matrix.norms()?.0 })
@@ -69,43 +94,32 @@ impl Scaling {
 
 /// Scales right-hand sides by the equations' `shifts`. A vector that would come near either end of the range of
 /// `f64` is also shifted as a whole. Returns that offset for each.
-pub(crate) fn scale(vectors: &mut [f64], shifts: &[i32]) -> Vec<i32> {
-    let scale_one = |vector: &mut [f64]| {
+pub(crate) fn scale<T: Number>(vectors: &mut [T], shifts: &[i32]) -> Vec<i32> {
+    let scale_one = |vector: &mut [T]| {
         let largest = largest_exponent(vector, shifts);
         let offset = if largest < NO_EXPONENT / 2 { 0 } else { largest.clamp(0, TOP_EXPONENT) - largest };
-        vector.iter_mut().zip(shifts).for_each(|(value, shift)| *value = shifted(*value, shift + offset));
+        vector.iter_mut().zip(shifts).for_each(|(value, shift)| *value = value.shifted(shift + offset));
         offset
     };
     vectors.chunks_mut(shifts.len()).map(scale_one).collect()
 }
 
 /// Scales `vectors` by `shifts`, and undoes the `offsets` that [`scale`] returned.
-pub(crate) fn unscale(vectors: &mut [f64], shifts: &[i32], offsets: &[i32]) {
+pub(crate) fn unscale<T: Number>(vectors: &mut [T], shifts: &[i32], offsets: &[i32]) {
     for (vector, offset) in vectors.chunks_mut(shifts.len()).zip(offsets) {
-        vector.iter_mut().zip(shifts).for_each(|(value, shift)| *value = shifted(*value, shift - offset));
+        vector.iter_mut().zip(shifts).for_each(|(value, shift)| *value = value.shifted(shift - offset));
     }
 }
 
-/// `value * 2^shift`.
-#[inline]
-pub(crate) fn shifted(value: f64, shift: i32) -> f64 {
-    match shift {
-        -1022..=1023 => value * f64::from_bits(((shift + 1023) as u64) << 52),
-        _ => libm::scalbn(value, shift),
-    }
+/// Shifts `vector` so that its largest component is near 1, and returns that shift.
+pub(crate) fn normalize<T: Number>(vector: &mut [T]) -> i32 {
+    let largest = vector.iter().map(|value| value.exponent()).max().filter(|&largest| largest > NO_EXPONENT);
+    let shift = -largest.unwrap_or(0);
+    vector.iter_mut().for_each(|value| *value = value.shifted(shift));
+    shift
 }
 
 /// The largest exponent that `values` would have after their `shifts`.
-fn largest_exponent(values: &[f64], shifts: &[i32]) -> i32 {
-    values.iter().zip(shifts).map(|(&value, shift)| exponent(value) + shift).fold(NO_EXPONENT, i32::max)
-}
-
-/// The `e` for which `2^e <= |value| < 2^(e + 1)`.
-#[inline]
-fn exponent(value: f64) -> i32 {
-    match (value.to_bits() >> 52) as i32 & 0x7ff {
-        0 if value == 0.0 => NO_EXPONENT,
-        0 => libm::ilogb(value),
-        biased => biased - 1023,
-    }
+fn largest_exponent<T: Number>(values: &[T], shifts: &[i32]) -> i32 {
+    values.iter().zip(shifts).map(|(value, shift)| value.exponent() + shift).fold(NO_EXPONENT, i32::max)
 }

@@ -5,38 +5,41 @@
 
 use std::sync::OnceLock;
 
+use bytemuck::cast_slice_mut;
 use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::{MatMut, MatRef};
-use tierlink::Sum;
-use tierlink_matrix::Dense;
+use tierlink::Custom;
+use tierlink_matrix::{Dense, Scalar as _, sum_all};
 
 use crate::factor::swaps::{net_moves, pack};
 use crate::grid::{Grid, Step, view};
 use crate::kernel::{self, Kernels, copy};
-use crate::scaling::{Scaling, scale, unscale};
-use crate::{Error, Result};
+use crate::number::{Number, converted};
+use crate::scaling::{Scaling, normalize, scale, unscale};
+use crate::{Error, Result, Scalar};
 
 const VECTORS: u32 = 3;
 
 /// The LU factors of a matrix A, which solve any number of systems with it.
 ///
 /// They are those of A with its rows and columns scaled, which its methods undo.
-pub struct Factors {
-    pub(crate) matrix: Dense,
+pub struct Factors<T = f64> {
+    pub(crate) matrix: Dense<T>,
     pub(crate) grid: Grid,
     pub(crate) swaps: Vec<usize>,
     pub(crate) norms: (f64, f64),
     pub(crate) scaling: Scaling,
+    pub(crate) threads: usize,
     pub(crate) condition_and_growth: OnceLock<(f64, f64)>,
 }
 
-impl std::fmt::Debug for Factors {
+impl<T> std::fmt::Debug for Factors<T> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Factors").field("size", &self.size()).finish_non_exhaustive()
+        f.debug_struct("Factors").field("size", &self.grid.size()).finish_non_exhaustive()
     }
 }
 
-impl Factors {
+impl<T: Scalar> Factors<T> {
     /// The order of the matrix. Not collective.
     pub fn size(&self) -> usize {
         self.grid.size()
@@ -44,13 +47,14 @@ impl Factors {
 
     /// Replaces each vector `b` in `vectors` by the solution of `A x = b`.
     ///
-    /// Its relative error is about `1e-16` times the condition number of the scaled matrix. The first call
-    /// estimates that, which takes four to ten solves. A [`System`](crate::System) removes the error as well.
+    /// Its relative error is about `1e-16`, or `1e-7` in single precision, times the condition number of the scaled
+    /// matrix. The first call estimates that, which takes four to ten solves. A [`System`](crate::System) removes the
+    /// error as well.
     ///
     /// # Errors
     /// If that error may leave no correct digit, the solution overflows, `vectors` is not a whole number of vectors
     /// of finite numbers, or communication fails.
-    pub fn solve(&self, vectors: &mut [f64]) -> Result<()> {
+    pub fn solve(&self, vectors: &mut [T]) -> Result<()> {
         self.checked(vectors, Self::solve_unchecked)
     }
 
@@ -58,30 +62,74 @@ impl Factors {
     ///
     /// # Errors
     /// As there.
-    pub fn solve_transposed(&self, vectors: &mut [f64]) -> Result<()> {
+    pub fn solve_transposed(&self, vectors: &mut [T]) -> Result<()> {
         self.checked(vectors, Self::solve_transposed_unchecked)
     }
 
-    fn checked(&self, vectors: &mut [f64], solve: fn(&Self, &mut [f64]) -> Result<()>) -> Result<()> {
-        check_vectors(self.size(), vectors)?;
-        self.check_usable()?;
-        solve(self, vectors)?;
-        if vectors.iter().all(|value| value.is_finite()) { Ok(()) } else { Err(Error::Overflow) }
+    /// As [`solve`](Self::solve), for the conjugate transpose: `Aᴴ x = b`.
+    ///
+    /// # Errors
+    /// As there.
+    pub fn solve_adjoint(&self, vectors: &mut [T]) -> Result<()> {
+        self.checked(vectors, |factors, vectors| {
+            let conjugate = |vectors: &mut [T::Double]| vectors.iter_mut().for_each(|x| *x = x.conjugate());
+            conjugate(vectors);
+            factors.solve_transposed_unchecked(vectors).map(|()| conjugate(vectors))
+        })
     }
 
-    pub(crate) fn solve_unchecked(&self, vectors: &mut [f64]) -> Result<()> {
+    fn checked(&self, vectors: &mut [T], solve: fn(&Self, &mut [T::Double]) -> Result<()>) -> Result<()> {
+        check_vectors(self.size(), vectors)?;
+        self.check_usable()?;
+        let mut solutions = converted(vectors);
+        solve(self, &mut solutions)?;
+        vectors.iter_mut().zip(solutions).for_each(|(value, solution)| *value = solution.convert());
+        if vectors.iter().all(|value| value.has_finite_parts()) { Ok(()) } else { Err(Error::Overflow) }
+    }
+
+    pub(crate) fn solve_unchecked(&self, vectors: &mut [T::Double]) -> Result<()> {
         let offsets = scale(vectors, &self.scaling.rows);
         self.substitute(vectors).map(|()| unscale(vectors, &self.scaling.cols, &offsets))
     }
 
-    pub(crate) fn solve_transposed_unchecked(&self, vectors: &mut [f64]) -> Result<()> {
+    pub(crate) fn solve_transposed_unchecked(&self, vectors: &mut [T::Double]) -> Result<()> {
         let offsets = scale(vectors, &self.scaling.cols);
         self.substitute_transposed(vectors).map(|()| unscale(vectors, &self.scaling.rows, &offsets))
     }
 
     /// Solves with the scaled matrix.
-    pub(crate) fn substitute(&self, vectors: &mut [f64]) -> Result<()> {
-        let mut kernels = Kernels::default();
+    pub(crate) fn substitute(&self, vectors: &mut [T::Double]) -> Result<()> {
+        self.in_own_precision(vectors, T::substitute)
+    }
+
+    /// Solves with the transpose of the scaled matrix.
+    pub(crate) fn substitute_transposed(&self, vectors: &mut [T::Double]) -> Result<()> {
+        self.in_own_precision(vectors, T::substitute_transposed)
+    }
+
+    fn in_own_precision(
+        &self,
+        vectors: &mut [T::Double],
+        solve: fn(&Self, &mut [T]) -> Result<()>,
+    ) -> Result<()> {
+        if !T::IS_SINGLE {
+            return solve(self, cast_slice_mut(vectors));
+        }
+        // A residual is often too small for single precision, so each vector is shifted to the middle of its range.
+        let shifts: Vec<i32> = vectors.chunks_mut(self.size()).map(normalize).collect();
+        let mut solutions = converted(vectors);
+        solve(self, &mut solutions)?;
+        for (at, (value, solution)) in vectors.iter_mut().zip(solutions).enumerate() {
+            *value = solution.convert::<T::Double>().shifted(-shifts[at / self.size()]);
+        }
+        Ok(())
+    }
+}
+
+impl<T: Number> Factors<T> {
+    /// Solves with L, and then with U.
+    pub(crate) fn forward_and_back(&self, vectors: &mut [T]) -> Result<()> {
+        let mut kernels = Kernels::new(self.threads);
         let mut visit = Visit::begin(self, vectors)?;
         visit.panels(0..self.grid.steps(), |step, panel, mut v| {
             self.swap(step, v.rb_mut(), Direction::Forward)?;
@@ -105,8 +153,8 @@ impl Factors {
         visit.end(vectors)
     }
 
-    /// Solves with the transpose of the scaled matrix.
-    pub(crate) fn substitute_transposed(&self, vectors: &mut [f64]) -> Result<()> {
+    /// Solves with the transpose of U, and then with that of L.
+    pub(crate) fn forward_and_back_transposed(&self, vectors: &mut [T]) -> Result<()> {
         let rows = self.matrix.local_shape().rows;
         let mut visit = Visit::begin(self, vectors)?;
         visit.panels(0..self.grid.steps(), |step, panel, v| {
@@ -129,11 +177,11 @@ impl Factors {
     fn solve_diagonal(
         &self,
         step: &Step,
-        panel: MatRef<f64>,
-        v: MatMut<f64>,
-        solve: impl FnOnce(MatRef<f64>, MatMut<f64>),
-    ) -> Result<Vec<f64>> {
-        let mut solved = vec![0.0; step.width() * v.ncols()];
+        panel: MatRef<T>,
+        v: MatMut<T>,
+        solve: impl FnOnce(MatRef<T>, MatMut<T>),
+    ) -> Result<Vec<T>> {
+        let mut solved = vec![T::zeroed(); step.width() * v.ncols()];
         if self.grid.row == step.rows.owner {
             let mut level = v.get_mut(step.rows.local.clone(), ..);
             solve(panel.get(step.rows.local.clone(), ..), level.rb_mut());
@@ -147,19 +195,19 @@ impl Factors {
     fn solve_diagonal_transposed(
         &self,
         step: &Step,
-        panel: MatRef<f64>,
-        v: MatMut<f64>,
+        panel: MatRef<T>,
+        v: MatMut<T>,
         known: std::ops::Range<usize>,
-        solve: fn(MatRef<f64>, MatMut<f64>),
+        solve: fn(MatRef<T>, MatMut<T>),
     ) -> Result<()> {
         let has_diagonal = self.grid.row == step.rows.owner;
-        let mut sums = vec![0.0; step.width() * v.ncols()];
+        let mut sums = vec![T::zeroed(); step.width() * v.ncols()];
         if has_diagonal {
             copy(block_mut(&mut sums, step), v.rb().get(step.rows.local.clone(), ..));
         }
         let (terms, x) = (panel.get(known.clone(), ..).transpose(), v.rb().get(known, ..));
-        Kernels::default().subtract_product(block_mut(&mut sums, step), terms, x);
-        self.grid.down.reduce(step.rows.owner, &mut sums, Sum)?;
+        Kernels::new(self.threads).subtract_product(block_mut(&mut sums, step), terms, x);
+        self.grid.down.reduce(step.rows.owner, &mut sums, Custom::commutative("sum", |a: T, b: T| a + b))?;
         if has_diagonal {
             solve(panel.get(step.rows.local.clone(), ..), block_mut(&mut sums, step));
             copy(v.get_mut(step.rows.local.clone(), ..), block(&sums, step));
@@ -168,7 +216,7 @@ impl Factors {
     }
 
     /// Applies or undoes a panel's swaps. The rows are few and short, so all ranks get all that move.
-    fn swap(&self, step: &Step, mut v: MatMut<f64>, direction: Direction) -> Result<()> {
+    fn swap(&self, step: &Step, mut v: MatMut<T>, direction: Direction) -> Result<()> {
         let moves = net_moves(step.rows.global.start, &self.swaps[step.rows.global.clone()]);
         let ends = moves.into_iter().map(|(to, from)| match direction {
             Direction::Forward => (self.grid.local_row(from), self.grid.local_row(to)),
@@ -176,10 +224,10 @@ impl Factors {
         });
         let (sources, targets): (Vec<_>, Vec<_>) = ends.unzip();
         let count = v.ncols();
-        let held = |source: Option<usize>, k| source.map_or(0.0, |row| v[(row, k)]);
-        let mut rows: Vec<f64> =
+        let held = |source: Option<usize>, k| source.map_or(T::zeroed(), |row| v[(row, k)]);
+        let mut rows: Vec<T> =
             sources.iter().flat_map(|&source| (0..count).map(move |k| held(source, k))).collect();
-        self.grid.down.allreduce(&mut rows, Sum)?;
+        sum_all(&self.grid.down, &mut rows)?;
         for (row, values) in targets.into_iter().zip(rows.chunks(count)) {
             row.into_iter().for_each(|row| (0..count).for_each(|k| v[(row, k)] = values[k]));
         }
@@ -187,9 +235,9 @@ impl Factors {
     }
 }
 
-pub(crate) fn check_vectors(size: usize, vectors: &[f64]) -> Result<()> {
+pub(crate) fn check_vectors<T: Number>(size: usize, vectors: &[T]) -> Result<()> {
     check_count(size, vectors.len())?;
-    if !vectors.iter().all(|value| value.is_finite()) {
+    if !vectors.iter().all(|value| value.has_finite_parts()) {
         return Err(Error::invalid("a right-hand side has an entry that is not finite"));
     }
     Ok(())
@@ -210,30 +258,30 @@ enum Direction {
     Backward,
 }
 
-fn block<'a>(values: &'a [f64], step: &Step) -> MatRef<'a, f64> {
+fn block<'a, T>(values: &'a [T], step: &Step) -> MatRef<'a, T> {
     MatRef::from_column_major_slice(values, step.width(), values.len() / step.width())
 }
 
-fn block_mut<'a>(values: &'a mut [f64], step: &Step) -> MatMut<'a, f64> {
+fn block_mut<'a, T>(values: &'a mut [T], step: &Step) -> MatMut<'a, T> {
     let count = values.len() / step.width();
     MatMut::from_column_major_slice_mut(values, step.width(), count)
 }
 
 /// Vectors on their way from one grid column to the next.
-struct Visit<'a> {
-    factors: &'a Factors,
+struct Visit<'a, T> {
+    factors: &'a Factors<T>,
     /// The global index of each local row.
     rows: Vec<usize>,
     /// Those rows of the vectors. They are current only in the host column.
-    values: Vec<f64>,
+    values: Vec<T>,
     count: usize,
     /// The grid column that they are in. At first all have them.
     host: Option<usize>,
 }
 
-impl<'a> Visit<'a> {
-    fn begin(factors: &'a Factors, vectors: &[f64]) -> Result<Self> {
-        let (size, len) = (factors.size(), vectors.len());
+impl<'a, T: Number> Visit<'a, T> {
+    fn begin(factors: &'a Factors<T>, vectors: &[T]) -> Result<Self> {
+        let (size, len) = (factors.grid.size(), vectors.len());
         check_count(size, len)?;
         let (rows, count) = (factors.matrix.global_rows(), len / size);
         let values = pack(MatRef::from_column_major_slice(vectors, size, count), &rows);
@@ -244,7 +292,7 @@ impl<'a> Visit<'a> {
     fn panels(
         &mut self,
         steps: impl Iterator<Item = usize>,
-        mut work: impl FnMut(&Step, MatRef<f64>, MatMut<f64>) -> Result<()>,
+        mut work: impl FnMut(&Step, MatRef<T>, MatMut<T>) -> Result<()>,
     ) -> Result<()> {
         let Factors { grid, matrix, .. } = self.factors;
         let _region = grid.across.region("lu solve");
@@ -267,15 +315,15 @@ impl<'a> Visit<'a> {
     }
 
     /// Gives every rank the vectors. Each value has one term that is not zero, so all get the same bits.
-    fn end(self, vectors: &mut [f64]) -> Result<()> {
-        vectors.fill(0.0);
+    fn end(self, vectors: &mut [T]) -> Result<()> {
+        vectors.fill(T::zeroed());
         if self.host == Some(self.factors.grid.col) {
             for (vector, values) in
-                vectors.chunks_mut(self.factors.size()).zip(self.values.chunks(self.rows.len().max(1)))
+                vectors.chunks_mut(self.factors.grid.size()).zip(self.values.chunks(self.rows.len().max(1)))
             {
                 self.rows.iter().zip(values).for_each(|(&row, &value)| vector[row] = value);
             }
         }
-        Ok(self.factors.matrix.comm().allreduce(vectors, Sum)?)
+        Ok(sum_all(self.factors.matrix.comm(), vectors)?)
     }
 }

@@ -14,7 +14,7 @@ use crate::kernel::{Kernels, copy};
 const ROWS: usize = 960;
 const COLS: usize = 192;
 pub(crate) const SAMPLE_WIDTH: usize = 128;
-const PANEL_WIDTH: usize = 64;
+pub(crate) const PANEL_WIDTH: usize = 64;
 /// The panel's speed as a part of the product's, where only the latter is known.
 const USUAL_PANEL_SPEED: f64 = 0.3;
 
@@ -81,7 +81,7 @@ impl Speedometer {
     pub fn new() -> Self {
         let random = Random::new(1);
         let mut speedometer = Self {
-            kernels: Kernels::default(),
+            kernels: Kernels::new(1),
             left: Mat::from_fn(ROWS, SAMPLE_WIDTH, |row, col| random.entry(row, col)),
             top: Mat::full(SAMPLE_WIDTH, COLS, 0.5),
             rest: Mat::zeros(ROWS, COLS),

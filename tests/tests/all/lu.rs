@@ -66,12 +66,18 @@ fn what_cannot_be_solved_gets_one_plain_message_and_no_output() {
         ("good.mtx", "array real general\n1 1\n2\n"),
         ("wide.mtx", "array real general\n1 2\n1\n2\n"),
         ("complex.mtx", "array complex general\n1 1\n1 2\n"),
+        ("huge.mtx", "array real general\n1 1\n1e39\n"),
+        ("close.mtx", "array real general\n2 2\n1\n1\n1\n1.000000001\n"),
         ("bad.mtx", "coordinate real general\n2 2 2\n1 1 1\n3 1 1\n"),
     ]);
     for (words, status, expected) in [
         ("--matrix singular.mtx", 1, "singular"),
         ("--matrix wide.mtx", 2, "rectangular 1x2"),
-        ("--matrix complex.mtx", 2, "complex"),
+        ("--matrix singular.mtx --precision mixed", 1, "singular"),
+        ("--matrix close.mtx --precision single", 1, "single precision cannot solve"),
+        ("--matrix huge.mtx --precision single", 2, "too large for single precision"),
+        ("--size 1 --rhs complex.mtx", 2, "complex too"),
+        ("--size 10 --threads 0", 2, "threads must be from 1"),
         ("--matrix bad.mtx", 2, "bad.mtx, line 4: row index 3"),
         ("--matrix missing.mtx", 2, "cannot read missing.mtx"),
         ("--matrix good.mtx --rhs singular.mtx", 2, "columns of 1 rows"),
@@ -83,6 +89,55 @@ fn what_cannot_be_solved_gets_one_plain_message_and_no_output() {
         finished.says(expected);
         assert!(!folder.path().join("x.mtx").exists());
     }
+}
+
+#[test]
+fn a_complex_system_is_solved_in_every_precision_through_both_formats() {
+    // The solution is (1 + 2i, -i).
+    let folder = folder_with(&[
+        ("a.mtx", "coordinate complex hermitian\n2 2 3\n1 1 2 0\n2 1 1 1\n2 2 3 0\n"),
+        ("b.mtx", "array complex general\n2 1\n1 3\n-1 0\n"),
+    ]);
+    let run = |words: &str| job(folder.path(), "-n 2", words);
+    run("matrix convert a.mtx a.npy").succeeds();
+    for (matrix, precision) in [("a.mtx", "double"), ("a.npy", "mixed"), ("a.npy", "single")] {
+        let words =
+            format!("lu --matrix {matrix} --rhs b.mtx --precision {precision} --refine -o x.npy --json");
+        let report = run(&words).succeeds().json();
+        assert!(report["complex"] == true && report["precision"] == precision, "{report}");
+        run("matrix convert x.npy x.mtx --format array").succeeds();
+        let text = fs::read_to_string(folder.path().join("x.mtx")).unwrap();
+        let parts =
+            text.lines().skip(2).flat_map(str::split_whitespace).map(|part| part.parse::<f64>().unwrap());
+        let errors: Vec<f64> =
+            parts.zip([1.0, 2.0, 0.0, -1.0]).map(|(x, expected)| (x - expected).abs()).collect();
+        let tolerance = if precision == "single" { 1e-6 } else { 1e-15 };
+        assert!(errors.len() == 4 && errors.iter().all(|&error| error < tolerance), "{text}");
+    }
+    run("lu --matrix a.mtx -o x.csv").exits(2).says("has no complex numbers");
+}
+
+#[test]
+fn the_report_says_what_was_really_used() {
+    let folder = folder_with(&[("a.mtx", "array real general\n2 2\n1\n1\n1\n1.000000001\n")]);
+    let text = job(folder.path(), "-n 3", "lu --matrix a.mtx --precision mixed --block 2 --threads 2")
+        .succeeds()
+        .stdout;
+    assert!(text.contains("double, and not mixed: the matrix is too ill-conditioned"), "{text}");
+    assert!(text.contains("ranks of 2 threads (2 of them idle)"), "{text}");
+}
+
+#[test]
+fn decimal_commas_are_not_taken_for_two_right_hand_sides() {
+    let folder = TempDir::new().unwrap();
+    for (name, text) in [("a.csv", "2,0\n0,4\n"), ("b.csv", "6,5\n1,5\n"), ("one.csv", "sep=;\n6,5\n1,5\n")] {
+        fs::write(folder.path().join(name), text).unwrap();
+    }
+    let solve =
+        |rhs| tierlink(&format!("lu --matrix a.csv --rhs {rhs} -o x.mtx")).current_dir(&folder).finish();
+    solve("b.csv").exits(2).says("b.csv, line 1: `6,5` may be two numbers");
+    solve("one.csv").succeeds();
+    assert_eq!(array(&fs::read_to_string(folder.path().join("x.mtx")).unwrap()), [3.25, 0.375]);
 }
 
 #[test]

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 use tierlink::Comm;
-use tierlink_lu::{Error, Machines, Options, Pivoting, Plan, Solution, System};
-use tierlink_matrix::{Format, MatrixFile, Shape, check_writable, write_columns, write_vector};
+use tierlink_lu::{Error, Event, Job, Options, Outcome, Pivoting, Precision, Shortcoming, Solution};
+use tierlink_matrix::{OpenOptions, Shape};
 
-use super::matrix::{Pair, noted};
+use super::matrix::Pair;
 use crate::failure::{Failure, Result};
 use crate::output::Output;
 
@@ -18,10 +18,20 @@ pub(super) const PROGRESS_STEPS: u64 = 1000;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   tierlink run -n 4 tierlink lu --size 8000
-  tierlink run -n 4 tierlink lu --matrix a.mtx --rhs b.mtx --output x.mtx")]
+  tierlink run -n 4 tierlink lu --matrix a.mtx --rhs b.mtx --output x.mtx
+  tierlink run -n 2 tierlink lu --size 20000 --precision mixed --threads 8")]
 pub(crate) struct Args {
     #[command(flatten)]
     system: SystemArgs,
+    /// double; mixed, which factors in f32 and refines to the accuracy of double; or single
+    #[arg(long, default_value_t)]
+    precision: Precision,
+    /// Generate a complex system; files are solved as complex if they are
+    #[arg(long, conflicts_with = "matrix")]
+    complex: bool,
+    /// The threads with which each rank computes
+    #[arg(long, value_name = "T", default_value_t = 1)]
+    threads: usize,
 }
 
 /// The options that `lu` and `solve` share.
@@ -63,7 +73,11 @@ pub(super) struct SystemArgs {
 struct Report {
     size: usize,
     right_hand_sides: usize,
+    complex: bool,
+    precision: Precision,
+    fallback: Option<Shortcoming>,
     ranks: usize,
+    threads: usize,
     grid: String,
     block: usize,
     pivoting: Pivoting,
@@ -84,60 +98,53 @@ pub(super) struct Quality {
 }
 
 pub(crate) fn run(args: Args, output: Output) -> Result {
-    crate::ranks::run(output, |world| solve(&args.system, world, output.for_rank(world.rank())))
+    crate::ranks::run(output, |world| solve(&args, world, output.for_rank(world.rank())))
 }
 
-fn solve(args: &SystemArgs, world: &Comm, output: Output) -> Result {
-    let target = match &args.output {
-        Some(path) => Some((path, Format::for_output(path, None, true)?)),
-        None => None,
+fn solve(args: &Args, world: &Comm, output: Output) -> Result {
+    let Args { system, threads, .. } = args;
+    let job = match &system.matrix {
+        Some(path) => {
+            Job::file(path, OpenOptions::new().values(system.pair.values.clone()).shape(system.pair.shape))
+        }
+        None => Job::random(system.size.unwrap_or(0), system.seed),
     };
-    let unless_overwritten = |file: MatrixFile| match target {
-        Some((path, format)) => file.check_output(path, format).map(|()| noted(file, output)),
-        None => Ok(noted(file, output)),
-    };
-    let mut system = match &args.matrix {
-        Some(path) => System::from_file(unless_overwritten(args.pair.open(world, path)?)?)?,
-        None => System::random(world, args.size.unwrap_or(0), args.seed)?,
-    };
-    let mut is_vector = false;
-    if let Some(path) = &args.rhs {
-        let file = unless_overwritten(MatrixFile::open(world, path)?)?;
-        is_vector = file.is_vector();
-        system = system.with_right_hand_sides(&file)?;
+    let job = job.right_hand_sides(system.rhs.clone()).output(system.output.clone());
+    let job = job.complex(args.complex).precision(args.precision).always_refine(system.refine);
+    let options =
+        Options::new().block(system.block).grid(system.grid).pivoting(system.pivoting).threads(*threads);
+    if let Some(cpus) = std::thread::available_parallelism().ok().filter(|cpus| cpus.get() < *threads) {
+        output.warn(format_args!(
+            "this rank has CPUs for {cpus} of its {threads} threads; see --map-by slot:PE=N"
+        ));
     }
-    if let Some(path) = &args.output {
-        check_writable(world, path)?;
-    }
-    let system = system.always_refine(args.refine);
-    let options = Options::new().block(args.block).grid(args.grid).pivoting(args.pivoting);
-    let plan = Plan::choose(&Machines::of(world)?, system.shape().rows, &options)?;
 
     let mut bar = None;
-    let solution = system.solve(&plan, |progress| {
-        let bar = bar.get_or_insert_with(|| output.progress("factoring", PROGRESS_STEPS));
-        bar.set_position((progress.fraction() * PROGRESS_STEPS as f64) as u64);
+    let outcome = job.run(world, &options, &mut |event| match event {
+        Event::Note(note) => output.note(note),
+        Event::Progress(progress) => {
+            let bar = bar.get_or_insert_with(|| output.progress("factoring", PROGRESS_STEPS));
+            bar.set_position((progress.fraction() * PROGRESS_STEPS as f64) as u64);
+        }
+        _ => {}
     });
     drop(bar);
-    let solution = solution?;
+    let Outcome { shape, is_complex, flops, plan, solution, .. } = outcome?;
 
-    match target {
-        Some((path, format)) if is_vector => {
-            write_vector(world, system.shape().rows, &solution.x, path, format)?
-        }
-        Some((path, format)) => write_columns(world, system.shape(), &solution.x, path, format)?,
-        None => {}
-    }
     let report = Report {
-        size: system.shape().rows,
-        right_hand_sides: system.shape().cols,
+        size: shape.rows,
+        right_hand_sides: shape.cols,
+        complex: is_complex,
+        precision: solution.precision,
+        fallback: solution.fallback,
         ranks: world.size(),
+        threads: plan.threads(),
         grid: plan.layout().grid().to_string(),
         block: plan.block_size(),
         pivoting: plan.pivoting(),
         shares: (0..world.size()).map(|rank| plan.share(rank)).collect(),
         seconds: solution.seconds,
-        gflops: system.flops() / solution.seconds / 1e9,
+        gflops: flops / solution.seconds / 1e9,
         quality: Quality::of(&solution),
     };
     warn_if_sensitive(&solution, output);
@@ -145,7 +152,7 @@ fn solve(args: &SystemArgs, world: &Comm, output: Output) -> Result {
 }
 
 /// The solution is accurate for the entries as they are. But they may be measured, or rounded from decimals.
-pub(super) fn warn_if_sensitive(solution: &Solution, output: Output) {
+pub(super) fn warn_if_sensitive<T>(solution: &Solution<T>, output: Output) {
     if solution.is_doubtful() {
         output.warn(format_args!(
             "the matrix is ill-conditioned: the solution is accurate for these entries, but a relative change in \
@@ -158,19 +165,26 @@ pub(super) fn warn_if_sensitive(solution: &Solution, output: Output) {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { size, right_hand_sides, grid, block, pivoting, seconds, gflops, quality, .. } = self;
-        writeln!(f, "system     {size} x {size}, right-hand sides: {right_hand_sides}")?;
+        let field = if self.complex { ", complex" } else { "" };
+        writeln!(f, "system     {size} x {size}{field}, right-hand sides: {right_hand_sides}")?;
+        match (self.precision, self.fallback) {
+            (precision, Some(cause)) => writeln!(f, "precision  {precision}, and not mixed: {cause}")?,
+            (Precision::Double, None) => {}
+            (precision, None) => writeln!(f, "precision  {precision}")?,
+        }
+        let threads = if self.threads > 1 { format!(" of {} threads", self.threads) } else { String::new() };
         let idle = match self.shares.iter().filter(|&&share| share == 0.0).count() {
             0 => String::new(),
             idle => format!(" ({idle} of them idle)"),
         };
-        writeln!(f, "layout     {grid} ranks{idle}, blocks of {block}, {pivoting} pivoting")?;
+        writeln!(f, "layout     {grid} ranks{threads}{idle}, blocks of {block}, {pivoting} pivoting")?;
         writeln!(f, "time       {seconds:.3} s, {gflops:.2} GFLOP/s")?;
         write!(f, "{quality}")
     }
 }
 
 impl Quality {
-    pub(super) fn of(solution: &Solution) -> Self {
+    pub(super) fn of<T>(solution: &Solution<T>) -> Self {
         let Solution { residual, backward_error, condition, refinements, .. } = *solution;
         Self { residual, backward_error, condition, refinements }
     }

@@ -7,7 +7,7 @@ mod audience;
 mod ballot;
 mod eliminate;
 mod panel;
-mod pipeline;
+pub(crate) mod pipeline;
 pub(crate) mod swaps;
 mod tournament;
 mod update;
@@ -24,12 +24,11 @@ use self::audience::Audiences;
 use self::ballot::Ballot;
 pub(crate) use self::eliminate::eliminate_locally;
 pub(crate) use self::pipeline::PANEL_BUFFERS;
-use self::pipeline::Pipeline;
 pub(crate) use self::update::EXCHANGED_COLS;
 use crate::grid::Grid;
 use crate::pace::{Pace, PaceMeter};
-use crate::scaling::Scaling;
-use crate::{Error, Factors, Result};
+use crate::scaling::{Scaled, Scaling};
+use crate::{Error, Factors, Result, Scalar};
 
 /// How the ranks of a grid column choose pivots. With one grid row, both are partial pivoting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -76,6 +75,12 @@ pub struct Progress {
 }
 
 impl Progress {
+    fn after(grid: &Grid, panels_done: usize) -> Self {
+        let columns = grid.size();
+        let columns_done = columns.min(panels_done * grid.layout.cols().block_size());
+        Self { panels_done, panels: grid.steps(), columns_done, columns }
+    }
+
     /// The part of the arithmetic that is done, from 0 to 1.
     pub fn fraction(self) -> f64 {
         1.0 - (1.0 - self.columns_done as f64 / self.columns as f64).powi(3)
@@ -108,8 +113,8 @@ impl Progress {
 /// # let passed = tierlink::testing::World::flat(2).run(|world| interrupted(world).map_err(tierlink::Error::other));
 /// # assert_eq!(passed, [true; 2]);
 /// ```
-pub struct Factorization {
-    pub(crate) matrix: Dense,
+pub struct Factorization<T = f64> {
+    pub(crate) matrix: Dense<T>,
     pub(crate) grid: Grid,
     audiences: Audiences,
     pivoting: Pivoting,
@@ -120,44 +125,47 @@ pub struct Factorization {
     pub(crate) norms: (f64, f64),
     pub(crate) scaling: Scaling,
     meter: PaceMeter,
+    threads: usize,
+    /// Whether panels are factored during the update. That reorders collectives, so a grid column agrees on it.
+    overlaps: bool,
 }
 
-impl fmt::Debug for Factorization {
+impl<T> fmt::Debug for Factorization<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Factorization").field("progress", &self.progress()).finish_non_exhaustive()
+        f.debug_struct("Factorization")
+            .field("progress", &Progress::after(&self.grid, self.done))
+            .finish_non_exhaustive()
     }
 }
 
 impl Factorization {
     /// The name of the sensor by which each rank reports [`Progress::fraction`].
     pub const SENSOR: &str = "lu";
+}
 
+impl<T: Scalar> Factorization<T> {
     /// Prepares to factor `matrix`, in panels as wide as its blocks. Its rows and columns are scaled first, so
     /// that their units do not mislead the choice of pivots.
     ///
     /// # Errors
     /// If the matrix or its blocks are not square, or it is empty or has an entry that is not finite.
-    pub fn new(mut matrix: Dense, pivoting: Pivoting) -> Result<Self> {
-        let shape = matrix.shape();
-        if shape.rows != shape.cols || shape.rows == 0 {
-            return Err(Error::invalid(format_args!("a {shape} matrix is not square, or empty")));
-        }
-        let norms = matrix.norms()?;
-        if !(norms.0.is_finite() && norms.1.is_finite()) {
-            return Err(Error::invalid("the matrix has entries that are not finite, or too large to add up"));
-        }
-        let scaling = Scaling::equilibrate(&mut matrix, norms.0)?;
-        Self::resume(matrix, pivoting, norms, scaling, &[])
+    pub fn new(matrix: Dense<T>, pivoting: Pivoting) -> Result<Self> {
+        Self::resume(T::scale(matrix)?, pivoting, &[])
     }
 
-    /// Takes over a square matrix whose first columns, those with `swaps`, are finished.
-    pub(crate) fn resume(
-        matrix: Dense,
-        pivoting: Pivoting,
-        norms: (f64, f64),
-        scaling: Scaling,
-        swaps: &[usize],
-    ) -> Result<Self> {
+    /// Lets this rank compute with so many threads, where it otherwise has one. Ranks may differ in that.
+    ///
+    /// # Errors
+    /// If communication fails.
+    pub fn with_threads(self, threads: usize) -> Result<Self> {
+        let mut fewest = [threads];
+        self.grid.down.allreduce(&mut fewest, Min)?;
+        Ok(Self { threads, overlaps: fewest[0] > 1, ..self })
+    }
+
+    /// Takes over a matrix whose first columns, those with `swaps`, are finished.
+    pub(crate) fn resume(scaled: Scaled<T>, pivoting: Pivoting, swaps: &[usize]) -> Result<Self> {
+        let Scaled { matrix, norms, scaling } = scaled;
         let (layout, shape) = (matrix.layout(), matrix.shape());
         let block = layout.cols().block_size();
         if layout.rows().block_size() != block {
@@ -177,14 +185,14 @@ impl Factorization {
             norms,
             scaling,
             meter: PaceMeter::default(),
+            threads: 1,
+            overlaps: false,
         })
     }
 
     /// How far it has come. Not collective.
     pub fn progress(&self) -> Progress {
-        let columns = self.grid.size();
-        let columns_done = columns.min(self.done * self.grid.layout.cols().block_size());
-        Progress { panels_done: self.done, panels: self.grid.steps(), columns_done, columns }
+        Progress::after(&self.grid, self.done)
     }
 
     /// How fast this rank has been computing, once it has done so for long enough. Not collective.
@@ -233,7 +241,7 @@ impl Factorization {
         if before.is_complete() {
             return Ok(before);
         }
-        Pipeline::new(self).run(is_last, observe)?;
+        T::eliminate(self, is_last, observe)?;
         // So far only each panel's owners have recorded its swaps.
         let after = self.progress();
         self.grid.across.allreduce(&mut self.swaps[before.columns_done..after.columns_done], Max)?;
@@ -244,20 +252,29 @@ impl Factorization {
     ///
     /// # Errors
     /// If the matrix is singular, a number overflows, or communication fails.
-    pub fn finish(mut self) -> Result<Factors> {
+    pub fn finish(mut self) -> Result<Factors<T>> {
         self.advance(usize::MAX, |_| {})?;
         let mut first = [usize::MAX; 2];
         for (j, col) in self.matrix.global_cols().into_iter().enumerate() {
-            let pivot = self.grid.local_row(col).map_or(1.0, |i| self.matrix.column(j)[i]);
-            for (first, is_faulty) in first.iter_mut().zip([pivot == 0.0, !pivot.is_finite()]) {
+            let pivot = self.grid.local_row(col).map_or(T::real(1.0), |i| self.matrix.column(j)[i]);
+            for (first, is_faulty) in first.iter_mut().zip([pivot == T::zeroed(), !pivot.has_finite_parts()])
+            {
                 *first = if is_faulty { col.min(*first) } else { *first };
             }
         }
         self.matrix.comm().allreduce(&mut first, Min)?;
         match first {
             [usize::MAX, usize::MAX] => {
-                let Self { matrix, grid, swaps, norms, scaling, .. } = self;
-                Ok(Factors { matrix, grid, swaps, norms, scaling, condition_and_growth: OnceLock::new() })
+                let Self { matrix, grid, swaps, norms, scaling, threads, .. } = self;
+                Ok(Factors {
+                    matrix,
+                    grid,
+                    swaps,
+                    norms,
+                    scaling,
+                    threads,
+                    condition_and_growth: OnceLock::new(),
+                })
             }
             [column, overflow] if column < overflow => Err(Error::Singular { column }),
             _ => Err(Error::Overflow),

@@ -12,43 +12,44 @@ use super::{Pivoting, tournament};
 use crate::Result;
 use crate::grid::{Grid, Step};
 use crate::kernel::{Kernels, copy};
+use crate::number::Number;
 
 /// A factored panel as it travels along a grid row: the stack, column by column, and then the swaps.
-pub(super) struct Message {
-    pub values: Vec<f64>,
+pub(super) struct Message<T> {
+    pub values: Vec<T>,
     width: usize,
 }
 
-impl Message {
+impl<T: Number> Message<T> {
     /// Room for the panel of `step` on a rank with `local_rows`, in `buffer`'s memory.
-    pub fn sized(mut buffer: Vec<f64>, step: &Step, local_rows: usize) -> Self {
+    pub fn sized(mut buffer: Vec<T>, step: &Step, local_rows: usize) -> Self {
         let width = step.width();
-        buffer.resize((width + local_rows - step.below + 1) * width, 0.0);
+        buffer.resize((width + local_rows - step.below + 1) * width, T::zeroed());
         Self { values: buffer, width }
     }
 
-    pub fn received(values: Vec<f64>, step: &Step) -> Self {
+    pub fn received(values: Vec<T>, step: &Step) -> Self {
         Self { values, width: step.width() }
     }
 
-    pub fn stack(&self) -> MatRef<'_, f64> {
+    pub fn stack(&self) -> MatRef<'_, T> {
         let len = self.values.len() - self.width;
         MatRef::from_column_major_slice(&self.values[..len], len / self.width, self.width)
     }
 
     pub fn swaps(&self) -> Vec<usize> {
-        self.values[self.values.len() - self.width..].iter().map(|&row| row as usize).collect()
+        self.values[self.values.len() - self.width..].iter().map(|row| row.carried()).collect()
     }
 }
 
 /// Factors `panel`, this rank's rows of the columns of `step`, in place and into `message`.
-pub(super) fn factor(
-    kernels: &mut Kernels,
+pub(super) fn factor<T: Number>(
+    kernels: &mut Kernels<T>,
     grid: &Grid,
     step: &Step,
     pivoting: Pivoting,
-    mut panel: MatMut<f64>,
-    message: &mut Message,
+    mut panel: MatMut<T>,
+    message: &mut Message<T>,
 ) -> Result<()> {
     let (width, has_diagonal) = (step.width(), grid.row == step.rows.owner);
     let len = message.values.len() - width;
@@ -65,7 +66,7 @@ pub(super) fn factor(
         eliminate(kernels, stack.rb_mut(), &mut |_, _| Ok(()))?;
         swaps
     } else {
-        let mut diagonal = vec![0.0; width * width];
+        let mut diagonal = vec![T::zeroed(); width * width];
         if has_diagonal {
             let block = panel.rb().get(step.level..step.below, ..);
             copy(MatMut::from_column_major_slice_mut(&mut diagonal, width, width), block);
@@ -80,24 +81,25 @@ pub(super) fn factor(
         swaps
     };
 
-    swaps_sent.iter_mut().zip(swaps).for_each(|(sent, row)| *sent = row as f64);
+    swaps_sent.iter_mut().zip(swaps).for_each(|(sent, row)| *sent = T::carrying(row));
     copy(panel.get_mut(step.level.., ..), stack.rb().get(if has_diagonal { 0 } else { width }.., ..));
     Ok(())
 }
 
 /// Brings the best of all ranks' rows into row `j` of every stack, and returns its global index.
-fn pivot(grid: &Grid, step: &Step, mut stack: MatMut<f64>, j: usize) -> Result<usize> {
+fn pivot<T: Number>(grid: &Grid, step: &Step, mut stack: MatMut<T>, j: usize) -> Result<usize> {
     let (diagonal, width) = (&step.rows.global, step.width());
     let own = best_row(stack.rb_mut(), j);
     let own_index =
         if own < width { diagonal.start + own } else { grid.global_row(step.below + own - width) };
-    let offer: Vec<f64> = stack.rb().row(own).iter().copied().chain([own_index as f64]).collect();
+    let offer: Vec<T> = stack.rb().row(own).iter().copied().chain([T::carrying(own_index)]).collect();
     let offers = grid.down.allgather(&offer)?;
-    let better =
-        |a: &&[f64], b: &&[f64]| a[j].abs().total_cmp(&b[j].abs()).then(b[width].total_cmp(&a[width]));
+    let better = |a: &&[T], b: &&[T]| {
+        a[j].magnitude().total_cmp(&b[j].magnitude()).then(b[width].carried().cmp(&a[width].carried()))
+    };
     let winner = offers.chunks(width + 1).max_by(better).unwrap_or(&offer);
 
-    let index = winner[width] as usize;
+    let index = winner[width].carried();
     if diagonal.contains(&index) {
         swap_rows(stack, j, index - diagonal.start);
     } else if index == own_index {

@@ -8,7 +8,8 @@ use tierlink::wait_all;
 
 use crate::Result;
 use crate::grid::{Grid, Step};
-use crate::kernel::{column, column_mut};
+use crate::kernel::{column, column_mut, next_column, prefetch};
+use crate::number::Number;
 
 const DISPLACED: u32 = 1;
 
@@ -69,7 +70,7 @@ impl<'a> RowExchange<'a> {
     }
 
     /// Swaps rows in `columns`, except that the new rows of the diagonal block go to every rank's `top`.
-    pub fn run(&self, mut columns: MatMut<f64>, mut top: MatMut<f64>) -> Result<()> {
+    pub fn run<T: Number>(&self, mut columns: MatMut<T>, mut top: MatMut<T>) -> Result<()> {
         let (comm, own) = (&self.grid.down, self.grid.row);
         let pivot_rows = pack(columns.rb(), &self.pivots[own].from);
         let mut sends = Vec::new();
@@ -84,7 +85,7 @@ impl<'a> RowExchange<'a> {
         }
         let targets = &self.displaced[own].to;
         let expected = own != self.diagonal_owner && !targets.is_empty();
-        let arrival = expected.then(|| comm.recv_async::<f64>(self.diagonal_owner, DISPLACED));
+        let arrival = expected.then(|| comm.recv_async::<T>(self.diagonal_owner, DISPLACED));
         for (rows, moves) in comm.allgather_varied(&pivot_rows)?.iter().zip(&self.pivots) {
             unpack(rows, &moves.to, top.rb_mut());
         }
@@ -97,18 +98,26 @@ impl<'a> RowExchange<'a> {
 }
 
 /// The chosen rows, column by column.
-pub(crate) fn pack(matrix: MatRef<f64>, rows: &[usize]) -> Vec<f64> {
+pub(crate) fn pack<T: Number>(matrix: MatRef<T>, rows: &[usize]) -> Vec<T> {
     let mut values = Vec::with_capacity(rows.len() * matrix.ncols());
-    for column in (0..matrix.ncols()).map(|j| column(matrix, j)) {
-        values.extend(rows.iter().map(|&row| column[row]));
+    for j in 0..matrix.ncols() {
+        let (column, next) = (column(matrix, j), next_column(matrix, j));
+        values.extend(rows.iter().map(|&row| {
+            prefetch(next.wrapping_add(row));
+            column[row]
+        }));
     }
     values
 }
 
-fn unpack(values: &[f64], rows: &[usize], mut matrix: MatMut<f64>) {
+fn unpack<T: Number>(values: &[T], rows: &[usize], mut matrix: MatMut<T>) {
     for (j, values) in values.chunks(rows.len().max(1)).enumerate() {
+        let next = next_column(matrix.rb(), j);
         let column = column_mut(matrix.rb_mut(), j);
-        rows.iter().zip(values).for_each(|(&row, &value)| column[row] = value);
+        for (&row, &value) in rows.iter().zip(values) {
+            prefetch(next.wrapping_add(row));
+            column[row] = value;
+        }
     }
 }
 

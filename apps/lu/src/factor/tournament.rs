@@ -11,30 +11,31 @@ use super::swaps::swaps_for;
 use crate::Result;
 use crate::grid::{Grid, Step};
 use crate::kernel::Kernels;
+use crate::number::Number;
 
 const NOMINEES: u32 = 2;
 
 /// The swaps for `step`, whose columns on this rank are `panel`. Collective over the grid column.
-pub(super) fn choose_swaps(
-    kernels: &mut Kernels,
+pub(super) fn choose_swaps<T: Number>(
+    kernels: &mut Kernels<T>,
     grid: &Grid,
     step: &Step,
-    panel: MatRef<f64>,
+    panel: MatRef<T>,
 ) -> Result<Vec<usize>> {
     let (comm, root, width) = (&grid.down, step.rows.owner, step.width());
     let sites: Vec<usize> = (0..comm.size()).map(|rank| comm.location(rank).index(Level::Site)).collect();
     let (rounds, parent) = bracket(&sites, root, comm.rank());
 
     let mut nominees =
-        play(kernels, panel.get(step.level.., ..), |i| grid.global_row(step.level + i) as f64)?;
+        play(kernels, panel.get(step.level.., ..), |i| T::carrying(grid.global_row(step.level + i)))?;
     for opponents in rounds {
         for opponent in opponents {
-            nominees.extend(comm.recv::<f64>(opponent, NOMINEES)?.0);
+            nominees.extend(comm.recv::<T>(opponent, NOMINEES)?.0);
         }
         let rows = MatRef::from_row_major_slice(&nominees, nominees.len() / (width + 1), width + 1);
         nominees = play(kernels, rows.get(.., 1..), |i| rows[(i, 0)])?;
     }
-    let mut winners: Vec<usize> = nominees.iter().step_by(width + 1).map(|&row| row as usize).collect();
+    let mut winners: Vec<usize> = nominees.iter().step_by(width + 1).map(|row| row.carried()).collect();
     if let Some(parent) = parent {
         comm.send(parent, NOMINEES, &nominees)?;
         winners.resize(width, 0);
@@ -44,10 +45,10 @@ pub(super) fn choose_swaps(
 }
 
 /// The rows that partial pivoting picks, in that order, each as its `name` followed by its values.
-fn play(kernels: &mut Kernels, rows: MatRef<f64>, name: impl Fn(usize) -> f64) -> Result<Vec<f64>> {
+fn play<T: Number>(kernels: &mut Kernels<T>, rows: MatRef<T>, name: impl Fn(usize) -> T) -> Result<Vec<T>> {
     let mut order: Vec<usize> = (0..rows.nrows()).collect();
     if rows.nrows() >= rows.ncols() {
-        let mut work: Mat<f64> = rows.to_owned();
+        let mut work: Mat<T> = rows.to_owned();
         eliminate_locally(kernels, work.as_mut())?
             .into_iter()
             .enumerate()

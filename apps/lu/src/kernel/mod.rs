@@ -1,135 +1,204 @@
-//! Arithmetic on one rank. All calls into faer's generic algorithms are here, so they are compiled once.
+//! Arithmetic on one rank, with any number of threads.
 
-mod packed;
+mod columns;
+mod product;
+mod team;
+mod tile;
+mod triangle;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
-use std::ops::Range;
+#[cfg(not(target_arch = "x86_64"))]
+mod portable {
+    pub(super) fn kernels<T>() -> impl Iterator<Item = super::TileKernel<T>> {
+        std::iter::empty()
+    }
 
-use faer::linalg::{matmul::matmul, triangular_solve};
-use faer::reborrow::{Reborrow, ReborrowMut};
-use faer::{Accum, MatMut, MatRef, Par};
+    pub(super) fn second_level_bytes() -> Option<usize> {
+        None
+    }
 
-use self::packed::PackedProduct;
-pub(crate) use self::packed::{TILE_COLS, packed_bytes};
+    pub(crate) fn prefetch<T>(_: *const T) {}
 
-/// The largest triangle that is solved as one, and not as two halves and a product.
-const SMALL_TRIANGLE: usize = 32;
-
-/// Products and triangular solves, with the workspace that they reuse.
-pub struct Kernels {
-    packed: Option<PackedProduct>,
-}
-
-impl Default for Kernels {
-    fn default() -> Self {
-        Self { packed: PackedProduct::supported().next() }
+    pub(crate) fn vectorized<R>(work: impl FnOnce() -> R) -> R {
+        work()
     }
 }
 
-impl Kernels {
+use faer::linalg::matmul::matmul;
+use faer::reborrow::{Reborrow, ReborrowMut};
+use faer::{Accum, MatMut, MatRef, Par};
+
+use self::columns::by_cols;
+pub(crate) use self::columns::{column, column_mut, copy, next_column};
+#[cfg(not(target_arch = "x86_64"))]
+use self::portable as processor;
+use self::processor::{kernels, second_level_bytes};
+pub(crate) use self::processor::{prefetch, vectorized};
+pub(crate) use self::product::packed_bytes;
+pub(crate) use self::team::Aside;
+use self::team::Team;
+use self::tile::TileKernel;
+pub(crate) use self::tile::{LINE_BYTES, TILE_COLS};
+use self::triangle::PackedLower;
+pub(crate) use self::triangle::{solve_lower_transposed, solve_upper, solve_upper_transposed};
+#[cfg(target_arch = "x86_64")]
+use self::x86 as processor;
+use crate::number::Number;
+
+/// Packing does not pay for this many vectors or fewer.
+const FEW_COLS: usize = 2;
+/// Without a tile kernel, the columns that are swapped and then solved while their rows are still in the cache.
+const CACHED_COLS: usize = 192;
+
+/// Products and triangular solves, with the workspace that they reuse.
+pub struct Kernels<T = f64> {
+    /// `None` where faer does the work.
+    tile: Option<TileKernel<T>>,
+    shared: Vec<T>,
+    /// One for each thread.
+    workspaces: Vec<Vec<T>>,
+}
+
+impl<T: Number> Kernels<T> {
+    /// Kernels that use up to `threads` threads, of which the caller is one. The results do not depend on their number.
+    pub fn new(threads: usize) -> Self {
+        Self { tile: kernels().next(), shared: Vec::new(), workspaces: vec![Vec::new(); threads.max(1)] }
+    }
+
     /// `c -= a * b`.
-    pub fn subtract_product(&mut self, c: MatMut<f64>, a: MatRef<f64>, b: MatRef<f64>) {
+    pub fn subtract_product(&mut self, c: MatMut<T>, a: MatRef<T>, b: MatRef<T>) {
+        self.subtract_product_after(None, c, a, b);
+    }
+
+    /// As [`subtract_product`](Self::subtract_product). The calling thread first does `aside`, while the others begin.
+    pub(crate) fn subtract_product_after(&mut self, aside: Aside, c: MatMut<T>, a: MatRef<T>, b: MatRef<T>) {
+        let flops = product_flops::<T>(c.nrows(), c.ncols(), a.ncols());
+        let mut team = Team::new(&mut self.workspaces, flops);
         let by_column = c.row_stride() == 1 && a.row_stride() == 1 && b.row_stride() == 1;
-        match &mut self.packed {
-            _ if c.nrows() == 0 || c.ncols() == 0 || a.ncols() == 0 => {}
-            // Packing does not pay for a vector or two.
-            Some(packed) if by_column && c.ncols() > 2 => packed.subtract(c, a, b),
-            _ => matmul(c, Accum::Add, a, b, -1.0, Par::Seq),
+        match self.tile {
+            _ if flops == 0 => aside.into_iter().for_each(|aside| aside()),
+            Some(kernel) if by_column && c.ncols() > FEW_COLS => {
+                product::subtract(kernel, (team, &mut self.shared), c, (a, b), aside)
+            }
+            _ => {
+                let width = team.piece_of(c.ncols()).max(CACHED_COLS);
+                team.share(by_cols(c, width), aside, |_, (j, c)| {
+                    let b = b.subcols(j, c.ncols());
+                    matmul(c, Accum::Add, a, b, T::real(-1.0), Par::Seq);
+                });
+            }
         }
     }
 
     /// `b = L⁻¹ b`, where `L` is the part of `lu` below the diagonal, with ones on it.
-    pub fn solve_lower(&mut self, lu: MatRef<f64>, b: MatMut<f64>) {
-        if lu.nrows() <= SMALL_TRIANGLE {
-            return triangular_solve::solve_unit_lower_triangular_in_place(lu, b, Par::Seq);
-        }
-        let half = (lu.nrows() / 2).next_multiple_of(SMALL_TRIANGLE);
-        let (first, _, coupling, second) = lu.split_at(half, half);
-        let (mut top, mut bottom) = b.split_at_row_mut(half);
-        self.solve_lower(first, top.rb_mut());
-        self.subtract_product(bottom.rb_mut(), coupling, top.rb());
-        self.solve_lower(second, bottom);
+    pub fn solve_lower(&mut self, lu: MatRef<T>, b: MatMut<T>) {
+        self.swap_and_solve_lower(lu, b, 0, &[]);
+    }
+
+    /// Swaps row `top + i` of `columns` with row `swaps[i]`, for each `i` in turn. Then it does
+    /// [`solve_lower`](Self::solve_lower) on the rows from `top` on, while they are in the cache.
+    pub fn swap_and_solve_lower(&mut self, lu: MatRef<T>, columns: MatMut<T>, top: usize, swaps: &[usize]) {
+        let (size, count) = (lu.nrows(), columns.ncols());
+        let packed =
+            self.tile.filter(|_| count > FEW_COLS).map(|tile| PackedLower::new(tile, lu, &mut self.shared));
+        let strips = by_cols(columns, packed.as_ref().map_or(CACHED_COLS, PackedLower::strip_width));
+        // With the swaps, this takes about as long as a product of the same shape.
+        let mut team = Team::new(&mut self.workspaces, product_flops::<T>(size, count, size));
+        team.share(strips, None, |buffer, (_, mut strip)| {
+            for j in 0..strip.ncols() {
+                let next = next_column(strip.rb(), j);
+                let column = column_mut(strip.rb_mut(), j);
+                for (row, &pivot) in (top..).zip(swaps) {
+                    prefetch(next.wrapping_add(pivot));
+                    column.swap(row, pivot);
+                }
+            }
+            let b = strip.subrows_mut(top, size);
+            match &packed {
+                Some(packed) => vectorized(
+                    #[inline(always)]
+                    || packed.solve(b, buffer),
+                ),
+                None => triangle::solve_lower(lu, b),
+            }
+        });
     }
 }
 
-/// `b = U⁻¹ b`, where `U` is the part of `lu` on and above the diagonal.
-pub(crate) fn solve_upper(lu: MatRef<f64>, b: MatMut<f64>) {
-    if has_extreme_pivot(lu) {
-        return substitute_by_division(lu, b, (0..lu.nrows()).rev(), |j| 0..j);
-    }
-    triangular_solve::solve_upper_triangular_in_place(lu, b, Par::Seq);
-}
-
-/// `b = U⁻ᵀ b`.
-pub(crate) fn solve_upper_transposed(lu: MatRef<f64>, b: MatMut<f64>) {
-    if has_extreme_pivot(lu) {
-        return substitute_by_division(lu.transpose(), b, 0..lu.nrows(), |j| j + 1..lu.nrows());
-    }
-    triangular_solve::solve_lower_triangular_in_place(lu.transpose(), b, Par::Seq);
-}
-
-/// faer multiplies by each pivot's reciprocal, which for these overflows or loses digits.
-fn has_extreme_pivot(lu: MatRef<f64>) -> bool {
-    (0..lu.nrows()).any(|j| !lu[(j, j)].recip().is_normal())
-}
-
-/// Solves with a triangle. It takes the unknowns in `order`, and removes each from the rows that are `left` after it.
-fn substitute_by_division(
-    triangle: MatRef<f64>,
-    mut b: MatMut<f64>,
-    order: impl Iterator<Item = usize>,
-    left: impl Fn(usize) -> Range<usize>,
-) {
-    for j in order {
-        for k in 0..b.ncols() {
-            let x = b[(j, k)] / triangle[(j, j)];
-            b[(j, k)] = x;
-            left(j).for_each(|i| b[(i, k)] -= triangle[(i, j)] * x);
-        }
-    }
-}
-
-/// `b = L⁻ᵀ b`.
-pub(crate) fn solve_lower_transposed(lu: MatRef<f64>, b: MatMut<f64>) {
-    triangular_solve::solve_unit_upper_triangular_in_place(lu.transpose(), b, Par::Seq);
-}
-
-/// Column `j` of a column-major matrix.
-#[inline]
-pub(crate) fn column<'a>(matrix: MatRef<'a, f64>, j: usize) -> &'a [f64] {
-    match matrix.nrows() {
-        0 => &[],
-        _ => matrix.col(j).try_as_col_major().expect("the matrix is column-major").as_slice(),
-    }
-}
-
-/// Column `j` of a column-major matrix, for writing.
-#[inline]
-pub(crate) fn column_mut<'a>(matrix: MatMut<'a, f64>, j: usize) -> &'a mut [f64] {
-    match matrix.nrows() {
-        0 => &mut [],
-        _ => matrix.col_mut(j).try_as_col_major_mut().expect("the matrix is column-major").as_slice_mut(),
-    }
-}
-
-/// `into = from`, for column-major matrices.
-pub(crate) fn copy(mut into: MatMut<f64>, from: MatRef<f64>) {
-    (0..from.ncols()).for_each(|j| column_mut(into.rb_mut(), j).copy_from_slice(column(from, j)));
+/// The real operations in a product of these sides.
+pub(crate) fn product_flops<T: Number>(rows: usize, cols: usize, depth: usize) -> usize {
+    rows.saturating_mul(cols).saturating_mul(2 * depth * T::PARTS * T::PARTS)
 }
 
 #[cfg(test)]
 mod tests {
+    use faer::Mat;
+    use tierlink_matrix::{Complex, Complex32};
+
     use super::*;
 
+    /// Every tile kernel that this processor has, and faer's code.
+    fn all<T: Number>() -> impl Iterator<Item = Kernels<T>> {
+        kernels().map(Some).chain([None]).map(|tile| Kernels { tile, ..Kernels::new(3) })
+    }
+
+    fn integers<T: Number>(rows: usize, cols: usize) -> Mat<T> {
+        let integer = |i, j| ((i * 31 + j * 17 + i * j) % 13) as f64 - 6.0;
+        Mat::from_fn(rows, cols, |i, j| T::from_parts(integer(i, j), integer(j + 1, i)))
+    }
+
+    fn product<T: Number>(a: &Mat<T>, b: &Mat<T>) -> Mat<T> {
+        Mat::from_fn(a.nrows(), b.ncols(), |i, j| {
+            (0..a.ncols()).fold(T::zeroed(), |sum, k| sum + a[(i, k)] * b[(k, j)])
+        })
+    }
+
+    fn check_products<T: Number>() {
+        for (m, n, k) in [(1, 1, 1), (64, 6, 7), (65, 7, 514), (1100, 5, 3), (9, 4200, 2), (400, 260, 200)] {
+            let (a, b, before) = (integers::<T>(m, k), integers(k, n), integers::<T>(m + 2, n + 2));
+            let (terms, mut expected) = (product(&a, &b), before.clone());
+            (0..m).for_each(|i| (0..n).for_each(|j| expected[(i + 1, j + 1)] -= terms[(i, j)]));
+            for mut kernels in all() {
+                let (mut c, mut calls) = (before.clone(), 0);
+                let inner = c.submatrix_mut(1, 1, m, n);
+                kernels.subtract_product_after(Some(&mut || calls += 1), inner, a.as_ref(), b.as_ref());
+                assert!(
+                    c == expected && calls == 1,
+                    "{m} x {n} x {k}, {:?}",
+                    kernels.tile.map(|tile| tile.rows)
+                );
+            }
+        }
+    }
+
     #[test]
-    fn a_pivot_whose_reciprocal_overflows_is_divided_by() {
-        let tiny = f64::MIN_POSITIVE / 1024.0;
-        let lu = [tiny, 0.0, tiny, 2.0 * tiny];
-        let lu = MatRef::from_column_major_slice(&lu, 2, 2);
-        let (mut plain, mut transposed) = ([4.0 * tiny, 6.0 * tiny], [tiny, 7.0 * tiny]);
-        solve_upper(lu, MatMut::from_column_major_slice_mut(&mut plain, 2, 1));
-        solve_upper_transposed(lu, MatMut::from_column_major_slice_mut(&mut transposed, 2, 1));
-        assert_eq!([plain, transposed], [[1.0, 3.0]; 2]);
+    fn every_product_is_exact_on_small_integers_and_leaves_the_border_alone() {
+        check_products::<f32>();
+        check_products::<f64>();
+        check_products::<Complex32>();
+        check_products::<Complex>();
+    }
+
+    fn check_solves<T: Number>() {
+        for (size, count) in [(1, 3), (6, 64), (7, 2), (41, 65), (130, 1300)] {
+            let (lu, x) = (integers::<T>(size, size), integers::<T>(size, count));
+            let lower =
+                Mat::from_fn(size, size, |i, j| if i > j { lu[(i, j)] } else { T::real(f64::from(i == j)) });
+            let b = product(&lower, &x);
+            for mut kernels in all() {
+                let mut found = b.clone();
+                kernels.solve_lower(lu.as_ref(), found.as_mut());
+                assert!(found == x, "{size} x {count}, {:?}", kernels.tile.map(|tile| tile.rows));
+            }
+        }
+    }
+
+    #[test]
+    fn every_triangular_solve_is_exact_on_small_integers() {
+        check_solves::<f32>();
+        check_solves::<f64>();
+        check_solves::<Complex32>();
+        check_solves::<Complex>();
     }
 }

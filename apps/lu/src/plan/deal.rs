@@ -2,12 +2,18 @@
 
 use tierlink_matrix::{Axis, Layout, Shape};
 
-use super::{Machines, panel_bytes};
+use super::{Machines, Workload, panel_bytes};
 use crate::Result;
 
 /// Layouts in which neighbours share a grid column or a grid row, and shares follow speed as far as
 /// memory allows, or are equal.
-pub(super) fn layouts(machines: &Machines, size: usize, block: usize, grid: Shape) -> Result<Vec<Layout>> {
+pub(super) fn layouts(
+    machines: &Machines,
+    size: usize,
+    block: usize,
+    grid: Shape,
+    workload: Workload,
+) -> Result<Vec<Layout>> {
     let by_row = machines.neighbours_in_order();
     let by_column: Vec<usize> =
         (0..by_row.len()).map(|at| by_row[at % grid.cols * grid.rows + at / grid.cols]).collect();
@@ -32,10 +38,11 @@ pub(super) fn layouts(machines: &Machines, size: usize, block: usize, grid: Shap
             let row_owners = interleaved(&row_weights, &vec![blocks; grid.rows], blocks);
             let rows = Axis::new(size, block, grid.rows, row_owners)?;
             let room = |row: usize, col: usize| {
-                let local_rows = rows.local_len(row).max(1);
-                let spare =
-                    memory[ranks[row * grid.cols + col]] - panel_bytes(local_rows, block, grid) as f64;
-                (spare / (8.0 * local_rows as f64 * block as f64)) as usize
+                let (bytes, local_rows) = (memory[ranks[row * grid.cols + col]], rows.local_len(row).max(1));
+                let column_bytes = workload.entries.stored_bytes as f64 * local_rows as f64;
+                let most = Shape::new(local_rows, size.min((bytes / column_bytes) as usize));
+                let spare = bytes - panel_bytes(most, block, grid, workload) as f64;
+                (spare / (column_bytes * block as f64)) as usize
             };
             let limits: Vec<usize> = (0..grid.cols)
                 .map(|col| (0..grid.rows).map(|row| room(row, col)).fold(blocks, usize::min))

@@ -1,6 +1,7 @@
 //! Choosing the grid, the block size, the owner of each block, and how to pivot.
 
 mod deal;
+mod entries;
 mod machines;
 mod model;
 mod transport;
@@ -10,10 +11,12 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tierlink_matrix::{Layout, Shape};
 
+pub(crate) use self::entries::Entries;
+use self::entries::Workload;
 pub use self::machines::Machines;
 use crate::factor::{EXCHANGED_COLS, PANEL_BUFFERS};
 use crate::kernel::packed_bytes;
-use crate::{Error, Pivoting, Progress, Result};
+use crate::{Error, Pivoting, Progress, Result, Scalar};
 
 const BLOCK_SIZES: [usize; 6] = [32, 64, 96, 128, 192, 256];
 /// Past this many panels, narrower ones gain nothing and make planning slow.
@@ -22,6 +25,8 @@ const MANY_PANELS: usize = 1024;
 const SLOW_LATENCY: Duration = Duration::from_micros(100);
 /// A rank's workspace should stay under a fifth of its part of the matrix, plus this.
 const WORKSPACE_ALLOWANCE: u64 = 64 << 20;
+/// More than any machine has cores, so a larger number is a mistake.
+const MAX_THREADS: usize = 4096;
 
 /// What the user has decided. [`Plan::choose`] decides the rest.
 #[derive(Clone, Debug, Default)]
@@ -30,6 +35,8 @@ pub struct Options {
     block: Option<usize>,
     grid: Option<Shape>,
     pivoting: Option<Pivoting>,
+    threads: Option<usize>,
+    entries: Entries,
     finished_columns: usize,
 }
 
@@ -52,6 +59,20 @@ impl Options {
     /// Sets how pivots are chosen.
     pub fn pivoting(self, pivoting: impl Into<Option<Pivoting>>) -> Self {
         Self { pivoting: pivoting.into(), ..self }
+    }
+
+    /// Sets the threads with which each rank computes. The default is one.
+    pub fn threads(self, threads: impl Into<Option<usize>>) -> Self {
+        Self { threads: threads.into(), ..self }
+    }
+
+    /// Plans for entries of `T`. The default is `f64`.
+    pub fn scalar<T: Scalar>(self) -> Self {
+        self.entries(Entries::of::<T>())
+    }
+
+    pub(crate) fn entries(self, entries: Entries) -> Self {
+        Self { entries, ..self }
     }
 
     /// Plans the rest of a factorization that was saved with this block size and these columns done.
@@ -79,6 +100,7 @@ pub struct Plan {
     #[serde(with = "transport")]
     layout: Layout,
     pivoting: Pivoting,
+    workload: Workload,
     seconds: f64,
     /// The seconds until each of the last panels is finished.
     panel_seconds: Vec<f64>,
@@ -90,7 +112,7 @@ impl Plan {
     /// comes nearest to fitting. The same arguments give the same plan on every rank.
     ///
     /// # Errors
-    /// If `size` or the block size is 0, the grid does not have one place for each rank, or the columns
+    /// If `size`, the block size or the threads are 0, the grid does not have one place for each rank, or the columns
     /// that are done do not end with a panel.
     pub fn choose(machines: &Machines, size: usize, options: &Options) -> Result<Self> {
         let ranks = machines.len();
@@ -100,6 +122,10 @@ impl Plan {
                 Shape::MAX_SIDE
             )));
         }
+        let workload = Workload { entries: options.entries, threads: options.threads.unwrap_or(1) };
+        if !(1..=MAX_THREADS).contains(&workload.threads) {
+            return Err(Error::invalid(format_args!("a rank's threads must be from 1 to {MAX_THREADS}")));
+        }
         let finished = options.finished_columns;
         check_finished(finished, size, options.block.unwrap_or(1))?;
         let mut best: Option<((u64, bool, f64), Self)> = None;
@@ -108,9 +134,9 @@ impl Plan {
         for grid in grids.filter(|&grid| options.grid.is_none_or(|chosen| chosen == grid)) {
             for block in options.block.map_or_else(|| block_sizes(size, grid), |block| vec![block.min(size)])
             {
-                for layout in deal::layouts(machines, size, block, grid)? {
+                for layout in deal::layouts(machines, size, block, grid, workload)? {
                     let pivoting = options.pivoting.unwrap_or_else(|| pivoting_for(machines, &layout));
-                    let plan = Self::assess(machines, layout, pivoting, finished);
+                    let plan = Self::assess(machines, layout, pivoting, workload, finished);
                     let cost = (plan.shortfall, !plan.is_frugal(), plan.seconds);
                     if best.as_ref().is_none_or(|(least, _)| cost < *least) {
                         best = Some((cost, plan));
@@ -133,12 +159,19 @@ impl Plan {
             return Err(wrong_rank_count(grid, ranks));
         }
         check_finished(columns_done, self.layout.cols().size(), self.block_size())?;
-        Ok(Self::assess(machines, self.layout.clone(), self.pivoting, columns_done))
+        Ok(Self::assess(machines, self.layout.clone(), self.pivoting, self.workload, columns_done))
     }
 
-    fn assess(machines: &Machines, layout: Layout, pivoting: Pivoting, finished: usize) -> Self {
-        let model::Prediction { panels, total } = model::predict(machines, &layout, pivoting, finished);
-        let plan = Self { layout, pivoting, seconds: total, panel_seconds: panels, shortfall: 0 };
+    fn assess(
+        machines: &Machines,
+        layout: Layout,
+        pivoting: Pivoting,
+        workload: Workload,
+        finished: usize,
+    ) -> Self {
+        let model::Prediction { panels, total } =
+            model::predict(machines, &layout, pivoting, workload, finished);
+        let plan = Self { layout, pivoting, workload, seconds: total, panel_seconds: panels, shortfall: 0 };
         Self { shortfall: machines.shortfall(|rank| plan.bytes(rank)), ..plan }
     }
 
@@ -155,6 +188,11 @@ impl Plan {
     /// How pivots are chosen.
     pub fn pivoting(&self) -> Pivoting {
         self.pivoting
+    }
+
+    /// The threads with which each rank computes, for [`Factorization::with_threads`](crate::Factorization::with_threads).
+    pub fn threads(&self) -> usize {
+        self.workload.threads
     }
 
     /// The model's time to factor and solve, which is only as good as the speeds and links it was given.
@@ -191,21 +229,27 @@ impl Plan {
     /// # Panics
     /// If the plan has no such rank.
     pub fn bytes(&self, rank: usize) -> u64 {
-        self.matrix_bytes(rank).saturating_add(self.workspace_bytes(rank))
+        self.bytes_for(rank, self.workload.entries)
     }
 
-    fn matrix_bytes(&self, rank: usize) -> u64 {
-        self.layout.local_shape(rank).area().saturating_mul(8)
+    pub(crate) fn bytes_for(&self, rank: usize, entries: Entries) -> u64 {
+        self.matrix_bytes(rank, entries).saturating_add(self.workspace_bytes(rank, entries))
     }
 
-    fn workspace_bytes(&self, rank: usize) -> u64 {
-        let rows = self.layout.local_shape(rank).rows;
-        panel_bytes(rows, self.block_size(), self.layout.grid())
+    fn matrix_bytes(&self, rank: usize, entries: Entries) -> u64 {
+        self.layout.local_shape(rank).area().saturating_mul(entries.stored_bytes as u64)
+    }
+
+    fn workspace_bytes(&self, rank: usize, entries: Entries) -> u64 {
+        let workload = Workload { entries, ..self.workload };
+        panel_bytes(self.layout.local_shape(rank), self.block_size(), self.layout.grid(), workload)
     }
 
     fn is_frugal(&self) -> bool {
-        let mut ranks = 0..self.layout.grid().area() as usize;
-        ranks.all(|rank| self.workspace_bytes(rank) <= self.matrix_bytes(rank) / 5 + WORKSPACE_ALLOWANCE)
+        let entries = self.workload.entries;
+        (0..self.layout.grid().area() as usize).all(|rank| {
+            self.workspace_bytes(rank, entries) <= self.matrix_bytes(rank, entries) / 5 + WORKSPACE_ALLOWANCE
+        })
     }
 }
 
@@ -220,13 +264,16 @@ fn check_finished(columns: usize, size: usize, block: usize) -> Result<()> {
     Err(Error::invalid(format_args!("no panel ends after {columns} of {size} columns")))
 }
 
-/// The workspace of a rank with `rows` rows of the matrix: panels, their packed copies, and rows on their way.
-fn panel_bytes(rows: usize, block: usize, grid: Shape) -> u64 {
+/// The workspace of a rank with a `local` part of this shape: panels, packed copies, and rows on their way.
+fn panel_bytes(local: Shape, block: usize, grid: Shape, Workload { entries, threads }: Workload) -> u64 {
+    let Shape { rows, cols } = local;
     // A tournament copies the panel. Exchanged rows are held as they are sent, as they arrive, and in order.
-    let (copies, exchanged) =
-        if grid.rows > 1 { (1, 3 * EXCHANGED_COLS.min(rows * grid.rows)) } else { (0, 0) };
+    let at_once = if grid.rows > 1 { cols.min(EXCHANGED_COLS) } else { cols };
+    let (copies, exchanged) = if grid.rows > 1 { (1, 3 * at_once) } else { (0, 0) };
     let values = Shape::new((PANEL_BUFFERS + copies) * (rows + block) + exchanged, block).area();
-    values.saturating_mul(8).saturating_add(packed_bytes(rows, block))
+    // The panel has packed copies of its own, as another thread would.
+    let packed = packed_bytes(at_once, block, entries.bytes, threads + 1);
+    values.saturating_mul(entries.bytes as u64).saturating_add(packed)
 }
 
 /// The block sizes worth trying. Each leaves every grid row and column a few blocks.

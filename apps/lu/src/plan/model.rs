@@ -6,19 +6,28 @@
 use tierlink::{Figures, Level};
 use tierlink_matrix::{Axis, Layout};
 
-use super::Machines;
+use super::{Machines, Workload};
 use crate::Pivoting;
-use crate::speed::SAMPLE_WIDTH;
+use crate::speed::{PANEL_WIDTH, SAMPLE_WIDTH};
+
+// The first four are ratios to the speed of the product. `cargo bench -p tierlink-lu` measures them. With AVX2 and with
+// AVX-512 on an AMD EPYC (Zen 5) it gave 6 and 9, 15 and 20, 250 and 590, and 1.25 and 1.2.
 
 /// The width at which an update spends as long on moving the matrix as on arithmetic.
 const HALF_SPEED_WIDTH: f64 = 8.0;
 /// Packing a panel for a product takes as long as updating this many columns with it.
 const PACKING_COLS: f64 = 16.0;
-/// Swapping two entries of a column, which are rarely cached, takes as long as this many operations on a panel.
-const SWAP_OPERATIONS: f64 = 100.0;
-/// Bytes a second at which a solve reads the factors, and rows are packed for an exchange.
+/// Swapping an entry of a pivot row, which is rarely cached, and transposing it for the triangular solve take as long as
+/// this many operations.
+const TOP_ENTRY_OPERATIONS: f64 = 300.0;
+/// How much slower than the update's the products within a panel are, since they have few columns to pack for. It is
+/// above the measured ratio, to pay for copying the panel into its message and back.
+const THIN_PRODUCT_SLOWDOWN: f64 = 1.5;
+/// Bytes a second at which a solve reads the factors, and rows are packed for an exchange. One core of a server reads
+/// main memory at 10 to 40 GB/s, and at the lower rate when all cores do.
 const MEMORY_SPEED: f64 = 1e10;
-/// Seconds until a rank that has to share a core gets to answer a message.
+/// Seconds until a rank that has to share a core gets to answer a message. It lies between a switch of threads, which
+/// takes microseconds if the other rank is waiting too, and Linux's shortest time slice of 0.75 ms.
 const CROWDED_LATENCY: f64 = 200e-6;
 
 /// The seconds from the start until each remaining panel is finished, and until the system is solved.
@@ -32,11 +41,12 @@ struct Column {
     /// Seconds for one operation on every row of the matrix, divided by the rows: in a product, and in a panel.
     product_pace: f64,
     panel_pace: f64,
-    /// Seconds for one operation on a panel that each rank does for itself.
+    /// Seconds for one operation in a product that each rank does for itself.
     solo_pace: f64,
-    /// Seconds for a collective among its ranks, and for each byte that they exchange.
+    threads: f64,
+    /// Seconds for a collective among its ranks, and for each entry that they exchange.
     round: f64,
-    per_byte: f64,
+    per_entry: f64,
     /// The crowded pools that it uses, and its ranks in each.
     pools: Vec<(usize, f64)>,
     /// The matrix columns that it has yet to eliminate.
@@ -48,7 +58,7 @@ struct Column {
 }
 
 impl Column {
-    fn new(machines: &Machines, layout: &Layout, col: usize, finished: usize) -> Self {
+    fn new(machines: &Machines, layout: &Layout, col: usize, workload: Workload, finished: usize) -> Self {
         let (grid, rows, cols) = (layout.grid(), layout.rows(), layout.cols());
         let ranks = || (0..grid.rows).map(|row| layout.rank_at(row, col));
         let mut pools: Vec<(usize, f64)> = Vec::new();
@@ -64,19 +74,22 @@ impl Column {
             (1, _) => (0.0, 0.0),
             // All grid columns then share the wires between clusters or sites.
             (_, true) => (latency, grid.cols as f64 / link.bandwidth),
+            // A collective is a tree. A row is copied to be sent, on arrival, and into its place.
             (ranks, false) => {
                 (latency * f64::from(ranks.ilog2() + 1), 1.0 / link.bandwidth + 3.0 / MEMORY_SPEED)
             }
         };
         let slowest = |pace: &dyn Fn(usize, usize) -> f64| {
-            ranks().enumerate().map(|(row, rank)| 1e-9 * pace(row, rank)).fold(0.0, f64::max)
+            1e-9 * workload.entries.cost
+                * ranks().enumerate().map(|(row, rank)| pace(row, rank)).fold(0.0, f64::max)
         };
         Self {
             product_pace: slowest(&|row, rank| share(rows, row) / machines.speed(rank).product()),
             panel_pace: slowest(&|row, rank| share(rows, row) / machines.speed(rank).panel()),
-            solo_pace: slowest(&|_, rank| 1.0 / machines.speed(rank).panel()),
+            solo_pace: slowest(&|_, rank| 1.0 / machines.speed(rank).product()),
+            threads: workload.threads as f64,
             round,
-            per_byte,
+            per_entry: per_byte * workload.entries.bytes as f64,
             pools,
             cols_left: (cols.local_len(col) - cols.count_below(col, finished)) as f64,
             start: 0.0,
@@ -86,11 +99,15 @@ impl Column {
     }
 
     fn factor(&self, pivoting: Pivoting, rows: f64, width: f64) -> f64 {
-        // Wide panels do more of their work in products.
-        let (narrow, wide) = (width.min(64.0), (width - 64.0).max(0.0));
-        let arithmetic = rows * width * (narrow * self.panel_pace + wide * 1.5 * self.product_pace);
-        let exchange = 16.0 * width * width * self.per_byte;
+        // A panel takes `rows * width²` operations. Those beyond the measured panel's are in products.
+        let narrow = width.min(PANEL_WIDTH as f64);
+        let wide = (width - narrow) * THIN_PRODUCT_SLOWDOWN;
+        let arithmetic = rows * width * (narrow * self.panel_pace + wide * self.product_pace);
+        // Two square blocks travel: the diagonal one and the pivot rows, or the nominees and the winners.
+        let exchange = 2.0 * width * width * self.per_entry;
         match pivoting {
+            // The rows are eliminated to nominate some, and again with the winners. The rounds gather the nominees, name
+            // the winners, and bring their rows.
             Pivoting::Tournament if self.round > 0.0 => 2.0 * arithmetic + 3.0 * self.round + exchange,
             _ => arithmetic + width * self.round + exchange,
         }
@@ -100,8 +117,9 @@ impl Column {
         // The measured speed includes these overheads, at the width of its sample.
         let depth = (width + HALF_SPEED_WIDTH) / (1.0 + HALF_SPEED_WIDTH / SAMPLE_WIDTH as f64);
         let product = 2.0 * rows * depth * self.product_pace * (cols + PACKING_COLS);
-        let top_rows = width * (width / 2.0 + SWAP_OPERATIONS) * self.solo_pace;
-        self.round + product + cols * (top_rows + 8.0 * width * self.per_byte)
+        // A triangular solve takes `width²` operations for each column.
+        let top_rows = cols * width * (width + TOP_ENTRY_OPERATIONS) * self.solo_pace;
+        self.round + (product + top_rows) / self.threads + cols * width * self.per_entry
     }
 }
 
@@ -159,6 +177,7 @@ struct Clocks<'a> {
     machines: &'a Machines<'a>,
     layout: &'a Layout,
     pivoting: Pivoting,
+    entry_bytes: f64,
     columns: Vec<Column>,
     /// From each grid column that has sent a panel, to every other.
     routes: Vec<Vec<Route>>,
@@ -184,7 +203,7 @@ impl Clocks<'_> {
         let (width, next_width) = (panel.global.len() as f64, next.global.len() as f64);
         // The busiest grid row has more than its share of the last rows, by up to a block.
         let rows = (cols.size() - panel.global.end) as f64 + width * (grid.rows - 1) as f64 / 2.0;
-        let bytes = 8.0 * width * (cols.size() - panel.global.start) as f64;
+        let bytes = self.entry_bytes * width * (cols.size() - panel.global.start) as f64;
         self.columns[panel.owner].cols_left -= width;
         self.routes_from(panel.owner);
 
@@ -215,7 +234,8 @@ impl Clocks<'_> {
             if col == next.owner {
                 let factor = column.factor(self.pivoting, rows, next_width);
                 urgent = column.update(rows, width, next_width) + factor;
-                column.work += factor;
+                // One thread factors, while any others go on with the update.
+                column.work = (column.work + factor / column.threads).max(urgent);
             }
             column.free = column.start + column.work;
         }
@@ -258,9 +278,10 @@ impl Clocks<'_> {
     /// The vectors visit each panel's owner on their way forward, and again on their way back.
     fn solve(&mut self) -> f64 {
         let (cols, mut seconds) = (self.layout.cols(), 0.0);
-        let column_bytes = 8.0 * cols.size() as f64;
+        let column_bytes = self.entry_bytes * cols.size() as f64;
         for number in 0..cols.block_count() {
             let (panel, next) = (cols.block(number), cols.block(number + 1));
+            // The rounds are for the swaps, and for the solved block on each way.
             seconds += 3.0 * self.columns[panel.owner].round
                 + panel.global.len() as f64 * column_bytes * self.largest_share / MEMORY_SPEED;
             if !next.global.is_empty() && next.owner != panel.owner {
@@ -278,17 +299,19 @@ pub(super) fn predict(
     machines: &Machines,
     layout: &Layout,
     pivoting: Pivoting,
+    workload: Workload,
     finished: usize,
 ) -> Prediction {
     let (grid, cols) = (layout.grid(), layout.cols());
     let steps = finished.div_ceil(cols.block_size())..cols.block_count();
     let columns: Vec<Column> =
-        (0..grid.cols).map(|col| Column::new(machines, layout, col, finished)).collect();
+        (0..grid.cols).map(|col| Column::new(machines, layout, col, workload, finished)).collect();
     let first = cols.block(steps.start);
     let mut clocks = Clocks {
         machines,
         layout,
         pivoting,
+        entry_bytes: workload.entries.bytes as f64,
         ready: columns[first.owner].factor(
             pivoting,
             (cols.size() - finished) as f64,

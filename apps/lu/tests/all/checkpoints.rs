@@ -53,7 +53,7 @@ fn a_checkpoint_that_is_not_whole_is_refused_on_every_rank() {
             assert!(refusal(5, &|shards| shards[1][at] ^= 0x10).contains("damaged"), "byte {at}");
         }
         assert!(refusal(5, &|shards| shards[2].truncate(700)).contains("cut short"));
-        assert!(refusal(5, &|shards| shards[3][8] = 3).contains("format version 3"));
+        assert!(refusal(5, &|shards| shards[3][8] = 4).contains("format version 4"));
         assert!(refusal(5, &|shards| shards[3] = shards[0].clone()).contains("[0, 0, 1, 2]"));
         assert!(refusal(5, &|shards| shards[1] = later[1].clone()).contains("different checkpoints"));
         assert!(refusal(5, &Vec::clear).contains("no rank has a shard"));

@@ -4,6 +4,7 @@ mod accuracy;
 mod checkpoints;
 mod layouts;
 mod plans;
+mod scalars;
 
 use tierlink::Comm;
 use tierlink::testing::World;
