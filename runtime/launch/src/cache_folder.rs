@@ -14,6 +14,15 @@ use tierlink_files::{Draft, DraftOptions};
 
 use crate::protocol::CHUNK;
 
+/// Calls `fill` with this machine's cache folder, or with the next one if it fails there. The launcher limits the
+/// cache's size by removing the subfolders that were modified longest ago.
+///
+/// # Errors
+/// With each folder and why it failed.
+pub fn in_cache<T>(fill: impl FnMut(&Path) -> io::Result<T>) -> io::Result<T> {
+    in_first_usable(None, fill)
+}
+
 /// Lets `fill` try each folder until it succeeds: the `chosen` one or `TIERLINK_CACHE`, else the user's cache folder and
 /// the temporary one. It creates them, and passes over those from which no program may run.
 pub(crate) fn in_first_usable<T>(

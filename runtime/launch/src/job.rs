@@ -31,6 +31,7 @@ pub struct Job {
     /// What that rank reads, if not this process's standard input.
     pub(crate) stdin_pipe: Option<Arc<PipeReader>>,
     pub(crate) handle_signals: bool,
+    pub(crate) warn_of_losses: bool,
     pub(crate) folder: Option<Folder>,
     pub(crate) spared: Vec<PathBuf>,
     pub(crate) shipped: Vec<PathBuf>,
@@ -90,6 +91,7 @@ impl Job {
             stdin_rank: None,
             stdin_pipe: None,
             handle_signals: false,
+            warn_of_losses: true,
             folder: None,
             spared: Vec::new(),
             shipped: Vec::new(),
@@ -147,6 +149,12 @@ impl Job {
     /// Starts each line of output with `[RANK] `.
     pub fn tag_output(mut self, tag: bool) -> Self {
         self.tag_output = tag;
+        self
+    }
+
+    /// Whether to print a warning with each [`Event::Lost`], as by default. A caller that reports losses itself turns it off.
+    pub fn warn_of_losses(mut self, warn: bool) -> Self {
+        self.warn_of_losses = warn;
         self
     }
 

@@ -54,6 +54,7 @@ pub mod survey;
 mod wire;
 
 pub use binding::{Binding, Domain};
+pub use cache_folder::in_cache;
 pub use deadline::Deadline;
 pub use entry::{run_agent_if_asked, start_own_ranks};
 pub use error::Error;

@@ -269,7 +269,9 @@ impl<'a> Supervisor<'a> {
     }
 
     fn go_on_without(&mut self, ranks: Vec<usize>, message: String) {
-        self.console.note(format!("warning: {message}"));
+        if self.job.warn_of_losses {
+            self.console.note(format!("warning: {message}"));
+        }
         self.lost.extend(&ranks);
         self.agents.send_to_all(|| Order::Kill(ranks.clone()));
         (self.report)(Event::Lost { ranks, message });
