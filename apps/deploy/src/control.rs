@@ -59,7 +59,6 @@ pub enum Objective {
 pub enum PlannerName {
     /// [`Locality`].
     #[default]
-    #[serde(alias = "default")]
     Locality,
     /// [`RoundRobin`].
     RoundRobin,

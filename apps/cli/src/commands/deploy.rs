@@ -168,7 +168,7 @@ pub(crate) fn run(args: Args, output: Output) -> Result {
             }
             let plan = request.parameters.plan(&package, &topology, None, output)?;
             file.map(|file| plan.save(file)).transpose()?;
-            output.report(&plan_json(&plan), plan)
+            output.report(&plan, &plan)
         }
         Command::Run(args) if args.detach.is_asked() => args.start_detached(output),
         Command::Run(args) => deploy(*args, output),
@@ -295,27 +295,8 @@ impl Parameters {
     }
 }
 
-fn plan_json(plan: &Plan) -> Value {
-    let placement = plan.placement();
-    let ranks = (0..placement.size()).map(|rank| {
-        let (at, group) = (placement.location(rank), plan.group_of(rank).map(|group| group + 1));
-        json!({ "site": at.site(), "cluster": at.cluster(), "node": at.node(), "program": plan.build(rank).program(), "group": group })
-    });
-    let groups =
-        plan.group_sizes().iter().enumerate().map(
-            |(group, size)| json!({ "size": size, "grid": plan.group_grid(group).map(|grid| grid.dims()) }),
-        );
-    json!({
-        "application": plan.application(),
-        "ranks": placement.size(),
-        "grid": plan.grid().map(|grid| grid.dims()),
-        "groups": groups.collect::<Value>(),
-        "placement": ranks.collect::<Value>(),
-    })
-}
-
 fn outcome_json(plan: &Plan, outcome: &Outcome) -> Value {
-    let mut report = with_outcome(plan_json(plan), outcome);
+    let mut report = with_outcome(json!(plan), outcome);
     report["outputs"] = outcome.returned_files().iter().map(exact).collect();
     report
 }

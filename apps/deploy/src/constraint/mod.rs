@@ -1,22 +1,22 @@
 //! The language in which an application says which rank counts, grids and groups suit it.
 
 mod budget;
+mod clusters;
 mod effect;
-mod guess;
-mod homes;
+mod interval;
 mod lexer;
 mod names;
 mod parser;
+mod partial;
 mod shape;
 mod solve;
-mod span;
 mod tree;
 
 use std::fmt;
 use std::str::FromStr;
 
 pub(crate) use self::budget::{Budget, Exhausted, Searched, THOROUGH};
-pub(crate) use self::homes::{Anywhere, Homes, Rest, Seat};
+pub(crate) use self::clusters::{Allocation, Anywhere, Clusters, Rest};
 pub use self::lexer::SyntaxError;
 use self::names::Usage;
 use self::parser::Clause;
@@ -53,7 +53,7 @@ impl Constraint {
         }
         let admitted =
             (1..=max).filter_map(|ranks| match self.solve(ranks, &Anywhere, &Budget::new(THOROUGH)) {
-                Ok(seats) => seats.map(|_| Ok(ranks)),
+                Ok(allocations) => allocations.map(|_| Ok(ranks)),
                 Err(Exhausted) => Some(Err(Error::TooHard(format!("the search gave up on {ranks} ranks")))),
             });
         admitted.collect()

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use super::guess::Guess;
-use super::span::Truth;
+use super::interval::Truth;
+use super::partial::PartialJob;
 use super::tree::{Aspect, Condition, Demand};
 
 /// A Cartesian grid of ranks, numbered with the last dimension varying fastest. Displayed as `3x4`.
@@ -45,15 +45,15 @@ pub(crate) struct Shape {
 }
 
 impl Shape {
-    /// Reads the shape off the first alternative that holds, under a guess that is fully decided.
-    pub(super) fn of<'a>(conditions: impl Iterator<Item = &'a Condition>, guess: &Guess<'_>) -> Self {
+    /// Reads the shape off the first alternative that holds, under a partial job that is fully decided.
+    pub(super) fn of<'a>(conditions: impl Iterator<Item = &'a Condition>, job: &PartialJob<'_>) -> Self {
         let mut leaves = Vec::new();
-        conditions.for_each(|condition| collect(condition, guess, &mut leaves));
+        conditions.for_each(|condition| collect(condition, job, &mut leaves));
         let mut shape = Self::default();
         for leaf in &leaves {
             match leaf {
                 Condition::Grid { group, sides, diagonal } => {
-                    let dims = sides.iter().map(|side| guess.value(side).low as usize).collect();
+                    let dims = sides.iter().map(|side| job.value(side).low as usize).collect();
                     let weights = leaves.iter().filter_map(|leaf| match leaf {
                         Condition::Weights { group: owner, aspect, weights }
                             if (owner, weights.len()) == (group, sides.len()) =>
@@ -83,12 +83,12 @@ impl Shape {
     }
 }
 
-fn collect<'a>(condition: &'a Condition, guess: &Guess<'_>, leaves: &mut Vec<&'a Condition>) {
+fn collect<'a>(condition: &'a Condition, job: &PartialJob<'_>, leaves: &mut Vec<&'a Condition>) {
     match condition {
-        Condition::All(parts) => parts.iter().for_each(|part| collect(part, guess, leaves)),
+        Condition::All(parts) => parts.iter().for_each(|part| collect(part, job, leaves)),
         Condition::Any(parts) => {
-            if let Some(part) = parts.iter().find(|part| guess.truth(part) == Truth::Yes) {
-                collect(part, guess, leaves);
+            if let Some(part) = parts.iter().find(|part| job.truth(part) == Truth::Yes) {
+                collect(part, job, leaves);
             }
         }
         _ => leaves.push(condition),

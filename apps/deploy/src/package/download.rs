@@ -1,11 +1,11 @@
 //! Fetching the files that a manifest names by URL.
 
-use std::env;
 use std::fs::{self, File};
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use tierlink_files::{Draft, DraftOptions, without_password};
+use tierlink_launch::in_cache;
 
 use super::{Sha256, create};
 use crate::limits::MAX_PACKAGE_BYTES;
@@ -13,9 +13,15 @@ use crate::{Error, Result};
 
 /// Puts the file at `path`, from the cache if it is there.
 pub(crate) fn download(url: &str, sha256: Sha256, path: &Path, executable: bool) -> Result<()> {
-    let cached = cache_folder().map(|folder| folder.join(sha256.to_string()).join("download"));
+    let cached = in_cache(|cache| {
+        let entry = cache.join(sha256.to_string()).join("download");
+        if !entry.exists() {
+            tierlink_files::check_writable(&cache.join("download"))?;
+        }
+        Ok(entry)
+    });
     let copy = |cached| Sha256::of_copy(File::open(cached)?, create(path, executable)?);
-    if cached.as_ref().is_some_and(|cached| copy(cached).is_ok_and(|(hash, _)| hash == sha256)) {
+    if cached.as_ref().is_ok_and(|cached| copy(cached).is_ok_and(|(hash, _)| hash == sha256)) {
         return Ok(());
     }
     let fetch = || {
@@ -26,10 +32,8 @@ pub(crate) fn download(url: &str, sha256: Sha256, path: &Path, executable: bool)
     let (hash, _) =
         fetch().map_err(|error| Error::Download { url: shown.clone(), cause: error.to_string() })?;
     hash.check(sha256, shown).map_err(Error::Invalid)?;
-    if let Some(cached) = cached {
-        // A cache that cannot be written costs only another download.
-        let _ = store(path, &cached);
-    }
+    // A cache that cannot be written costs only another download.
+    let _ = cached.and_then(|cached| store(path, &cached));
     Ok(())
 }
 
@@ -38,11 +42,4 @@ fn store(file: &Path, cached: &Path) -> io::Result<()> {
     let draft = Draft::with_options(cached, DraftOptions { mode: 0o600, ..DraftOptions::default() })?;
     io::copy(&mut File::open(file)?, &mut draft.file())?;
     draft.commit()
-}
-
-/// The launcher's own cache, so that its limit on size covers downloads too.
-fn cache_folder() -> Option<PathBuf> {
-    let folder = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let user_cache = || folder("XDG_CACHE_HOME").or_else(|| Some(folder("HOME")?.join(".cache")));
-    folder("TIERLINK_CACHE").or_else(|| Some(user_cache()?.join("tierlink")))
 }

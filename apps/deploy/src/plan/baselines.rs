@@ -4,11 +4,11 @@ use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_xoshiro::Xoshiro256PlusPlus;
 
+use super::groups::{nodes_of_groups, place_in_order};
 use super::search::{Choice, choose};
-use super::seating::{nodes_of_groups, seat_in_order};
 use crate::{Plan, Planner, Problem, Result};
 
-/// Deals ranks to the nodes in turn, and groups to the clusters in turn.
+/// Assigns ranks to nodes, and groups to clusters, round-robin.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct RoundRobin;
 
@@ -25,14 +25,14 @@ impl Planner for RoundRobin {
         }
         let mut clusters = choice.pool.clusters.clone();
         clusters.sort_unstable();
-        deal(&choice, &slots, |group| {
+        assign(&choice, &slots, |group| {
             let (passed, coming) = clusters.split_at(group % clusters.len());
             [coming, passed].concat()
         })
     }
 }
 
-/// Draws slots for ranks, and clusters for groups, by lot. One seed gives one plan.
+/// Draws slots for ranks, and clusters for groups, at random. One seed gives one plan.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Random {
     seed: u64,
@@ -53,7 +53,7 @@ impl Planner for Random {
         let mut slots: Vec<usize> =
             pool.clusters.iter().flat_map(|&cluster| pool.slots_of(cluster)).collect();
         slots.shuffle(&mut generator);
-        deal(&choice, &slots, |_| {
+        assign(&choice, &slots, |_| {
             let mut clusters = pool.clusters.clone();
             clusters.shuffle(&mut generator);
             clusters
@@ -61,16 +61,17 @@ impl Planner for Random {
     }
 }
 
-/// Takes `slots` in their order. `homes` gives a group's clusters in order of preference; where following
+/// Takes `slots` in their order. `candidates` gives a group's clusters in order of preference; where following
 /// it breaks a requirement, the groups stay where the search put them.
-fn deal(choice: &Choice<'_>, slots: &[usize], homes: impl FnMut(usize) -> Vec<usize>) -> Result<Plan> {
+fn assign(choice: &Choice<'_>, slots: &[usize], candidates: impl FnMut(usize) -> Vec<usize>) -> Result<Plan> {
     let problem = choice.pool.problem;
-    if choice.seats.is_empty() {
+    if choice.allocations.is_empty() {
         return problem.accept(choice.pool.fill(slots, choice.ranks), &[]);
     }
-    let preferred = seat_in_order(choice, 0..choice.seats.len(), homes).filter(|seats| choice.allows(seats));
+    let preferred = place_in_order(choice, 0..choice.allocations.len(), candidates)
+        .filter(|allocations| choice.allows(allocations));
     problem.accept(
-        nodes_of_groups(problem, preferred.as_ref().unwrap_or(&choice.seats), slots).concat(),
+        nodes_of_groups(problem, preferred.as_ref().unwrap_or(&choice.allocations), slots).concat(),
         &choice.group_sizes(),
     )
 }

@@ -37,6 +37,12 @@ pub(super) fn explain(problem: &Problem<'_>) -> String {
             .take(MOST)
             .map(|(cluster, why)| format!("cluster {} cannot be used: {why}", problem.cluster_name(cluster))),
     );
+    let usable =
+        (0..).zip(&problem.offers).filter_map(|(cluster, offer)| Some((cluster, offer.as_ref().ok()?)));
+    let limits = usable.flat_map(|(cluster, offer)| offer.builds.refusals().map(move |why| (cluster, why)));
+    lines.extend(limits.take(MOST).map(|(cluster, why)| {
+        format!("cluster {} takes only some groups: {why}", problem.cluster_name(cluster))
+    }));
     lines.join("\n  ")
 }
 

@@ -6,7 +6,7 @@
 
 use tierlink_topology::{Figures, Topology};
 
-use super::seating::TYPICAL_BYTES;
+use super::groups::TYPICAL_BYTES;
 use crate::Grid;
 use crate::constraint::Aspect;
 

@@ -6,16 +6,16 @@ use std::time::Duration;
 use tierlink_topology::Topology;
 use tierlink_trace::Trace;
 
+use super::groups::{Flow, TYPICAL_BYTES, nodes_of_groups, place_closely};
 use super::layout::lay_out;
 use super::pool::Pool;
 use super::search::{Choice, choose};
-use super::seating::{TYPICAL_BYTES, Tie, nodes_of_groups, seat_closely};
 use crate::constraint::Shape;
 use crate::{Error, Plan, Planner, Problem, Result};
 
 /// Keeps heavy traffic on fast links.
 ///
-/// It takes as few sites and clusters as it can, seats groups with heavy ties near each other, and cuts a
+/// It takes as few sites and clusters as it can, puts groups with heavy traffic near each other, and cuts a
 /// grid across its lightest dimension. With a trace, the recorded traffic replaces the constraint's weights.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Locality;
@@ -23,8 +23,8 @@ pub struct Locality;
 impl Planner for Locality {
     fn plan(&self, problem: &Problem<'_>) -> Result<Plan> {
         let choice = choose(problem)?;
-        let shape = problem.shape(choice.ranks, &choice.seats)?.unwrap_or_default();
-        let nodes = if choice.seats.is_empty() {
+        let shape = problem.shape(choice.ranks, &choice.allocations)?.unwrap_or_default();
+        let nodes = if choice.allocations.is_empty() {
             place_ranks(&choice, &shape)?
         } else {
             place_groups(&choice, &shape)?
@@ -51,11 +51,11 @@ fn place_ranks(choice: &Choice<'_>, shape: &Shape) -> Result<Vec<usize>> {
 
 fn place_groups(choice: &Choice<'_>, shape: &Shape) -> Result<Vec<usize>> {
     let pool = &choice.pool;
-    let seats = seat_closely(choice, &Tie::all(choice, shape), &neighbourhoods(pool));
-    // Other seats may satisfy another alternative of the constraint, with other grids.
-    let shape = pool.problem.shape(choice.ranks, &seats)?.unwrap_or_default();
+    let allocations = place_closely(choice, &Flow::all(choice, shape), &neighbourhoods(pool));
+    // Other allocations may satisfy another alternative of the constraint, with other grids.
+    let shape = pool.problem.shape(choice.ranks, &allocations)?.unwrap_or_default();
     let slots: Vec<usize> = pool.clusters.iter().flat_map(|&cluster| pool.slots_of(cluster)).collect();
-    let groups = nodes_of_groups(pool.problem, &seats, &slots).into_iter().enumerate();
+    let groups = nodes_of_groups(pool.problem, &allocations, &slots).into_iter().enumerate();
     let arranged = groups.flat_map(|(group, slots)| match shape.grid(Some(group)) {
         Some(grid) => lay_out(grid, &slots, pool.problem.topology()),
         None => slots,

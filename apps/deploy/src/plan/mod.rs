@@ -3,13 +3,14 @@
 mod baselines;
 mod explain;
 mod file;
+mod groups;
 mod layout;
 mod locality;
 mod offer;
 mod pool;
 mod problem;
+mod report;
 mod search;
-mod seating;
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -103,8 +104,10 @@ impl Plan {
 
     pub(crate) fn build_index(&self, rank: usize) -> usize {
         let builds = &self.build_of[self.placement.location(rank).index(Level::Cluster)];
-        let own = self.group_of(rank).and_then(|group| builds.get(&Some(group + 1)));
-        *own.or(builds.get(&None)).expect("a plan is accepted only with a build for every rank")
+        let build = builds.of(self.group_of(rank).map(|group| group + 1));
+        *build
+            .and_then(|build| build.as_ref().ok())
+            .expect("a plan is accepted only with a build for every rank")
     }
 }
 
@@ -137,15 +140,15 @@ impl fmt::Display for Plan {
         }
         let mut first = 0;
         for (group, size) in self.group_sizes.iter().enumerate() {
-            let (ranks, home) = (Vec::from_iter(first..first + size), placement.location(first));
+            let (ranks, cluster) = (Vec::from_iter(first..first + size), placement.location(first));
             let grid = as_grid(self.group_grid(group));
             write!(
                 f,
                 "\n  group{}: {}{grid} in {}/{}",
                 group + 1,
                 rank_list(&ranks),
-                home.site(),
-                home.cluster()
+                cluster.site(),
+                cluster.cluster()
             )?;
             first += size;
         }

@@ -9,8 +9,22 @@ use tierlink_topology::{Cluster, Topology};
 
 use crate::{Build, Control, Manifest};
 
-/// Indices into the manifest's builds: for each group that some build names, and under `None` for all other ranks.
-pub(super) type Builds = BTreeMap<Option<usize>, usize>;
+/// What a cluster runs for each group that some build names, and under `None` for all other ranks: an index into the
+/// manifest's builds, or why none suits.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Builds(BTreeMap<Option<usize>, Result<usize, String>>);
+
+impl Builds {
+    /// For a group, numbered from 1. `None` if the manifest has no build for it on any cluster.
+    pub(super) fn of(&self, group: Option<usize>) -> Option<&Result<usize, String>> {
+        self.0.get(&group).or(self.0.get(&None))
+    }
+
+    /// Why some ranks cannot run on the cluster.
+    pub(super) fn refusals(&self) -> impl Iterator<Item = &String> {
+        self.0.values().filter_map(|build| build.as_ref().err())
+    }
+}
 
 /// A cluster that can hold ranks.
 #[derive(Debug, Clone)]
@@ -35,8 +49,12 @@ pub(super) fn offer(
         return Err("its site is excluded".to_owned());
     }
     let groups: BTreeSet<_> = manifest.builds.iter().map(Build::group).collect();
-    let builds = groups.into_iter().map(|group| Ok((group, build_for(cluster, &manifest.builds, group)?)));
-    let builds = builds.collect::<Result<_, String>>()?;
+    let builds = Builds(
+        groups.into_iter().map(|group| (group, build_for(cluster, &manifest.builds, group))).collect(),
+    );
+    if builds.0.values().all(Result::is_err) {
+        return Err(builds.refusals().next().cloned().unwrap_or_default());
+    }
     let per_node = match (cluster.memory(), manifest.memory) {
         (Some(has), Some(needs)) if has < needs => {
             return Err(format!(
@@ -77,7 +95,7 @@ fn build_for(cluster: &Cluster, builds: &[Build], group: Option<usize>) -> Resul
             .iter()
             .find(|library| cluster.libraries().is_some_and(|has| !has.contains(library)))
         {
-            Some(missing) => refusal = format!("it lacks the library {}", printable(missing)),
+            Some(missing) => refusal = format!("it lacks the library {}{of_group}", printable(missing)),
             None => return Ok(index),
         }
     }

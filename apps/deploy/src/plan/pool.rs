@@ -6,8 +6,8 @@ use std::iter::repeat_n;
 
 use tierlink_topology::Figures;
 
-use crate::Problem;
-use crate::constraint::{Budget, Homes, Rest, Searched, Seat};
+use crate::constraint::{Allocation, Budget, Clusters, Rest, Searched};
+use crate::{Build, Problem};
 
 #[derive(Clone)]
 pub(super) struct Pool<'a> {
@@ -41,7 +41,7 @@ impl<'a> Pool<'a> {
     }
 
     /// Takes `ranks` of `slots`, which are all of the pool's: the earliest that the control parameters allow.
-    /// The pool must [fit](Homes::fits_ungrouped) that many.
+    /// The pool must [fit](Clusters::fits_ungrouped) that many.
     pub(super) fn fill(&self, slots: &[usize], ranks: usize) -> Vec<usize> {
         let problem = self.problem;
         let clusters = || slots.iter().map(|&node| problem.cluster_of(node));
@@ -120,34 +120,65 @@ impl<'a> Pool<'a> {
         clusters.iter().map(|&cluster| self.problem.capacity(cluster)).sum()
     }
 
-    /// Whether groups in these seats keep every cluster within its bounds and reach every required site.
-    pub(super) fn holds(&self, seats: &[Seat]) -> bool {
-        let within = |seat: &Seat| held(seats, seat.home) <= self.problem.capacity(seat.home);
-        seats.iter().all(within) && self.debts(seats).next().is_none()
+    /// Whether groups in these allocations have their builds, keep every cluster within its bounds and reach every required site.
+    pub(super) fn holds(&self, allocations: &[Allocation]) -> bool {
+        let within = |allocation: &Allocation| {
+            held(allocations, allocation.cluster) <= self.problem.capacity(allocation.cluster)
+        };
+        let have_builds =
+            allocations.iter().enumerate().all(|(group, allocation)| self.can_run(allocation.cluster, group));
+        have_builds && allocations.iter().all(within) && self.shortfalls(allocations).next().is_none()
+    }
+
+    /// Whether the group at this index has a build for `cluster`.
+    pub(super) fn can_run(&self, cluster: usize, group: usize) -> bool {
+        self.problem.refusal(cluster, group).is_none()
     }
 
     /// The ranks owed to each cluster under its minimum, and to each required site without any.
-    fn debts(&self, seats: &[Seat]) -> impl Iterator<Item = usize> {
+    fn shortfalls(&self, allocations: &[Allocation]) -> impl Iterator<Item = usize> {
         let least = self.problem.least();
-        let homes: HashSet<usize> = seats.iter().filter(|_| least > 1).map(|seat| seat.home).collect();
-        let short = homes
+        let candidates: HashSet<usize> =
+            allocations.iter().filter(|_| least > 1).map(|allocation| allocation.cluster).collect();
+        let short = candidates
             .into_iter()
-            .map(move |home| least.saturating_sub(held(seats, home)))
-            .filter(|&debt| debt > 0);
-        let is_empty = |&&site: &&usize| seats.iter().all(|seat| self.problem.site_of(seat.home) != site);
+            .map(move |cluster| least.saturating_sub(held(allocations, cluster)))
+            .filter(|&shortfall| shortfall > 0);
+        let is_empty = |&&site: &&usize| {
+            allocations.iter().all(|allocation| self.problem.site_of(allocation.cluster) != site)
+        };
         short.chain(self.problem.required_sites.iter().filter(is_empty).map(move |_| least))
     }
 
-    pub(super) fn room(&self, seats: &[Seat], cluster: usize) -> usize {
-        self.problem.capacity(cluster).saturating_sub(held(seats, cluster))
+    /// Whether each group that is yet to be placed has a build for some cluster with room. Otherwise the search would try
+    /// every place for the groups before it.
+    fn has_room_with_builds(&self, placed: &[Allocation], rest: Rest, budget: &Budget) -> Searched<bool> {
+        let distinct = self.distinct_groups();
+        if distinct == 0 {
+            return Ok(true);
+        }
+        // The groups after those that builds name are alike, so one stands for all.
+        let mut groups = (placed.len()..placed.len() + rest.groups).take(distinct + 1);
+        budget.spend(groups.len() * self.clusters.len() / 16)?;
+        let fits =
+            |cluster, group| self.can_run(cluster, group) && self.room(placed, cluster) >= rest.smallest;
+        Ok(groups.all(|group| self.clusters.iter().any(|&cluster| fits(cluster, group))))
+    }
+
+    pub(super) fn room(&self, allocations: &[Allocation], cluster: usize) -> usize {
+        self.problem.capacity(cluster).saturating_sub(held(allocations, cluster))
     }
 }
 
-fn held(seats: &[Seat], cluster: usize) -> usize {
-    seats.iter().filter(|seat| seat.home == cluster).map(|seat| seat.size).sum()
+fn held(allocations: &[Allocation], cluster: usize) -> usize {
+    allocations
+        .iter()
+        .filter(|allocation| allocation.cluster == cluster)
+        .map(|allocation| allocation.size)
+        .sum()
 }
 
-impl Homes for Pool<'_> {
+impl Clusters for Pool<'_> {
     fn fits_ungrouped(&self, ranks: usize, budget: &Budget) -> Searched<bool> {
         budget.spend(1 + self.clusters.len() / 16)?;
         Ok(self.fewest_clusters(ranks).is_some())
@@ -157,24 +188,32 @@ impl Homes for Pool<'_> {
         self.clusters.first().map_or(0, |&cluster| self.problem.capacity(cluster))
     }
 
+    fn distinct_groups(&self) -> usize {
+        self.problem.manifest().builds().iter().filter_map(Build::group).max().unwrap_or(0)
+    }
+
     /// The tightest fit first.
-    fn choices(&self, seated: &[Seat], size: usize) -> Vec<usize> {
-        let mut choices: Vec<usize> =
-            self.clusters.iter().copied().filter(|&cluster| self.room(seated, cluster) >= size).collect();
-        choices.sort_by_cached_key(|&cluster| self.room(seated, cluster));
+    fn choices(&self, placed: &[Allocation], size: usize) -> Vec<usize> {
+        let mut choices = self.clusters.clone();
+        choices.retain(|&cluster| self.can_run(cluster, placed.len()) && self.room(placed, cluster) >= size);
+        choices.sort_by_cached_key(|&cluster| self.room(placed, cluster));
         choices
     }
 
-    fn has_room(&self, seated: &[Seat], rest: Rest, budget: &Budget) -> Searched<bool> {
-        budget.spend(1 + self.clusters.len() * (4 + seated.len()) / 32)?;
-        let (debtors, owed) = self.debts(seated).fold((0, 0), |(count, sum), debt| (count + 1, sum + debt));
-        if debtors > rest.groups || owed > rest.ranks {
+    fn has_room(&self, placed: &[Allocation], rest: Rest, budget: &Budget) -> Searched<bool> {
+        budget.spend(1 + self.clusters.len() * (4 + placed.len()) / 32)?;
+        let (short_clusters, owed) =
+            self.shortfalls(placed).fold((0, 0), |(count, sum), shortfall| (count + 1, sum + shortfall));
+        if short_clusters > rest.groups || owed > rest.ranks {
+            return Ok(false);
+        }
+        if !self.has_room_with_builds(placed, rest, budget)? {
             return Ok(false);
         }
         // The most that the rest can hold: as many groups of the largest size as fit, then the best leftovers.
         let (mut full, mut leftovers) = (0, Vec::with_capacity(self.clusters.len()));
         let mut most_groups = 0;
-        let rooms = self.clusters.iter().map(|&cluster| self.room(seated, cluster));
+        let rooms = self.clusters.iter().map(|&cluster| self.room(placed, cluster));
         for room in rooms.filter(|&room| room >= rest.smallest) {
             most_groups += room / rest.smallest;
             full = rest.groups.min(full + room / rest.largest);

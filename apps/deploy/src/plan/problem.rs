@@ -8,7 +8,7 @@ use tierlink_trace::Trace;
 
 use super::offer::{Offer, offer};
 use super::pool::Pool;
-use crate::constraint::{Budget, Seat, Shape, THOROUGH};
+use crate::constraint::{Allocation, Budget, Shape, THOROUGH};
 use crate::limits::{MAX_GROUPS, MAX_RANKS};
 use crate::{Build, Control, Error, Manifest, Plan, Result};
 
@@ -75,7 +75,7 @@ impl<'a> Problem<'a> {
         self.trace
     }
 
-    /// The ranks that a node's slots and memory hold: none if its cluster is excluded or has no build.
+    /// The ranks that a node's slots and memory hold: none if its cluster is excluded or has no build at all.
     pub fn room_on(&self, node: usize) -> usize {
         let node = &self.topology.nodes()[node];
         self.offers[node.cluster()].as_ref().map_or(0, |offer| node.slots().min(offer.per_node))
@@ -87,14 +87,16 @@ impl<'a> Problem<'a> {
     /// Naming the first requirement that this breaks.
     pub fn accept(&self, nodes: Vec<usize>, group_sizes: &[usize]) -> Result<Plan> {
         let placement = Placement::new(self.topology.clone(), nodes)?;
-        let seats = self.check_room(&placement).and_then(|()| self.seats(placement.nodes(), group_sizes));
-        let shape = self.shape(placement.size(), &seats.map_err(Error::Invalid)?)?.ok_or_else(|| {
-            let constraint = quoted(&self.manifest.constraint.to_string());
-            Error::Invalid(format!(
-                "the plan of {} does not meet {constraint}",
-                describe(placement.size(), group_sizes)
-            ))
-        })?;
+        let allocations =
+            self.check_room(&placement).and_then(|()| self.allocations(placement.nodes(), group_sizes));
+        let shape =
+            self.shape(placement.size(), &allocations.map_err(Error::Invalid)?)?.ok_or_else(|| {
+                let constraint = quoted(&self.manifest.constraint.to_string());
+                Error::Invalid(format!(
+                    "the plan of {} does not meet {constraint}",
+                    describe(placement.size(), group_sizes)
+                ))
+            })?;
         self.check_builds(group_sizes.len()).map_err(Error::Invalid)?;
         Ok(Plan {
             application: self.manifest.name().to_owned(),
@@ -126,6 +128,11 @@ impl<'a> Problem<'a> {
             }
             None => Ok(()),
         }
+    }
+
+    /// Why the group at this index cannot run on a usable cluster, if it has no build there.
+    pub(super) fn refusal(&self, cluster: usize, group: usize) -> Option<&String> {
+        self.offers[cluster].as_ref().ok()?.builds.of(Some(group + 1))?.as_ref().err()
     }
 
     /// The rank count, if the control parameters or a trace fix it.
@@ -181,7 +188,7 @@ impl<'a> Problem<'a> {
         }
     }
 
-    fn seats(&self, mut nodes: &[usize], group_sizes: &[usize]) -> Result<Vec<Seat>, String> {
+    fn allocations(&self, mut nodes: &[usize], group_sizes: &[usize]) -> Result<Vec<Allocation>, String> {
         let total = group_sizes.iter().copied().fold(0, usize::saturating_add);
         if group_sizes.contains(&0) || group_sizes.len() > MAX_GROUPS || (total != nodes.len() && total != 0)
         {
@@ -190,21 +197,27 @@ impl<'a> Problem<'a> {
                 nodes.len()
             ));
         }
-        let seats = (1..).zip(group_sizes).map(|(number, &size)| {
+        let allocations = (1..).zip(group_sizes).map(|(number, &size)| {
             let members = nodes.split_off(..size).unwrap_or_default();
-            let home = self.cluster_of(members[0]);
-            let together = members.iter().all(|&node| self.cluster_of(node) == home);
-            together
-                .then_some(Seat { size, home })
-                .ok_or_else(|| format!("group{number} is not inside one cluster"))
+            let cluster = self.cluster_of(members[0]);
+            let together = members.iter().all(|&node| self.cluster_of(node) == cluster);
+            if !together {
+                return Err(format!("group{number} is not inside one cluster"));
+            }
+            match self.refusal(cluster, number - 1) {
+                Some(why) => {
+                    Err(format!("group{number} cannot run on cluster {}: {why}", self.cluster_name(cluster)))
+                }
+                None => Ok(Allocation { size, cluster }),
+            }
         });
-        seats.collect()
+        allocations.collect()
     }
 
-    /// `None` if these seats break the constraint.
-    pub(super) fn shape(&self, ranks: usize, seats: &[Seat]) -> Result<Option<Shape>> {
+    /// `None` if these allocations break the constraint.
+    pub(super) fn shape(&self, ranks: usize, allocations: &[Allocation]) -> Result<Option<Shape>> {
         let shape =
-            self.manifest.constraint.shape(ranks, seats, &Pool::new(self, &[]), &Budget::new(THOROUGH));
+            self.manifest.constraint.shape(ranks, allocations, &Pool::new(self, &[]), &Budget::new(THOROUGH));
         shape.map_err(|_| Error::TooHard("the search gave up on the constraint's variables".to_owned()))
     }
 

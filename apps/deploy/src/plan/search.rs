@@ -6,20 +6,20 @@ use std::ops::Range;
 
 use super::explain::explain;
 use super::pool::Pool;
-use crate::constraint::{Budget, Exhausted, Searched, Seat, THOROUGH};
+use crate::constraint::{Allocation, Budget, Exhausted, Searched, THOROUGH};
 use crate::limits::MAX_RANKS;
 use crate::{Error, Objective, Problem, Result};
 
-/// A rank count that fits a pool, and one way to seat its groups there.
+/// A rank count that fits a pool, and one way to place its groups there.
 pub(super) struct Choice<'a> {
     pub(super) pool: Pool<'a>,
     pub(super) ranks: usize,
-    pub(super) seats: Vec<Seat>,
+    pub(super) allocations: Vec<Allocation>,
 }
 
 impl Choice<'_> {
     pub(super) fn group_sizes(&self) -> Vec<usize> {
-        self.seats.iter().map(|seat| seat.size).collect()
+        self.allocations.iter().map(|allocation| allocation.size).collect()
     }
 }
 
@@ -187,7 +187,7 @@ impl<'a> Candidates<'a> {
                 let pool = Pool::new(self.problem, &self.clusters[cursor.clusters.clone()]);
                 let budget = Budget::new(effort.per_candidate);
                 match self.problem.manifest().constraint.solve(ranks, &pool, &budget) {
-                    Ok(Some(seats)) => return Ok(Some(Choice { pool, ranks, seats })),
+                    Ok(Some(allocations)) => return Ok(Some(Choice { pool, ranks, allocations })),
                     Ok(None) => {}
                     Err(Exhausted) => too_hard = Some(cursor.value()),
                 }

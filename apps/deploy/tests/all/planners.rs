@@ -127,6 +127,37 @@ fn each_cluster_gets_its_build() {
 }
 
 #[test]
+fn each_group_goes_where_it_has_a_build() {
+    let topology = Topology::parse(MIXED).unwrap();
+    let manifest = |ranks: &str, arch: &str| {
+        let builds =
+            format!("{{ group = 1, arch = '{arch}', command = 'a' }}, {{ arch = 'x86_64', command = 'b' }}");
+        Manifest::parse(
+            &format!("name = 'app'\nranks = '{ranks}'\nbuild = [{builds}]"),
+            Path::new("app.toml"),
+        )
+        .unwrap()
+    };
+    // The first group is the smaller one, though the constraint does not tell them apart.
+    let mixed = manifest("group.count = 2 and size = 6", "sparc");
+    for planner in [PlannerName::Locality, PlannerName::RoundRobin, PlannerName::Random] {
+        let plan = plan(&mixed, &topology, |control| control.planner = planner).unwrap();
+        assert_eq!(at(Level::Cluster, &plan), [2, 2, 0, 0, 0, 0]);
+        assert_eq!([plan.build(1).program(), plan.build(2).program()], ["a", "b"]);
+    }
+    let problem = Problem::new(&mixed, &topology, Control::default()).unwrap();
+    let refusal = problem.accept(vec![0, 0, 1, 1, 3, 3], &[4, 2]).unwrap_err().to_string();
+    assert!(refusal.contains("group2 cannot run on cluster b/fair"), "{refusal}");
+
+    let refusal = plan(&manifest("group.count = 2 and group2.size = 5", "sparc"), &topology, |_| {});
+    let refusal = refusal.unwrap_err().to_string();
+    assert!(
+        refusal.contains("b/fair takes only some groups: there is no build for solaris/sparc"),
+        "{refusal}"
+    );
+}
+
+#[test]
 fn the_baselines_deal_and_draw() {
     let nodes = |ranks, planner, seed| {
         at(

@@ -2,7 +2,7 @@
 
 use tierlink_topology::Figures;
 
-use super::span::{Span, Truth};
+use super::interval::{Interval, Truth};
 use super::tree::{Comparison, Condition, Demand, Number, Operator};
 
 /// The path between two groups, by their indices.
@@ -20,28 +20,28 @@ pub(crate) enum Paths<'a> {
 
 /// What is decided about a job, and bounds on the rest.
 #[derive(Clone)]
-pub(super) struct Guess<'a> {
+pub(super) struct PartialJob<'a> {
     pub(super) ranks: usize,
     /// Undefined in a job without groups.
-    pub(super) count: Span,
+    pub(super) count: Interval,
     /// The last entry also stands for all later groups.
-    pub(super) groups: Vec<Span>,
-    pub(super) variables: Vec<Span>,
+    pub(super) groups: Vec<Interval>,
+    pub(super) variables: Vec<Interval>,
     /// The variable that `size` is, where it is a grid's parameter.
     pub(super) size_variable: Option<usize>,
     pub(super) paths: Paths<'a>,
 }
 
-impl Guess<'_> {
+impl PartialJob<'_> {
     pub(super) fn truth(&self, condition: &Condition) -> Truth {
-        self.truth_at(condition, Span::UNDEFINED)
+        self.truth_at(condition, Interval::UNDEFINED)
     }
 
-    pub(super) fn value(&self, number: &Number) -> Span {
-        self.value_at(number, Span::UNDEFINED)
+    pub(super) fn value(&self, number: &Number) -> Interval {
+        self.value_at(number, Interval::UNDEFINED)
     }
 
-    fn truth_at(&self, condition: &Condition, each: Span) -> Truth {
+    fn truth_at(&self, condition: &Condition, each: Interval) -> Truth {
         match condition {
             Condition::All(parts) => all(parts.iter().map(|part| self.truth_at(part, each))),
             Condition::Any(parts) => !all(parts.iter().map(|part| !self.truth_at(part, each))),
@@ -55,7 +55,7 @@ impl Guess<'_> {
             }
             Condition::Has(property, number) => self.value_at(number, each).has(*property),
             Condition::Grid { group, sides, .. } => {
-                let (mut whole, mut product) = (Truth::Yes, Span::from(1));
+                let (mut whole, mut product) = (Truth::Yes, Interval::from(1));
                 for side in sides.iter().map(|side| self.value(side)) {
                     (whole, product) = (whole.min(side.is_count()), product.apply(Operator::Multiply, side));
                 }
@@ -76,9 +76,9 @@ impl Guess<'_> {
         }
     }
 
-    fn value_at(&self, number: &Number, each: Span) -> Span {
+    fn value_at(&self, number: &Number, each: Interval) -> Interval {
         match number {
-            Number::Literal(value) => Span::exactly(*value),
+            Number::Literal(value) => Interval::exactly(*value),
             Number::Size => self.size_variable.map_or(self.ranks.into(), |index| self.variables[index]),
             Number::Ranks => self.ranks.into(),
             Number::GroupCount => self.count,
@@ -93,23 +93,23 @@ impl Guess<'_> {
     }
 
     /// Bounds on the smallest and the largest undecided group, which lie on either side of their mean.
-    fn extreme_sizes(&self) -> Option<[Span; 2]> {
+    fn extreme_sizes(&self) -> Option<[Interval; 2]> {
         let decided = self.groups.iter().take_while(|size| size.is_exact());
         let (groups, ranks) = decided.fold((self.count.low, self.ranks as f64), |(groups, ranks), size| {
             (groups - 1.0, ranks - size.low)
         });
         let mean = ranks / groups;
         (groups > 0.0 && mean >= 1.0)
-            .then(|| [Span { low: 1.0, high: mean.floor() }, Span { low: mean.ceil(), high: ranks }])
+            .then(|| [Interval { low: 1.0, high: mean.floor() }, Interval { low: mean.ceil(), high: ranks }])
     }
 
     fn exists(&self, group: usize) -> Truth {
         self.count.compare(Comparison::Greater, group.into())
     }
 
-    fn group_size(&self, group: usize) -> Span {
+    fn group_size(&self, group: usize) -> Interval {
         let size = self.groups.get(group).or(self.groups.last()).filter(|_| self.exists(group) == Truth::Yes);
-        size.copied().unwrap_or(Span::UNDEFINED)
+        size.copied().unwrap_or(Interval::UNDEFINED)
     }
 }
 

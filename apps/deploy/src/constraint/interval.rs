@@ -32,12 +32,12 @@ impl Not for Truth {
 
 /// Bounds on a number that may not be chosen yet.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Span {
+pub(super) struct Interval {
     pub(super) low: f64,
     pub(super) high: f64,
 }
 
-impl Span {
+impl Interval {
     /// A quotient by zero, or the size of a group that does not exist. No comparison holds for it.
     pub(super) const UNDEFINED: Self = Self { low: f64::NAN, high: f64::NAN };
     const ANY: Self = Self { low: f64::NEG_INFINITY, high: f64::INFINITY };
@@ -126,13 +126,13 @@ impl Span {
     }
 }
 
-impl From<usize> for Span {
+impl From<usize> for Interval {
     fn from(value: usize) -> Self {
         Self::exactly(value as f64)
     }
 }
 
-impl From<RangeInclusive<usize>> for Span {
+impl From<RangeInclusive<usize>> for Interval {
     fn from(range: RangeInclusive<usize>) -> Self {
         Self { low: *range.start() as f64, high: *range.end() as f64 }
     }

@@ -8,12 +8,12 @@ use super::budget::{Budget, Searched};
 
 /// A group's size and the cluster that holds it.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) struct Seat {
+pub(crate) struct Allocation {
     pub(crate) size: usize,
-    pub(crate) home: usize,
+    pub(crate) cluster: usize,
 }
 
-/// The groups that are still to be seated.
+/// The groups that are still to be placed.
 #[derive(Clone, Copy)]
 pub(crate) struct Rest {
     pub(crate) groups: usize,
@@ -34,25 +34,27 @@ impl Rest {
 }
 
 /// Where ranks can go.
-pub(crate) trait Homes {
+pub(crate) trait Clusters {
     /// Whether a job without groups fits.
     fn fits_ungrouped(&self, ranks: usize, budget: &Budget) -> Searched<bool>;
     /// A bound on the size of any group.
     fn largest(&self) -> usize;
-    /// The homes to try for the group after the `seated` ones, best first.
-    fn choices(&self, seated: &[Seat], size: usize) -> Vec<usize>;
-    /// False only if the `rest` cannot join the `seated` groups. Exact when there is no rest.
-    fn has_room(&self, seated: &[Seat], rest: Rest, budget: &Budget) -> Searched<bool>;
-    /// The path between two homes, or `None` if there is no topology.
+    /// How many groups, from the first, differ in where they can go.
+    fn distinct_groups(&self) -> usize;
+    /// The clusters to try for the group after the `placed` ones, best first.
+    fn choices(&self, placed: &[Allocation], size: usize) -> Vec<usize>;
+    /// False only if the `rest` cannot join the `placed` groups. Exact when there is no rest.
+    fn has_room(&self, placed: &[Allocation], rest: Rest, budget: &Budget) -> Searched<bool>;
+    /// The path between two clusters, or `None` if there is no topology.
     fn path(&self, a: usize, b: usize) -> Option<Figures>;
     /// Figures that no path is better than, or `None` if there is no topology.
     fn best_path(&self) -> Option<Figures>;
 }
 
-/// One home without bounds: what is left is the constraint alone.
+/// One cluster without bounds: what is left is the constraint alone.
 pub(crate) struct Anywhere;
 
-impl Homes for Anywhere {
+impl Clusters for Anywhere {
     fn fits_ungrouped(&self, _: usize, _: &Budget) -> Searched<bool> {
         Ok(true)
     }
@@ -61,11 +63,15 @@ impl Homes for Anywhere {
         usize::MAX
     }
 
-    fn choices(&self, _: &[Seat], _: usize) -> Vec<usize> {
+    fn distinct_groups(&self) -> usize {
+        0
+    }
+
+    fn choices(&self, _: &[Allocation], _: usize) -> Vec<usize> {
         vec![0]
     }
 
-    fn has_room(&self, _: &[Seat], _: Rest, _: &Budget) -> Searched<bool> {
+    fn has_room(&self, _: &[Allocation], _: Rest, _: &Budget) -> Searched<bool> {
         Ok(true)
     }
 
