@@ -14,12 +14,12 @@ pub(crate) struct Mailbox<T> {
     waker: Waker,
 }
 
-struct Bell<T>(Sender<Signal<T>>);
+struct SignalWaker<T>(Sender<Signal<T>>);
 
-impl<T: Send> Wake for Bell<T> {
+impl<T: Send> Wake for SignalWaker<T> {
     fn wake(self: Arc<Self>) {
         // No one listens once the farm is over.
-        let _ = self.0.send(Signal::Mail);
+        let _ = self.0.send(Signal::Message);
     }
 }
 
@@ -27,10 +27,10 @@ impl<T: Send + 'static> Mailbox<T> {
     /// Also returns the computing thread's end.
     pub(crate) fn new() -> (Self, Sender<Signal<T>>) {
         let (sender, signals) = std::sync::mpsc::channel();
-        (Self { signals, waker: Waker::from(Arc::new(Bell(sender.clone()))) }, sender)
+        (Self { signals, waker: Waker::from(Arc::new(SignalWaker(sender.clone()))) }, sender)
     }
 
-    /// The request's result if it has one. Otherwise [`Signal::Mail`] will follow when it has.
+    /// The request's result if it has one. Otherwise [`Signal::Message`] will follow when it has.
     pub(crate) fn poll<F: Future + Unpin>(&self, request: &mut F) -> Option<F::Output> {
         match Pin::new(request).poll(&mut Context::from_waker(&self.waker)) {
             Poll::Ready(result) => Some(result),

@@ -1,4 +1,5 @@
-//! The thread that does a rank's messaging while it computes: roll calls, and the core's I/O between them.
+//! The thread that does a rank's messaging while it computes: a rendezvous at the start and after each loss, and the core's I/O
+//! between those.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -9,15 +10,15 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 use tierlink::{Any, Comm, Error, Level};
 
-use super::core::{Action, Message, Node, Pool, Terms};
+use super::core::{Action, Config, Message, Node, Pool};
 use super::layout::{Layout, Place, ROOT};
 use super::mailbox::Mailbox;
 use super::outcome::{Outcome, Usage};
-use super::retries::{Retries, Testimony, witness_of};
+use super::retries::{Retries, TaskLog, monitor_of};
 use super::sample::{Holdings, Record, Sample};
 use super::snapshot::Snapshot;
 use super::survival::until_all_succeed;
-use super::task::{Crew, Signal, Task};
+use super::task::{Signal, Task, Workers};
 use super::{Estimate, Event, Farm, FarmError, Tally};
 
 const TAG: u32 = 0;
@@ -25,28 +26,28 @@ const TAG: u32 = 0;
 const PROGRESS_INTERVAL: f64 = 0.2;
 const LONGEST_SLEEP: f64 = 60.0;
 
-/// What a rank says at a roll call.
+/// What a rank says at a rendezvous.
 #[derive(Serialize, Deserialize)]
-struct Attendance {
+struct RankState {
     sample_size: usize,
     claims: Vec<usize>,
     /// Why the checkpoint is unusable.
     refusal: Option<String>,
     is_interrupted: bool,
-    testimony: Testimony,
+    log: TaskLog,
 }
 
 /// What service threads send each other.
 #[derive(Serialize, Deserialize)]
-enum Mail<T> {
+enum Envelope<T> {
     Core(Message<T>),
-    /// To a [witness](super::retries): a rank and the task that it is about to start.
+    /// To a [monitor](super::retries): a rank and the task that it is about to start.
     Starting(usize, usize),
     /// The answer.
-    Witnessed(usize),
+    Recorded(usize),
 }
 
-/// Why a roll call is followed by no more tasks.
+/// Why a rendezvous is followed by no more tasks.
 enum Halt {
     Refused(String),
     Interrupted,
@@ -72,16 +73,16 @@ pub(crate) struct Service<'a, T> {
     world: &'a Comm,
     mailbox: Mailbox<T>,
     tasks: Sender<Task>,
-    crew: Arc<Crew>,
+    workers: Arc<Workers>,
     retries: Retries,
-    /// Tells the computing thread to wait before each task until the witness knows of it.
+    /// Tells the computing thread to wait before each task until the monitor knows of it.
     must_announce: &'a AtomicBool,
     began: Option<Instant>,
     refusal: Option<String>,
     /// The last save failed, and the observer knows.
     is_unsaved: bool,
     after_save: &'a (dyn Fn(Save<'_, T>) + Sync),
-    /// This rank was the lowest at the latest roll call.
+    /// This rank was the lowest at the latest rendezvous.
     is_root: bool,
     /// The root has called the run off. It stays so through any later loss.
     is_interrupted: bool,
@@ -103,7 +104,7 @@ impl<'a, T: Tally> Service<'a, T> {
             world,
             mailbox,
             tasks,
-            crew: Crew::new(None),
+            workers: Workers::new(None),
             began: None,
             refusal: None,
             is_unsaved: false,
@@ -145,7 +146,7 @@ impl<'a, T: Tally> Service<'a, T> {
         })
     }
 
-    /// Everything from a roll call to the end of the run, unless a rank is lost first.
+    /// Everything from a rendezvous to the end of the run, unless a rank is lost first.
     fn attempt(
         &mut self,
         comm: &Comm,
@@ -156,15 +157,15 @@ impl<'a, T: Tally> Service<'a, T> {
         let began = *self.began.get_or_insert_with(Instant::now);
         if self.farm.group_size > 1 {
             // Groups form anew, so their unfinished tasks go back to the pool. A lone rank's run on.
-            self.crew.dismiss();
+            self.workers.cancel();
             holdings.queued.clear();
         }
-        let terms = match self.call_roll(comm, holdings)? {
-            Ok(terms) => terms,
+        let config = match self.rendezvous(comm, holdings)? {
+            Ok(config) => config,
             Err(halt) => return Ok(Err(halt)),
         };
         let now = || began.elapsed().as_secs_f64();
-        self.serve(comm, Node::new(comm.rank(), terms, holdings, now()), now)?;
+        self.serve(comm, Node::new(comm.rank(), config, holdings, now()), now)?;
         let Sample { records, tally } = &holdings.sample;
         let ending = (comm.rank() == ROOT)
             .then(|| (records.values().copied().collect(), tally.clone(), now(), !self.is_unsaved));
@@ -172,58 +173,59 @@ impl<'a, T: Tally> Service<'a, T> {
     }
 
     /// Gives every rank the largest copy of the total, and finds the tasks that no one has.
-    fn call_roll(
+    fn rendezvous(
         &mut self,
         comm: &Comm,
         holdings: &mut Holdings<T>,
-    ) -> tierlink::Result<Result<Terms, Halt>> {
+    ) -> tierlink::Result<Result<Config, Halt>> {
         let _region = self.world.region("roll call");
         let sample_size = holdings.sample.records.len();
-        let roll = comm.allgather_object(&Attendance {
+        let states = comm.allgather_object(&RankState {
             sample_size,
             claims: holdings.claims(),
             refusal: self.refusal.clone(),
             is_interrupted: self.is_interrupted,
-            testimony: self.retries.testimony(),
+            log: self.retries.log(),
         })?;
-        if let Some(refusal) = roll.iter().find_map(|rank| rank.refusal.clone()) {
+        if let Some(refusal) = states.iter().find_map(|rank| rank.refusal.clone()) {
             return Ok(Err(Halt::Refused(refusal)));
         }
-        self.is_interrupted = roll.iter().any(|rank| rank.is_interrupted);
-        let keeper = (0..roll.len()).rev().max_by_key(|&rank| roll[rank].sample_size).unwrap_or(ROOT);
-        if roll[keeper].sample_size > 0 {
+        self.is_interrupted = states.iter().any(|rank| rank.is_interrupted);
+        let source = (0..states.len()).rev().max_by_key(|&rank| states[rank].sample_size).unwrap_or(ROOT);
+        if states[source].sample_size > 0 {
             let sample =
-                comm.broadcast_object(keeper, (comm.rank() == keeper).then_some(&holdings.sample))?;
+                comm.broadcast_object(source, (comm.rank() == source).then_some(&holdings.sample))?;
             holdings.adopt(sample);
         }
         if self.is_interrupted {
             return self.save_everyones_work(comm, holdings).map(|()| Err(Halt::Interrupted));
         }
-        let mut claimed: BTreeSet<usize> = roll.iter().flat_map(|rank| rank.claims.iter().copied()).collect();
+        let mut claimed: BTreeSet<usize> =
+            states.iter().flat_map(|rank| rank.claims.iter().copied()).collect();
         claimed.extend(holdings.sample.records.keys());
-        let testimony: Vec<_> = roll.iter().map(|rank| &rank.testimony).collect();
-        if let Some(index) = self.retries.judge(&testimony, |task| claimed.contains(&task)) {
+        let logs: Vec<_> = states.iter().map(|rank| &rank.log).collect();
+        if let Some(index) = self.retries.find_exhausted(&logs, |task| claimed.contains(&task)) {
             return self.save_everyones_work(comm, holdings).map(|()| Err(Halt::GivenUp(index)));
         }
 
         let layout = Layout::new(places(comm), self.farm.group_size);
         if self.farm.group_size > 1 {
             let group = comm.split(layout.group(comm.rank()).0, 0)?;
-            self.crew = Crew::new(Some(group).filter(|group| group.size() > 1));
+            self.workers = Workers::new(Some(group).filter(|group| group.size() > 1));
         }
         let latency = (0..comm.size()).map(|rank| comm.figures(ROOT, rank).latency).max().unwrap_or_default();
-        Ok(Ok(Terms {
+        Ok(Ok(Config {
             layout,
             pool: Pool::new(&claimed, self.farm.goal.limit()),
             goal: self.farm.goal,
             balance: self.farm.balance,
             round_trip: 2.0 * latency.as_secs_f64(),
-            wave_interval: self.farm.save_interval.as_secs_f64(),
+            reduction_interval: self.farm.save_interval.as_secs_f64(),
         }))
     }
 
     fn save_everyones_work(&mut self, comm: &Comm, holdings: &mut Holdings<T>) -> tierlink::Result<()> {
-        self.crew.dismiss();
+        self.workers.cancel();
         if let Some(parts) = comm.gather_object(ROOT, &holdings.finished)? {
             holdings.finished.extend(parts.into_iter().flatten());
             self.save(holdings, true);
@@ -233,11 +235,11 @@ impl<'a, T: Tally> Service<'a, T> {
 
     /// Drives the core until it stops. A loss anywhere fails the receive, which is always posted.
     fn serve(&mut self, comm: &Comm, mut node: Node<'_, T>, now: impl Fn() -> f64) -> tierlink::Result<()> {
-        let listen = || comm.recv_object_async::<Mail<T>>(Any, TAG);
+        let listen = || comm.recv_object_async::<Envelope<T>>(Any, TAG);
         let mut receive = listen();
         let mut next_report = 0.0;
-        let witness = witness_of(comm.rank(), &places(comm));
-        self.announce(comm, witness);
+        let monitor = monitor_of(comm.rank(), &places(comm));
+        self.announce(comm, monitor);
         loop {
             // Before anything that can fail: a task that the core has queued must reach the computing thread.
             let stopped = self.perform(comm, node.advance(now()), node.holdings());
@@ -251,7 +253,7 @@ impl<'a, T: Tally> Service<'a, T> {
             }
             if self.is_root && !self.is_interrupted && self.farm.interrupt.load(Ordering::Relaxed) {
                 self.is_interrupted = true;
-                // This fails every rank's receive, so all come to a roll call.
+                // This fails every rank's receive, so all come to a rendezvous.
                 comm.revoke();
                 if comm.size() > 1 {
                     // Whoever sent the signal may kill this rank before the others have answered.
@@ -260,14 +262,14 @@ impl<'a, T: Tally> Service<'a, T> {
             }
             let mut sleep = if progress.is_some() { PROGRESS_INTERVAL } else { LONGEST_SLEEP };
             if let Some(received) = self.mailbox.poll(&mut receive) {
-                let (mail, status) = received?;
-                match mail {
-                    Mail::Core(message) => node.receive(status.source(), message, now()),
-                    Mail::Starting(rank, task) => {
-                        self.retries.witness(rank, task);
-                        drop(comm.send_object_async(status.source(), TAG, &Mail::<T>::Witnessed(task)));
+                let (envelope, status) = received?;
+                match envelope {
+                    Envelope::Core(message) => node.receive(status.source(), message, now()),
+                    Envelope::Starting(rank, task) => {
+                        self.retries.record(rank, task);
+                        drop(comm.send_object_async(status.source(), TAG, &Envelope::<T>::Recorded(task)));
                     }
-                    Mail::Witnessed(task) => self.retries.release(task),
+                    Envelope::Recorded(task) => self.retries.release(task),
                 }
                 (receive, sleep) = (listen(), 0.0);
             }
@@ -279,20 +281,20 @@ impl<'a, T: Tally> Service<'a, T> {
                     }
                     Signal::Starting(task, go) => {
                         self.retries.hold(task, go);
-                        self.announce(comm, witness);
+                        self.announce(comm, monitor);
                     }
-                    Signal::Finished(..) | Signal::Mail => {}
+                    Signal::Finished(..) | Signal::Message => {}
                     Signal::Abandon => return Err(Error::other("a task failed")),
                 }
             }
         }
     }
 
-    /// Tells the witness of this rank's latest task. The last rank has none to wait for.
-    fn announce(&mut self, comm: &Comm, witness: Option<usize>) {
+    /// Tells the monitor of this rank's latest task. The last rank has none to wait for.
+    fn announce(&mut self, comm: &Comm, monitor: Option<usize>) {
         let Some((rank, task)) = self.retries.announcement() else { return };
-        match witness {
-            Some(witness) => drop(comm.send_object_async(witness, TAG, &Mail::<T>::Starting(rank, task))),
+        match monitor {
+            Some(monitor) => drop(comm.send_object_async(monitor, TAG, &Envelope::<T>::Starting(rank, task))),
             None => self.retries.release(task),
         }
     }
@@ -302,9 +304,11 @@ impl<'a, T: Tally> Service<'a, T> {
         for action in actions {
             match action {
                 // A send goes on when its request is dropped.
-                Action::Send(to, message) => drop(comm.send_object_async(to, TAG, &Mail::Core(message))),
+                Action::Send(to, message) => drop(comm.send_object_async(to, TAG, &Envelope::Core(message))),
                 // If the computing thread has gone, its signal is on the way.
-                Action::Run(index) => drop(self.tasks.send(Task { index, crew: Arc::clone(&self.crew) })),
+                Action::Run(index) => {
+                    drop(self.tasks.send(Task { index, workers: Arc::clone(&self.workers) }))
+                }
                 Action::Save => self.save(holdings, false),
                 Action::Stop => return true,
             }
@@ -335,6 +339,6 @@ fn places(comm: &Comm) -> Vec<Place> {
 
 impl<T> Drop for Service<'_, T> {
     fn drop(&mut self) {
-        self.crew.dismiss();
+        self.workers.cancel();
     }
 }

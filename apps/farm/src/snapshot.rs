@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::core::Ledger;
+use super::core::Scores;
 use super::goal::Goal;
 use super::sample::{Holdings, Merge, Record, Sample};
 
@@ -55,11 +55,11 @@ impl<T: Merge + Clone> Snapshot<T> {
         let mut sample = holdings.sample.clone();
         let unsummed =
             || holdings.finished.iter().filter(|(index, _)| !holdings.sample.records.contains_key(index));
-        let mut ledger = Ledger::new(goal, &sample);
-        unsummed().for_each(|(&index, (record, _))| ledger.enter(index, record));
+        let mut scores = Scores::new(goal, &sample);
+        unsummed().for_each(|(&index, (record, _))| scores.enter(index, record));
         let mut ahead = BTreeMap::new();
         for (&index, (record, tally)) in unsummed() {
-            if index < ledger.certain() {
+            if index < scores.certain() {
                 sample.add([(index, *record)], tally);
             } else {
                 ahead.insert(index, (record.score, tally.clone()));

@@ -13,7 +13,7 @@ use super::survival::is_loss;
 /// One piece of work.
 pub struct Task {
     pub(crate) index: usize,
-    pub(crate) crew: Arc<Crew>,
+    pub(crate) workers: Arc<Workers>,
 }
 
 impl Task {
@@ -25,36 +25,36 @@ impl Task {
     /// The ranks that share this task, unless this one has it alone. Only their rank 0's result counts.
     /// Calls on it fail once the task is cancelled; return that error.
     pub fn group(&self) -> Option<&Comm> {
-        self.crew.group.as_ref()
+        self.workers.group.as_ref()
     }
 
     /// Whether the result is no longer wanted. A long task should check now and then, and return anything.
     pub fn is_cancelled(&self) -> bool {
-        self.crew.is_dismissed()
+        self.workers.is_cancelled()
     }
 }
 
 /// The ranks that do a run of tasks together.
-pub(crate) struct Crew {
+pub(crate) struct Workers {
     group: Option<Comm>,
-    dismissed: AtomicBool,
+    cancelled: AtomicBool,
 }
 
-impl Crew {
+impl Workers {
     pub(crate) fn new(group: Option<Comm>) -> Arc<Self> {
-        Arc::new(Self { group, dismissed: AtomicBool::new(false) })
+        Arc::new(Self { group, cancelled: AtomicBool::new(false) })
     }
 
     /// Cancels all its tasks, and frees a member that waits for another.
-    pub(crate) fn dismiss(&self) {
-        self.dismissed.store(true, Ordering::Relaxed);
+    pub(crate) fn cancel(&self) {
+        self.cancelled.store(true, Ordering::Relaxed);
         if let Some(group) = &self.group {
             group.revoke();
         }
     }
 
-    fn is_dismissed(&self) -> bool {
-        self.dismissed.load(Ordering::Relaxed)
+    fn is_cancelled(&self) -> bool {
+        self.cancelled.load(Ordering::Relaxed)
     }
 }
 
@@ -64,7 +64,7 @@ pub(crate) enum Signal<T> {
     /// The computing thread starts this task once the sender is dropped.
     Starting(usize, Sender<()>),
     /// A message may have arrived.
-    Mail,
+    Message,
     /// The computing thread has failed or panicked.
     Abandon,
 }

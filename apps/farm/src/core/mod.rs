@@ -2,22 +2,22 @@
 //!
 //! Three flows share the tree of [`Layout`]. Requests for tasks go up and tasks come down. Scores, which are
 //! small, go up promptly and decide the sample's size. Tallies, which may be large, are summed up the tree
-//! in occasional waves, and only for tasks that are sure to be in the sample.
+//! in occasional reductions, and only for tasks that are sure to be in the sample.
 
-mod appetite;
-mod ledger;
 mod node;
 mod pool;
+mod prefetch;
 mod relay;
+mod scores;
 #[cfg(test)]
 mod tests;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use ledger::Ledger;
-pub use ledger::Progress;
 pub(crate) use node::Node;
 pub(crate) use pool::Pool;
+pub use scores::Progress;
+pub(crate) use scores::Scores;
 
 use super::goal::Goal;
 use super::layout::Layout;
@@ -28,25 +28,25 @@ use super::sample::{Record, Sample};
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Balance {
-    /// All are dealt in turn at the start, so the slowest rank sets the pace.
+    /// All are assigned round-robin at the start, so the slowest rank sets the pace.
     Static,
     /// A rank that has finished one takes the next from a counter at rank 0, and idles for that round trip.
     Dynamic,
-    /// The first are dealt at the start. For the rest, ranks ask ahead of need through their cluster's and
+    /// The first are assigned at the start. For the rest, ranks ask ahead of need through their cluster's and
     /// site's leaders.
     #[default]
     Hybrid,
 }
 
 /// What all ranks agree on until the next loss. Times are in seconds.
-pub(crate) struct Terms {
+pub(crate) struct Config {
     pub(crate) layout: Layout,
     pub(crate) pool: Pool,
     pub(crate) goal: Goal,
     pub(crate) balance: Balance,
     /// The longest between the root and any rank.
     pub(crate) round_trip: f64,
-    pub(crate) wave_interval: f64,
+    pub(crate) reduction_interval: f64,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -59,11 +59,11 @@ pub(crate) enum Message<T> {
     Join(Vec<usize>),
     /// Up: finished tasks. Urgent if their worker has nothing left, since the end may be near.
     Scores { records: Vec<(usize, Record)>, urgent: bool },
-    /// Down: a wave begins, for the tasks below this index.
+    /// Down: a reduction begins, for the tasks below this index.
     Collect(usize),
-    /// Up: a subtree's part of the wave.
+    /// Up: a subtree's part of the reduction.
     Collected(Sample<T>),
-    /// From the root to its backup: the total after a wave.
+    /// From the root to its backup: the total after a reduction.
     Replica(Sample<T>),
     /// Down: the root has the whole sample.
     Stop,

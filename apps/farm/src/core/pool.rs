@@ -22,7 +22,7 @@ impl Pool {
         Self { end: gaps.len() + limit.saturating_sub(fresh), gaps, fresh, position: 0, stride: 1 }
     }
 
-    /// The tasks that fall to one of `groups` when all are dealt in turn.
+    /// The tasks that fall to one of `groups` when all are assigned round-robin.
     pub(super) fn share(&self, group: usize, groups: usize) -> Self {
         Self { position: group, stride: groups, ..self.clone() }
     }

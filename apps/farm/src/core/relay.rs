@@ -22,18 +22,18 @@ impl Relay {
         })
     }
 
-    /// Deals the supplier's answer in turn, so that a short one is spread evenly.
-    pub(super) fn deal(&mut self, tasks: Vec<usize>) -> Vec<(usize, Vec<usize>)> {
+    /// Distributes the supplier's answer round-robin, so that a short one is spread evenly.
+    pub(super) fn distribute(&mut self, tasks: Vec<usize>) -> Vec<(usize, Vec<usize>)> {
         let requests = std::mem::take(&mut self.forwarded);
-        let mut hands: Vec<_> = requests.iter().map(|&(rank, _)| (rank, Vec::new())).collect();
+        let mut shares: Vec<_> = requests.iter().map(|&(rank, _)| (rank, Vec::new())).collect();
         let mut turns: std::collections::VecDeque<usize> = (0..requests.len()).collect();
         for task in tasks {
             let Some(turn) = turns.pop_front() else { break };
-            hands[turn].1.push(task);
-            if hands[turn].1.len() < requests[turn].1 {
+            shares[turn].1.push(task);
+            if shares[turn].1.len() < requests[turn].1 {
                 turns.push_back(turn);
             }
         }
-        hands
+        shares
     }
 }

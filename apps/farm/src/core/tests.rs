@@ -61,16 +61,16 @@ impl Grid {
         claimed.extend(self.holdings[ROOT].sample.records.keys());
         let mut queues: Vec<VecDeque<usize>> =
             self.holdings.iter().map(|h| h.queued.iter().copied().collect()).collect();
-        let terms = || Terms {
+        let config = || Config {
             layout: Layout::new(self.places.clone(), self.group_size),
             pool: Pool::new(&claimed, goal.limit()),
             goal,
             balance,
             round_trip: 2.0 * WAN_DELAY,
-            wave_interval: 1.0,
+            reduction_interval: 1.0,
         };
         let mut nodes: Vec<_> =
-            self.holdings.iter_mut().enumerate().map(|(rank, h)| Node::new(rank, terms(), h, 0.0)).collect();
+            self.holdings.iter_mut().enumerate().map(|(rank, h)| Node::new(rank, config(), h, 0.0)).collect();
         let (mut running, mut alarms) = (vec![false; nodes.len()], vec![None; nodes.len()]);
         let mut agenda: BTreeMap<_, _> =
             (0..nodes.len()).map(|rank| ((0, rank), (rank, Event::Wake))).collect();
@@ -129,7 +129,7 @@ impl Grid {
         trial.busy / (trial.seconds * self.places.len() as f64)
     }
 
-    /// What the survivors' roll call does.
+    /// What the survivors' rendezvous does.
     fn lose_site(&mut self, site: usize) {
         let mut sites = self.places.iter().map(|place| place[0]);
         self.holdings.retain(|_| sites.next() != Some(site));
@@ -189,7 +189,7 @@ fn losing_the_root_costs_only_its_sites_recent_work() {
     grid.lose_site(0);
     let after = grid.run(Goal::Count(1000), Balance::Hybrid, 1e4, |_, _| 0.1);
     grid.assert_sample_is(1000);
-    // Two ranks finish 21 tasks between waves.
+    // Two ranks finish 21 tasks between reductions.
     assert!(before.tasks_run + after.tasks_run <= 1000 + 24, "{} + {}", before.tasks_run, after.tasks_run);
 }
 

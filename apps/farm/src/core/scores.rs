@@ -17,7 +17,7 @@ pub struct Progress {
     pub estimate: Estimate,
 }
 
-pub(crate) struct Ledger {
+pub(crate) struct Scores {
     goal: Goal,
     /// Tallies cannot be taken apart, so the sample includes at least all that is already summed.
     least_size: usize,
@@ -29,9 +29,9 @@ pub(crate) struct Ledger {
     seconds: f64,
 }
 
-impl Ledger {
+impl Scores {
     pub(crate) fn new<T>(goal: Goal, sample: &Sample<T>) -> Self {
-        let mut ledger = Self {
+        let mut scores = Self {
             goal,
             least_size: sample.extent(),
             prefix: Estimate::default(),
@@ -39,8 +39,8 @@ impl Ledger {
             timed_tasks: 0,
             seconds: 0.0,
         };
-        sample.records.iter().for_each(|(&index, record)| ledger.enter(index, record));
-        ledger
+        sample.records.iter().for_each(|(&index, record)| scores.enter(index, record));
+        scores
     }
 
     pub(crate) fn enter(&mut self, index: usize, record: &Record) {

@@ -7,10 +7,10 @@
 /// The most tasks in one request.
 const MAX_REQUEST: f64 = 65_536.0;
 
-pub(super) struct Appetite {
-    /// How long before running dry to ask, at least. `None`: only once idle.
+pub(super) struct Prefetch {
+    /// How long before its queue is empty to ask, at least. `None`: only once idle.
     lead: Option<f64>,
-    /// Seconds of work that the root allows in hand.
+    /// Seconds of work that the root allows it to queue.
     reserve: f64,
     /// The quickest answer yet, which corrects a topology that understates the latency.
     quickest_answer: Option<f64>,
@@ -28,7 +28,7 @@ enum State {
     Refused,
 }
 
-impl Appetite {
+impl Prefetch {
     pub(super) fn new(lead: Option<f64>, now: f64) -> Self {
         Self { lead, reserve: 0.0, quickest_answer: None, task_seconds: None, began: now, state: State::Free }
     }
