@@ -1,5 +1,6 @@
 //! The channel's walls, and its two ends: reservoirs, or mirrors in a closed box.
 
+use super::particles::Particles;
 use super::random::Stream;
 use super::{MEAN_SPEED, Particle};
 use crate::case::Case;
@@ -11,11 +12,14 @@ pub(super) enum End {
     Outlet,
 }
 
+#[derive(Clone, Copy)]
 pub(super) struct Boundary {
     pub(super) columns: f32,
     pub(super) rows: f32,
     /// Cells crossed in one step at unit speed, along and across.
     pub(super) stride: [f32; 2],
+    /// The greatest position that is in a cell.
+    last: [f32; 2],
     accommodation: f32,
     closed: bool,
     /// The mean numbers of particles that enter in one step, at the inlet and the outlet.
@@ -30,6 +34,7 @@ impl Boundary {
             columns: columns as f32,
             rows: rows as f32,
             stride: [(case.dt * columns / case.length) as f32, (case.dt * rows) as f32],
+            last: [(columns as f32).next_down(), (rows as f32).next_down()],
             accommodation: case.accommodation as f32,
             closed: case.closed,
             inflow: [inflow, inflow * case.density_ratio],
@@ -40,7 +45,7 @@ impl Boundary {
     ///
     /// Arrivals are a Poisson process. A fixed number a step would leave the cells at the ends with too
     /// little variance in their counts, and so with too few collisions.
-    pub(super) fn admit(&self, end: End, stream: &mut Stream, particles: &mut Vec<Particle>) {
+    pub(super) fn admit(&self, end: End, stream: &mut Stream, particles: &mut Particles) {
         let (inflow, x, inward) = match end {
             End::Inlet => (self.inflow[0], 0.0, 1.0),
             End::Outlet => (self.inflow[1], self.columns, -1.0),
@@ -58,22 +63,74 @@ impl Boundary {
 
     /// Moves a particle in a straight line for a fraction of a step.
     #[inline]
-    pub(super) fn fly(&self, particle: &mut Particle, fraction: f32) {
+    fn fly(&self, particle: &mut Particle, fraction: f32) {
         particle.x += particle.velocity[0] * self.stride[0] * fraction;
         particle.y += particle.velocity[1] * self.stride[1] * fraction;
     }
 
+    /// Does for many particles at once what [`confine`](Self::confine) mostly has to do: one diffuse reflection from a wall.
+    /// `indices` are of particles that have flown out of the slab. Some may still be outside afterwards.
+    pub(super) fn reflect_once(&self, indices: &[u32], particles: &mut Particles, stream: &mut Stream) {
+        const LANES: usize = 32;
+        if self.accommodation < 1.0 {
+            return;
+        }
+        for indices in indices.chunks(LANES) {
+            let [mut x, mut y, mut u, mut v, mut w] = [[0.0; LANES]; 5];
+            let [mut normal, mut along, mut across] = [[0.0; LANES]; 3];
+            for (lane, &index) in indices.iter().enumerate() {
+                let particle = particles.get(index as usize);
+                (x[lane], y[lane], [u[lane], v[lane], w[lane]]) = (particle.x, particle.y, particle.velocity);
+                [normal[lane], along[lane], across[lane]] = stream.emission();
+            }
+            // The compiler vectorises this loop.
+            let mut has_hit = [0_u32; LANES];
+            for lane in 0..LANES {
+                let mut particle = Particle { x: x[lane], y: y[lane], velocity: [u[lane], v[lane], w[lane]] };
+                let is_beyond_wall = self.is_beyond_wall(&particle);
+                let (outward, time_left) = self.return_to_wall(&mut particle);
+                has_hit[lane] = u32::from(is_beyond_wall & self.is_between_ends(&particle));
+                particle.velocity = [along[lane], -outward * normal[lane], across[lane]];
+                self.fly(&mut particle, time_left);
+                (x[lane], y[lane], [u[lane], v[lane], w[lane]]) = (particle.x, particle.y, particle.velocity);
+            }
+            for (lane, &index) in indices.iter().enumerate() {
+                if has_hit[lane] == 1 {
+                    let velocity = [u[lane], v[lane], w[lane]];
+                    particles.set(index as usize, Particle { x: x[lane], y: y[lane], velocity });
+                }
+            }
+        }
+    }
+
+    #[inline]
+    fn is_beyond_wall(&self, particle: &Particle) -> bool {
+        (particle.y < 0.0) | (particle.y > self.rows)
+    }
+
+    #[inline]
+    fn is_between_ends(&self, particle: &Particle) -> bool {
+        (particle.x >= 0.0) & (particle.x <= self.columns)
+    }
+
+    /// Takes a particle back to where it crossed a wall. Returns the sign of that wall's outward normal, and the
+    /// fraction of the step that was left.
+    #[inline]
+    fn return_to_wall(&self, particle: &mut Particle) -> (f32, f32) {
+        // Which wall was hit is a coin toss, so this avoids a branch on it.
+        let outward = 1f32.copysign(particle.y);
+        let wall = self.rows * (0.5 + 0.5 * outward);
+        let time_left = at_most((particle.y - wall) / (particle.velocity[1] * self.stride[1]), 1.0);
+        particle.x -= particle.velocity[0] * self.stride[0] * time_left;
+        particle.y = wall;
+        (outward, time_left)
+    }
+
     /// Corrects a flight that ignored the boundary, following it from wall to wall. Returns the end through
     /// which the particle left, if it did; otherwise the particle is now in a cell.
-    #[inline]
     pub(super) fn confine(&self, particle: &mut Particle, stream: &mut Stream) -> Option<End> {
-        while (particle.y < 0.0) | (particle.y > self.rows) {
-            // Which wall was hit is a coin toss, so this avoids a branch on it.
-            let outward = 1f32.copysign(particle.y);
-            let wall = self.rows * (0.5 + 0.5 * outward);
-            let time_left = ((particle.y - wall) / (particle.velocity[1] * self.stride[1])).min(1.0);
-            particle.x -= particle.velocity[0] * self.stride[0] * time_left;
-            particle.y = wall;
+        while self.is_beyond_wall(particle) {
+            let (outward, time_left) = self.return_to_wall(particle);
             if let Some(end) = self.pass_ends(particle) {
                 return Some(end);
             }
@@ -86,15 +143,15 @@ impl Boundary {
             self.fly(particle, time_left);
         }
         let end = self.pass_ends(particle);
-        particle.x = particle.x.min(self.columns.next_down());
-        particle.y = particle.y.min(self.rows.next_down());
+        particle.x = at_most(particle.x, self.last[0]);
+        particle.y = at_most(particle.y, self.last[1]);
         end
     }
 
     /// The open end that a particle is beyond, if any. Closed ends mirror it back instead.
     #[inline]
     fn pass_ends(&self, particle: &mut Particle) -> Option<End> {
-        if (particle.x >= 0.0) & (particle.x <= self.columns) {
+        if self.is_between_ends(particle) {
             return None;
         }
         if !self.closed {
@@ -107,4 +164,10 @@ impl Boundary {
         }
         None
     }
+}
+
+/// One instruction, where `f32::min` takes several to pass over a NaN in either operand.
+#[inline]
+fn at_most(value: f32, limit: f32) -> f32 {
+    if value < limit { value } else { limit }
 }

@@ -1,6 +1,6 @@
 //! The slabs of a realization that one rank of a group advances.
 //!
-//! A slab receives its immigrants ordered by the slab that they left, however slabs are spread over ranks.
+//! A slab receives its incoming ordered by the slab that they left, however slabs are spread over ranks.
 //! That, and a random stream for each slab, makes the result independent of the group's size.
 
 use std::collections::TryReserveError;
@@ -15,7 +15,7 @@ pub(crate) struct Domain {
     /// For each column, its part and the rank of the group that has that part.
     owners: Vec<(usize, usize)>,
     /// Particles that left their slab in this step, by the rank that they go to.
-    emigrants: Vec<Vec<Particle>>,
+    outgoing: Vec<Vec<Particle>>,
 }
 
 impl Domain {
@@ -35,22 +35,22 @@ impl Domain {
             slabs: parts_of(rank).map(|part| Slab::new(case, realization, part)).collect::<Result<_, _>>()?,
             first_part: parts_of(rank).start,
             owners,
-            emigrants: vec![Vec::new(); ranks],
+            outgoing: vec![Vec::new(); ranks],
         })
     }
 
     /// The first half of a step. Returns the particles for each rank of the group, this one included.
     pub(crate) fn fly(&mut self) -> &[Vec<Particle>] {
-        self.emigrants.iter_mut().for_each(Vec::clear);
+        self.outgoing.iter_mut().for_each(Vec::clear);
         for slab in &mut self.slabs {
-            slab.fly(|particle| self.emigrants[self.owners[particle.x as usize].1].push(particle));
+            slab.fly(|particle| self.outgoing[self.owners[particle.x as usize].1].push(particle));
         }
-        &self.emigrants
+        &self.outgoing
     }
 
     /// The second half of a step, given the particles from each rank of the group.
-    pub(crate) fn settle(&mut self, immigrants: &[Vec<Particle>]) {
-        for particle in immigrants.iter().flatten() {
+    pub(crate) fn settle(&mut self, incoming: &[Vec<Particle>]) {
+        for particle in incoming.iter().flatten() {
             let (part, _) = self.owners[particle.x as usize];
             self.slabs[part - self.first_part].particles.push(*particle);
         }
@@ -60,9 +60,9 @@ impl Domain {
     /// A whole step, for a rank that has every slab.
     pub(crate) fn step_alone(&mut self) {
         self.fly();
-        let migrants = std::mem::take(&mut self.emigrants);
-        self.settle(&migrants);
-        self.emigrants = migrants;
+        let moved = std::mem::take(&mut self.outgoing);
+        self.settle(&moved);
+        self.outgoing = moved;
     }
 
     pub(crate) fn begin_sampling(&mut self) {

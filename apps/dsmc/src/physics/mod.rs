@@ -7,6 +7,7 @@
 mod boundary;
 mod collisions;
 mod domain;
+mod particles;
 mod random;
 mod slab;
 mod tally;

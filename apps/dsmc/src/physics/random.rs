@@ -23,14 +23,15 @@ impl Batch {
         Self { components: Box::new([[0.0; BATCH]; 3]), left: 0 }
     }
 
+    /// The next vector, which is used up only if `is_used`.
     #[inline]
-    fn next(&mut self, refill: impl FnOnce(&mut [[f32; BATCH]; 3])) -> [f32; 3] {
+    fn next(&mut self, is_used: bool, refill: impl FnOnce(&mut [[f32; BATCH]; 3])) -> [f32; 3] {
         if self.left == 0 {
             refill(&mut self.components);
             self.left = BATCH;
         }
-        self.left -= 1;
-        let ([a, b, c], i) = (&*self.components, self.left % BATCH);
+        let ([a, b, c], i) = (&*self.components, (self.left - 1) % BATCH);
+        self.left -= usize::from(is_used);
         [a[i], b[i], c[i]]
     }
 }
@@ -52,7 +53,7 @@ impl Stream {
     /// Uniform in [0, 1).
     #[inline]
     pub(super) fn uniform(&mut self) -> f32 {
-        (self.bits.next_u64() >> 40) as f32 / (1 << 24) as f32
+        (self.bits.next_u64() >> 40) as i32 as f32 / (1 << 24) as f32
     }
 
     /// A whole number whose mean is `mean`.
@@ -79,7 +80,7 @@ impl Stream {
     /// the normal, which is never negative, then the two tangential ones.
     #[inline]
     pub(super) fn emission(&mut self) -> [f32; 3] {
-        self.emissions.next(|batch| fill_with_emissions(&mut self.bits, batch))
+        self.emissions.next(true, |batch| fill_with_emissions(&mut self.bits, batch))
     }
 
     /// A velocity from the Maxwellian at rest.
@@ -88,10 +89,10 @@ impl Stream {
         [u, v, w]
     }
 
-    /// A unit vector, uniform on the sphere.
+    /// A unit vector, uniform on the sphere. Unless it `is_used`, the next call gives it again.
     #[inline]
-    pub(super) fn direction(&mut self) -> [f32; 3] {
-        self.directions.next(|batch| fill_with_directions(&mut self.bits, batch))
+    pub(super) fn direction_if(&mut self, is_used: bool) -> [f32; 3] {
+        self.directions.next(is_used, |batch| fill_with_directions(&mut self.bits, batch))
     }
 }
 
@@ -134,9 +135,9 @@ fn positive_uniform(bits: &mut Xoshiro256PlusPlus) -> f32 {
     ((bits.next_u64() >> 16) as i64 + 1) as f32 / (1u64 << 48) as f32
 }
 
-/// -ln x for a normal x in (0, 1], to single precision and without a branch.
+/// -ln x for a normal x in (0, 1], to single precision and without a branch. It is 88 for 0.
 #[inline]
-fn minus_ln(x: f32) -> f32 {
+pub(super) fn minus_ln(x: f32) -> f32 {
     // x = 2^exponent m with m between sqrt(1/2) and sqrt(2), and ln m = 2 artanh((m - 1) / (m + 1)).
     let exponent = (x.to_bits() as i32 - std::f32::consts::FRAC_1_SQRT_2.to_bits() as i32) >> 23;
     let m = f32::from_bits((x.to_bits() as i32 - (exponent << 23)) as u32);
@@ -144,6 +145,19 @@ fn minus_ln(x: f32) -> f32 {
     let s = t * t;
     let series = 2.0 + s * (2.0 / 3.0 + s * (2.0 / 5.0 + s * (2.0 / 7.0 + s * (2.0 / 9.0))));
     t * series - exponent as f32 * std::f32::consts::LN_2
+}
+
+/// exp(-x) for x >= 0, to single precision and without a branch. It is 2^-120 at the least.
+#[inline]
+pub(super) fn exp_minus(x: f32) -> f32 {
+    // exp(-x) = 2^-k exp(r) with k whole and |r| at most ln 2 / 2. The sum with 2^23 rounds k, and has it in its low bits.
+    const WHOLE: f32 = (1 << 23) as f32;
+    let halvings = (x * std::f32::consts::LOG2_E).min(120.0);
+    let rounded = halvings + WHOLE;
+    let r = ((rounded - WHOLE) - halvings) * std::f32::consts::LN_2;
+    let series = 1.0
+        + r * (1.0 + r * (0.5 + r * (1.0 / 6.0 + r * (1.0 / 24.0 + r * (1.0 / 120.0 + r * (1.0 / 720.0))))));
+    f32::from_bits(series.to_bits() - (rounded.to_bits() << 23))
 }
 
 #[cfg(test)]
@@ -164,14 +178,23 @@ mod tests {
     }
 
     #[test]
+    fn the_exponential_is_good_to_single_precision() {
+        for x in (0..8000).map(|i| 0.01 * i as f32) {
+            let error = f64::from(exp_minus(x)) * f64::from(x).exp() - 1.0;
+            assert!(error.abs() <= 3e-7 * f64::from(1.0 + x), "{x}");
+        }
+        assert!((0.0..1e-36).contains(&exp_minus(1e9)));
+    }
+
+    #[test]
     fn distributions_have_their_moments() {
         let cases = [
             (mean(|s| s.emission()[0]), std::f64::consts::PI.sqrt() / 2.0),
             (mean(|s| s.emission()[0].powi(2)), 1.0),
             (mean(|s| s.emission()[1].powi(2)), 0.5),
             (mean(|s| s.maxwellian()[2].powi(4)), 0.75),
-            (mean(|s| s.direction()[0].powi(4)), 0.2),
-            (mean(|s| s.direction()[2].powi(2)), 1.0 / 3.0),
+            (mean(|s| s.direction_if(true)[0].powi(4)), 0.2),
+            (mean(|s| s.direction_if(true)[2].powi(2)), 1.0 / 3.0),
             (mean(Stream::exponential), 1.0),
             (mean(|s| s.round(0.3) as f32), 0.3),
             (mean(|s| s.pair(3).1 as f32), 1.0),

@@ -5,20 +5,24 @@ use std::ops::Range;
 
 use super::boundary::{Boundary, End};
 use super::collisions::Collider;
+use super::particles::Particles;
 use super::random::Stream;
 use super::tally::to_fixed;
 use super::{CellSums, Counts, Particle, Tally};
 use crate::case::Case;
 
+/// Particles fly this many at a time, so that those that hit a wall are still in the first-level cache.
+const CHUNK: usize = 512;
+
 pub(super) struct Slab {
-    pub(super) particles: Vec<Particle>,
+    pub(super) particles: Particles,
     columns: Range<u32>,
     rows: u32,
     boundary: Boundary,
     collider: Option<Collider>,
     stream: Stream,
-    /// Scratch: indices of the particles that a step took out of the slab.
-    strays: Vec<u32>,
+    /// Each particle's cell at the end of the last step.
+    cells: Vec<u32>,
     /// Net particles out through the outlet.
     delivered: i64,
     /// [`Slab::progress`] when sampling began.
@@ -33,8 +37,7 @@ impl Slab {
         let (columns, rows) = (case.columns_of(part), case.cells.across());
         let cells = columns.len() * rows as usize;
         let mut stream = Stream::new(case.seed, realization, part as u64);
-        let mut particles = Vec::new();
-        particles.try_reserve((cells as f64 * case.most_per_cell()) as usize)?;
+        let mut particles = Particles::with_capacity((cells as f64 * case.most_per_cell()) as usize)?;
         for column in columns.clone() {
             let along = (f64::from(column) + 0.5) / f64::from(case.cells.along());
             let density = 1.0 + (case.density_ratio - 1.0) * along;
@@ -51,7 +54,7 @@ impl Slab {
             boundary: Boundary::new(case),
             collider: case.collisions.then(|| Collider::new(case, cells)),
             stream,
-            strays: Vec::new(),
+            cells: Vec::new(),
             delivered: 0,
             initial_progress: 0.0,
             counts: Counts::default(),
@@ -60,28 +63,29 @@ impl Slab {
     }
 
     /// Moves every particle by one step, and hands over those that end in another slab.
-    pub(super) fn fly(&mut self, mut emigrate: impl FnMut(Particle)) {
+    pub(super) fn fly(&mut self, mut hand_over: impl FnMut(Particle)) {
         self.counts.particle_steps += self.particles.len() as i64;
         self.counts.sampled_particle_steps += self.particles.len() as i64;
         let span = self.columns.start as f32..self.columns.end as f32;
-        let strays = self.drift_and_admit(&span);
-        // From the back, so that a removal moves only a particle that is already settled.
-        for &index in self.strays[..strays].iter().rev() {
-            let particle = &mut self.particles[index as usize];
-            match self.boundary.confine(particle, &mut self.stream) {
-                None if span.contains(&particle.x) => continue,
-                None => emigrate(*particle),
-                Some(end) => self.delivered += i64::from(end == End::Outlet),
+        let present = self.particles.len();
+        self.admit(&span);
+        // From the back, so that a removal moves only a particle that has had its step.
+        for index in (present..self.particles.len()).rev() {
+            self.apply_boundary(index, &span, &mut hand_over);
+        }
+        let mut outside = [0; CHUNK];
+        for start in (0..present).step_by(CHUNK).rev() {
+            let count = self.fly_freely(start..present.min(start + CHUNK), &span, &mut outside);
+            self.boundary.reflect_once(&outside[..count], &mut self.particles, &mut self.stream);
+            for index in outside[..count].iter().rev().map(|&index| index as usize) {
+                if is_outside(self.particles.x[index], self.particles.y[index], &span, self.boundary.rows) {
+                    self.apply_boundary(index, &span, &mut hand_over);
+                }
             }
-            self.particles.swap_remove(index as usize);
         }
     }
 
-    /// Moves all particles as if there were no boundary, adds the newcomers, and lists in `strays` those
-    /// that need a second look. Returns their number. Listing them needs no branch, which would often be
-    /// mispredicted.
-    fn drift_and_admit(&mut self, span: &Range<f32>) -> usize {
-        let residents = self.particles.len();
+    fn admit(&mut self, span: &Range<f32>) {
         if span.start == 0.0 {
             self.boundary.admit(End::Inlet, &mut self.stream, &mut self.particles);
         }
@@ -90,28 +94,46 @@ impl Slab {
             self.boundary.admit(End::Outlet, &mut self.stream, &mut self.particles);
             self.delivered -= (self.particles.len() - before) as i64;
         }
-        self.strays.resize(self.particles.len(), 0);
-        let (strays, mut count) = (&mut self.strays[..], 0);
-        // Floats that are not negative are ordered like their bits, and negative ones come after them all.
-        let (first_x, end_y) = (span.start.to_bits(), self.boundary.rows.to_bits());
-        let extent_x = span.end.to_bits() - first_x;
-        for (index, particle) in self.particles[..residents].iter_mut().enumerate() {
-            self.boundary.fly(particle, 1.0);
-            let beyond_x = particle.x.to_bits().wrapping_sub(first_x) >= extent_x;
-            strays[count] = index as u32;
-            count += usize::from(beyond_x | (particle.y.to_bits() >= end_y));
+    }
+
+    /// Moves the particles of `chunk` as if there were no boundary. Lists those that end `outside` the
+    /// slab, and returns their number. This needs no branch, which would often be mispredicted.
+    fn fly_freely(&mut self, chunk: Range<usize>, span: &Range<f32>, outside: &mut [u32; CHUNK]) -> usize {
+        let Particles { x, y, velocity: [u, v, _] } = &mut self.particles;
+        let positions = x[chunk.clone()].iter_mut().zip(&mut y[chunk.clone()]);
+        let velocities = u[chunk.clone()].iter().zip(&v[chunk.clone()]);
+        let (Boundary { stride, rows, .. }, span) = (self.boundary, span.clone());
+        let mut flags = [0_u32; CHUNK];
+        for (((x, y), (u, v)), flag) in positions.zip(velocities).zip(&mut flags) {
+            *x += u * stride[0];
+            *y += v * stride[1];
+            *flag = u32::from(is_outside(*x, *y, &span, rows));
         }
-        for newcomer in residents..self.particles.len() {
-            strays[count] = newcomer as u32;
-            count += 1;
+        let mut count = 0;
+        for (index, flag) in chunk.zip(&flags) {
+            outside[count % CHUNK] = index as u32;
+            count += *flag as usize;
         }
         count
     }
 
+    /// Corrects a particle's free flight, and removes the particle if it has left the slab.
+    fn apply_boundary(&mut self, index: usize, span: &Range<f32>, hand_over: &mut impl FnMut(Particle)) {
+        let mut particle = self.particles.get(index);
+        match self.boundary.confine(&mut particle, &mut self.stream) {
+            None if span.contains(&particle.x) => return self.particles.set(index, particle),
+            None => hand_over(particle),
+            Some(end) => self.delivered += i64::from(end == End::Outlet),
+        }
+        self.particles.swap_remove(index);
+    }
+
+    /// Ends a step, once the particles from other slabs have been added.
     pub(super) fn collide(&mut self) {
-        let cell_of = self.cell_finder();
+        self.particles.locate(self.columns.start, self.rows, &mut self.cells);
         if let Some(collider) = &mut self.collider {
-            self.counts.collisions += collider.collide(&mut self.particles, cell_of, &mut self.stream) as i64;
+            self.counts.collisions +=
+                collider.collide(&mut self.particles.velocity, &self.cells, &mut self.stream) as i64;
         }
     }
 
@@ -122,11 +144,11 @@ impl Slab {
         self.initial_progress = self.progress();
     }
 
+    /// Adds the state at the end of a step to the cells' sums.
     pub(super) fn sample(&mut self) {
-        let cell_of = self.cell_finder();
-        for particle in &self.particles {
-            let sums = &mut self.sums[cell_of(particle) as usize];
-            let terms = CellSums::terms(particle);
+        for (particle, &cell) in self.particles.iter().zip(&self.cells) {
+            let sums = &mut self.sums[cell as usize];
+            let terms = CellSums::terms(&particle);
             *sums = std::array::from_fn(|i| sums[i] + terms[i]);
         }
     }
@@ -152,30 +174,11 @@ impl Slab {
     }
 
     fn total(&self, quantity: impl Fn(&Particle) -> f64) -> i64 {
-        to_fixed(self.particles.iter().map(quantity).sum())
-    }
-
-    fn cell_finder(&self) -> impl Fn(&Particle) -> u32 + use<> {
-        let (first_column, rows) = (self.columns.start, self.rows);
-        move |particle| (whole_part(particle.x) - first_column) * rows + whole_part(particle.y)
+        to_fixed(self.particles.iter().map(|particle| quantity(&particle)).sum())
     }
 }
 
-/// `x as u32` for 0 <= x < 2^32, without the cost of that cast's range checks. A sum with 1.5 x 2^52 keeps the
-/// nearest whole number in its low bits, and the offset just short of a half makes that the floor.
 #[inline]
-fn whole_part(x: f32) -> u32 {
-    const ALMOST_HALF: f64 = 0.5 - 1.0 / (1u64 << 32) as f64;
-    (f64::from(x) - ALMOST_HALF + (3u64 << 51) as f64).to_bits() as u32
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn whole_part_is_the_floor_at_every_cell_edge() {
-        for edge in 0..=65_536u32 {
-            let x = edge as f32;
-            assert_eq!([x, x.next_up(), x + 0.5, (x + 1.0).next_down()].map(super::whole_part), [edge; 4]);
-        }
-    }
+fn is_outside(x: f32, y: f32, span: &Range<f32>, rows: f32) -> bool {
+    (x < span.start) | (x >= span.end) | (y < 0.0) | (y >= rows)
 }

@@ -20,9 +20,11 @@ fn molecules_of_one_speed_relax_to_the_maxwellian() {
             0,
         )
         .unwrap();
-        for particle in &mut slab.particles {
+        for index in 0..slab.particles.len() {
+            let particle = slab.particles.get(index);
             let scale = (1.5 / particle.speed_squared()).sqrt() as f32;
-            particle.velocity = particle.velocity.map(|c| c * scale);
+            slab.particles
+                .set(index, Particle { velocity: particle.velocity.map(|c| c * scale), ..particle });
         }
         for _ in 0..50 {
             slab.fly(|_| panic!("there is no other slab"));
