@@ -11,11 +11,11 @@ ROOT = Path(__file__).resolve().parents[2]
 TIERLINK = os.environ.get("TIERLINK_BINARY", str(ROOT / "target/release/tierlink"))
 
 # L/H = 10 and n2 = 0.8 n1, with SPARTA of September 2025 (g++ -O3, serial): the settings, the flow rate and
-# its standard error, and million particle-steps a second on one core of an AMD EPYC (Zen 3).
+# its standard error.
 SPARTA = [
-    (f"--width {1 / 7} --cells 40x4 --per-cell 128 --dt 0.5 --warmup 120", 0.2252, 0.0007, 7.9),
-    ("--width 1 --cells 60x6 --per-cell 50 --dt 0.2 --warmup 300", 0.2043, 0.0009, 9.6),
-    (f"--width 7 --cells 280x28 --per-cell 10 --dt {1 / 35} --warmup 2100", 0.2522, 0.0019, 9.0),
+    (f"--width {1 / 7} --cells 40x4 --per-cell 128 --dt 0.5 --warmup 120", 0.2252, 0.0007),
+    ("--width 1 --cells 60x6 --per-cell 50 --dt 0.2 --warmup 300", 0.2043, 0.0009),
+    (f"--width 7 --cells 280x28 --per-cell 10 --dt {1 / 35} --warmup 2100", 0.2522, 0.0019),
 ]
 
 

@@ -12,12 +12,12 @@ use tierlink_farm::{Goal, Progress};
 use crate::case::{Case, Cells};
 use crate::physics::Domain;
 
-/// A longer channel is timed on a part with this many particles. They take 36 MB, which is beyond most caches.
+/// A longer channel is timed on a part with this many particles. They take 28 MB, which is beyond most caches.
 const MOST_TIMED_PARTICLES: f64 = 1e6;
 /// For all cases of a study together.
 const TIMING: Duration = Duration::from_secs(1);
-/// A particle of 20 bytes, and the four indices that moving and colliding keep for it.
-const PARTICLE_BYTES: f64 = 36.0;
+/// A particle of 20 bytes, and its cell and its place in the sort.
+const PARTICLE_BYTES: f64 = 28.0;
 /// A cell's sums, its tally, and what collisions keep of it.
 const CELL_BYTES: f64 = 80.0;
 
@@ -129,13 +129,13 @@ pub struct Outlook {
 
 /// Follows the realization that this rank is computing.
 #[derive(Debug, Default)]
-pub(crate) struct Gauge {
+pub(crate) struct ProgressMeter {
     steps: AtomicU64,
-    state: Mutex<GaugeState>,
+    state: Mutex<MeterState>,
 }
 
 #[derive(Debug, Default)]
-struct GaugeState {
+struct MeterState {
     case: usize,
     /// The realizations that run at once.
     groups: usize,
@@ -144,7 +144,7 @@ struct GaugeState {
     seconds_per_particle_step: Option<f64>,
 }
 
-impl Gauge {
+impl ProgressMeter {
     pub(crate) fn begin_case(&self, case: usize, groups: usize) {
         let mut state = self.state.lock();
         (state.case, state.groups, state.began) = (case, groups.max(1), None);

@@ -5,7 +5,7 @@ use std::ops::Range;
 use tierlink::{Comm, Error};
 
 use crate::case::Case;
-use crate::cost::Gauge;
+use crate::cost::ProgressMeter;
 use crate::flow::Field;
 use crate::physics::{Counts, Domain, MEAN_SPEED, Tally};
 use crate::spread::Spread;
@@ -17,15 +17,15 @@ pub(crate) fn realize(
     case: &Case,
     world: &Comm,
     task: &Task,
-    gauge: &Gauge,
+    meter: &ProgressMeter,
 ) -> tierlink::Result<(f64, Tally)> {
     let (rank, ranks) = task.group().map_or((0, 1), |group| (group.rank(), group.size()));
-    gauge.begin_realization();
+    meter.begin_realization();
     let mut domain = Domain::new(case, task.index() as u64, rank, ranks)
         .map_err(|_| Error::other("not enough memory for the particles; use more parts and ranks"))?;
     {
         let _region = world.region("warm-up");
-        advance(&mut domain, task, 0..case.warmup, |_, step| gauge.set_steps(step + 1))?;
+        advance(&mut domain, task, 0..case.warmup, |_, step| meter.set_steps(step + 1))?;
     }
     {
         let _region = world.region("sampling");
@@ -34,7 +34,7 @@ pub(crate) fn realize(
             if step % Case::SAMPLE_EVERY == 0 {
                 domain.sample();
             }
-            gauge.set_steps(case.warmup + step + 1);
+            meter.set_steps(case.warmup + step + 1);
         })?;
     }
     let mut tally = domain.finish();
@@ -46,7 +46,7 @@ pub(crate) fn realize(
     let field = Field { case, cells: &tally.cells, realizations: 1 };
     tally.spread = Spread::of(field.along().chain(field.across()));
     if !task.is_cancelled() {
-        gauge.end_realization(case);
+        meter.end_realization(case);
     }
     Ok((score(case, &tally.counts), tally))
 }
@@ -62,8 +62,8 @@ fn advance(
             None => domain.step_alone(),
             // All to all, since no bound on a Maxwellian's speeds keeps a particle to the next slab.
             Some(group) => {
-                let immigrants = group.alltoall_varied(domain.fly())?;
-                domain.settle(&immigrants);
+                let incoming = group.alltoall_varied(domain.fly())?;
+                domain.settle(&incoming);
             }
         }
         after_step(domain, step);

@@ -4,19 +4,22 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tierlink::Comm;
 
 use crate::autosave::Autosave;
 use crate::case::{Case, CaseError, Settings};
-use crate::cost::{Cost, Gauge, Outlook};
+use crate::cost::{Cost, Outlook, ProgressMeter};
 use crate::flow::Flow;
 use crate::physics::Tally;
 use crate::realization::realize;
 use crate::sweep_files;
 use tierlink_farm::{Balance, Event, Farm, FarmError, Goal, Progress, Save, until_all_succeed};
+
+/// Interim results are at least this many times their own duration apart, since all ranks wait for them.
+const INTERIM_SPACING: u32 = 20;
 
 /// Cases to simulate, and how to run them.
 #[derive(Clone, Debug)]
@@ -30,7 +33,7 @@ pub struct Study {
     autosave_parents: Vec<PathBuf>,
     interrupt: Arc<AtomicBool>,
     output: Option<PathBuf>,
-    gauge: Arc<Gauge>,
+    meter: Arc<ProgressMeter>,
 }
 
 impl Study {
@@ -48,7 +51,7 @@ impl Study {
             autosave_parents: Vec::new(),
             interrupt: Arc::default(),
             output: settings.output.clone(),
-            gauge: Arc::default(),
+            meter: Arc::default(),
         })
     }
 
@@ -105,7 +108,7 @@ impl Study {
 
     /// For an observer of [`Study::run`]: how far the run has come at this `progress`, once a step is done.
     pub fn outlook(&self, progress: &Progress) -> Option<Outlook> {
-        self.gauge.outlook(&self.cases, progress)
+        self.meter.outlook(&self.cases, progress)
     }
 
     /// See [`Farm::save_every`].
@@ -126,6 +129,20 @@ impl Study {
         &self,
         world: &Comm,
         observer: impl Fn(&Case, Event<'_>) + Sync,
+    ) -> Result<Results, FarmError> {
+        self.run_with_interim(world, observer, |_| {})
+    }
+
+    /// As [`Study::run`]. Between the cases of a sweep, the lowest surviving rank gives `interim` the results so far, as
+    /// for [`Folder::write`](crate::Folder::write). It skips calls that would take over a twentieth of the run's time.
+    ///
+    /// # Errors
+    /// As there.
+    pub fn run_with_interim(
+        &self,
+        world: &Comm,
+        observer: impl Fn(&Case, Event<'_>) + Sync,
+        mut interim: impl FnMut(&Results),
     ) -> Result<Results, FarmError> {
         let observer = &observer;
         // Paths need not be UTF-8, which their serde form must be.
@@ -150,19 +167,31 @@ impl Study {
             farms.push(farm);
         }
         let autosave = Arc::new(Mutex::new(Autosave::new(self.autosave_parents.clone(), self.cases.len())));
-        let mut results = Results { flows: Vec::new(), survivors: world.clone(), is_saved: true, autosave };
+        let mut results = Results {
+            flows: Vec::new(),
+            planned: self.cases.len(),
+            survivors: world.clone(),
+            is_saved: true,
+            autosave,
+        };
+        let mut interim_due = Instant::now();
         for (index, (case, farm)) in self.cases.iter().zip(farms).enumerate() {
-            self.gauge.begin_case(index, results.survivors.size() / case.parts);
+            self.meter.begin_case(index, results.survivors.size() / case.parts);
             let after_save =
                 |save: Save<'_, Tally>| self.keep(&results, case, save, |event| observer(case, event));
             let outcome = farm.run_and_save(
                 &results.survivors,
-                |task| realize(case, world, task, &self.gauge),
+                |task| realize(case, world, task, &self.meter),
                 &after_save,
             )?;
             results.survivors = outcome.survivors.clone();
             results.is_saved &= outcome.is_saved;
             results.flows.push(Flow::new(case.clone(), self.goal, outcome));
+            let now = Instant::now();
+            if results.unfinished() > 0 && results.survivors.rank() == 0 && now >= interim_due {
+                interim(&results);
+                interim_due = now + INTERIM_SPACING * now.elapsed();
+            }
         }
         Ok(results)
     }
@@ -197,6 +226,8 @@ impl Study {
 #[derive(Clone, Debug)]
 pub struct Results {
     flows: Vec<Flow>,
+    /// The study's cases, finished or not.
+    planned: usize,
     survivors: Comm,
     is_saved: bool,
     autosave: Arc<Mutex<Autosave>>,
@@ -206,6 +237,11 @@ impl Results {
     /// One for each width.
     pub fn flows(&self) -> &[Flow] {
         &self.flows
+    }
+
+    /// The cases that are yet to run. There are none, except in [interim results](Study::run_with_interim).
+    pub fn unfinished(&self) -> usize {
+        self.planned - self.flows.len()
     }
 
     /// The ranks that are left. Its rank 0 should write the results.

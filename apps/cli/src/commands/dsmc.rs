@@ -197,13 +197,17 @@ pub(crate) fn run(args: Args, output: Output) -> Result {
         let interrupt = Interrupt::listen()
             .map_err(|error| Failure::failed(format_args!("cannot handle signals: {error}")))?;
         let study = study.interrupt_on(interrupt.flag());
-        let results = study.run(world, observer(&study, world, output, args.progress, &interrupt)).map_err(
-            |error| match error {
-                FarmError::Rank(error) => error.into(),
-                FarmError::Interrupted => Failure::new(interrupt.status(), error).on_every_rank(),
-                error => Failure::input(error).on_every_rank(),
-            },
-        )?;
+        let observer = observer(&study, world, output, args.progress, &interrupt);
+        let interim = |results: &Results| {
+            if let Some(Err(error)) = study.output().map(|path| Folder::new(path).write(results)) {
+                output.warn(format_args!("{error}; the sweep goes on"));
+            }
+        };
+        let results = study.run_with_interim(world, observer, interim).map_err(|error| match error {
+            FarmError::Rank(error) => error.into(),
+            FarmError::Interrupted => Failure::new(interrupt.status(), error).on_every_rank(),
+            error => Failure::input(error).on_every_rank(),
+        })?;
         if results.survivors().rank() == 0 {
             deliver(&args, study.output(), world, &results, output)
         } else {

@@ -25,8 +25,8 @@ pub(super) struct Gas<'a> {
     coldest: f64,
 }
 
-/// Viscosities and exponents are the values that DSMC codes quote from table A1 of G. A. Bird, Molecular Gas Dynamics
-/// and the Direct Simulation of Gas Flows (1994).
+/// The usual VHS figures of DSMC. The tests compare them with the viscosity fits of the VDI Heat Atlas, and docs/dsmc.md
+/// also with SPARTA's species files.
 #[rustfmt::skip]
 const GASES: [Gas; 10] = [
     Gas { name: "helium", formula: "He", daltons: 4.0026, viscosity: 1.865e-5, omega: 0.66, coldest: 4.0 },
@@ -88,9 +88,12 @@ impl<'a> Gas<'a> {
 
     /// The mean free path of the variable hard spheres of exponent `omega` that have this gas's viscosity.
     pub(super) fn mean_free_path(&self, temperature: f64, pressure: f64, omega: f64) -> f64 {
-        let viscosity = self.viscosity * libm::pow(temperature / REFERENCE_TEMPERATURE, self.omega);
         let shape = (5.0 - 2.0 * omega) * (7.0 - 2.0 * omega) / (15.0 * PI.sqrt());
-        shape * viscosity * self.most_probable_speed(temperature) / pressure
+        shape * self.viscosity_at(temperature) * self.most_probable_speed(temperature) / pressure
+    }
+
+    fn viscosity_at(&self, temperature: f64) -> f64 {
+        self.viscosity * libm::pow(temperature / REFERENCE_TEMPERATURE, self.omega)
     }
 
     fn most_probable_speed(&self, temperature: f64) -> f64 {
@@ -170,6 +173,29 @@ impl Scales {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// In uPa s at 273 K and 373 K, from the atlas's PPDS polynomials as the Python package `chemicals` 1.5.2 has them.
+    const HEAT_ATLAS: [(&str, f64, f64); 10] = [
+        ("He", 18.63, 23.19),
+        ("Ne", 29.55, 37.07),
+        ("Ar", 21.06, 27.01),
+        ("Kr", 23.52, 30.84),
+        ("Xe", 21.29, 28.58),
+        ("H2", 8.336, 10.36),
+        ("N2", 16.53, 21.12),
+        ("O2", 19.22, 24.70),
+        ("air", 17.21, 21.92),
+        ("CO2", 13.75, 18.41),
+    ];
+
+    #[test]
+    fn viscosities_agree_with_the_heat_atlas() {
+        for (name, cold, warm) in HEAT_ATLAS {
+            let gas = Gas::named(name).unwrap();
+            let error = |kelvin, expected: f64| (1e6 * gas.viscosity_at(kelvin) / expected - 1.0).abs();
+            assert!(error(273.0, cold) < 0.014 && error(373.0, warm) < 0.04, "{name}");
+        }
+    }
 
     #[test]
     fn viscosities_give_the_usual_molecular_diameters() {

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use tierlink_files::{Draft, DraftOptions, FileSet, SetError};
 
+use super::json::Extent;
 use super::units::Units;
-use super::{json, plots, tables};
+use super::{plots, tables};
 use crate::flow::Flow;
 use crate::study::Results;
 
@@ -65,7 +66,8 @@ impl Folder {
     pub fn check_run(&self, widths: usize, inputs: &[PathBuf]) -> Result<(), OutputError> {
         fs::create_dir_all(&self.0).map_err(at(&self.0))?;
         let resolved: Vec<PathBuf> = inputs.iter().map(|input| resolve(input)).collect();
-        for path in self.files(widths) {
+        let extent = Extent::new(widths, 0);
+        for path in self.files(extent) {
             if resolved.contains(&resolve(&path)) {
                 return Err(refusal(&path, "it is also an input or the checkpoint; choose another folder"));
             }
@@ -73,11 +75,13 @@ impl Folder {
                 tierlink_files::check_output(&path, inputs).map_err(at(&path))?;
             }
         }
-        self.replaced_files(widths).map(drop)
+        self.replaced_files(self.earlier_run(), extent).map(drop)
     }
 
     /// Writes `summary.json`, and for each case `field.csv`, `field.vtk`, `field.svg`, `along.csv`, `across.csv` and
     /// `profiles.svg`. With several widths, the nth's are in `width-n/`, beside `sweep.csv` and `sweep.svg`.
+    ///
+    /// Interim results never replace a run that is complete or has more cases. Then nothing is written.
     ///
     /// # Errors
     /// If a file cannot be stored, would replace one that no run wrote here, or an earlier run has files here that
@@ -86,21 +90,31 @@ impl Folder {
         fs::create_dir_all(&self.0).map_err(at(&self.0))?;
         // Runs that end together take turns, on file systems that can lock a folder.
         let _lock = File::open(&self.0).and_then(|folder| folder.lock().map(|()| folder));
-        let widths = results.flows().len();
-        let replaced = self.replaced_files(widths)?;
-        let mut new_folders = self.profile_folders(widths);
+        let (earlier, extent) =
+            (self.earlier_run(), Extent::new(results.flows().len(), results.unfinished()));
+        let is_further = |earlier: Extent| earlier.unfinished == 0 || earlier.finished > extent.finished;
+        if extent.unfinished > 0 && earlier.is_some_and(is_further) {
+            return Ok(());
+        }
+        let replaced = self.replaced_files(earlier, extent)?;
+        let mut new_folders = self.profile_folders(extent);
         new_folders.retain(|folder| !folder.exists());
         let written = new_folders
             .iter()
             .try_for_each(|folder| fs::create_dir(folder).map_err(at(folder)))
-            .and_then(|()| self.write_set(results, replaced));
+            .and_then(|()| self.write_set(results, extent, replaced));
         if written.is_err() {
             new_folders.iter().for_each(|folder| _ = fs::remove_dir(folder));
         }
         written
     }
 
-    fn write_set(&self, results: &Results, replaced: Vec<PathBuf>) -> Result<(), OutputError> {
+    fn write_set(
+        &self,
+        results: &Results,
+        extent: Extent,
+        replaced: Vec<PathBuf>,
+    ) -> Result<(), OutputError> {
         let mut files = NewFiles { set: FileSet::default(), replaced };
         // All old names go before the first new one appears, so that not even a crash mixes two runs.
         for path in files.replaced.iter().filter(|path| path.is_file() && !path.is_symlink()) {
@@ -111,26 +125,34 @@ impl Folder {
             writeln!(out)
         })?;
         let flows = results.flows();
-        if flows.len() > 1 {
+        if extent.is_sweep() {
             let [table, plot] = SWEEP.map(|name| self.0.join(name));
             files.add(&table, |out| tables::sweep_csv(out, flows))?;
             files.add(&plot, |out| plots::sweep(out, flows))?;
         }
-        for (folder, flow) in self.profile_folders(flows.len()).iter().zip(flows) {
+        for (folder, flow) in self.profile_folders(extent).iter().zip(flows) {
             files.add_profiles(folder, flow)?;
         }
         Ok(files.set.commit()?)
     }
 
-    /// The earlier run's files, if a run of `widths` replaces exactly those.
-    fn replaced_files(&self, widths: usize) -> Result<Vec<PathBuf>, OutputError> {
-        let (earlier_widths, has_picture) = json::run_in(&self.0.join(SUMMARY)).unzip();
-        let mut earlier = earlier_widths.map(|widths| self.files(widths)).unwrap_or_default();
-        earlier.retain(|path| path.exists() && (has_picture == Some(true) || !path.ends_with(PICTURE)));
-        let new = self.files(widths);
+    fn earlier_run(&self) -> Option<Extent> {
+        Extent::read(&self.0.join(SUMMARY))
+    }
+
+    /// The files of `earlier_run`, if a run of this `extent` replaces exactly those.
+    fn replaced_files(
+        &self,
+        earlier_run: Option<Extent>,
+        extent: Extent,
+    ) -> Result<Vec<PathBuf>, OutputError> {
+        let mut earlier = earlier_run.map(|run| self.files(run)).unwrap_or_default();
+        earlier.retain(|path| path.exists());
+        let new = self.files(extent);
         if let Some(left) = earlier.iter().find(|path| !new.contains(path)) {
-            let run = match earlier_widths {
-                Some(widths @ 2..) => format!("a sweep of {widths} widths"),
+            let run = match earlier_run {
+                Some(Extent { unfinished: 1.., .. }) => "an unfinished sweep".to_owned(),
+                Some(Extent { finished: widths @ 2.., .. }) => format!("a sweep of {widths} widths"),
                 _ => "a run of one width".to_owned(),
             };
             let cause = format!(
@@ -149,22 +171,23 @@ impl Folder {
         }
     }
 
-    fn files(&self, widths: usize) -> Vec<PathBuf> {
+    fn files(&self, extent: Extent) -> Vec<PathBuf> {
         let mut files = vec![self.0.join(SUMMARY)];
-        if widths > 1 {
+        if extent.is_sweep() {
             files.extend(SWEEP.map(|name| self.0.join(name)));
         }
-        for folder in self.profile_folders(widths) {
+        for folder in self.profile_folders(extent) {
             files.extend(PROFILES.map(|name| folder.join(name)));
         }
+        files.retain(|path| extent.has_picture || !path.ends_with(PICTURE));
         files
     }
 
-    fn profile_folders(&self, widths: usize) -> Vec<PathBuf> {
-        match widths {
-            1 => vec![self.0.clone()],
-            _ => (1..=widths).map(|number| self.0.join(format!("width-{number}"))).collect(),
+    fn profile_folders(&self, extent: Extent) -> Vec<PathBuf> {
+        if !extent.is_sweep() {
+            return vec![self.0.clone()];
         }
+        (1..=extent.finished).map(|number| self.0.join(format!("width-{number}"))).collect()
     }
 }
 

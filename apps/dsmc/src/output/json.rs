@@ -24,6 +24,7 @@ enum Document<'a> {
     },
     Sweep {
         version: u32,
+        unfinished: usize,
         sweep: &'a [Flow],
     },
 }
@@ -51,8 +52,8 @@ struct Fields<'a> {
 impl Serialize for Results {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self.flows() {
-            [flow] => Document::Single { version: VERSION, flow },
-            sweep => Document::Sweep { version: VERSION, sweep },
+            [flow] if self.unfinished() == 0 => Document::Single { version: VERSION, flow },
+            sweep => Document::Sweep { version: VERSION, unfinished: self.unfinished(), sweep },
         }
         .serialize(serializer)
     }
@@ -83,12 +84,34 @@ impl Serialize for Flow {
     }
 }
 
-/// The number of widths in a stored summary, or `None` if the file is no summary of this format. Also whether its run
-/// drew the field, which is so if it states a Knudsen number.
-pub(super) fn run_in(path: &Path) -> Option<(usize, bool)> {
-    let summary: Value = serde_json::from_reader(BufReader::new(File::open(path).ok()?)).ok()?;
-    let flows = summary["sweep"].as_array().map_or(std::slice::from_ref(&summary), Vec::as_slice);
-    let is_flow = |flow: &Value| flow.get("flow_rate").is_some() && flow["case"]["per_cell"].is_u64();
-    (summary["version"] == VERSION && !flows.is_empty() && flows.iter().all(is_flow))
-        .then(|| (flows.len(), flows[0].get("knudsen_number").is_some()))
+/// What decides the files of a run.
+#[derive(Clone, Copy)]
+pub(super) struct Extent {
+    /// The cases that are finished, and those that are not.
+    pub finished: usize,
+    pub unfinished: usize,
+    /// Whether the field is drawn, as it is in a run whose summary states a Knudsen number.
+    pub has_picture: bool,
+}
+
+impl Extent {
+    pub fn new(finished: usize, unfinished: usize) -> Self {
+        Self { finished, unfinished, has_picture: true }
+    }
+
+    /// Of a stored summary, or `None` if the file is no summary of this format.
+    pub fn read(path: &Path) -> Option<Self> {
+        let summary: Value = serde_json::from_reader(BufReader::new(File::open(path).ok()?)).ok()?;
+        let flows = summary["sweep"].as_array().map_or(std::slice::from_ref(&summary), Vec::as_slice);
+        let is_flow = |flow: &Value| flow.get("flow_rate").is_some() && flow["case"]["per_cell"].is_u64();
+        (summary["version"] == VERSION && !flows.is_empty() && flows.iter().all(is_flow)).then(|| Self {
+            finished: flows.len(),
+            unfinished: summary["unfinished"].as_u64().unwrap_or(0) as usize,
+            has_picture: flows[0].get("knudsen_number").is_some(),
+        })
+    }
+
+    pub fn is_sweep(self) -> bool {
+        self.finished > 1 || self.unfinished > 0
+    }
 }

@@ -144,9 +144,11 @@ pub(super) fn sweep(out: &mut dyn Write, flows: &[Flow]) -> io::Result<()> {
     let (Some(first), Some(last)) = (points.first(), points.last()) else { return Ok(()) };
     svg(out, (900, 480), &sweep_title(flows), |page| {
         let rates = span(points.iter().flat_map(|&(_, w, error)| [w - error, w + error]), 0.001);
-        let mut chart = frame(page).build_cartesian_2d((first.0 / 1.5..last.0 * 1.5).log_scale(), rates)?;
+        // Plotters puts no ticks below the first power of ten, so the axis starts just before one.
+        let start = 0.95 * 10_f64.powf((first.0 / 1.1).log10().floor());
+        let mut chart = frame(page).build_cartesian_2d((start..last.0 * 1.5).log_scale(), rates)?;
         let mut mesh = chart.configure_mesh();
-        mesh.y_labels(8).y_max_light_lines(0).bold_line_style(GRID).light_line_style(GRID).label_style(FONT);
+        mesh.y_labels(8).max_light_lines(0).bold_line_style(GRID).label_style(FONT);
         // On a logarithmic axis, the ticks from 6 to 9 are too close for their numbers.
         let sparse = |value: &f64| match format!("{value:.3e}").get(..5) {
             Some("1.000" | "2.000" | "5.000") => tick(value),

@@ -42,7 +42,7 @@ fn bad_settings_are_refused_with_their_cause() {
         ("gas='N2'; pressure=1e8", "dense gas"),
         ("width=5000", "too many mean free paths"),
         ("per_cell=1000000", "raise parts"),
-        ("width=1; lenght=2", "line 2: unknown key \"lenght\"; the nearest is \"length\""),
+        ("width=1; lenght=2", "line 2: unknown key `lenght`; did you mean `length`?"),
         ("per-cell=1; per_cell=2", "given twice"),
         ("seed=1; steps=-4", "line 2"),
         ("a=1; version=2", "version 2"),

@@ -111,6 +111,40 @@ fn a_run_replaces_an_earlier_one_only_if_every_file_has_a_successor() {
 }
 
 #[test]
+fn a_sweep_is_written_as_it_goes_but_not_over_a_complete_one() {
+    let folder = TempDir::new().unwrap();
+    let table = || fs::read_to_string(folder.path().join("sweep.csv")).unwrap();
+    // Returns the table as it is after the first case.
+    let sweep = |seed: u64| {
+        let study =
+            study(&format!("widths=[1, 2]; length=1; warmup=1; steps=4; realizations=2; seed={seed}"));
+        let out = Folder::new(folder.path());
+        let tables = World::flat(2).run(|world| {
+            let mut early = None;
+            let results = study.run_with_interim(
+                world,
+                |_, _| {},
+                |results| {
+                    out.write(results).unwrap();
+                    out.check_run(2, &[]).unwrap();
+                    early = Some(table());
+                },
+            )?;
+            if world.rank() == 0 {
+                out.write(&results).unwrap();
+            }
+            Ok(early)
+        });
+        assert_eq!(tables[1], None);
+        tables[0].clone().unwrap()
+    };
+    let (early, complete) = (sweep(1), table());
+    assert!(rows(&early).len() == 1 && rows(&complete).len() == 2 && complete.starts_with(&early));
+    assert_eq!(sweep(2), complete);
+    assert_ne!(table(), complete);
+}
+
+#[test]
 fn a_file_that_no_run_wrote_is_not_replaced() {
     for name in ["summary.json", "along.csv"] {
         let folder = TempDir::new().unwrap();
