@@ -54,7 +54,6 @@ pub use factor::{Factorization, Pivoting, Progress};
 pub use job::{Event, Job, Outcome};
 #[doc(hidden)] // For the benchmark.
 pub use kernel::Kernels;
-pub use pace::Pace;
 pub use plan::{Machines, Options, Plan};
 pub use scalar::Scalar;
 pub use solution::{Precision, Solution};

@@ -26,6 +26,9 @@ pub struct Speed {
 }
 
 impl Speed {
+    /// The GFLOP/s assumed of a core that is neither measured nor stated. A plan depends only on its ratio to the links' speed.
+    pub const NOMINAL_GFLOPS: f64 = 50.0;
+
     /// A rank that multiplies matrices at `product` GFLOP/s, and factors a tall panel at `panel`.
     pub fn new(product: f64, panel: f64) -> Self {
         Self { product, panel }

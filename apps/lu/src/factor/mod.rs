@@ -26,7 +26,7 @@ pub(crate) use self::eliminate::eliminate_locally;
 pub(crate) use self::pipeline::PANEL_BUFFERS;
 pub(crate) use self::update::EXCHANGED_COLS;
 use crate::grid::Grid;
-use crate::pace::{Pace, PaceMeter};
+use crate::pace::PaceMeter;
 use crate::scaling::{Scaled, Scaling};
 use crate::{Error, Factors, Result, Scalar};
 
@@ -195,9 +195,10 @@ impl<T: Scalar> Factorization<T> {
         Progress::after(&self.grid, self.done)
     }
 
-    /// How fast this rank has been computing, once it has done so for long enough. Not collective.
-    pub fn pace(&self) -> Option<Pace> {
-        self.meter.pace()
+    /// From now on, tells `observer` this rank's GFLOP/s after every 0.3 s or more of matrix products. They are timed
+    /// by the wall clock, and waiting for other ranks does not count. Not collective.
+    pub fn observe_pace(&mut self, observer: impl Fn(f64) + Send + Sync + 'static) {
+        self.meter.observer = Some(Box::new(observer));
     }
 
     /// Eliminates up to `panels` more panels, the same number on all ranks, and calls `observe` after each.

@@ -8,8 +8,6 @@ use tierlink::{Figures, Topology};
 
 use crate::{Error, Result, Speed, Speedometer};
 
-/// The speed assumed of a rank whose node states none. Only its ratio to the links' speed matters.
-const NOMINAL_GFLOPS: f64 = 50.0;
 /// Equal machines can measure this far apart when others share their cores, so less is no difference.
 const NOISE: f64 = 1.7;
 const MEASURING_TIME: Duration = Duration::from_millis(10);
@@ -97,7 +95,7 @@ impl<'a> Machines<'a> {
         let measured = || Speedometer::new().measure(MEASURING_TIME).speed.product();
         let gflops: Vec<f64> = match nodes.iter().map(stated).collect() {
             Some(stated) => stated,
-            None if ranks_on.len() == 1 => vec![NOMINAL_GFLOPS; nodes.len()],
+            None if ranks_on.len() == 1 => vec![Speed::NOMINAL_GFLOPS; nodes.len()],
             None => levelled(&nodes, &comm.allgather(&[measured()])?),
         };
         Self::new(topology, nodes.into_iter().zip(gflops.into_iter().map(Speed::from_gflops)))
@@ -207,7 +205,7 @@ fn levelled(nodes: &[usize], measured: &[f64]) -> Vec<f64> {
     }
     let fastest = measured.iter().copied().fold(0.0, f64::max);
     let relative = |node| if best[node] * NOISE > fastest { 1.0 } else { best[node] / fastest };
-    nodes.iter().map(|node| NOMINAL_GFLOPS * relative(node)).collect()
+    nodes.iter().map(|node| Speed::NOMINAL_GFLOPS * relative(node)).collect()
 }
 
 #[cfg(test)]
@@ -217,6 +215,6 @@ mod tests {
     #[test]
     fn only_a_clearly_slower_node_counts_as_slower() {
         let speeds = levelled(&[0, 0, 1, 2, 2], &[100.0, 10.0, 70.0, 25.0, 20.0]);
-        assert_eq!(speeds, [1.0, 1.0, 1.0, 0.25, 0.25].map(|part| part * NOMINAL_GFLOPS));
+        assert_eq!(speeds, [1.0, 1.0, 1.0, 0.25, 0.25].map(|part| part * Speed::NOMINAL_GFLOPS));
     }
 }
