@@ -33,7 +33,7 @@ pub(crate) enum Failure {
 }
 
 /// A task under way.
-pub(crate) struct Errand<'a> {
+pub(crate) struct RunningTask<'a> {
     dispatch: &'a Dispatch,
     lines: mpsc::Sender<Vec<u8>>,
     running: Running,
@@ -51,10 +51,10 @@ impl Dispatch {
         nodes: &[usize],
         task: &Task,
         adapt: impl FnOnce(Job) -> Job,
-    ) -> Result<Errand<'_>, Failure> {
+    ) -> Result<RunningTask<'_>, Failure> {
         let fatal =
             |error: io::Error| Failure::Fatal(Error::grid(format_args!("cannot start a job: {error}")));
-        let is_interruptible = self.handle_signals && !matches!(task, Task::Tidy(_));
+        let is_interruptible = self.handle_signals && !matches!(task, Task::RemoveCheckpoints(_));
         if is_interruptible {
             signals::check().map_err(Failure::Fatal)?;
         }
@@ -69,6 +69,7 @@ impl Dispatch {
             .login(self.login.clone())
             .settings(settings)
             .output(RankOutput::Capture)
+            .warn_of_losses(false)
             .pipe_to(0, reader);
         let job = if self.handle_signals { job.handle_signals() } else { job };
 
@@ -76,14 +77,14 @@ impl Dispatch {
         let (lines, queue) = mpsc::channel::<Vec<u8>>();
         let write = move || queue.iter().try_for_each(|line| writer.write_all(&line));
         thread::Builder::new().name("orders".to_owned()).spawn(write).map_err(fatal)?;
-        let errand = Errand {
+        let job = RunningTask {
             dispatch: self,
             lines,
             is_interruptible,
-            running: adapt(job).start().map_err(|error| self.blame(error))?,
+            running: adapt(job).start().map_err(|error| self.classify(error))?,
         };
-        errand.tell(task);
-        Ok(errand)
+        job.tell(task);
+        Ok(job)
     }
 
     /// Runs `task` to its end, with a rank for each entry of `nodes`.
@@ -91,7 +92,7 @@ impl Dispatch {
         self.start(nodes, task, |job| job)?.finish()
     }
 
-    fn blame(&self, error: tierlink_launch::Error) -> Failure {
+    fn classify(&self, error: tierlink_launch::Error) -> Failure {
         if let tierlink_launch::Error::Node { node, cause, .. } = &error
             && let Some(node) = self.topology.node_named(node)
         {
@@ -101,7 +102,7 @@ impl Dispatch {
     }
 }
 
-impl Errand<'_> {
+impl RunningTask<'_> {
     /// Sends rank 0 a line. If the job is over, its end says why.
     pub fn tell(&self, message: &impl Serialize) {
         let mut line = serde_json::to_vec(message).expect("messages are plain data");
@@ -119,7 +120,7 @@ impl Errand<'_> {
 
     /// Waits for the end. A result counts even if the job failed after printing it.
     pub fn finish<T: DeserializeOwned>(self) -> Result<T, Failure> {
-        let outcome = self.running.wait().map_err(|error| self.dispatch.blame(error))?;
+        let outcome = self.running.wait().map_err(|error| self.dispatch.classify(error))?;
         let message = outcome.message().unwrap_or("a rank ended without a result").to_owned();
         if outcome.status() != 0 && self.is_interruptible {
             signals::check().map_err(Failure::Fatal)?;

@@ -3,7 +3,7 @@
 //! Rank 0 reads a [`Task`] and then [`Order`]s from its standard input, one line of JSON each. Ranks answer
 //! through sensors while they run, and rank 0 prints the result as one line of JSON.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 
 use serde::{Deserialize, Serialize};
@@ -22,16 +22,16 @@ pub(crate) enum Task {
     Nodes(NodeSurvey),
     /// Rounds of pairs of ranks. It yields a [`LinkFacts`] for each pair.
     Links(Vec<Vec<(usize, usize)>>),
-    /// It yields a [`Verdict`].
+    /// It yields a [`SolveResult`].
     Solve(Box<Assignment>),
     /// Removes the checkpoints of a run.
-    Tidy(StoreName),
+    RemoveCheckpoints(StoreName),
 }
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct NodeSurvey {
-    /// The machines whose cores need not be counted again, each with its number of nodes.
-    pub known_pools: Vec<(String, usize)>,
+    /// The [keys](crate::survey::cores_key) of the machines whose cores need not be counted again. Others are ignored.
+    pub known: BTreeSet<String>,
     /// The input's files, to find out who sees them.
     pub files: Vec<(OsString, FileIdentity)>,
 }
@@ -76,6 +76,8 @@ pub(crate) struct Assignment {
     pub store: StoreName,
     /// The checkpoints to try, in this order, before the input.
     pub resume: Vec<u32>,
+    /// The nodes from which a shard is read only if no other has it.
+    pub slowed: Vec<usize>,
     /// For each computing node, the node that keeps a copy of its shards.
     pub buddies: BTreeMap<usize, usize>,
 }
@@ -111,7 +113,7 @@ pub(crate) enum Order {
 }
 
 /// `None` if the ranks were told to leave.
-pub(crate) type Verdict = Option<Result<Solution, tierlink_lu::Error>>;
+pub(crate) type SolveResult = Option<Result<Solution, tierlink_lu::Error>>;
 
 /// What the time is being spent on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -140,9 +142,8 @@ pub(crate) mod sensor {
     /// The number of a checkpoint that could not be used, and of one that was.
     pub const DAMAGED: &str = "solve damaged";
     pub const RESUMED: &str = "solve resumed";
-    /// The parts of its [`Pace`](tierlink_lu::Pace), which a rank reports before its speed if it has one.
-    pub const RECENT: &str = "solve recent gflops";
-    pub const BEST: &str = "solve best gflops";
+    /// A rank's speed in its latest stretch of real work, which it reports all the time.
+    pub const PACE: &str = "solve pace";
     /// A rank's speed in a short sample, load included.
     pub const GFLOPS: &str = "solve gflops";
 }

@@ -46,6 +46,8 @@ pub struct Candidate {
     pub predicted_seconds: f64,
     /// The same by ScaLAPACK's formula for uniform machines, for comparison.
     pub baseline_seconds: f64,
+    /// The time that the arithmetic takes at the ranks' summed speed, as a part of the predicted time.
+    pub efficiency: f64,
     /// The memory that the nodes lack: 0 if the system fits.
     pub missing_bytes: u64,
 }
@@ -252,7 +254,7 @@ impl fmt::Display for Event {
             }
             Self::Restarted => f.write_str("starting again from the input"),
             Self::Lost { nodes, cause } if nodes.is_empty() => write!(f, "the job failed: {cause}"),
-            Self::Lost { nodes, .. } => write!(f, "lost {}", compress(nodes)),
+            Self::Lost { nodes, cause } => write!(f, "lost {}: {cause}", compress(nodes)),
         }
     }
 }
@@ -285,13 +287,22 @@ impl fmt::Display for Selection {
             let source = if *remembered { " (from the history)" } else { "" };
             writeln!(f, "{:>10.3} {:>9.1}  {link}{source}", latency_seconds * 1e3, bytes_per_second * 8e-6)?;
         }
-        writeln!(f, "\npredicted s  baseline s     grid  block  nodes")?;
-        for Candidate { nodes, grid, block, predicted_seconds, baseline_seconds, missing_bytes, .. } in
-            &self.candidates
+        writeln!(f, "\npredicted s  baseline s  efficiency     grid  block  nodes")?;
+        for Candidate {
+            nodes,
+            grid,
+            block,
+            predicted_seconds,
+            baseline_seconds,
+            efficiency,
+            missing_bytes,
+            ..
+        } in &self.candidates
         {
             write!(
                 f,
-                "{predicted_seconds:>11.3} {baseline_seconds:>11.3} {:>8} {block:>6}  {}",
+                "{predicted_seconds:>11.3} {baseline_seconds:>11.3} {:>10.0}% {:>8} {block:>6}  {}",
+                100.0 * efficiency,
                 grid.to_string(),
                 compress(nodes)
             )?;

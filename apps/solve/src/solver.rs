@@ -38,6 +38,7 @@ pub struct Solver {
     pub(crate) block: Option<usize>,
     pub(crate) pivoting: Option<Pivoting>,
     pub(crate) grid: Option<Shape>,
+    pub(crate) min_efficiency: f64,
     pub(crate) always_refine: bool,
     pub(crate) migrate: bool,
     pub(crate) checkpoints: Checkpoints,
@@ -60,6 +61,7 @@ impl Solver {
             block: None,
             pivoting: None,
             grid: None,
+            min_efficiency: 0.0,
             always_refine: false,
             migrate: true,
             checkpoints: Checkpoints::default(),
@@ -98,6 +100,12 @@ impl Solver {
     /// Fixes the process grid, and with it the number of ranks, until the job has to move.
     pub fn grid(self, grid: impl Into<Option<Shape>>) -> Self {
         Self { grid: grid.into(), ..self }
+    }
+
+    /// Takes the fastest set of nodes whose predicted [efficiency](crate::Candidate::efficiency) is at least this, from 0
+    /// to 1. If there is none, it warns and takes the most efficient. The default is 0.
+    pub fn min_efficiency(self, min_efficiency: f64) -> Self {
+        Self { min_efficiency, ..self }
     }
 
     /// Fixes how pivots are chosen.
@@ -173,7 +181,7 @@ impl Solver {
     /// If the options are at fault, or the system fits no set of the nodes.
     pub fn select(&self, problem: &Problem, mut observe: impl FnMut(&Event)) -> Result<Selection> {
         crate::rank::serve_task_if_asked();
-        crate::run::rehearse(self, problem, &mut observe)
+        crate::run::dry_run(self, problem, &mut observe)
     }
 
     /// Makes the choice from the topology's figures alone, without reaching any node.
@@ -181,6 +189,6 @@ impl Solver {
     /// # Errors
     /// As [`select`](Self::select).
     pub fn select_as_stated(&self, problem: &Problem) -> Result<Selection> {
-        crate::run::rehearse_as_stated(self, problem)
+        crate::run::dry_run_as_stated(self, problem)
     }
 }

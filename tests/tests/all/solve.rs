@@ -235,7 +235,9 @@ fn a_lost_node_is_survived_by_the_copy_of_its_checkpoint() {
     let (node, newest) = bench.freeze(&mut job);
     bench.damage(newest, |path| path.contains(&format!("-{node}/")));
     bench.signal(&node, Signal::KILL);
-    let report = solved(job.finish());
+    let job = job.finish().says(&format!("lost {node}: "));
+    assert!(!job.stderr.contains("goes on with"), "{}", job.stderr);
+    let report = solved(job);
     assert_eq!(events(&report, "committed", "checkpoint"), [Value::Null, json!(newest)], "{report}");
     assert!(report["recoveries"] == 1 && report["final_nodes"] != report["nodes"]);
     assert_eq!(bench.shards(), [] as [PathBuf; 0]);

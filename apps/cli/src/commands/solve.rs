@@ -32,6 +32,9 @@ pub(crate) struct Args {
     /// Take the topology's figures as they are, and reach no node
     #[arg(long, requires = "dry_run")]
     no_probe: bool,
+    /// Take the fastest nodes that use at least this part of their speed, such as 0.7
+    #[arg(long, value_name = "FRACTION", default_value_t = 0.0)]
+    min_efficiency: f64,
     /// Stay on the chosen nodes even if the job falls behind
     #[arg(long)]
     no_migrate: bool,
@@ -140,6 +143,7 @@ fn solver(args: &Args) -> Result<Solver> {
         .block(system.block)
         .grid(system.grid)
         .pivoting(system.pivoting)
+        .min_efficiency(args.min_efficiency)
         .always_refine(system.refine)
         .migrate(!args.no_migrate)
         .checkpoints(args.checkpoint_interval.map_or(checkpoints, Checkpoints::Every));

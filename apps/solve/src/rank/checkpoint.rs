@@ -8,32 +8,33 @@ use tierlink::{Comm, Level, Min};
 use tierlink_files::Draft;
 use tierlink_lu::{Error, Factorization, Plan, Result};
 
-use super::keeper::{self, Keeper};
 use super::store::{Shard, Store};
+use super::store_server::{self, StoreServer};
 
 /// The stores of all nodes of the job. Its methods are collective over the computing ranks.
-pub(super) struct Archive<'a> {
+pub(super) struct Stores<'a> {
     world: &'a Comm,
     /// The computing ranks, which have the same numbers in `world`.
     workers: &'a Comm,
     store: &'a Store,
     /// By node.
-    keepers: BTreeMap<usize, Keeper<'a>>,
+    store_servers: BTreeMap<usize, StoreServer<'a>>,
     /// Who keeps a copy of this rank's shards.
-    buddy: Option<Keeper<'a>>,
+    buddy: Option<StoreServer<'a>>,
 }
 
-impl<'a> Archive<'a> {
+impl<'a> Stores<'a> {
     pub fn new(
         world: &'a Comm,
         workers: &'a Comm,
         store: &'a Store,
         buddies: &BTreeMap<usize, usize>,
     ) -> Self {
-        let keepers: BTreeMap<_, _> =
-            (0..world.size()).rev().map(|rank| (node_of(world, rank), Keeper { world, rank })).collect();
-        let buddy = buddies.get(&node_of(world, world.rank())).and_then(|node| keepers.get(node)).copied();
-        Self { world, workers, store, keepers, buddy }
+        let store_servers: BTreeMap<_, _> =
+            (0..world.size()).rev().map(|rank| (node_of(world, rank), StoreServer { world, rank })).collect();
+        let buddy =
+            buddies.get(&node_of(world, world.rank())).and_then(|node| store_servers.get(node)).copied();
+        Self { world, workers, store, store_servers, buddy }
     }
 
     /// Writes a checkpoint and, if that succeeds, removes all others but `previous`. Returns the copies of the
@@ -48,7 +49,7 @@ impl<'a> Archive<'a> {
         let shard = Shard { checkpoint, index: self.workers.rank() };
         let copies = self.while_serving(|| {
             let mut out =
-                Twice { shard, file: self.store.create(shard), buddy: self.buddy.filter(|_| copy).map(Ok) };
+                Tee { shard, file: self.store.create(shard), buddy: self.buddy.filter(|_| copy).map(Ok) };
             let saved = state.save(&mut out);
             let here = saved.and(out.file).and_then(Draft::commit);
             let there = out.buddy.map(|buddy| buddy.and_then(|buddy| buddy.commit(shard)));
@@ -64,26 +65,28 @@ impl<'a> Archive<'a> {
         })?;
 
         let kept: Vec<u32> = previous.into_iter().chain([checkpoint]).collect();
-        if copies > 0 && self.is_keeper() {
+        if copies > 0 && self.is_store_server() {
             self.store.keep_only(&kept);
         }
         if copies > 0 && self.workers.rank() == 0 {
-            self.idle_keepers().for_each(|keeper| keeper.keep_only(kept.clone()));
+            self.idle_store_servers().for_each(|store_server| store_server.keep_only(kept.clone()));
         }
         Ok(copies)
     }
 
     /// The state in a checkpoint, or `None` if some shard has no good copy.
-    pub fn restore(&self, checkpoint: u32, plan: &Plan) -> Result<Option<Factorization>> {
+    pub fn restore(&self, checkpoint: u32, plan: &Plan, slowed: &[usize]) -> Result<Option<Factorization>> {
         self.while_serving(|| {
             // Restoring checks what it reads, so all copies are verified only once one has proved bad.
             for verify in [false, true] {
-                let keepers: Vec<Keeper> = self.keepers.values().copied().collect();
-                let readers =
-                    (self.workers.rank() == 0).then(|| self.deal(Keeper::list(&keepers, checkpoint, verify)));
+                let store_servers: Vec<StoreServer> = self.store_servers.values().copied().collect();
+                let readers = (self.workers.rank() == 0).then(|| {
+                    self.assign_readers(StoreServer::list(&store_servers, checkpoint, verify), slowed)
+                });
                 let readers: Vec<Vec<(Shard, usize)>> = self.workers.broadcast_object(0, readers.as_ref())?;
-                let shards =
-                    readers[self.workers.rank()].iter().map(|&(shard, keeper)| self.open(shard, keeper));
+                let shards = readers[self.workers.rank()]
+                    .iter()
+                    .map(|&(shard, store_server)| self.open(shard, store_server));
                 match Factorization::restore(self.workers, plan.layout().clone(), plan.pivoting(), shards) {
                     Err(Error::Checkpoint(_)) => {}
                     restored => return restored.map(Some),
@@ -96,18 +99,20 @@ impl<'a> Archive<'a> {
     /// Lets the ranks that only keep checkpoints go.
     pub fn close(&self) {
         if self.workers.rank() == 0 {
-            self.idle_keepers().for_each(Keeper::dismiss);
+            self.idle_store_servers().for_each(StoreServer::stop);
         }
     }
 
-    /// For each computing rank, the shards that it is to read and their keepers: the nearest copy of each.
-    fn deal(&self, mut copies: Vec<(Shard, usize)>) -> Vec<Vec<(Shard, usize)>> {
+    /// For each computing rank, the shards that it is to read and their store servers: the nearest copy of each, but
+    /// none on a `slowed` node if there is another.
+    fn assign_readers(&self, mut copies: Vec<(Shard, usize)>, slowed: &[usize]) -> Vec<Vec<(Shard, usize)>> {
         copies.sort_unstable();
         let mut readers = vec![Vec::new(); self.workers.size()];
         for alike in copies.chunk_by(|a, b| a.0 == b.0) {
-            let ways = alike.iter().flat_map(|&copy| (0..readers.len()).map(move |reader| (reader, copy)));
-            let nearest = ways.min_by_key(|&(reader, (_, keeper))| {
-                (self.world.figures(reader, keeper).latency, Vec::len(&readers[reader]))
+            let pairs = alike.iter().flat_map(|&copy| (0..readers.len()).map(move |reader| (reader, copy)));
+            let nearest = pairs.min_by_key(|&(reader, (_, store_server))| {
+                let is_slowed = slowed.contains(&node_of(self.world, store_server));
+                (is_slowed, self.world.figures(reader, store_server).latency, Vec::len(&readers[reader]))
             });
             if let Some((reader, copy)) = nearest {
                 readers[reader].push(copy);
@@ -116,9 +121,9 @@ impl<'a> Archive<'a> {
         readers
     }
 
-    fn open(&self, shard: Shard, keeper: usize) -> Box<dyn Read + 'a> {
-        if node_of(self.world, keeper) != node_of(self.world, self.world.rank()) {
-            return Box::new(Keeper { world: self.world, rank: keeper }.open(shard));
+    fn open(&self, shard: Shard, store_server: usize) -> Box<dyn Read + 'a> {
+        if node_of(self.world, store_server) != node_of(self.world, self.world.rank()) {
+            return Box::new(StoreServer { world: self.world, rank: store_server }.open(shard));
         }
         match self.store.open(shard) {
             Ok(file) => Box::new(BufReader::new(file)),
@@ -129,24 +134,24 @@ impl<'a> Archive<'a> {
     /// Does `work`, which must end with a collective, while a second thread serves this node's store. At other
     /// times that thread would only disturb the factorization.
     fn while_serving<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        if !self.is_keeper() {
+        if !self.is_store_server() {
             return work();
         }
         thread::scope(|scope| {
-            let server = scope.spawn(|| keeper::serve(self.world, self.store, true));
+            let server = scope.spawn(|| store_server::serve(self.world, self.store, true));
             let result = work();
-            Keeper { world: self.world, rank: self.world.rank() }.dismiss();
+            StoreServer { world: self.world, rank: self.world.rank() }.stop();
             server.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
             result
         })
     }
 
-    fn is_keeper(&self) -> bool {
-        self.keepers.values().any(|keeper| keeper.rank == self.world.rank())
+    fn is_store_server(&self) -> bool {
+        self.store_servers.values().any(|store_server| store_server.rank == self.world.rank())
     }
 
-    fn idle_keepers(&self) -> impl Iterator<Item = Keeper<'a>> {
-        self.keepers.values().copied().filter(|keeper| keeper.rank >= self.workers.size())
+    fn idle_store_servers(&self) -> impl Iterator<Item = StoreServer<'a>> {
+        self.store_servers.values().copied().filter(|store_server| store_server.rank >= self.workers.size())
     }
 }
 
@@ -155,13 +160,13 @@ fn node_of(world: &Comm, rank: usize) -> usize {
 }
 
 /// Writes to a file and to a buddy. Each keeps its first failure, and the other goes on.
-struct Twice<'a> {
+struct Tee<'a> {
     shard: Shard,
     file: io::Result<Draft>,
-    buddy: Option<io::Result<Keeper<'a>>>,
+    buddy: Option<io::Result<StoreServer<'a>>>,
 }
 
-impl Write for Twice<'_> {
+impl Write for Tee<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if let Some(Ok(buddy)) = self.buddy
             && let Err(error) = buddy.append(self.shard, bytes)

@@ -1,10 +1,10 @@
 //! What runs on the nodes. Ranks measure, compute and store as they are told; all decisions are the solver's.
 
 mod checkpoint;
-mod keeper;
 mod links;
 mod nodes;
 mod store;
+mod store_server;
 mod worker;
 
 use std::env;
@@ -52,7 +52,9 @@ fn serve(world: &Comm) -> Result<()> {
         Task::Nodes(survey) => nodes::survey(world, &survey)?.map_or(Ok(()), print),
         Task::Links(rounds) => links::survey(world, &rounds)?.map_or(Ok(()), print),
         Task::Solve(assignment) => worker::unless_lost(worker::take_part(world, *assignment)),
-        Task::Tidy(name) => Store::new(&name, world).remove().map_err(Error::other).and_then(print),
+        Task::RemoveCheckpoints(name) => {
+            Store::new(&name, world).remove().map_err(Error::other).and_then(print)
+        }
     }
 }
 

@@ -13,7 +13,7 @@ use tierlink_lu::{Speed, Speedometer};
 
 use crate::problem::identity_of;
 use crate::protocol::{NodeFacts, NodeSurvey};
-use crate::survey::{UNLOADED, median};
+use crate::survey::{UNLOADED, cores_key, median};
 
 /// The time that the nodes of one machine have between them. A node alone takes half.
 const ALL_TURNS: Duration = Duration::from_millis(200);
@@ -34,28 +34,28 @@ pub(super) fn survey(world: &Comm, survey: &NodeSurvey) -> Result<Option<Vec<Nod
     let processors = processors(cores);
     let mut meters = on_threads(0..ranks, |_| Speedometer::new());
     // Threads that wake together may share a processor for most of a short turn.
-    let seats = if ranks == processors.len() { processors.as_slice() } else { &[] };
+    let pinned = if ranks == processors.len() { processors.as_slice() } else { &[] };
 
     let nodes = world.allgather_object(&(machine.clone(), processors.clone(), ranks))?;
     let neighbours = || nodes.iter().filter(|(other, ..)| *other == machine);
     let pool = world.split(nodes.iter().position(|(other, ..)| *other == machine).unwrap_or(0), 0)?;
     let turn = (ALL_TURNS / pool.size().max(2) as u32).max(SHORTEST_TURN);
     let (start, _) = agree_on_start(&pool, 1.0)?;
-    let (mut speed, own) = burst(&mut meters, seats, start + turn * pool.rank() as u32, turn);
+    let (mut speed, own) = burst(&mut meters, pinned, start + turn * pool.rank() as u32, turn);
 
     let (start, all) = agree_on_start(&pool, own)?;
     let (mut availability, doubtful) = judge(&all);
     if let Some(place) = doubtful.iter().position(|&rank| rank == pool.rank()) {
         let turn = (ALL_LONG_TURNS / doubtful.len() as u32).clamp(turn.min(LONG_TURN), LONG_TURN);
-        (speed, availability) = burst(&mut meters, seats, start + turn * place as u32, turn);
+        (speed, availability) = burst(&mut meters, pinned, start + turn * place as u32, turn);
     }
 
     // Where one node fills the machine, its turn has shown all that there is.
     let all_processors: BTreeSet<_> = neighbours().flat_map(|(_, processors, _)| processors).collect();
     let is_filled = neighbours().any(|&(_, _, ranks)| ranks >= all_processors.len());
     let mut crowded_gflops = None;
-    if pool.size() > 1 && !is_filled && !survey.known_pools.contains(&(machine.clone(), pool.size())) {
-        let (speed, availability) = burst(&mut meters, seats, agree_on_start(&pool, 1.0)?.0, CROWD_TIME);
+    if pool.size() > 1 && !is_filled && !survey.known.contains(&cores_key(&machine, pool.size())) {
+        let (speed, availability) = burst(&mut meters, pinned, agree_on_start(&pool, 1.0)?.0, CROWD_TIME);
         crowded_gflops = Some(speed.product() * availability * ranks as f64);
     }
     let facts = NodeFacts {
@@ -86,23 +86,23 @@ fn judge(turns: &[f64]) -> (f64, Vec<usize>) {
     (usual, (0..turns.len()).filter(|&turn| turns[turn] < least).collect())
 }
 
-/// A moment by which all nodes of a machine will have heard of it, and each one's `news`.
-fn agree_on_start(pool: &Comm, news: f64) -> Result<(SystemTime, Vec<f64>)> {
-    let answers = pool.allgather_object(&(SystemTime::now(), news))?;
+/// A moment by which all nodes of a machine will have learnt of it, and each one's `value`.
+fn agree_on_start(pool: &Comm, value: f64) -> Result<(SystemTime, Vec<f64>)> {
+    let answers = pool.allgather_object(&(SystemTime::now(), value))?;
     let latest = answers.iter().map(|&(time, _)| time).max().unwrap_or_else(SystemTime::now);
     let farthest = (0..pool.size()).map(|rank| pool.figures(0, rank).latency).max().unwrap_or_default();
     let margin = if pool.size() == 1 { Duration::ZERO } else { 2 * farthest + Duration::from_millis(5) };
-    Ok((latest + margin, answers.into_iter().map(|(_, news)| news).collect()))
+    Ok((latest + margin, answers.into_iter().map(|(_, value)| value).collect()))
 }
 
-/// Computes on all meters in the given time, each on its processor among `seats`, if there is one.
+/// Computes on all meters in the given time, each on its processor among `pinned`, if there is one.
 /// Returns a thread's speed, and the part of that time that it got.
-fn burst(meters: &mut [Speedometer], seats: &[usize], start: SystemTime, length: Duration) -> (Speed, f64) {
+fn burst(meters: &mut [Speedometer], pinned: &[usize], start: SystemTime, length: Duration) -> (Speed, f64) {
     let until = |time: SystemTime| time.duration_since(SystemTime::now()).unwrap_or_default();
     let readings = on_threads(meters.iter_mut().enumerate(), |(index, meter)| {
-        if let Some(&seat) = seats.get(index) {
+        if let Some(&processor) = pinned.get(index) {
             let mut only = CpuSet::new();
-            only.set(seat);
+            only.set(processor);
             // Unbound, it is only measured less well.
             let _ = sched_setaffinity(None, &only);
         }

@@ -1,4 +1,4 @@
-//! A rank's part in solving: load or restore, factor, and obey orders between panels.
+//! A rank's part in solving: load or restore, factor, and execute_orders orders between panels.
 
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
@@ -8,10 +8,10 @@ use tierlink::{Comm, ErrorKind};
 use tierlink_lu::{Error, Factorization, Result, Solution, Speedometer, System};
 use tierlink_matrix::{FileIdentity, OpenOptions, Shape};
 
-use super::checkpoint::Archive;
+use super::checkpoint::Stores;
 use super::store::Store;
-use super::{keeper, print, read_line};
-use crate::protocol::{Assignment, Matrix, Order, Phase, Verdict, sensor};
+use super::{print, read_line, store_server};
+use crate::protocol::{Assignment, Matrix, Order, Phase, SolveResult, sensor};
 
 /// Long enough to span two periods of a scheduler's quota.
 const MEASURING_TIME: Duration = Duration::from_millis(250);
@@ -20,17 +20,17 @@ const TIME_TO_BE_STOPPED: Duration = Duration::from_secs(30);
 pub(super) fn take_part(world: &Comm, assignment: Assignment) -> tierlink::Result<()> {
     let store = Store::new(&assignment.store, world);
     let computes = (world.rank() as u64) < assignment.plan.layout().grid().area();
-    let Some(comm) = world.subset(computes)? else { return keeper::serve(world, &store, false) };
+    let Some(comm) = world.subset(computes)? else { return store_server::serve(world, &store, false) };
 
-    let archive = Archive::new(world, &comm, &store, &assignment.buddies);
-    let worker = Worker { comm: &comm, archive, orders: listen(&comm) };
-    let verdict: Verdict = match worker.solve(assignment) {
+    let stores = Stores::new(world, &comm, &store, &assignment.buddies);
+    let worker = Worker { comm: &comm, stores, orders: listen(&comm) };
+    let result: SolveResult = match worker.solve(assignment) {
         Err(Error::Comm(error)) => return Err(error),
         ended => ended.transpose(),
     };
     worker.begin(Phase::Launch);
-    worker.archive.close();
-    if comm.rank() == 0 { print(verdict) } else { Ok(()) }
+    worker.stores.close();
+    if comm.rank() == 0 { print(result) } else { Ok(()) }
 }
 
 /// After a loss the solver stops the job. A rank that failed before then would count as lost too.
@@ -52,7 +52,7 @@ fn listen(comm: &Comm) -> Receiver<Order> {
 
 struct Worker<'a> {
     comm: &'a Comm,
-    archive: Archive<'a>,
+    stores: Stores<'a>,
     orders: Receiver<Order>,
 }
 
@@ -67,7 +67,7 @@ impl Worker<'_> {
         }
         let mut restored = None;
         for checkpoint in assignment.resume {
-            restored = self.archive.restore(checkpoint, &assignment.plan)?;
+            restored = self.stores.restore(checkpoint, &assignment.plan, &assignment.slowed)?;
             self.report(
                 if restored.is_some() { sensor::RESUMED } else { sensor::DAMAGED },
                 checkpoint.into(),
@@ -77,6 +77,8 @@ impl Worker<'_> {
             }
         }
         let mut state = restored.map_or_else(|| system.load(&assignment.plan), Ok)?;
+        let comm = self.comm.clone();
+        state.observe_pace(move |gflops| comm.report_progress(sensor::PACE, gflops));
         self.comm.barrier()?;
         self.report(sensor::COLUMNS, state.progress().columns_done as f64);
 
@@ -91,7 +93,7 @@ impl Worker<'_> {
                 break;
             }
             self.report(sensor::COLUMNS, progress.columns_done as f64);
-            if !self.obey(&state, order)? {
+            if !self.execute_orders(&state, order)? {
                 return Ok(None);
             }
         }
@@ -113,23 +115,19 @@ impl Worker<'_> {
     }
 
     /// Carries out orders until one ends the pause, and returns whether to go on.
-    fn obey(&self, state: &Factorization, mut first: Option<Order>) -> Result<bool> {
+    fn execute_orders(&self, state: &Factorization, mut first: Option<Order>) -> Result<bool> {
         loop {
             let next = || first.take().or_else(|| self.orders.recv().ok()).unwrap_or(Order::Leave);
             match self.comm.broadcast_object(0, (self.comm.rank() == 0).then(next).as_ref())? {
                 Order::Save { number, previous, copy } => {
                     self.begin(Phase::Checkpoint);
-                    self.report(sensor::SAVED, self.archive.save(state, number, previous, copy)?.into());
+                    self.report(sensor::SAVED, self.stores.save(state, number, previous, copy)?.into());
                 }
                 Order::Measure => {
                     self.begin(Phase::Selection);
                     let mut meter = Speedometer::new();
                     self.comm.barrier()?;
                     let reading = meter.measure(MEASURING_TIME);
-                    if let Some(pace) = state.pace() {
-                        self.comm.report_progress(sensor::RECENT, pace.recent);
-                        self.comm.report_progress(sensor::BEST, pace.best);
-                    }
                     self.comm.report_progress(sensor::GFLOPS, reading.speed.product() * reading.availability);
                 }
                 Order::GoOn => return Ok(true),

@@ -7,7 +7,7 @@ use crate::survey::{Inventory, distinct};
 
 /// Bytes a second at which an unloaded rank saves or restores its state, checksum included.
 const STORE_SPEED: f64 = 7e8;
-/// The seconds that even an empty checkpoint takes, with the pause before it and the tidying after.
+/// The seconds that even an empty checkpoint takes, with the pause before it and the removal of an older one.
 const PAUSE: f64 = 0.1;
 /// Checkpoints that are timed by their cost add a twentieth to the work.
 pub(super) const WORK_PER_CHECKPOINT: f64 = 20.0;
@@ -50,8 +50,9 @@ pub(super) fn buddies(inventory: &Inventory, choice: &Choice) -> Buddies {
                 || 2.0 * WORK_PER_CHECKPOINT * seconds <= choice.plan.predicted_seconds()
         };
         for (at, &node) in nodes.iter().enumerate() {
-            let abroad = |site: Option<usize>| site.map_or_else(Vec::new, |site| helpers(site, None));
-            let options = [abroad(nearest.filter(is_affordable)), helpers(site, Some(node)), abroad(nearest)];
+            let in_site = |site: Option<usize>| site.map_or_else(Vec::new, |site| helpers(site, None));
+            let options =
+                [in_site(nearest.filter(is_affordable)), helpers(site, Some(node)), in_site(nearest)];
             let buddy = options.iter().find(|nodes| !nodes.is_empty()).map(|nodes| nodes[at % nodes.len()]);
             buddies.extend(buddy.map(|buddy| (node, buddy)));
         }
@@ -149,7 +150,9 @@ mod tests {
         let inventory =
             Inventory::as_stated(&Topology::parse(&(site("a", "a[0-2]") + &site("b", "b3"))).unwrap());
         let plan = Plan::choose(&inventory.machines(ranks, 0).unwrap(), size, &Options::new()).unwrap();
-        buddies(&inventory, &Choice { ranks: ranks.to_vec(), plan, arrival: 0.0 }).into_iter().collect()
+        buddies(&inventory, &Choice { ranks: ranks.to_vec(), plan, arrival: 0.0, efficiency: 1.0 })
+            .into_iter()
+            .collect()
     }
 
     #[test]

@@ -28,9 +28,9 @@ const LOSSES_PER_NODE: usize = 2;
 /// If one node is best, links are probed only where ideal ones would gain this time, and this part of it.
 const PROBING_SECONDS: f64 = 0.3;
 const MODEL_ERROR: f64 = 0.08;
-const TIME_TO_TIDY: Duration = Duration::from_secs(30);
+const REMOVAL_TIMEOUT: Duration = Duration::from_secs(30);
 /// For a node that was lost, and is likely not to answer.
-const TIME_TO_TIDY_LOST: Duration = Duration::from_secs(3);
+const REMOVAL_TIMEOUT_IF_LOST: Duration = Duration::from_secs(3);
 
 /// A complete checkpoint.
 #[derive(Clone, Debug)]
@@ -61,7 +61,7 @@ pub(crate) struct Run<'a> {
     saved: Vec<Saved>,
     ordered: u32,
     /// The nodes that may have files of ours.
-    littered: BTreeSet<usize>,
+    nodes_with_files: BTreeSet<usize>,
     losses: BTreeMap<usize, usize>,
     /// Whether any job has begun to compute, in this call or in the one whose checkpoints it has taken over.
     has_worked: bool,
@@ -73,7 +73,7 @@ pub(crate) struct Run<'a> {
 }
 
 /// Measures everything and selects, but commits nothing.
-pub(crate) fn rehearse(
+pub(crate) fn dry_run(
     solver: &Solver,
     problem: &Problem,
     observe: &mut dyn FnMut(&Event),
@@ -84,15 +84,15 @@ pub(crate) fn rehearse(
         let cause = run.take_last_refusal();
         let message = format!("no node answers, so the topology's figures stand in for measurements{cause}");
         run.journal.tell(Event::Warning { message });
-        return rehearse_as_stated(solver, problem);
+        return dry_run_as_stated(solver, problem);
     }
     run.survey(Surveyor::measure_links)?;
-    Ok(explain(run.inventory(), &rank(solver, problem, run.inventory())?))
+    Ok(explain(run.inventory(), &rank(solver, problem, run.inventory())?, solver.min_efficiency))
 }
 
-pub(crate) fn rehearse_as_stated(solver: &Solver, problem: &Problem) -> Result<Selection> {
+pub(crate) fn dry_run_as_stated(solver: &Solver, problem: &Problem) -> Result<Selection> {
     let inventory = Inventory::as_stated(&solver.dispatch.topology);
-    Ok(explain(&inventory, &rank(solver, problem, &inventory)?))
+    Ok(explain(&inventory, &rank(solver, problem, &inventory)?, solver.min_efficiency))
 }
 
 /// The sets of nodes for a start from the input, the best first.
@@ -114,6 +114,7 @@ fn demand(solver: &Solver, problem: &Problem) -> Demand {
         options: tierlink_lu::Options::new().block(solver.block).pivoting(solver.pivoting),
         has_block: solver.block.is_some(),
         grid: solver.grid,
+        min_efficiency: solver.min_efficiency,
     }
 }
 
@@ -135,7 +136,7 @@ impl<'a> Run<'a> {
             first_files: Vec::new(),
             saved: Vec::new(),
             ordered: 0,
-            littered: BTreeSet::new(),
+            nodes_with_files: BTreeSet::new(),
             losses: BTreeMap::new(),
             has_worked: false,
             fingerprint: String::new(),
@@ -159,7 +160,7 @@ impl<'a> Run<'a> {
         let ended = run.until_solved();
         // Checkpoints that are not meant to last make room for the solution first.
         if solver.checkpoint_file.is_none() {
-            run.tidy();
+            run.remove_checkpoints();
         }
         run.journal.begin(Phase::Data);
         let ended = ended.and_then(|ended| match &solver.output {
@@ -196,7 +197,7 @@ impl<'a> Run<'a> {
                 Ending::Failed(Failure::Fatal(error)) => return Err(error),
                 Ending::Failed(Failure::Node(node, cause)) => {
                     self.surveyor.leave_out(node, cause);
-                    self.survey(|surveyor| surveyor.call_roll(&surveyor.nodes()))?;
+                    self.survey(|surveyor| surveyor.check_alive(&surveyor.nodes()))?;
                 }
                 Ending::Failed(Failure::Job(cause)) => {
                     let alive = self.inventory().nodes.len();
@@ -209,7 +210,7 @@ impl<'a> Run<'a> {
                     }
                 }
             }
-            next = self.or_with_second_chances(|run| {
+            next = self.or_with_lost_nodes(|run| {
                 if run.has_worked {
                     return run.select_after_loss();
                 }
@@ -263,7 +264,11 @@ impl<'a> Run<'a> {
             self.survey(Surveyor::measure_links)?;
             ranking = rank(self.solver, self.problem, self.inventory())?;
         }
-        Ok((explain(self.inventory(), &ranking), Next { choice: ranking[0].clone(), from_checkpoint: false }))
+        let selection = explain(self.inventory(), &ranking, self.solver.min_efficiency);
+        if ranking[0].efficiency < self.solver.min_efficiency {
+            self.journal.tell(Event::Warning { message: selection.reason.clone() });
+        }
+        Ok((selection, Next { choice: ranking[0].clone(), from_checkpoint: false }))
     }
 
     fn note_loss(&mut self, nodes: &[usize], cause: String) -> Result<()> {
@@ -272,11 +277,11 @@ impl<'a> Run<'a> {
             *self.losses.entry(*node).or_default() += 1;
         }
         self.journal.tell(Event::Lost { nodes: self.inventory().names(nodes), cause });
-        self.survey(|surveyor| surveyor.call_roll(&surveyor.nodes()))
+        self.survey(|surveyor| surveyor.check_alive(&surveyor.nodes()))
     }
 
     /// Often only a process has died. If the other nodes cannot do the work, lost ones that answer may rejoin.
-    fn or_with_second_chances(&mut self, mut select: impl FnMut(&mut Self) -> Result<Next>) -> Result<Next> {
+    fn or_with_lost_nodes(&mut self, mut select: impl FnMut(&mut Self) -> Result<Next>) -> Result<Next> {
         let refusal = match select(self) {
             Err(refusal @ (Error::Memory { .. } | Error::Grid(_))) => refusal,
             other => return other,
@@ -302,7 +307,7 @@ impl<'a> Run<'a> {
     /// An undisturbed job that was bound by arithmetic has measured its nodes for far longer than any survey.
     fn learn_from(&mut self, choice: &Choice, substitution: f64) {
         let seconds = self.journal.spent(Phase::Solve).as_secs_f64() + substitution;
-        let is_calm = |entry: &Entry| {
+        let is_routine = |entry: &Entry| {
             matches!(entry.event, Event::Committed { .. } | Event::Checkpoint { .. } | Event::Warning { .. })
         };
         let predicted = choice.plan.predicted_seconds();
@@ -316,7 +321,7 @@ impl<'a> Run<'a> {
             )
         });
         if seconds >= 1.0
-            && self.journal.events.iter().all(is_calm)
+            && self.journal.events.iter().all(is_routine)
             && arithmetic.is_some_and(|arithmetic| predicted <= (1.0 + MODEL_ERROR) * arithmetic)
         {
             self.surveyor.learn(&choice.nodes(), predicted / seconds);
@@ -325,25 +330,28 @@ impl<'a> Run<'a> {
     }
 
     /// Removes all checkpoints. Each node has a job of its own, so that one that is gone holds up no other.
-    fn tidy(&mut self) {
+    fn remove_checkpoints(&mut self) {
         self.journal.begin(Phase::Checkpoint);
-        let (dispatch, task) = (&self.solver.dispatch, Task::Tidy(self.store.clone()));
+        let (dispatch, task) = (&self.solver.dispatch, Task::RemoveCheckpoints(self.store.clone()));
         let start = |&node: &usize| {
-            let time =
-                if self.inventory().nodes.contains_key(&node) { TIME_TO_TIDY } else { TIME_TO_TIDY_LOST };
+            let time = if self.inventory().nodes.contains_key(&node) {
+                REMOVAL_TIMEOUT
+            } else {
+                REMOVAL_TIMEOUT_IF_LOST
+            };
             (node, dispatch.start(&[node], &task, |job| job.timeout(time)))
         };
-        let mut untidy = Vec::new();
-        for nodes in Vec::from_iter(self.littered.iter().copied()).chunks(8) {
+        let mut failed = Vec::new();
+        for nodes in Vec::from_iter(self.nodes_with_files.iter().copied()).chunks(8) {
             let jobs: Vec<_> = nodes.iter().map(start).collect();
-            untidy.extend(
+            failed.extend(
                 jobs.into_iter().filter_map(|(node, job)| {
                     job.and_then(|job| job.finish::<()>()).is_err().then_some(node)
                 }),
             );
         }
-        if !untidy.is_empty() {
-            let nodes = tierlink_topology::hostlist::compress(self.inventory().names(&untidy));
+        if !failed.is_empty() {
+            let nodes = tierlink_topology::hostlist::compress(self.inventory().names(&failed));
             let message = format!(
                 "checkpoints may be left on {nodes}, in folders named tierlink-solve-{}-*",
                 self.store.run
@@ -356,7 +364,7 @@ impl<'a> Run<'a> {
         &self.surveyor.inventory
     }
 
-    /// Lets the surveyor work, and passes on what it has to say.
+    /// Runs a measurement, and reports the events that it raises.
     fn survey(&mut self, work: impl FnOnce(&mut Surveyor<'a>) -> Result<()>) -> Result<()> {
         let outcome = work(&mut self.surveyor);
         self.surveyor.events.drain(..).for_each(|event| self.journal.tell(event));

@@ -94,7 +94,7 @@ impl Run<'_> {
             holders: holders.iter().map(|names| known(names)).collect(),
         };
         self.saved = record.checkpoints.into_iter().map(saved).collect();
-        self.littered.extend(known(&record.nodes));
+        self.nodes_with_files.extend(known(&record.nodes));
         self.ordered = record.ordered;
         self.store = StoreName { parent: record.folder.map(Into::into), run: record.run };
         self.has_worked = !self.saved.is_empty();
@@ -118,7 +118,7 @@ impl Run<'_> {
             run: self.store.run.clone(),
             folder: self.store.parent.as_ref().map(|folder| folder.to_string_lossy().into_owned()),
             ordered: self.ordered,
-            nodes: self.littered.iter().map(name).collect(),
+            nodes: self.nodes_with_files.iter().map(name).collect(),
             checkpoints: self.saved.iter().map(checkpoint).collect(),
         };
         if let Err(error) = tierlink_files::replace(path, |out| Ok(serde_json::to_writer(out, &record)?)) {
@@ -135,7 +135,7 @@ impl Run<'_> {
                 format!("the nodes keep their checkpoints; to resume, solve again with {}", path.display());
             return self.journal.tell(Event::Warning { message });
         }
-        self.tidy();
+        self.remove_checkpoints();
         // There is none if no checkpoint was ever due.
         let _ = fs::remove_file(path);
     }

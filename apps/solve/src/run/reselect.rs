@@ -17,7 +17,7 @@ pub(super) struct Start<'a> {
 }
 
 /// Where to go on, and from what.
-pub(super) struct Way {
+pub(super) struct Continuation {
     pub next: Next,
     /// Whether it starts from a checkpoint that has yet to be written.
     pub needs_saving: bool,
@@ -29,20 +29,21 @@ impl Run<'_> {
         // The checkpoints of lost nodes stay on record until a choice is made, since those may yet rejoin.
         let usable = self.usable_checkpoints();
         let starts = Vec::from_iter(usable.last().map(|saved| Start { saved, saving: 0.0 }));
-        let way = self.reselect(&starts, &self.surveyor.slowed()).or_else(|_| self.reselect(&starts, &[]))?;
+        let continuation =
+            self.reselect(&starts, &self.surveyor.slowed()).or_else(|_| self.reselect(&starts, &[]))?;
         self.saved = usable;
-        Ok(way.next)
+        Ok(continuation.next)
     }
 
-    /// A way on that is worth giving up a job that needs `staying` more seconds, and could write a `fresh` checkpoint.
+    /// A continuation that is worth giving up a job that needs `staying` more seconds, and could write a `fresh` checkpoint.
     ///
     /// A node that has slowed down may do so again, and would hold up all others. So it gets no share if that pays.
-    pub(super) fn way_out(&self, fresh: Option<Start>, staying: f64) -> Option<Way> {
+    pub(super) fn best_move(&self, fresh: Option<Start>, staying: f64) -> Option<Continuation> {
         let usable = self.usable_checkpoints();
         let starts =
             Vec::from_iter(usable.last().map(|saved| Start { saved, saving: 0.0 }).into_iter().chain(fresh));
         let paying =
-            |shunned: &[usize]| self.reselect(&starts, shunned).ok().filter(|way| pays(&way.next, staying));
+            |excluded: &[usize]| self.reselect(&starts, excluded).ok().filter(|it| pays(&it.next, staying));
         let slowed = self.surveyor.slowed();
         paying(&slowed).or_else(|| if slowed.is_empty() { None } else { paying(&[]) })
     }
@@ -57,24 +58,24 @@ impl Run<'_> {
         usable
     }
 
-    fn reselect(&self, starts: &[Start], shunned: &[usize]) -> Result<Way> {
+    fn reselect(&self, starts: &[Start], excluded: &[usize]) -> Result<Continuation> {
         let demand = Demand { grid: None, ..demand(self.solver, self.problem) };
         let overheads = [self.launch_seconds, self.load_seconds];
-        quickest(self.inventory(), shunned, &demand, starts, delivery(self.problem), overheads)
+        quickest(self.inventory(), excluded, &demand, starts, delivery(self.problem), overheads)
     }
 }
 
-/// The quickest way to the solution on nodes that are not `shunned`, from one of `starts` or from the input.
+/// The quickest way to the solution on nodes that are not `excluded`, from one of `starts` or from the input.
 fn quickest(
     inventory: &Inventory,
-    shunned: &[usize],
+    excluded: &[usize],
     demand: &Demand,
     starts: &[Start],
     delivery: Delivery,
     [launch, load]: [f64; 2],
-) -> Result<Way> {
+) -> Result<Continuation> {
     let mut candidates = inventory.clone();
-    candidates.nodes.retain(|node, _| !shunned.contains(node));
+    candidates.nodes.retain(|node, _| !excluded.contains(node));
     let afresh = search(&candidates, demand, &|ranks| launch + load + delivery.loading(inventory, ranks))
         .map(|mut ranking| ranking.swap_remove(0));
     let resume = |&Start { saved, saving }: &Start| {
@@ -100,11 +101,12 @@ fn quickest(
     };
     match resumed.filter(|(resumed, _)| !is_beaten(resumed)) {
         Some((choice, needs_saving)) => {
-            Ok(Way { next: Next { choice, from_checkpoint: true }, needs_saving })
+            Ok(Continuation { next: Next { choice, from_checkpoint: true }, needs_saving })
         }
-        None => {
-            afresh.map(|choice| Way { next: Next { choice, from_checkpoint: false }, needs_saving: false })
-        }
+        None => afresh.map(|choice| Continuation {
+            next: Next { choice, from_checkpoint: false },
+            needs_saving: false,
+        }),
     }
 }
 
@@ -133,8 +135,13 @@ mod tests {
         let staying =
             tierlink_lu::Plan::choose(&inventory.machines(&[0], 0).unwrap(), 10_000, &options).unwrap();
 
-        let demand =
-            Demand { shape: Shape::new(10_000, 1), options: Options::new(), has_block: false, grid: None };
+        let demand = Demand {
+            shape: Shape::new(10_000, 1),
+            options: Options::new(),
+            has_block: false,
+            grid: None,
+            min_efficiency: 0.0,
+        };
         let saved = Saved { number: 1, block: 100, columns_done, holders: vec![vec![0]] };
         let next = quickest(
             &inventory,

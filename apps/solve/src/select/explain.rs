@@ -10,10 +10,10 @@ use crate::{Candidate, Selection};
 const CANDIDATES_SHOWN: usize = 12;
 
 /// `ranking` is what a search returned.
-pub(crate) fn explain(inventory: &Inventory, ranking: &[Choice]) -> Selection {
+pub(crate) fn explain(inventory: &Inventory, ranking: &[Choice], min_efficiency: f64) -> Selection {
     Selection {
         chosen: candidate(inventory, &ranking[0]),
-        reason: reason(inventory, ranking),
+        reason: reason(inventory, ranking, min_efficiency),
         candidates: ranking
             .iter()
             .take(CANDIDATES_SHOWN)
@@ -24,7 +24,7 @@ pub(crate) fn explain(inventory: &Inventory, ranking: &[Choice]) -> Selection {
     }
 }
 
-fn candidate(inventory: &Inventory, Choice { ranks, plan, .. }: &Choice) -> Candidate {
+fn candidate(inventory: &Inventory, Choice { ranks, plan, efficiency, .. }: &Choice) -> Candidate {
     let topology = &inventory.topology;
     let clusters: Vec<usize> = ranks.iter().map(|&node| topology.nodes()[node].cluster()).collect();
     let name = |cluster: usize| {
@@ -39,13 +39,14 @@ fn candidate(inventory: &Inventory, Choice { ranks, plan, .. }: &Choice) -> Cand
         block: plan.block_size(),
         pivoting: plan.pivoting(),
         predicted_seconds: plan.predicted_seconds(),
+        efficiency: *efficiency,
         baseline_seconds: baseline::seconds(inventory, ranks, plan.layout().shape().rows),
         missing_bytes: plan.shortfall(),
     }
 }
 
 /// Compares the winner with the best set of fewer nodes, and with the best of more.
-fn reason(inventory: &Inventory, ranking: &[Choice]) -> String {
+fn reason(inventory: &Inventory, ranking: &[Choice], min_efficiency: f64) -> String {
     let (winner, count) = (&ranking[0], ranking[0].nodes().len());
     let rival = |is_rival: &dyn Fn(usize) -> bool| {
         ranking.iter().find(|choice| choice.plan.shortfall() == 0 && is_rival(choice.nodes().len()))
@@ -54,6 +55,9 @@ fn reason(inventory: &Inventory, ranking: &[Choice]) -> String {
         let (names, excess) =
             (compress(inventory.names(&rival.ranks)), rival.seconds() / winner.seconds() - 1.0);
         match (100.0 * excess).round() {
+            _ if rival.efficiency < min_efficiency => {
+                format!("{names} would be only {:.0}% efficient", (100.0 * rival.efficiency).floor())
+            }
             percent @ 1.0.. => format!("{names} would take {percent}% longer"),
             _ => format!("{names} would gain too little"),
         }
@@ -69,5 +73,13 @@ fn reason(inventory: &Inventory, ranking: &[Choice]) -> String {
         None if count == inventory.nodes.len() => "there are no more nodes".to_owned(),
         None => "no larger set has a plan".to_owned(),
     };
-    format!("it is predicted to end first: {fewer}; {more}")
+    let (wanted, found) = ((100.0 * min_efficiency) as f32, (100.0 * winner.efficiency).floor());
+    let merit = if min_efficiency == 0.0 {
+        "it is predicted to end first".to_owned()
+    } else if winner.efficiency >= min_efficiency {
+        format!("it is predicted to end first of the sets that are at least {wanted}% efficient")
+    } else {
+        format!("no set is {wanted}% efficient, and it comes nearest with {found}%")
+    };
+    format!("{merit}: {fewer}; {more}")
 }

@@ -6,7 +6,7 @@
 
 mod baseline;
 mod explain;
-mod seating;
+mod placements;
 #[cfg(test)]
 mod tests;
 
@@ -23,7 +23,7 @@ use crate::{Error, Result};
 const LARGEST_SIZE: usize = 4_000_000;
 /// The clusters from which sets are grown.
 const STARTS: usize = 8;
-/// Twice the nodes must be this much faster. Less is within the model's error, and each node may fail.
+/// Tee the nodes must be this much faster. Less is within the model's error, and each node may fail.
 const GAIN_PER_DOUBLING: f64 = 0.03;
 /// Several nodes must also gain the seconds that it takes to start and connect them.
 const CONNECTING: f64 = 0.05;
@@ -40,6 +40,17 @@ pub(crate) struct Demand {
     /// Whether the options fix the block size.
     pub has_block: bool,
     pub grid: Option<Shape>,
+    /// The least [efficiency](Choice::efficiency) that is wanted; 0 for any.
+    pub min_efficiency: f64,
+}
+
+/// What a choice is judged by, in this order. Less is better.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+struct Cost {
+    missing_bytes: u64,
+    missing_efficiency: f64,
+    /// With a surcharge for each doubling of the nodes.
+    seconds: f64,
 }
 
 /// Ranks on nodes, and their plan.
@@ -50,6 +61,8 @@ pub(crate) struct Choice {
     pub plan: Plan,
     /// The seconds that it takes to get the data there.
     pub arrival: f64,
+    /// The time that the arithmetic takes at the ranks' summed speed, as a part of the predicted time.
+    pub efficiency: f64,
 }
 
 impl Choice {
@@ -61,13 +74,21 @@ impl Choice {
         self.arrival + self.plan.predicted_seconds()
     }
 
-    fn cost(&self) -> (u64, f64) {
+    fn cost(&self, demand: &Demand) -> Cost {
         let doublings = (self.ranks.chunk_by(|a, b| a == b).count() as f64).log2();
-        (
-            self.plan.shortfall(),
-            self.seconds() * (1.0 + GAIN_PER_DOUBLING * doublings) + CONNECTING * doublings.min(1.0),
-        )
+        Cost {
+            missing_bytes: self.plan.shortfall(),
+            missing_efficiency: (demand.min_efficiency - self.efficiency).max(0.0),
+            seconds: self.seconds() * (1.0 + GAIN_PER_DOUBLING * doublings) + CONNECTING * doublings.min(1.0),
+        }
     }
+}
+
+/// The floating-point operations that `plan` has yet to do.
+fn operations(plan: &Plan) -> f64 {
+    let size = plan.layout().shape().rows;
+    let done = plan.timeline().next().map_or(size, |(first, _)| (first.panels_done - 1) * plan.block_size());
+    2.0 / 3.0 * (size.saturating_sub(done) as f64).powi(3)
 }
 
 /// The sets of nodes that were tried, the best first. That one fits.
@@ -81,7 +102,12 @@ pub(crate) fn search(
     let all: Vec<usize> = inventory.nodes.keys().copied().collect();
     let (size, available) = (demand.shape.rows, inventory.total_memory(&all));
     let matrix_bytes = Shape::new(size, size).area().saturating_mul(8);
-    if all.is_empty() {
+    if !(0.0..=1.0).contains(&demand.min_efficiency) {
+        let found = demand.min_efficiency;
+        return Err(Error::input(format_args!(
+            "an efficiency is a fraction from 0 to 1, such as 0.7, not {found}"
+        )));
+    } else if all.is_empty() {
         return Err(Error::grid("no node is available"));
     } else if matrix_bytes > available {
         return Err(Error::Memory { available, missing: matrix_bytes - available });
@@ -91,14 +117,14 @@ pub(crate) fn search(
 
     let mut search =
         Search { inventory, demand, arrival, matrix_bytes, tried: Vec::new(), costs: BTreeMap::new() };
-    let clusters = seating::ranked_clusters(inventory);
+    let clusters = placements::ranked_clusters(inventory);
     for nodes in &clusters {
         search.try_nodes(&nodes[..1])?;
     }
     // In a large grid, planning would otherwise take longer than it could save.
     let starts = if inventory.nodes.len() > MANY_RANKS { STARTS / 4 } else { STARTS };
     for first in 0..clusters.len().min(starts) {
-        search.grow(&seating::by_bandwidth(inventory, &clusters, first))?;
+        search.grow(&placements::by_bandwidth(inventory, &clusters, first))?;
     }
     search.prune()?;
     let ranking = search.finish()?;
@@ -122,16 +148,16 @@ struct Search<'a> {
     demand: &'a Demand,
     arrival: &'a dyn Fn(&[usize]) -> f64,
     matrix_bytes: u64,
-    /// Every seating of every set, in the order tried, which settles ties.
+    /// Every placement of every set, in the order tried, which settles ties.
     tried: Vec<Choice>,
     /// For each set tried, its least cost if the system fits it.
-    costs: BTreeMap<Vec<usize>, Option<f64>>,
+    costs: BTreeMap<Vec<usize>, Option<Cost>>,
 }
 
 impl Search<'_> {
     /// Adds nodes in this order for as long as that helps.
     fn grow(&mut self, clusters: &[&[usize]]) -> Result<()> {
-        let (mut nodes, mut least, mut vain_clusters) = (Vec::new(), f64::INFINITY, 0);
+        let (mut nodes, mut least, mut clusters_without_gain) = (Vec::new(), None, 0);
         for cluster in clusters {
             let (before, mut taken, mut is_rising) = (least, 0, false);
             while taken < cluster.len() {
@@ -141,11 +167,15 @@ impl Search<'_> {
                 nodes.extend(&cluster[taken..taken + more]);
                 taken += more;
                 if let Some(cost) = self.try_nodes(&nodes)? {
-                    (is_rising, least) = (cost >= least, least.min(cost));
+                    is_rising = least.is_some_and(|least| cost >= least);
+                    if !is_rising {
+                        least = Some(cost);
+                    }
                 }
             }
-            vain_clusters = if least.is_finite() && least >= before { vain_clusters + 1 } else { 0 };
-            if vain_clusters == 2 {
+            clusters_without_gain =
+                if least.is_some() && least == before { clusters_without_gain + 1 } else { 0 };
+            if clusters_without_gain == 2 {
                 break;
             }
         }
@@ -173,37 +203,36 @@ impl Search<'_> {
     }
 
     fn best(&self) -> Option<&Choice> {
-        let costed = self.tried.iter().map(|choice| (choice.cost(), choice));
+        let costed = self.tried.iter().map(|choice| (choice.cost(self.demand), choice));
         costed.reduce(|best, other| if other.0 < best.0 { other } else { best }).map(|(_, choice)| choice)
     }
 
     /// Whether a set that is slow to plan would lose even if it never had to wait.
-    fn is_outclassed(&self, nodes: &[usize]) -> bool {
+    fn cannot_win(&self, nodes: &[usize]) -> bool {
         let nodes = || nodes.iter().map(|node| &self.inventory.nodes[node]);
-        let arithmetic = |best: &Choice| {
-            let left = best.plan.timeline().next().map_or(0.0, |(progress, _)| 1.0 - progress.fraction());
-            left * 2.0 / 3.0 * (self.demand.shape.rows as f64).powi(3)
-        };
+        let suffices =
+            |best: &Choice| best.plan.shortfall() == 0 && best.efficiency >= self.demand.min_efficiency;
         let flops: f64 = nodes().map(|node| 1e9 * node.gflops()).sum();
         nodes().map(|node| node.ranks).sum::<usize>() > MANY_RANKS / 4
             && self
                 .best()
-                .is_some_and(|best| best.plan.shortfall() == 0 && arithmetic(best) / flops > best.seconds())
+                .is_some_and(|best| suffices(best) && operations(&best.plan) / flops > best.seconds())
     }
 
-    /// The least cost on `nodes`, unless the system does not fit them or they are outclassed.
-    fn try_nodes(&mut self, nodes: &[usize]) -> Result<Option<f64>> {
+    /// The least cost on `nodes`, unless the system does not fit them or they are sure to lose.
+    fn try_nodes(&mut self, nodes: &[usize]) -> Result<Option<Cost>> {
         let set = distinct(nodes);
         if let Some(&cost) = self.costs.get(&set) {
             return Ok(cost);
         }
-        let mut least: Option<f64> = None;
-        if self.inventory.total_memory(nodes) >= self.matrix_bytes && !self.is_outclassed(nodes) {
+        let mut least: Option<Cost> = None;
+        if self.inventory.total_memory(nodes) >= self.matrix_bytes && !self.cannot_win(nodes) {
             let count = self.demand.grid.map(|grid| usize::try_from(grid.area()).unwrap_or(usize::MAX));
-            for ranks in seating::seatings(self.inventory, nodes, count) {
+            for ranks in placements::placements(self.inventory, nodes, count) {
                 let choice = self.plan(ranks, false)?;
-                if let (0, cost) = choice.cost() {
-                    least = Some(least.map_or(cost, |least| least.min(cost)));
+                let cost = choice.cost(self.demand);
+                if cost.missing_bytes == 0 && least.is_none_or(|least| cost < least) {
+                    least = Some(cost);
                 }
                 self.tried.push(choice);
             }
@@ -213,7 +242,7 @@ impl Search<'_> {
     }
 
     fn plan(&self, ranks: Vec<usize>, is_finalist: bool) -> Result<Choice> {
-        let Demand { shape, options, has_block, grid } = self.demand;
+        let Demand { shape, options, has_block, grid, .. } = self.demand;
         let machines = self.inventory.machines(&ranks, System::vector_bytes(*shape))?;
         let grids = match grid {
             None if !is_finalist || ranks.len() > MANY_RANKS => {
@@ -239,21 +268,24 @@ impl Search<'_> {
             .transpose()?;
         // Smaller blocks need less workspace.
         let plan = trial.filter(|plan| plan.shortfall() == 0).map_or_else(|| best_of(&|_| None), Ok)?;
-        Ok(Choice { arrival: (self.arrival)(&ranks), ranks, plan })
+        let gflops: f64 = ranks.iter().map(|node| self.inventory.nodes[node].speed().product()).sum();
+        let efficiency = (operations(&plan) / (1e9 * gflops) / plan.predicted_seconds()).min(1.0);
+        Ok(Choice { arrival: (self.arrival)(&ranks), ranks, plan, efficiency })
     }
 
-    /// Plans the best few thoroughly, and ranks the sets by the best seating of each.
+    /// Plans the best few thoroughly, and ranks the sets by the best placement of each.
     fn finish(mut self) -> Result<Vec<Choice>> {
+        let cost = |choice: &Choice| choice.cost(self.demand);
         let sort = |choices: &mut [Choice]| {
-            choices.sort_by(|a, b| a.cost().partial_cmp(&b.cost()).unwrap_or(std::cmp::Ordering::Equal));
+            choices.sort_by(|a, b| cost(a).partial_cmp(&cost(b)).unwrap_or(std::cmp::Ordering::Equal));
         };
         sort(&mut self.tried);
         // Like clusters give like plans, of which one finalist is enough.
         let (mut finalists, mut last) = (0, None);
         for at in 0..self.tried.len() {
-            if finalists < FINALISTS && last.replace(self.tried[at].cost()) != Some(self.tried[at].cost()) {
+            if finalists < FINALISTS && last.replace(cost(&self.tried[at])) != Some(cost(&self.tried[at])) {
                 let thorough = self.plan(self.tried[at].ranks.clone(), true)?;
-                if thorough.cost() < self.tried[at].cost() {
+                if cost(&thorough) < cost(&self.tried[at]) {
                     self.tried[at] = thorough;
                 }
                 finalists += 1;

@@ -6,7 +6,13 @@ use super::*;
 use crate::survey::Pool;
 
 fn demand(size: usize) -> Demand {
-    Demand { shape: Shape::new(size, 1), options: Options::new(), has_block: false, grid: None }
+    Demand {
+        shape: Shape::new(size, 1),
+        options: Options::new(),
+        has_block: false,
+        grid: None,
+        min_efficiency: 0.0,
+    }
 }
 
 /// Sites 10 ms and 100 Mbit/s apart, each with one cluster of these keys.
@@ -78,6 +84,18 @@ fn the_search_comes_within_a_tenth_of_trying_every_subset() {
 }
 
 #[test]
+fn a_least_efficiency_trades_time_for_fewer_nodes() {
+    let inventory = sites(&["nodes = 'a[1-16]'\nnetwork = { bandwidth = '10Gbit/s' }"]);
+    let at_least = |min_efficiency| search(&inventory, &Demand { min_efficiency, ..demand(8000) }, &|_| 0.0);
+    let [fastest, efficient, impossible] = [0.0, 0.7, 1.0].map(|least| at_least(least).unwrap());
+    assert!(fastest[0].efficiency < 0.7 && efficient[0].efficiency >= 0.7);
+    assert!((2..fastest[0].ranks.len()).contains(&efficient[0].ranks.len()), "{:?}", efficient[0].ranks);
+    assert_eq!(impossible[0].ranks.len(), 1);
+    assert!(explain(&inventory, &impossible, 1.0).reason.starts_with("no set is 100% efficient"));
+    assert!(at_least(70.0).is_err() && at_least(f64::NAN).is_err());
+}
+
+#[test]
 fn a_fixed_grid_fixes_the_ranks_or_is_refused() {
     let inventory = sites(&["nodes = 'a[1-3]'\nslots = 2"]);
     let with_grid = |rows, cols| {
@@ -91,7 +109,7 @@ fn a_fixed_grid_fixes_the_ranks_or_is_refused() {
 fn the_machines_of_grads_are_used_cluster_by_cluster_as_the_system_grows() {
     let inventory = Inventory::as_stated(&Topology::parse(include_str!("../../grads.toml")).unwrap());
     let clusters = |size| {
-        explain(&inventory, &search(&inventory, &demand(size), &|_| 0.0).unwrap()).chosen.clusters.len()
+        explain(&inventory, &search(&inventory, &demand(size), &|_| 0.0).unwrap(), 0.0).chosen.clusters.len()
     };
     let counts = [1000, 5000, 8000, 22_000, 27_000].map(clusters);
     assert!(counts[..3] == [1; 3] && counts[3] > 1 && counts[4] > 2, "{counts:?}");

@@ -1,7 +1,7 @@
 //! Recent measurements, kept between calls so that noise averages out and links need not be probed again.
 
 use std::collections::BTreeMap;
-use std::io::{self, Read};
+use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -113,8 +113,7 @@ fn read(path: &Path) -> Result<Series, Box<dyn std::error::Error>> {
         Ok(file) if file.len() > LARGEST_FILE => return Err("it is over the limit of 16 MiB".into()),
         other => other?,
     };
-    let mut text = String::new();
-    fs::File::open(path)?.take(LARGEST_FILE).read_to_string(&mut text)?;
+    let text = tierlink_topology::text::read(path).map_err(|error| error.cause().to_owned())?;
     let text = text.trim_start_matches('\u{feff}').trim();
     if text.is_empty() {
         return Ok(Series::new());

@@ -7,9 +7,6 @@ use tierlink_topology::Topology;
 
 use crate::{Error, LinkForecast, NodeForecast, Result};
 
-/// The GFLOP/s assumed of a core that is neither measured nor stated.
-const NOMINAL_GFLOPS: f64 = 30.0;
-
 #[derive(Clone, Debug)]
 pub(crate) struct Inventory {
     /// The user's topology, with the links as they were measured.
@@ -58,7 +55,7 @@ impl Inventory {
     pub fn as_stated(topology: &Topology) -> Self {
         let node = |(index, node): (usize, &tierlink_topology::Node)| {
             let (cluster, slots) = (topology.cluster_of(index), node.slots());
-            let gflops = cluster.gflops().map_or(NOMINAL_GFLOPS, |gflops| gflops / slots as f64);
+            let gflops = cluster.gflops().map_or(Speed::NOMINAL_GFLOPS, |gflops| gflops / slots as f64);
             let (hardware, memory) = (Speed::from_gflops(gflops), cluster.memory());
             (
                 index,

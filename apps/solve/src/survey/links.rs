@@ -69,7 +69,7 @@ impl Surveyor<'_> {
     }
 
     /// Makes [`measure_links`](Self::measure_links) probe all of them again.
-    pub fn doubt_links(&mut self) {
+    pub fn forget_links(&mut self) {
         probes(&self.inventory).iter().for_each(|probe| self.history.forget(&self.key(probe)));
     }
 

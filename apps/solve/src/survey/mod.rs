@@ -15,6 +15,7 @@ pub(crate) use self::history::History;
 pub(crate) use self::inventory::Pool;
 pub(crate) use self::inventory::{Inventory, distinct};
 pub(crate) use self::links::with_ideal_links;
+pub(crate) use self::nodes::cores_key;
 use crate::dispatch::{Dispatch, Failure};
 use crate::protocol::{NodeFacts, Task};
 use crate::{Error, Event, Result};
@@ -33,7 +34,7 @@ pub(crate) struct Surveyor<'a> {
     alike: BTreeMap<String, Vec<usize>>,
     /// The availability that a job has last found on each node. Whatever slowed it may spare a new process.
     observed: BTreeMap<usize, f64>,
-    /// What the user has yet to hear.
+    /// What the user has yet to be told.
     pub events: Vec<Event>,
 }
 
@@ -68,7 +69,7 @@ impl<'a> Surveyor<'a> {
     }
 
     /// Leaves out those of `nodes` on which no agent starts.
-    pub fn call_roll(&mut self, nodes: &[usize]) -> Result<()> {
+    pub fn check_alive(&mut self, nodes: &[usize]) -> Result<()> {
         let Dispatch { topology, login, settings, handle_signals } = self.dispatch;
         handle_signals.then(crate::signals::check).transpose()?;
         let nodes = distinct(nodes);
@@ -105,7 +106,7 @@ impl<'a> Surveyor<'a> {
                 }
             };
             // A job names only its first failure.
-            self.call_roll(&nodes)?;
+            self.check_alive(&nodes)?;
             if self.inventory.nodes.len() == alive && !std::mem::take(&mut may_repeat) {
                 return Err(Error::grid(format_args!("the nodes answer, but cannot be measured: {cause}")));
             }

@@ -27,8 +27,8 @@ fn availability(hardware: Speed, gflops: f64) -> f64 {
 impl Surveyor<'_> {
     /// Measures every node that is not left out, and leaves out those that do not answer.
     pub fn measure_nodes(&mut self, files: &[(OsString, FileIdentity)]) -> Result<()> {
-        let known_pools = self.history.keys().filter_map(pool_in_key).collect::<Vec<_>>();
-        self.facts = self.ask_nodes(&self.nodes(), &known_pools, files)?;
+        let known = self.history.keys().map(str::to_owned).collect();
+        self.facts = self.ask_nodes(&self.nodes(), &known, files)?;
         self.forecast_nodes();
         self.save_history();
         Ok(())
@@ -41,7 +41,8 @@ impl Surveyor<'_> {
             .iter()
             .filter_map(|node| self.facts.get(node))
             .for_each(|facts| *counts.entry(facts.machine.clone()).or_insert(0) += 1);
-        for (node, facts) in self.ask_nodes(nodes, &Vec::from_iter(counts), &[])? {
+        let known = counts.iter().map(|(machine, &count)| cores_key(machine, count)).collect();
+        for (node, facts) in self.ask_nodes(nodes, &known, &[])? {
             let most = self.observed.get(&node).copied().unwrap_or(1.0);
             self.inventory.nodes.entry(node).and_modify(|node| {
                 node.availability =
@@ -87,13 +88,13 @@ impl Surveyor<'_> {
     fn ask_nodes(
         &mut self,
         nodes: &[usize],
-        known_pools: &[(String, usize)],
+        known: &BTreeSet<String>,
         files: &[(OsString, FileIdentity)],
     ) -> Result<BTreeMap<usize, NodeFacts>> {
         let answer = self.ask::<Vec<NodeFacts>>(|this| {
             let alive: Vec<usize> =
                 nodes.iter().copied().filter(|node| this.inventory.nodes.contains_key(node)).collect();
-            let survey = NodeSurvey { known_pools: known_pools.to_vec(), files: files.to_vec() };
+            let survey = NodeSurvey { known: known.clone(), files: files.to_vec() };
             (!alive.is_empty()).then_some((alive, Task::Nodes(survey)))
         })?;
         Ok(answer.into_iter().flat_map(|(nodes, facts)| nodes.into_iter().zip(facts)).collect())
@@ -156,7 +157,7 @@ impl Surveyor<'_> {
     /// A machine has as many cores as its nodes' work together is a multiple of one rank's.
     fn forecast_pool(&mut self, machine: &str, nodes: &[usize]) -> Pool {
         let facts = || nodes.iter().map(|node| &self.facts[node]);
-        let key = pool_key(machine, nodes.len());
+        let key = cores_key(machine, nodes.len());
         let processors = facts().flat_map(|facts| &facts.processors).collect::<BTreeSet<_>>().len() as f64;
         let most = processors.min(facts().map(|facts| facts.ranks as f64).sum());
         let one_rank = median(facts().map(|facts| facts.speed.product() * facts.availability));
@@ -179,11 +180,7 @@ fn machine_key(machine: &str) -> String {
     format!("speed of machine {machine}")
 }
 
-fn pool_key(machine: &str, nodes: usize) -> String {
+/// Names in the history the cores that these many nodes of a machine share. Keys are only compared, never taken apart.
+pub(crate) fn cores_key(machine: &str, nodes: usize) -> String {
     format!("cores of {nodes} nodes on {machine}")
-}
-
-fn pool_in_key(key: &str) -> Option<(String, usize)> {
-    let (nodes, machine) = key.strip_prefix("cores of ")?.split_once(" nodes on ")?;
-    Some((machine.to_owned(), nodes.parse().ok()?))
 }

@@ -32,25 +32,25 @@ impl Attempt<'_, '_> {
     /// Pauses the job, writes a checkpoint, and returns whether that worked.
     pub(super) fn save(&mut self, copy: bool) -> Watched<bool> {
         self.run.ordered += 1;
-        self.run.littered.extend(&self.seats);
+        self.run.nodes_with_files.extend(&self.rank_nodes);
         let (number, before) = (self.run.ordered, self.run.journal.spent(Phase::Checkpoint));
         // Of the two that are kept, the older is one with copies if there is such.
         let is_copied = |saved: &Saved| saved.holders.iter().all(|nodes| nodes.len() > 1);
         let previous = self.run.saved.iter().max_by_key(|saved| is_copied(saved)).map(|saved| saved.number);
         // Its number must not be used again, even if this process is killed while it is written.
         self.run.write_record();
-        self.errand.tell(&Order::Save { number, previous, copy });
-        self.heard.copies = None;
-        self.wait_until(|this| this.heard.copies.is_some())?;
+        self.job.tell(&Order::Save { number, previous, copy });
+        self.readings.copies = None;
+        self.wait_until(|this| this.readings.copies.is_some())?;
 
         let cost = self.run.journal.spent(Phase::Checkpoint) - before;
         self.saved_at = self.run.journal.spent(Phase::Solve);
-        let copied = self.heard.copies > Some(1);
+        let copied = self.readings.copies > Some(1);
         // A copy that failed may have waited for a timeout, and one that was not wanted cost nothing.
         if self.run.solver.checkpoints == Checkpoints::ByCost && (copied || self.buddies.is_empty()) {
             self.interval = self.interval.map(|interval| cost.mul_f64(WORK_PER_CHECKPOINT).max(interval / 2));
         }
-        if self.heard.copies == Some(0) {
+        if self.readings.copies == Some(0) {
             let message = format!("checkpoint {number} could not be written; the work goes on without it");
             self.run.journal.tell(Event::Warning { message });
             self.interval = self.interval.map(|interval| interval.saturating_mul(2));
@@ -71,7 +71,7 @@ impl Attempt<'_, '_> {
         Saved {
             number,
             block: self.choice.plan.block_size(),
-            columns_done: self.heard.columns_done.unwrap_or(0),
+            columns_done: self.readings.columns_done.unwrap_or(0),
             holders: self.choice.nodes().into_iter().map(holders).collect(),
         }
     }

@@ -22,22 +22,24 @@ impl Attempt<'_, '_> {
 
     /// Takes in the job's next event, if one comes soon.
     pub(super) fn listen(&mut self) -> Watched<()> {
-        match self.errand.next_event(TICK) {
+        match self.job.next_event(TICK) {
             Some(JobEvent::Started) => self.run.journal.begin(Phase::Launch),
             Some(JobEvent::Sensor { rank, name, value, .. }) if rank < self.choice.ranks.len() => {
-                self.hear(rank, &name, value)
+                self.record_reading(rank, &name, value)
             }
             Some(JobEvent::Lost { ranks, message, .. }) => {
+                // The launcher ends by counting the ranks that are left, but this job may not go on with them.
+                let cause = message.split("; the job goes on").next().unwrap_or_default().to_owned();
                 let nodes = distinct(
-                    &ranks.iter().filter_map(|&rank| self.seats.get(rank).copied()).collect::<Vec<_>>(),
+                    &ranks.iter().filter_map(|&rank| self.rank_nodes.get(rank).copied()).collect::<Vec<_>>(),
                 );
-                // Until the ranks have their data, even a keeper's loss breaks their collectives.
-                if self.heard.columns_done.is_none()
+                // Until the ranks have their data, even the loss of a store server breaks their collectives.
+                if self.readings.columns_done.is_none()
                     || nodes.iter().any(|node| self.choice.ranks.contains(node))
                 {
-                    return Err(Break::Ending(Ending::Lost(nodes, message)));
+                    return Err(Break::Ending(Ending::Lost(nodes, cause)));
                 }
-                nodes.iter().for_each(|&node| self.run.surveyor.leave_out(node, message.clone()));
+                nodes.iter().for_each(|&node| self.run.surveyor.leave_out(node, cause.clone()));
                 self.run.survey(|_| Ok(()))?;
             }
             Some(JobEvent::Ended) => return Err(Break::JobEnded),
@@ -46,18 +48,20 @@ impl Attempt<'_, '_> {
         Ok(())
     }
 
-    fn hear(&mut self, rank: usize, name: &str, value: f64) {
+    fn record_reading(&mut self, rank: usize, name: &str, value: f64) {
         let journal = &mut self.run.journal;
         match name {
             sensor::PHASE => {
                 Phase::ALL.get(value as usize).into_iter().for_each(|&phase| journal.begin(phase))
             }
-            sensor::COLUMNS => self.heard.columns_done = Some(value as usize),
-            sensor::SAVED => self.heard.copies = Some(value as u8),
-            sensor::RESUMED => self.heard.resumed = Some(value as u32),
-            sensor::GFLOPS => _ = self.heard.gflops.insert(rank, value),
-            sensor::RECENT => _ = self.heard.recent.insert(rank, value),
-            sensor::BEST => _ = self.heard.best.insert(rank, value),
+            sensor::COLUMNS => self.readings.columns_done = Some(value as usize),
+            sensor::SAVED => self.readings.copies = Some(value as u8),
+            sensor::RESUMED => self.readings.resumed = Some(value as u32),
+            sensor::GFLOPS => _ = self.readings.gflops.insert(rank, value),
+            sensor::PACE => {
+                self.readings.paces.entry(rank).or_default().record(value);
+                self.readings.has_new_pace = true;
+            }
             sensor::DAMAGED => {
                 self.run.saved.retain(|saved| saved.number != value as u32);
                 journal.tell(Event::Damaged { number: value as u32 });

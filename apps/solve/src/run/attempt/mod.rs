@@ -2,6 +2,7 @@
 
 mod checkpoint;
 mod listen;
+mod pace;
 mod review;
 
 use std::collections::BTreeMap;
@@ -9,18 +10,21 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use tierlink_launch::{Event as JobEvent, Job};
-use tierlink_lu::{Factorization, Solution, System};
+use tierlink_lu::{Factorization, Plan, Solution, System};
 
+use self::pace::Pace;
 use super::costs::{self, Buddies, WORK_PER_CHECKPOINT};
 use super::{Next, Run};
 use crate::contract::{Contract, Monitor};
-use crate::dispatch::{Errand, Failure};
-use crate::protocol::{Assignment, Order, Phase, Task, Verdict};
+use crate::dispatch::{Failure, RunningTask};
+use crate::protocol::{Assignment, Order, Phase, SolveResult, Task};
 use crate::select::Choice;
 use crate::survey::distinct;
 use crate::{Checkpoints, Error, Event, Result};
 
 const FIRST_PATIENCE: Duration = Duration::from_secs(2);
+/// A margin on the fraction of the work that is done, for ranks whose build rounds it otherwise.
+const ROUNDING: f64 = 2e-14;
 
 pub(super) enum Ending {
     Solved(Solution),
@@ -33,6 +37,8 @@ pub(super) enum Ending {
 /// Why watching stops.
 enum Break {
     JobEnded,
+    /// The job moves, and its present state is not needed.
+    Abandoned(Box<Next>),
     Ending(Ending),
 }
 
@@ -46,32 +52,32 @@ impl From<Error> for Break {
 
 pub(super) struct Attempt<'r, 'a> {
     run: &'r mut Run<'a>,
-    errand: Errand<'a>,
+    job: RunningTask<'a>,
     choice: Choice,
     /// Each rank's node: first those that compute, then those that only keep checkpoints.
-    seats: Vec<usize>,
+    rank_nodes: Vec<usize>,
     buddies: Buddies,
     /// The contract, and the solving time at which it began.
     monitor: Option<(Monitor, Duration)>,
     patience: Duration,
     /// Whether violations no longer matter, since the job cannot gain by moving.
-    is_resigned: bool,
+    ignores_violations: bool,
     /// The time to solve between checkpoints, and when the last was written.
     interval: Option<Duration>,
     saved_at: Duration,
-    heard: Heard,
+    readings: Readings,
 }
 
 /// The ranks' latest answers.
 #[derive(Default)]
-struct Heard {
+struct Readings {
     columns_done: Option<usize>,
     resumed: Option<u32>,
     copies: Option<u8>,
-    /// Each rank's sample, and its recent and best pace in the real work.
+    /// Each rank's short sample, and its pace in the real work.
     gflops: BTreeMap<usize, f64>,
-    recent: BTreeMap<usize, f64>,
-    best: BTreeMap<usize, f64>,
+    paces: BTreeMap<usize, Pace>,
+    has_new_pace: bool,
 }
 
 impl<'r, 'a> Attempt<'r, 'a> {
@@ -101,11 +107,11 @@ impl<'r, 'a> Attempt<'r, 'a> {
         };
         buddies.retain(|_, _| interval.is_some());
         let holders = run.saved.iter().flat_map(|saved| saved.holders.concat());
-        let mut keepers = distinct(&holders.chain(buddies.values().copied()).collect::<Vec<_>>());
-        keepers.retain(|node| inventory.nodes.contains_key(node) && !choice.ranks.contains(node));
-        let seats = [choice.ranks.as_slice(), &keepers].concat();
+        let mut store_servers = distinct(&holders.chain(buddies.values().copied()).collect::<Vec<_>>());
+        store_servers.retain(|node| inventory.nodes.contains_key(node) && !choice.ranks.contains(node));
+        let rank_nodes = [choice.ranks.as_slice(), &store_servers].concat();
 
-        let ((files, matrix), known_files) = match inventory.nodes[&seats[0]].sees_input {
+        let ((files, matrix), known_files) = match inventory.nodes[&rank_nodes[0]].sees_input {
             true => ((Vec::new(), problem.matrix.clone()), own_files),
             false => (problem.shipped(), Vec::new()),
         };
@@ -117,41 +123,46 @@ impl<'r, 'a> Attempt<'r, 'a> {
             plan: choice.plan.clone(),
             store: run.store.clone(),
             resume: run.saved.iter().rev().map(|saved| saved.number).collect(),
+            slowed: run.surveyor.slowed(),
             buddies: buddies.clone(),
         }));
         run.journal.begin(if files.is_empty() { Phase::Launch } else { Phase::Data });
         let with_files = |job| files.into_iter().fold(job, |job: Job, (file, name)| job.input(file, name));
         Ok(Self {
-            errand: solver.dispatch.start(&seats, &task, with_files)?,
+            job: solver.dispatch.start(&rank_nodes, &task, with_files)?,
             saved_at: run.journal.spent(Phase::Solve),
             run,
             choice,
-            seats,
+            rank_nodes,
             buddies,
             monitor: None,
             patience: FIRST_PATIENCE,
-            is_resigned: false,
+            ignores_violations: false,
             interval,
-            heard: Heard::default(),
+            readings: Readings::default(),
         })
     }
 
     fn watch(&mut self) -> Watched<Infallible> {
         let [launch, data] = [Phase::Launch, Phase::Data].map(|phase| self.run.journal.spent(phase));
-        self.wait_until(|this| this.heard.columns_done.is_some())?;
+        self.wait_until(|this| this.readings.columns_done.is_some())?;
         self.run.launch_seconds = (self.run.journal.spent(Phase::Launch) - launch).as_secs_f64();
-        if self.heard.resumed.is_none() {
+        if self.readings.resumed.is_none() {
             let sending = super::delivery(self.run.problem).loading(self.run.inventory(), &self.choice.ranks);
             self.run.load_seconds =
                 ((self.run.journal.spent(Phase::Data) - data).as_secs_f64() - sending).max(0.0);
         }
-        if self.heard.resumed.is_none() && self.run.has_worked {
+        if self.readings.resumed.is_none() && self.run.has_worked {
             self.run.journal.tell(Event::Restarted);
         }
         self.run.has_worked = true;
         let predicted_seconds = self.agree_on_contract()?;
         let nodes = self.run.inventory().names(&self.choice.ranks);
-        self.run.journal.tell(Event::Committed { nodes, predicted_seconds, checkpoint: self.heard.resumed });
+        self.run.journal.tell(Event::Committed {
+            nodes,
+            predicted_seconds,
+            checkpoint: self.readings.resumed,
+        });
         loop {
             self.listen()?;
             let Some((monitor, since)) =
@@ -160,34 +171,28 @@ impl<'r, 'a> Attempt<'r, 'a> {
                 continue;
             };
             let (solving, remaining) = (self.run.journal.spent(Phase::Solve), monitor.remaining());
-            if let Some(violation) = monitor.violation(solving - *since).filter(|_| !self.is_resigned) {
+            if let Some(violation) = monitor.violation(solving - *since).filter(|_| !self.ignores_violations)
+            {
                 self.review(violation.slowdown, remaining.as_secs_f64())?;
             } else if self.is_checkpoint_due(solving, remaining) {
                 if self.save(true)? && self.needs_other_buddies(remaining) {
                     let next = Next { choice: self.choice.clone(), from_checkpoint: true };
                     return Err(Break::Ending(Ending::Moved(Box::new(next))));
                 }
-                self.errand.tell(&Order::GoOn);
+                self.job.tell(&Order::GoOn);
             }
         }
     }
 
     /// Predicts the rest of the work by what is now known of the nodes, and holds the job to that.
     fn agree_on_contract(&mut self) -> Result<f64> {
-        let machines = self
-            .run
-            .inventory()
-            .machines(&self.choice.ranks, System::vector_bytes(self.run.problem.shape()))?;
-        let plan = self
-            .choice
-            .plan
-            .reassess(&machines, self.heard.columns_done.unwrap_or(0))
-            .map_err(Error::from_lu)?;
+        let plan = self.rest_from(self.readings.columns_done.unwrap_or(0))?;
         let time =
             |seconds| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::from_secs(u32::MAX.into()));
-        // The margin is for ranks whose build rounds the fraction otherwise.
-        let milestones: Vec<_> =
-            plan.timeline().map(|(progress, seconds)| (progress.fraction() - 1e-14, time(seconds))).collect();
+        let milestones: Vec<_> = plan
+            .timeline()
+            .map(|(progress, seconds)| (progress.fraction() - ROUNDING / 2.0, time(seconds)))
+            .collect();
         // Single panels are too uneven to be judged.
         let patience =
             milestones.get(1).map_or(self.patience, |&(_, two_panels)| self.patience.max(two_panels));
@@ -198,33 +203,41 @@ impl<'r, 'a> Attempt<'r, 'a> {
         Ok(plan.predicted_seconds())
     }
 
+    /// This job's plan from that column on, by what is now known of the nodes.
+    fn rest_from(&self, columns_done: usize) -> Result<Plan> {
+        let reserved = System::vector_bytes(self.run.problem.shape());
+        let machines = self.run.inventory().machines(&self.choice.ranks, reserved)?;
+        self.choice.plan.reassess(&machines, columns_done).map_err(Error::from_lu)
+    }
+
     fn end(self, reason: Break) -> Ending {
-        let Self { run, errand, seats, .. } = self;
+        let Self { run, job, rank_nodes, .. } = self;
         run.journal.begin(Phase::Launch);
         match &reason {
             Break::JobEnded => {}
             Break::Ending(Ending::Moved(_)) => {
-                errand.tell(&Order::Leave);
+                job.tell(&Order::Leave);
                 // Ranks that meet a loss wait to be stopped.
-                while !matches!(
-                    errand.next_event(Duration::MAX),
-                    Some(JobEvent::Lost { .. } | JobEvent::Ended)
-                ) {}
-                errand.stop("the job has moved");
+                while !matches!(job.next_event(Duration::MAX), Some(JobEvent::Lost { .. } | JobEvent::Ended))
+                {
+                }
+                job.stop("the job has moved");
             }
-            Break::Ending(_) => errand.stop("the solver has given up this job"),
+            Break::Abandoned(_) => job.stop("the job has moved"),
+            Break::Ending(_) => job.stop("the solver has given up this job"),
         }
-        match (errand.finish::<Verdict>(), reason) {
+        match (job.finish::<SolveResult>(), reason) {
             (Err(Failure::Fatal(error)), _) => Ending::Failed(Failure::Fatal(error)),
             (Ok(Some(Ok(solution))), _) => Ending::Solved(solution),
             (_, Break::Ending(ending)) => ending,
-            (Ok(Some(Err(error))), _) => Ending::Failed(run.blame(error)),
+            (_, Break::Abandoned(next)) => Ending::Moved(next),
+            (Ok(Some(Err(error))), _) => Ending::Failed(run.classify(error)),
             (Ok(None), _) => {
                 Ending::Failed(Failure::Job("the ranks lost their line to the solver".to_owned()))
             }
             // The loss of all ranks is not reported as a loss.
-            (Err(Failure::Job(cause)), _) if distinct(&seats).len() == 1 => {
-                Ending::Lost(vec![seats[0]], cause)
+            (Err(Failure::Job(cause)), _) if distinct(&rank_nodes).len() == 1 => {
+                Ending::Lost(vec![rank_nodes[0]], cause)
             }
             (Err(failure), _) => Ending::Failed(failure),
         }
@@ -233,7 +246,7 @@ impl<'r, 'a> Attempt<'r, 'a> {
 
 impl Run<'_> {
     /// A node that has less memory than it had is a refusal. The ranks' other errors would recur anywhere.
-    fn blame(&self, error: tierlink_lu::Error) -> Failure {
+    fn classify(&self, error: tierlink_lu::Error) -> Failure {
         if let tierlink_lu::Error::Input(tierlink_matrix::Error::Memory { node, .. }) = &error
             && let Some(node) = self.solver.dispatch.topology.node_named(node)
         {

@@ -1,4 +1,4 @@
-//! Reading and writing another node's store. The first rank of each node is its *keeper*, and serves it.
+//! Reading and writing another node's store. The first rank of each node is its *store server*.
 
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
@@ -38,7 +38,7 @@ enum Request {
     /// Answered by the first failure since the draft was begun, if any.
     Commit(Shard),
     KeepOnly(Vec<u32>),
-    Dismiss,
+    Stop,
 }
 
 /// Serves requests until one dismisses it.
@@ -52,7 +52,7 @@ pub(super) fn serve(world: &Comm, store: &Store, is_busy: bool) -> Result<()> {
             thread::sleep(POLL_INTERVAL);
         }
         let served = match world.recv_object(Any, REQUEST) {
-            Ok((Request::Dismiss, _)) => return Ok(()),
+            Ok((Request::Stop, _)) => return Ok(()),
             Ok((request, status)) => server.serve(request, status.source()),
             Err(error) => Err(error),
         };
@@ -101,34 +101,34 @@ impl Server<'_> {
                 store.keep_only(&checkpoints);
                 Ok(())
             }
-            Request::Dismiss => Ok(()),
+            Request::Stop => Ok(()),
         }
     }
 }
 
-/// A keeper, as its clients see it. One that is lost has no shards, and takes none.
+/// A store server, as its clients see it. One that is lost has no shards, and takes none.
 #[derive(Clone, Copy)]
-pub(super) struct Keeper<'a> {
+pub(super) struct StoreServer<'a> {
     pub world: &'a Comm,
     pub rank: usize,
 }
 
-impl<'a> Keeper<'a> {
-    /// Asks all keepers at once for their shards of a checkpoint.
-    pub fn list(keepers: &[Self], checkpoint: u32, verify: bool) -> Vec<(Shard, usize)> {
-        let asked: Vec<_> = keepers
+impl<'a> StoreServer<'a> {
+    /// Asks all store servers at once for their shards of a checkpoint.
+    pub fn list(store_servers: &[Self], checkpoint: u32, verify: bool) -> Vec<(Shard, usize)> {
+        let asked: Vec<_> = store_servers
             .iter()
-            .filter(|keeper| keeper.ask(&Request::List { checkpoint, verify }).is_ok())
+            .filter(|store_server| store_server.ask(&Request::List { checkpoint, verify }).is_ok())
             .collect();
-        let shards = |keeper: &Self| keeper.answer::<Vec<Shard>>().unwrap_or_default();
+        let shards = |store_server: &Self| store_server.answer::<Vec<Shard>>().unwrap_or_default();
         asked
             .into_iter()
-            .flat_map(|keeper| shards(keeper).into_iter().map(|shard| (shard, keeper.rank)))
+            .flat_map(|store_server| shards(store_server).into_iter().map(|shard| (shard, store_server.rank)))
             .collect()
     }
 
     pub fn open(self, shard: Shard) -> impl Read + 'a {
-        Download { keeper: self, shard, offset: 0, chunk: io::Cursor::default() }
+        Download { store_server: self, shard, offset: 0, chunk: io::Cursor::default() }
     }
 
     pub fn append(self, shard: Shard, bytes: &[u8]) -> io::Result<()> {
@@ -147,8 +147,8 @@ impl<'a> Keeper<'a> {
         let _ = self.ask(&Request::KeepOnly(checkpoints));
     }
 
-    pub fn dismiss(self) {
-        let _ = self.ask(&Request::Dismiss);
+    pub fn stop(self) {
+        let _ = self.ask(&Request::Stop);
     }
 
     fn ask(self, request: &Request) -> io::Result<()> {
@@ -162,7 +162,7 @@ impl<'a> Keeper<'a> {
 
 /// A shard that is fetched as it is read. Nothing is left unanswered, so it can be dropped at any point.
 struct Download<'a> {
-    keeper: Keeper<'a>,
+    store_server: StoreServer<'a>,
     shard: Shard,
     offset: u64,
     chunk: io::Cursor<Vec<u8>>,
@@ -171,8 +171,8 @@ struct Download<'a> {
 impl Read for Download<'_> {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         if self.chunk.position() == self.chunk.get_ref().len() as u64 {
-            let (Keeper { world, rank }, buffer) = (self.keeper, self.chunk.get_mut());
-            self.keeper.ask(&Request::Read { shard: self.shard, offset: self.offset })?;
+            let (StoreServer { world, rank }, buffer) = (self.store_server, self.chunk.get_mut());
+            self.store_server.ask(&Request::Read { shard: self.shard, offset: self.offset })?;
             buffer.resize(CHUNK, 0);
             let len = world.recv_into(rank, ANSWER, buffer).map_err(io::Error::other)?.bytes();
             buffer.truncate(len);

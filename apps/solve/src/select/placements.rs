@@ -51,20 +51,20 @@ pub(super) fn by_bandwidth<'a>(
 }
 
 /// A node for each rank, in each way that is worth a plan. With `count`, only that many ranks will do.
-pub(super) fn seatings(inventory: &Inventory, nodes: &[usize], count: Option<usize>) -> Vec<Vec<usize>> {
-    let deal = |most: &dyn Fn(usize) -> usize| -> Vec<usize> {
+pub(super) fn placements(inventory: &Inventory, nodes: &[usize], count: Option<usize>) -> Vec<Vec<usize>> {
+    let round_robin = |most: &dyn Fn(usize) -> usize| -> Vec<usize> {
         let rounds = nodes.iter().map(|&node| most(node)).max().unwrap_or(0);
         (0..rounds).flat_map(|round| nodes.iter().copied().filter(move |&node| round < most(node))).collect()
     };
-    let mut seatings = Vec::new();
+    let mut placements = Vec::new();
     if let Some(count) = count {
-        let mut ranks = deal(&|node| inventory.nodes[&node].slots);
+        let mut ranks = round_robin(&|node| inventory.nodes[&node].slots);
         if (nodes.len()..=ranks.len()).contains(&count) {
             ranks.truncate(count);
-            seatings.push(ranks);
+            placements.push(ranks);
         }
     } else {
-        let full = deal(&|node| inventory.nodes[&node].ranks);
+        let full = round_robin(&|node| inventory.nodes[&node].ranks);
         // Every node gets a rank, for its memory, but no machine gets more than that or than its cores.
         let mut cores: Vec<f64> = inventory.pools.iter().map(|pool| pool.cores.round()).collect();
         let mut has_core = |at: usize, node: &usize| {
@@ -72,15 +72,15 @@ pub(super) fn seatings(inventory: &Inventory, nodes: &[usize], count: Option<usi
             cores[pool] -= 1.0;
             at < nodes.len() || cores[pool] >= 0.0
         };
-        let thrifty =
+        let one_per_core =
             full.iter().enumerate().filter(|&(at, node)| has_core(at, node)).map(|(_, &node)| node).collect();
-        seatings = vec![thrifty, full, nodes.to_vec()];
+        placements = vec![one_per_core, full, nodes.to_vec()];
     }
     // Rank 0 finds the input for all, so it should see it.
-    seatings
+    placements
         .iter_mut()
         .for_each(|ranks| ranks.sort_by_key(|node| (!inventory.nodes[node].sees_input, *node)));
-    seatings.sort_by_key(Vec::len);
-    seatings.dedup();
-    seatings
+    placements.sort_by_key(Vec::len);
+    placements.dedup();
+    placements
 }
