@@ -41,6 +41,7 @@ fn frames_arrive_whole_and_in_order<const SLOTS: usize>(lengths: &'static [usize
             let check = |header: &[u8], payload: &[u8]| {
                 assert_eq!((header, payload), (&[number; HEADER_BYTES][..], &vec![number; len][..]));
             };
+            reader.prefetch(&ring);
             while !reader.pop(&ring, check) {
                 thread::yield_now();
             }

@@ -86,7 +86,8 @@ pub(crate) fn run(args: Args, output: Output) -> Result {
     }
 
     let flat = Algorithm::textbook(operation);
-    let forecasts = explain(&hierarchy, &network, &call, forced, |rival| args.all || rival == flat);
+    let forecasts =
+        explain(&hierarchy, &network, &call, args.bytes, forced, |rival| args.all || rival == flat);
     let rows: Vec<Row> =
         forecasts.into_iter().map(|it| Row { choice: it.choice, prediction: it.prediction }).collect();
     let limit = wire_limit(&hierarchy, &call);
