@@ -160,7 +160,7 @@ fn files_in_give_the_right_file_out_and_bad_ones_change_nothing() {
     solve("--matrix wide.mtx --output x.mtx").exits(2).says("rectangular");
     solve("--matrix broken.mtx --output x.mtx").exits(2).says("broken.mtx, line 5");
     solve("--matrix absent.mtx").exits(2).says("absent.mtx");
-    solve("--matrix /dev/null").exits(2).says("more than once");
+    solve("--matrix /dev/null").exits(2).says("is empty");
     solve("--matrix a.mtx --rhs wide.mtx").exits(2).says("2 rows");
     solve("--matrix a.mtx --rhs x.mtx --output x.mtx").exits(2).says("x.mtx");
     // Its condition number is beyond the range of `f64`.

@@ -10,7 +10,8 @@ const OTHER_MPI: &str = r#"
     include=$(tierlink mpicc -showme:compile)
     { echo 'int puts(const char *); int PMPI_Init() { return !puts("the other MPI ran"); }'
       echo 'int MPI_Init() { return PMPI_Init(); }'
-      printf 'int MPI_%s() { return 0; }\n' Comm_rank Comm_size Sendrecv Allreduce Get_library_version Finalize
+      printf 'int MPI_Comm_%s(int comm, int *number) { *number = %s; return 0; }\n' rank 0 size 1
+      printf 'int MPI_%s() { return 0; }\n' Sendrecv Allreduce Get_library_version Finalize
     } >other.c
     other() {
         mkdir -p other

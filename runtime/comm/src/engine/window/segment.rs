@@ -8,42 +8,93 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::ptr;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
 
 use crate::memory::SpanMut;
+
+/// About a microsecond, which outlasts an update of a few elements and is less than sleeping costs.
+const TRIES_BEFORE_SLEEP: usize = 32;
 
 /// The locks of one rank's part. The alignment keeps those of two ranks off one pair of cache lines.
 #[repr(C, align(128))]
 pub(super) struct Locks {
     /// The lock that the program takes; see [`Part`](super::Part).
     pub word: AtomicU64,
-    /// Makes updates atomic. It is a robust mutex, which the kernel releases if its holder dies.
-    mutex: UnsafeCell<libc::pthread_mutex_t>,
+    /// Makes updates atomic.
+    mutex: RobustMutex,
+    /// A mutex is not fair: a thread that updates in a loop takes it again before a sleeper has woken. So a thread holds the
+    /// turnstile and sets the flag while it waits for the mutex, and others then queue behind it.
+    turnstile: RobustMutex,
+    has_waiter: AtomicBool,
 }
 
 impl Locks {
     /// Runs `update`, which must not wait for anything, while no other thread of any rank runs one.
     #[inline(always)]
     pub fn atomically<R>(&self, update: impl FnOnce() -> R) -> R {
-        struct Held<'l>(&'l Locks);
-        impl Drop for Held<'_> {
-            #[inline(always)]
-            fn drop(&mut self) {
-                // SAFETY: this thread holds the mutex.
-                unsafe { libc::pthread_mutex_unlock(self.0.mutex.get()) };
-            }
-        }
-        // SAFETY: the maker of the segment initialised the mutex before any other rank could map it.
-        unsafe {
-            // What a lost rank was updating is unspecified, and the loss is reported by other means.
-            if libc::pthread_mutex_lock(self.mutex.get()) == libc::EOWNERDEAD {
-                libc::pthread_mutex_consistent(self.mutex.get());
-            }
-        }
-        let _held = Held(self);
+        let _held = self.try_lock().unwrap_or_else(|| self.lock());
         update()
+    }
+
+    #[inline(always)]
+    fn try_lock(&self) -> Option<Held<'_>> {
+        if self.has_waiter.load(Relaxed) { None } else { self.mutex.try_lock() }
+    }
+
+    #[cold]
+    fn lock(&self) -> Held<'_> {
+        for _ in 0..TRIES_BEFORE_SLEEP {
+            std::hint::spin_loop();
+            if let Some(held) = self.try_lock() {
+                return held;
+            }
+        }
+        let _turn = self.turnstile.lock();
+        self.has_waiter.store(true, Relaxed);
+        let held = self.mutex.lock();
+        self.has_waiter.store(false, Relaxed);
+        held
+    }
+}
+
+/// A mutex between processes, which the kernel releases if its holder dies. [`Segment::create`] initialises it.
+#[repr(transparent)]
+struct RobustMutex(UnsafeCell<libc::pthread_mutex_t>);
+
+struct Held<'m>(&'m RobustMutex);
+
+impl RobustMutex {
+    fn lock(&self) -> Held<'_> {
+        // SAFETY: the maker of the segment initialised the mutex before any other rank could map it.
+        self.taken(unsafe { libc::pthread_mutex_lock(self.0.get()) })
+    }
+
+    #[inline(always)]
+    fn try_lock(&self) -> Option<Held<'_>> {
+        // SAFETY: as in `lock`.
+        let code = unsafe { libc::pthread_mutex_trylock(self.0.get()) };
+        (code != libc::EBUSY).then(|| self.taken(code))
+    }
+
+    #[inline(always)]
+    fn taken(&self, code: libc::c_int) -> Held<'_> {
+        // What a lost rank was updating is unspecified, and the loss is reported by other means.
+        if code == libc::EOWNERDEAD {
+            // SAFETY: this thread holds the mutex.
+            unsafe { libc::pthread_mutex_consistent(self.0.get()) };
+        }
+        Held(self)
+    }
+}
+
+impl Drop for Held<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        // SAFETY: this thread holds the mutex.
+        unsafe { libc::pthread_mutex_unlock(self.0.0.get()) };
     }
 }
 
@@ -78,7 +129,9 @@ impl Segment {
             check(libc::pthread_mutexattr_setpshared(attributes, libc::PTHREAD_PROCESS_SHARED))?;
             check(libc::pthread_mutexattr_setrobust(attributes, libc::PTHREAD_MUTEX_ROBUST))?;
             for part in 0..parts {
-                check(libc::pthread_mutex_init(segment.locks(part).mutex.get(), attributes))?;
+                let Locks { mutex, turnstile, .. } = segment.locks(part);
+                check(libc::pthread_mutex_init(mutex.0.get(), attributes))?;
+                check(libc::pthread_mutex_init(turnstile.0.get(), attributes))?;
             }
         }
         Ok(segment)
@@ -133,5 +186,28 @@ impl Drop for Segment {
     fn drop(&mut self) {
         // SAFETY: the last part is gone, and with it every view.
         let _ = unsafe { munmap(self.start.cast(), self.len) };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::{Duration, Instant};
+
+    use super::*;
+
+    #[test]
+    fn a_thread_that_updates_in_a_loop_does_not_pass_one_that_waits() {
+        let segment = Segment::create(None, Segment::memory_offset(1), 1).unwrap();
+        let (has_run, deadline) = (AtomicBool::new(false), Instant::now() + Duration::from_secs(60));
+        std::thread::scope(|scope| {
+            let locks = segment.locks(0);
+            locks.atomically(|| {
+                scope.spawn(|| segment.locks(0).atomically(|| has_run.store(true, Relaxed)));
+                while !locks.has_waiter.load(Relaxed) && Instant::now() < deadline {
+                    std::thread::yield_now();
+                }
+            });
+            assert!(locks.atomically(|| has_run.load(Relaxed)));
+        });
     }
 }
