@@ -255,6 +255,8 @@ fn solve_sample(sample: &Sample, options: &str) {
             let report = finished.succeeds().json();
             assert_solution(sample, &report, &fs::read_to_string(folder.path().join("x.mtx")).unwrap());
         }
+        // The table has no solution for these.
+        "complex" => assert!(number(&finished.succeeds().json(), "residual") < 16.0),
         status => drop(finished.exits(if status == "singular" { 1 } else { 2 }).says(status)),
     }
 }

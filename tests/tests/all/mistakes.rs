@@ -182,7 +182,7 @@ fn a_message_behind_a_flood_is_a_deadlock_that_names_the_budget() {
     for form in ["blocking", "async", "scoped"] {
         caught("-n 2", &format!("flood-then-same 1000000 {form}"))
             .says("deadlock")
-            .says("(192 MiB)")
+            .says("(160 MiB)")
             .says("--unexpected-budget");
     }
 }

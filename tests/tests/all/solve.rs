@@ -152,6 +152,7 @@ fn files_in_give_the_right_file_out_and_bad_ones_change_nothing() {
     write("b.mtx", "2 2\n8\n4\n4\n7");
     write("singular.mtx", "2 2\n1\n2\n2\n4");
     write("wide.mtx", "1 2\n1\n2");
+    write("tall.mtx", "3 1\n1\n2\n3");
     write("broken.mtx", "2 2\n1\n2\nthree\n4");
     let solve = |words: &str| bench.emulate(words).finish();
     solved(solve("--matrix a.mtx --rhs b.mtx --output x.mtx"));
@@ -161,7 +162,7 @@ fn files_in_give_the_right_file_out_and_bad_ones_change_nothing() {
     solve("--matrix broken.mtx --output x.mtx").exits(2).says("broken.mtx, line 5");
     solve("--matrix absent.mtx").exits(2).says("absent.mtx");
     solve("--matrix /dev/null").exits(2).says("is empty");
-    solve("--matrix a.mtx --rhs wide.mtx").exits(2).says("2 rows");
+    solve("--matrix a.mtx --rhs tall.mtx").exits(2).says("2 rows");
     solve("--matrix a.mtx --rhs x.mtx --output x.mtx").exits(2).says("x.mtx");
     // Its condition number is beyond the range of `f64`.
     let column = |col: usize| format!("{}1\n{}", "-1\n".repeat(col), "0\n".repeat(1099 - col));

@@ -53,7 +53,7 @@ impl Default for Settings {
             interface: None,
             port_range: None,
             failure_timeout: Duration::from_secs(20),
-            unexpected_budget: 192 << 20,
+            unexpected_budget: 160 << 20,
             synchronous_sends: false,
             bind_to_cores: true,
             trace_dir: None,

@@ -117,7 +117,7 @@ pub(crate) struct Args {
     #[arg(long, help_heading = "Debugging")]
     synchronous_sends: bool,
 
-    /// What a rank may hold of messages that it has not yet asked for [default: 192MiB]
+    /// What a rank may hold of messages that it has not yet asked for [default: 160MiB]
     #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Debugging")]
     unexpected_budget: Option<usize>,
 

@@ -113,9 +113,10 @@ impl Credit {
     }
 }
 
-/// The part of the budget that is not divided among the senders. Where there is only one, it may as well have all.
+/// The part of the budget that is not divided among the senders. Where there is only one, it may as well have all. By
+/// default it holds an eager message of 1 MiB from each of the 26 neighbours in a three-dimensional stencil.
 pub(crate) fn loan_pool_bytes(placement: &Placement, settings: &Settings) -> usize {
-    if placement.size() > 2 { settings.unexpected_budget / 3 } else { 0 }
+    if placement.size() > 2 { settings.unexpected_budget / 5 } else { 0 }
 }
 
 #[inline(always)]

@@ -137,7 +137,7 @@ fn a_full_budget_is_named() {
     sender.calls[0].over_budget = true;
     let mut rig = Rig::with_pair(false, sender, waiting_for(&[1]));
     rig.pass(1);
-    rig.assert_over(1, &["192 MiB", "--unexpected-budget"]);
+    rig.assert_over(1, &["160 MiB", "--unexpected-budget"]);
 }
 
 #[test]

@@ -117,7 +117,7 @@ impl Model<'_> {
 
     /// The part of the budget that is for loans.
     fn pool(&self) -> usize {
-        if self.scenario.size() > 2 { self.scenario.settings.unexpected_budget / 3 } else { 0 }
+        if self.scenario.size() > 2 { self.scenario.settings.unexpected_budget / 5 } else { 0 }
     }
 
     fn lent_bytes(&self, rank: usize) -> usize {
