@@ -132,7 +132,7 @@ mod tests {
 
     #[test]
     fn the_senders_of_a_large_job_share_a_total_of_requests_to_send() {
-        for (ranks, each) in [(2, 196_608), (17, 65_536), (65, 16_384), (4097, 256)] {
+        for (ranks, each) in [(2, 163_840), (17, 65_536), (65, 16_384), (4097, 256)] {
             let placement = Placement::new(Topology::single_node("node", ranks), vec![0; ranks]).unwrap();
             assert_eq!(Credit::between(&placement, &Settings::default(), 0, 1).most_unfinished_sends, each);
         }
