@@ -1,29 +1,23 @@
-//! Congestion control for bursts on a path whose bandwidth is roughly known. The terms are those of RFC 9002 and BBR.
+//! The congestion window of a connection. The terms are those of RFC 9002 and BBR.
 //!
-//! A collective is over in a few dozen round trips, so there is no time for slow start. A burst begins at the
-//! bandwidth that the [`Pacer`]s estimate for the path and for the rank's uplink, with a congestion window that is
-//! too large to limit it. Where other flows share the bottleneck a queue forms, and the window follows
+//! While a rank has a link to itself, the [pacers](super::path) set the rate, and the window is too large to limit
+//! it. Where other flows share the bottleneck, the window is the smaller of two:
 //!
-//! ```text
-//! window = delivery rate x min_rtt + queue allowance
-//! ```
-//!
-//! as in FAST TCP, so that each flow keeps its allowance, and no more, in the bottleneck's queue. The
-//! link stays busy, flows get equal parts, and light random loss changes nothing. Heavy loss shrinks both
-//! the window and the bandwidth estimates.
+//! - In a deep queue, a delay-based window keeps a fixed allowance queued, as in FAST TCP:
+//!   `delivery rate x min_rtt + allowance`. The link stays busy, and flows get equal parts without any loss.
+//! - Once a queue has overflowed, a [`LossWindow`] shares the link as TCP does, until the other flows have gone.
 //!
 //! Sizes are in bytes, and times in seconds. BDP is the bandwidth-delay product: the estimate times `min_rtt`.
 
 use std::any::Any;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
 use quinn::congestion::{Controller, ControllerFactory};
 use quinn_proto::RttEstimator;
 
-use super::pacer::Pacer;
+use super::loss::{LossClassifier, LossWindow, Tally};
+use super::path::{PathAndUplink, PathState};
 
 /// With data flowing both ways, acknowledging every other packet would take 2% of the line.
 pub(super) const PACKETS_PER_ACK: u32 = 10;
@@ -38,69 +32,12 @@ const WINDOW_GAIN: f64 = 2.2;
 const DELAY_THRESHOLD: f64 = 0.125;
 /// So many delayed acknowledgements in a row show a queue.
 const DELAYED_ACKS_FOR_QUEUE: u32 = 3;
-/// A round's loss is heavy, and is taken for congestion, if it reaches both this fraction and this many packets.
-const HEAVY_LOSS_FRACTION: f64 = 0.04;
-const HEAVY_LOSS_PACKETS: f64 = 5.0;
-/// RFC 9002's `kLossReductionFactor`, at the value that CUBIC and BBR use.
-const LOSS_REDUCTION_FACTOR: f64 = 0.7;
 const INITIAL_WINDOW_PACKETS: f64 = 32.0;
 const MIN_WINDOW_PACKETS: f64 = 8.0;
-/// An uplink that sustains more than this multiple of its stated bandwidth counts as understated.
-const UNDERSTATED: f64 = 1.25;
-
-/// What a connection's writer and its congestion controller share. quinn owns the controller.
-#[derive(Default)]
-pub(super) struct PathState {
-    pacer: Mutex<Pacer>,
-    /// Shared by all of the rank's connections.
-    uplink_pacer: Arc<Mutex<Pacer>>,
-    stated_bandwidth: OnceLock<f64>,
-    is_paced: AtomicBool,
-    congestion_window: AtomicU64,
-}
-
-impl PathState {
-    pub fn new(uplink_pacer: &Arc<Mutex<Pacer>>) -> Arc<Self> {
-        Arc::new(Self { uplink_pacer: uplink_pacer.clone(), ..Self::default() })
-    }
-
-    /// Takes the topology's bandwidths, in bytes a second.
-    pub fn set_stated_bandwidths(&self, path: f64, uplink: f64) {
-        self.pacer.lock().set_stated_bandwidth(*self.stated_bandwidth.get_or_init(|| path));
-        self.uplink_pacer.lock().set_stated_bandwidth(uplink);
-    }
-
-    /// Says when `bytes` may be handed to quinn.
-    pub fn reserve(&self, now: Instant, bytes: usize) -> Instant {
-        if !self.is_paced.load(Relaxed) {
-            return now;
-        }
-        let on_path = self.pacer.lock().reserve(now, bytes);
-        on_path.max(self.uplink_pacer.lock().reserve(now, bytes))
-    }
-
-    pub fn congestion_window(&self) -> u64 {
-        self.congestion_window.load(Relaxed)
-    }
-
-    /// A topology that understates the uplink is likely to understate each path through it by as much.
-    fn scale_with_uplink(&self) {
-        let ratio = self.uplink_pacer.lock().measured_over_stated();
-        if ratio > UNDERSTATED
-            && let Some(stated) = self.stated_bandwidth.get()
-        {
-            self.pacer.lock().set_stated_bandwidth(ratio * stated);
-        }
-    }
-
-    /// Updates the path's pacer, and the uplink's too if the path is paced.
-    fn update_pacers(&self, update: impl Fn(&mut Pacer)) {
-        update(&mut self.pacer.lock());
-        if self.is_paced.load(Relaxed) {
-            update(&mut self.uplink_pacer.lock());
-        }
-    }
-}
+/// A loss-based window is paced this much faster than once in a round trip, so that it is what limits the sender.
+const WINDOW_PACING_GAIN: f64 = 1.15;
+/// Heavy loss ends a round early, once this part of `min_rtt` has given a delivery rate.
+const SHORTEST_ROUND: f64 = 0.5;
 
 impl ControllerFactory for PathState {
     fn build(self: Arc<Self>, now: Instant, mtu: u16) -> Box<dyn Controller> {
@@ -113,16 +50,25 @@ impl ControllerFactory for PathState {
 #[derive(Clone)]
 struct Round {
     began: Instant,
-    delivered: f64,
-    lost: f64,
+    delivered_before: PathAndUplink,
+    tally: Tally,
     all_acks_delayed: bool,
-    /// Whether the sender was at any time held back by the window, and not by a lack of data.
+    /// Whether the sender was at any time held back by the window, and not by a pacer or a lack of data.
     window_limited: bool,
+    probe: Option<ProbePhase>,
+}
+
+/// A probe's packets are sent in one round, and acknowledged in the next.
+#[derive(Clone, Copy, PartialEq)]
+enum ProbePhase {
+    Sending,
+    Measuring,
 }
 
 impl Round {
-    fn new(began: Instant) -> Self {
-        Self { began, delivered: 0.0, lost: 0.0, all_acks_delayed: true, window_limited: false }
+    fn new(began: Instant, delivered_before: PathAndUplink, probe: Option<ProbePhase>) -> Self {
+        let tally = Tally::default();
+        Self { began, delivered_before, tally, all_acks_delayed: true, window_limited: false, probe }
     }
 }
 
@@ -136,40 +82,54 @@ struct Ack {
 #[derive(Clone)]
 struct CongestionController {
     path: Arc<PathState>,
-    congestion_window: f64,
+    delay_window: f64,
+    loss_window: Option<LossWindow>,
+    /// The smallest window after congestion in this burst. Flows that share a link often start their next bursts
+    /// together, so what the last of them has gained after the others had ended does not carry over.
+    restart_window: Option<LossWindow>,
+    losses: LossClassifier,
     mtu: f64,
     min_rtt: f64,
     smoothed_rtt: f64,
     /// `None` from an idle period or persistent congestion until the first acknowledgement after it.
     round: Option<Round>,
+    /// The delivery rates of the round before. One round alone may be slow because a host stood still.
+    previous_rates: PathAndUplink,
     /// The one that quinn is reporting.
     ack: Option<Ack>,
     /// How many of the latest acknowledgements in a row were delayed.
     delayed_acks: u32,
     /// When the sender ran out of data, with almost nothing in flight.
     idle_since: Option<Instant>,
-    /// The latest sign of a queue, of heavy loss or of persistent congestion.
-    congested_at: Instant,
+    /// The latest sign of a queue or of persistent congestion.
+    queued_at: Instant,
+    /// When the sender last slowed down for loss. The loss of packets that were sent before is no news.
+    recovery_start: Instant,
 }
 
 impl CongestionController {
     fn new(path: Arc<PathState>, now: Instant, mtu: u16) -> Self {
         Self {
             path,
-            congestion_window: INITIAL_WINDOW_PACKETS * f64::from(mtu),
+            delay_window: INITIAL_WINDOW_PACKETS * f64::from(mtu),
+            loss_window: None,
+            restart_window: None,
+            losses: LossClassifier::default(),
             mtu: mtu.into(),
             min_rtt: MIN_RTT_FLOOR,
             smoothed_rtt: MIN_RTT_FLOOR,
             round: None,
+            previous_rates: PathAndUplink::default(),
             ack: None,
             delayed_acks: 0,
             idle_since: None,
-            congested_at: now,
+            queued_at: now,
+            recovery_start: now,
         }
     }
 
     fn bdp(&self) -> f64 {
-        self.path.pacer.lock().bandwidth() * self.min_rtt
+        self.path.bandwidth() * self.min_rtt
     }
 
     /// At this window the pacers alone set the rate.
@@ -177,67 +137,141 @@ impl CongestionController {
         WINDOW_GAIN * self.bdp()
     }
 
-    fn set_window(&mut self, bytes: f64) {
-        self.congestion_window = bytes.max(MIN_WINDOW_PACKETS * self.mtu);
-        self.path.congestion_window.store(self.window(), Relaxed);
+    fn set_delay_window(&mut self, bytes: f64) {
+        self.delay_window = bytes.max(MIN_WINDOW_PACKETS * self.mtu);
+        self.publish_window();
+    }
+
+    fn publish_window(&self) {
+        let rate = |window: LossWindow| WINDOW_PACING_GAIN * window.packets * self.mtu / self.smoothed_rtt;
+        self.path.set_congestion_window(self.window(), self.loss_window.map_or(f64::INFINITY, rate));
+    }
+
+    fn is_paced(&self) -> bool {
+        self.min_rtt > MIN_RTT_FLOOR
     }
 
     fn update_rtt(&mut self, min_rtt: Duration, smoothed_rtt: Duration) {
         self.min_rtt = min_rtt.as_secs_f64().max(MIN_RTT_FLOOR);
         self.smoothed_rtt = smoothed_rtt.as_secs_f64();
-        self.path.is_paced.store(self.min_rtt > MIN_RTT_FLOOR, Relaxed);
+        self.losses.set_queue_delay(smoothed_rtt.saturating_sub(min_rtt).as_secs_f64());
     }
 
     fn on_whole_ack(&mut self, now: Instant, Ack { newest_sent, bytes }: Ack, window_limited: bool) {
-        let min_rtt = self.min_rtt;
+        self.path.set_paced(self.is_paced());
+        let delivered = self.path.on_delivered(bytes);
         // An acknowledgement of few packets was sent by the peer's timer, so its delay is not the path's.
         let ack_delay =
             if bytes < f64::from(PACKETS_PER_ACK - 2) * self.mtu { MAX_ACK_DELAY } else { Duration::ZERO };
         let rtt = (now - newest_sent).saturating_sub(ack_delay).as_secs_f64();
-        let is_delayed = rtt > min_rtt * (1.0 + DELAY_THRESHOLD);
-        self.delayed_acks = if is_delayed { self.delayed_acks.saturating_add(1) } else { 0 };
-        let met_queue = self.delayed_acks >= DELAYED_ACKS_FOR_QUEUE;
-        self.path.update_pacers(|pacer| pacer.on_ack(now, bytes, met_queue, min_rtt));
-        if met_queue {
-            self.congested_at = now;
-        } else if (now - self.congested_at).as_secs_f64() > 2.0 * min_rtt {
-            // After two round trips without congestion, the competing flows are taken to have gone.
-            self.set_window(self.max_window());
-        } else if !is_delayed {
-            // The window doubles in each round trip, as in slow start.
-            self.set_window((self.congestion_window + bytes).min(self.max_window()));
-        }
+        let is_delayed = rtt > self.min_rtt * (1.0 + DELAY_THRESHOLD);
+        self.update_delay_window(now, bytes, is_delayed);
 
         let Some(round) = &mut self.round else {
-            self.round = Some(Round::new(now));
+            self.round = Some(Round::new(now, delivered, None));
             return;
         };
-        round.delivered += bytes;
+        self.losses.count(&mut round.tally, bytes / self.mtu, 0.0);
         round.all_acks_delayed &= is_delayed;
         round.window_limited |= window_limited;
-        if newest_sent >= round.began && (now - round.began).as_secs_f64() >= min_rtt {
-            let round = std::mem::replace(round, Round::new(now));
-            self.on_round_end(now, &round);
+        let length = (now - round.began).as_secs_f64() / self.min_rtt;
+        if (newest_sent >= round.began && length >= 1.0)
+            || (length >= SHORTEST_ROUND && self.losses.is_heavy(&round.tally))
+        {
+            let round = round.clone();
+            let probe = self.on_round_end(now, &round, delivered);
+            self.round = Some(Round::new(now, delivered, probe));
+            self.publish_window();
         }
     }
 
-    fn on_round_end(&mut self, now: Instant, round: &Round) {
-        let delivery_rate = round.delivered / (now - round.began).as_secs_f64();
-        let sent = round.delivered + round.lost;
-        let is_heavy_loss = round.lost >= (HEAVY_LOSS_FRACTION * sent).max(HEAVY_LOSS_PACKETS * self.mtu);
-        if is_heavy_loss {
-            self.congested_at = now;
-            self.path.update_pacers(|pacer| pacer.on_loss(LOSS_REDUCTION_FACTOR.min(round.delivered / sent)));
-        } else if self.path.is_paced.load(Relaxed) {
-            self.path.scale_with_uplink();
-        } else {
-            self.path.pacer.lock().raise_bandwidth(delivery_rate);
+    fn update_delay_window(&mut self, now: Instant, acknowledged: f64, is_delayed: bool) {
+        self.delayed_acks = if is_delayed { self.delayed_acks.saturating_add(1) } else { 0 };
+        if self.delayed_acks >= DELAYED_ACKS_FOR_QUEUE {
+            self.queued_at = now;
+        } else if (now - self.queued_at).as_secs_f64() > 2.0 * self.min_rtt {
+            // After two round trips without a queue, the competing flows are taken to have gone.
+            self.set_delay_window(self.max_window());
+        } else if !is_delayed {
+            // The window doubles in each round trip, as in slow start.
+            self.set_delay_window((self.delay_window + acknowledged).min(self.max_window()));
         }
-        let target = (delivery_rate * self.min_rtt + QUEUE_ALLOWANCE * self.bdp()).min(self.max_window());
-        if is_heavy_loss {
-            self.set_window(target.min(LOSS_REDUCTION_FACTOR * self.congestion_window));
-        } else if round.all_acks_delayed && round.window_limited {
-            self.set_window(target);
+    }
+
+    /// Returns the part that the next round has in a probe.
+    fn on_round_end(&mut self, now: Instant, round: &Round, delivered: PathAndUplink) -> Option<ProbePhase> {
+        let seconds = (now - round.began).as_secs_f64();
+        let rates = PathAndUplink {
+            path: (delivered.path - round.delivered_before.path) / seconds,
+            uplink: (delivered.uplink - round.delivered_before.uplink) / seconds,
+        };
+        let previous_rates = std::mem::replace(&mut self.previous_rates, rates);
+        let has_queue = self.smoothed_rtt > self.min_rtt * (1.0 + DELAY_THRESHOLD);
+        let is_congested = self.losses.end_round(&round.tally, has_queue && self.loss_window.is_some());
+        match round.probe {
+            Some(ProbePhase::Sending) => self.path.stop_probe(now),
+            Some(ProbePhase::Measuring) => self.path.judge_probe(rates, has_queue || is_congested),
+            None => {}
+        }
+        if is_congested {
+            // Before a policer's tokens ran out, the rate was higher than it will be again.
+            let is_policed = self.losses.has_no_queue() && round.tally.is_flood();
+            if is_policed {
+                self.path.on_policed(now, self.min_rtt);
+            }
+            self.on_congestion(now, round, if is_policed { rates } else { rates.max(previous_rates) });
+            return None;
+        }
+        self.path.on_sustained(rates.min(previous_rates));
+        if round.window_limited {
+            self.grow_loss_window(round, has_queue);
+        }
+        let queue_stands = has_queue && round.all_acks_delayed;
+        if queue_stands && self.is_paced() {
+            self.path.on_standing_queue(rates);
+        }
+        if queue_stands && round.window_limited {
+            let target = rates.path * self.min_rtt + QUEUE_ALLOWANCE * self.bdp();
+            self.set_delay_window(target.min(self.max_window()));
+        }
+        if !self.is_paced() {
+            self.path.raise_bandwidth(rates.path);
+            return None;
+        }
+        if round.probe == Some(ProbePhase::Sending) {
+            return Some(ProbePhase::Measuring);
+        }
+        let may_have_room = !queue_stands && self.loss_window.is_none() && self.path.is_fully_used(rates);
+        (may_have_room && self.path.start_probe(now, self.min_rtt)).then_some(ProbePhase::Sending)
+    }
+
+    fn on_congestion(&mut self, now: Instant, round: &Round, rates: PathAndUplink) {
+        self.recovery_start = now;
+        self.path.fit_bursts(self.losses.peak_queue_delay());
+        // The rank's own probe or bursts can cause a flood too. Bursts do not keep most of its rate from arriving.
+        let is_unexplained_flood = round.tally.is_flood()
+            && !self.path.has_probed(now, 2.0 * self.smoothed_rtt)
+            && !self.path.is_fully_used(rates);
+        if self.loss_window.is_none() && self.path.on_congestion(rates, is_unexplained_flood) {
+            return;
+        }
+        let packets_in_rtt = |rate: f64| rate * self.smoothed_rtt.max(self.min_rtt) / self.mtu;
+        let allowed = (self.window() as f64 / self.mtu).min(packets_in_rtt(self.path.bandwidth()));
+        let window = LossWindow::after_congestion(&round.tally, allowed, packets_in_rtt(rates.path));
+        self.loss_window = Some(window);
+        if self.restart_window.is_none_or(|smallest| window.packets < smallest.packets) {
+            self.restart_window = Some(window);
+        }
+    }
+
+    fn grow_loss_window(&mut self, round: &Round, has_queue: bool) {
+        let limit = self.max_window() / self.mtu;
+        if let Some(window) = &mut self.loss_window {
+            window.grow(&round.tally, has_queue);
+            if window.packets >= limit {
+                self.loss_window = None;
+                self.path.allow_probe();
+            }
         }
     }
 }
@@ -247,9 +281,17 @@ impl Controller for CongestionController {
         let restarts_from_idle =
             self.idle_since.is_some_and(|since| (now - since).as_secs_f64() > self.min_rtt);
         if restarts_from_idle {
-            self.round = None;
+            // A burst of under a round trip can lose packets only by being too dense.
+            if self.round.take().is_some_and(|round| self.losses.is_heavy(&round.tally)) {
+                self.path.fit_bursts(self.losses.peak_queue_delay());
+            }
+            if let Some(shared) = self.restart_window.take()
+                && self.loss_window.is_none_or(|window| shared.is_outgrown_by(window.packets))
+            {
+                self.loss_window = Some(shared);
+            }
             self.idle_since = None;
-            self.set_window(self.max_window());
+            self.set_delay_window(self.max_window());
         }
     }
 
@@ -267,28 +309,33 @@ impl Controller for CongestionController {
         }
     }
 
-    fn on_congestion_event(&mut self, now: Instant, _: Instant, is_persistent: bool, lost_bytes: u64) {
+    fn on_congestion_event(&mut self, now: Instant, sent: Instant, is_persistent: bool, lost_bytes: u64) {
+        self.path.reserve_for_resending(now, lost_bytes as f64);
         if is_persistent {
             // RFC 9002, section 7.6.2: the window falls to its minimum.
-            self.congested_at = now;
+            self.queued_at = now;
             self.round = None;
-            self.set_window(0.0);
-        } else if let Some(round) = &mut self.round {
+            self.set_delay_window(0.0);
+        } else if let Some(round) = &mut self.round
+            && sent > self.recovery_start
+        {
             // An ECN mark comes as a loss of no bytes.
-            round.lost += (lost_bytes as f64).max(self.mtu);
+            let lost = if lost_bytes == 0 { 1.0 } else { lost_bytes as f64 / self.mtu };
+            self.losses.count(&mut round.tally, 0.0, lost);
         }
     }
 
     fn on_mtu_update(&mut self, mtu: u16) {
         self.mtu = mtu.into();
-        self.set_window(self.congestion_window);
+        self.set_delay_window(self.delay_window);
     }
 
     fn window(&self) -> u64 {
         // quinn's own pacer spreads a window over `smoothed_rtt`, which after an idle period still includes the last
         // burst's queueing delay. Until the next acknowledgement, the window is enlarged to make up for that.
         let inflation = if self.round.is_none() { self.smoothed_rtt / self.min_rtt } else { 1.0 };
-        (self.congestion_window * inflation.clamp(1.0, 4.0)) as u64
+        let delay_window = self.delay_window * inflation.clamp(1.0, 4.0);
+        self.loss_window.map_or(delay_window, |window| delay_window.min(window.packets * self.mtu)) as u64
     }
 
     fn clone_box(&self) -> Box<dyn Controller> {
@@ -304,5 +351,7 @@ impl Controller for CongestionController {
     }
 }
 
+#[cfg(test)]
+mod network;
 #[cfg(test)]
 mod tests;

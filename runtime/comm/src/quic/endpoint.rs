@@ -15,8 +15,8 @@ use quinn_proto::RandomConnectionIdGenerator;
 use tierlink_control::tls::{SERVER_NAME, Tls};
 use tokio::sync::Notify;
 
-use super::congestion::{MAX_ACK_DELAY, PACKETS_PER_ACK, PathState};
-use super::pacer::Pacer;
+use super::congestion::{MAX_ACK_DELAY, PACKETS_PER_ACK};
+use super::path::{PathState, Uplink};
 use super::writer::Writer;
 
 /// quinn hands the kernel ten datagrams at a time, and they must fit in 64 KiB.
@@ -31,12 +31,12 @@ pub(crate) struct Endpoint {
     socket: Option<UdpSocket>,
     endpoint: OnceLock<quinn::Endpoint>,
     built: Notify,
-    uplink_pacer: Arc<Mutex<Pacer>>,
+    uplink: Arc<Mutex<Uplink>>,
 }
 
 impl Endpoint {
     pub fn new(socket: Option<UdpSocket>) -> Self {
-        Self { socket, endpoint: OnceLock::new(), built: Notify::new(), uplink_pacer: Arc::default() }
+        Self { socket, endpoint: OnceLock::new(), built: Notify::new(), uplink: Arc::default() }
     }
 
     /// Waits until this rank dials or a datagram arrives.
@@ -69,7 +69,7 @@ impl Endpoint {
         address: SocketAddr,
         latency: Duration,
     ) -> io::Result<(RecvStream, Writer)> {
-        let path = PathState::new(&self.uplink_pacer);
+        let path = PathState::new(&self.uplink);
         let crypto = QuicClientConfig::try_from(tls.client.clone()).map_err(io::Error::other)?;
         let mut config = ClientConfig::new(Arc::new(crypto));
         config.transport_config(transport(address, 2 * latency, &path));
@@ -83,7 +83,7 @@ impl Endpoint {
     pub async fn accept(&self, tls: &Tls, incoming: Incoming) -> io::Result<(RecvStream, Writer)> {
         /// It matters only until the handshake has measured one.
         const INITIAL_RTT: Duration = Duration::from_millis(30);
-        let path = PathState::new(&self.uplink_pacer);
+        let path = PathState::new(&self.uplink);
         let mut config = server_config(tls)?;
         config.transport_config(transport(incoming.remote_address(), INITIAL_RTT, &path));
         let connection = incoming.accept_with(Arc::new(config))?.await?;

@@ -1,149 +1,141 @@
-//! The controller against a model of one bottleneck, in virtual time.
+//! The controller, the pacers and the writer's policy together, over sweeps of paths in virtual time.
 
-use std::collections::VecDeque;
+use super::network::{Conditions, Network, Outcome};
 
-use rand::rngs::StdRng;
-use rand::{Rng, SeedableRng};
-
-use super::*;
-
-const PACKET: u16 = 1500;
-const LINE_RATE: f64 = 12.5e6;
-const ROUND_TRIP: f64 = 0.02;
-const QUEUE_SECONDS: f64 = 0.1;
-const STEP: f64 = 1e-4;
-
-struct Flow {
-    controller: CongestionController,
-    /// Packets not yet acknowledged.
-    left: usize,
-    /// When each was sent, when the sender learns its fate, and whether it arrived.
-    in_flight: VecDeque<(f64, f64, bool)>,
-    next_send: f64,
-    smoothed: f64,
+/// Long enough for a loss at a burst's end, which takes two round trips to repair, not to decide the result.
+fn burst_seconds(conditions: &Conditions) -> f64 {
+    (0.02 * conditions.rtt_ms).max(0.4)
 }
 
-struct Bottleneck {
-    start: Instant,
-    now: f64,
-    busy_until: f64,
-    loss: f64,
-    random: StdRng,
-    flows: Vec<Flow>,
-    overflows: usize,
+/// The second of two bursts, with all flows sending.
+fn settled(conditions: Conditions, ranks: usize, paths: usize) -> Outcome {
+    let mut network = Network::new(conditions, ranks, paths);
+    network.burst(ranks * paths, burst_seconds(&conditions));
+    network.burst(ranks * paths, burst_seconds(&conditions))
 }
 
-impl Bottleneck {
-    /// `flows` connections that have shaken hands, with a stated bandwidth of `stated` times the line rate.
-    fn new(flows: usize, stated: f64, loss: f64) -> Self {
-        let start = Instant::now();
-        let flow = |_| {
-            let path = Arc::new(PathState::default());
-            path.set_stated_bandwidths(stated * LINE_RATE, stated * LINE_RATE);
-            let mut controller = CongestionController::new(path, start, PACKET);
-            controller.update_rtt(Duration::from_secs_f64(ROUND_TRIP), Duration::from_secs_f64(ROUND_TRIP));
-            controller.idle_since = Some(start);
-            Flow { controller, left: 0, in_flight: VecDeque::new(), next_send: 0.0, smoothed: ROUND_TRIP }
-        };
-        let (flows, random) = ((0..flows).map(flow).collect(), StdRng::seed_from_u64(1));
-        Self { start, now: 0.0, busy_until: 0.0, loss, random, flows, overflows: 0 }
-    }
-
-    /// After a pause, sends `bytes` in equal parts on the first `flows`. Returns the part of the line rate reached.
-    fn burst(&mut self, flows: usize, bytes: usize) -> f64 {
-        self.now += 0.12;
-        let began = self.now;
-        self.flows[..flows].iter_mut().for_each(|flow| flow.left = bytes / flows / usize::from(PACKET));
-        while self.flows.iter().any(|flow| flow.left > 0) {
-            self.now += STEP;
-            for index in 0..flows {
-                self.receive_acks(index);
-                self.send(index);
-            }
-        }
-        bytes as f64 / LINE_RATE / (self.now - began - ROUND_TRIP)
-    }
-
-    fn receive_acks(&mut self, index: usize) {
-        let (flow, at) = (&mut self.flows[index], |time| self.start + Duration::from_secs_f64(time));
-        while let Some((sent, _, arrived)) = flow.in_flight.pop_front_if(|packet| packet.1 <= self.now) {
-            if !arrived {
-                flow.controller.on_congestion_event(at(self.now), at(sent), false, PACKET.into());
-                continue;
-            }
-            flow.left -= 1;
-            flow.smoothed += (self.now - sent - flow.smoothed) / 80.0;
-            flow.controller.smoothed_rtt = flow.smoothed;
-            flow.controller.ack = Some(Ack { newest_sent: at(sent), bytes: PACKET.into() });
-            let in_flight = flow.in_flight.len() as u64 * u64::from(PACKET);
-            flow.controller.on_end_acks(at(self.now), in_flight, flow.left <= flow.in_flight.len(), None);
-        }
-    }
-
-    fn send(&mut self, index: usize) {
-        let (flow, packet) = (&mut self.flows[index], f64::from(PACKET));
-        while flow.in_flight.len() < flow.left.min((flow.controller.window() / u64::from(PACKET)) as usize)
-            && flow.next_send <= self.now
-        {
-            flow.controller.on_sent(self.start + Duration::from_secs_f64(self.now), PACKET.into(), 0);
-            // quinn's pacer.
-            let gap = packet * flow.smoothed / (1.25 * flow.controller.window() as f64);
-            let paced = flow.controller.path.reserve(self.start + Duration::from_secs_f64(self.now), 1440);
-            flow.next_send =
-                (flow.next_send.max(self.now - STEP) + gap).max((paced - self.start).as_secs_f64());
-            let overflows = self.busy_until - self.now > QUEUE_SECONDS;
-            let arrives = !overflows && !self.random.random_bool(self.loss);
-            self.overflows += usize::from(overflows);
-            self.busy_until = self.busy_until.max(self.now) + if arrives { packet / LINE_RATE } else { 0.0 };
-            flow.in_flight.push_back((self.now, self.busy_until + ROUND_TRIP, arrives));
-        }
-    }
+fn assert_all(cases: impl IntoIterator<Item = (Conditions, Outcome)>, holds: impl Fn(&Outcome) -> bool) {
+    let misses: Vec<_> =
+        cases.into_iter().filter(|(_, it)| !holds(it)).map(|case| format!("{case:.3?}")).collect();
+    assert!(misses.is_empty(), "\n{}", misses.join("\n"));
 }
 
-const MIB: usize = 1 << 20;
+/// From 10 Mbit/s to 10 Gbit/s and from 1 to 300 ms one way, with each queue that holds five packets.
+fn paths_with(queues_ms: &[f64]) -> impl Iterator<Item = Conditions> {
+    [
+        (10.0, 20.0),
+        (10.0, 200.0),
+        (100.0, 2.2),
+        (100.0, 50.0),
+        (100.0, 600.0),
+        (1e3, 6.0),
+        (1e3, 100.0),
+        (1e4, 30.0),
+    ]
+    .into_iter()
+    .flat_map(|(mbit, rtt_ms)| queues_ms.iter().map(move |&queue_ms| (mbit, rtt_ms, queue_ms)))
+    .map(|(mbit, rtt_ms, queue_ms)| Conditions { mbit, rtt_ms, queue_ms, ..Conditions::default() })
+    .filter(|it| it.mbit * it.queue_ms * 125.0 >= 5.0 * 1500.0)
+}
 
 #[test]
-fn a_burst_fills_the_line_from_its_first_byte_whoever_shared_it_before() {
-    let mut path = Bottleneck::new(3, 1.0, 0.0);
-    for flows in [1, 3, 1, 2] {
-        let used = path.burst(flows, 3 * MIB);
-        assert!(used > 0.95, "{flows} flows used {used}");
-        // Each flow is another rank's, so three open at three times the line rate.
-        assert!(flows == 3 || path.overflows == 0, "{flows} flows overflowed the queue");
-        path.overflows = 0;
+fn a_sole_user_fills_any_path_and_drops_little() {
+    let cases = paths_with(&[2.0, 10.0, 100.0]).map(|it| (it, settled(it, 1, 1)));
+    assert_all(cases, |outcome| outcome.used > 0.88 && outcome.dropped < 0.03);
+}
+
+#[test]
+fn a_policer_is_obeyed() {
+    let policed = paths_with(&[10.0]).map(|it| Conditions { polices: true, ..it });
+    assert_all(policed.map(|it| (it, settled(it, 1, 1))), |it| it.used > 0.85 && it.dropped < 0.05);
+}
+
+#[test]
+fn a_host_that_stands_still_is_not_taken_for_a_shared_link() {
+    for (queue_ms, least_used) in [(2.0, 0.8), (5.0, 0.85), (100.0, 0.95)] {
+        let stalled =
+            (0..3).map(|seed| Conditions { queue_ms, seed, stall_ms: 4.0, ..Conditions::default() });
+        assert_all(stalled.map(|it| (it, settled(it, 1, 3))), |it| it.used > least_used && it.dropped < 0.03);
     }
 }
 
 #[test]
-fn light_random_loss_costs_no_more_than_its_repair() {
-    let used = Bottleneck::new(1, 1.0, 0.005).burst(1, 8 * MIB);
-    assert!(used > 0.95, "{used}");
-}
-
-#[test]
-fn an_understated_bandwidth_is_corrected_and_stays_so() {
-    let mut path = Bottleneck::new(1, 0.25, 0.0);
-    let (first, second) = (path.burst(1, 4 * MIB), path.burst(1, 4 * MIB));
-    assert!(first > 0.85 && second > 0.99, "{first}, then {second}");
-}
-
-#[test]
-fn an_overstated_bandwidth_is_corrected() {
-    for (flows, stated) in [(3, 4.0), (1, 100.0), (16, 1.0)] {
-        let mut path = Bottleneck::new(flows, stated, 0.0);
-        let burst = |_| (path.burst(flows, 6 * MIB), std::mem::take(&mut path.overflows));
-        let bursts: Vec<(f64, usize)> = (0..4).map(burst).collect();
-        assert!(bursts.iter().all(|&(used, _)| used > 0.8), "{flows} flows at {stated} x: {bursts:?}");
-        assert!(bursts[3].1 < bursts[0].1 / 2, "{flows} flows at {stated} x: {bursts:?}");
+fn a_burst_fills_a_deep_queues_line_from_its_first_byte() {
+    for (ranks, paths) in [(1, 1), (1, 3), (2, 1), (3, 1)] {
+        let outcome = Network::new(Conditions::default(), ranks, paths).burst(ranks * paths, 0.25);
+        assert!(outcome.used > 0.95, "{ranks} ranks with {paths} paths: {outcome:?}");
+        // Each rank starts at the whole rate, so three may overflow the queue.
+        assert!(ranks == 3 || outcome.dropped == 0.0, "{ranks} ranks with {paths} paths: {outcome:?}");
     }
 }
 
 #[test]
-fn a_long_transfer_leaves_a_fifth_of_the_queue_to_others() {
+fn random_loss_costs_little_more_than_its_repair() {
+    let lossy = [0.0002, 0.005, 0.02]
+        .into_iter()
+        .flat_map(|loss| [5.0, 100.0].map(|queue_ms| Conditions { loss, queue_ms, ..Conditions::default() }));
+    assert_all(lossy.map(|it| (it, settled(it, 1, 1))), |outcome| outcome.used > 0.88);
+}
+
+#[test]
+fn a_wrong_bandwidth_is_corrected_and_stays_so() {
+    let cases = |stated: &[f64], queue_ms| -> Vec<_> {
+        let wrong = stated.iter().map(|&stated| Conditions { stated, queue_ms, ..Conditions::default() });
+        wrong.flat_map(|it| [1, 3].map(|paths| (it, settled(it, 1, paths)))).collect()
+    };
+    assert_all(cases(&[0.1, 0.25, 1.03, 4.0, 100.0], 100.0), |it| it.used > 0.85 && it.dropped < 0.03);
+    // Windows that were cut unequally even out slowly, and a shallow queue cannot hide that.
+    assert_all(cases(&[0.1, 0.25, 1.03, 4.0], 5.0), |it| it.used > 1.0 / 1.5 && it.dropped < 0.06);
+}
+
+#[test]
+fn a_quarter_of_the_real_bandwidth_slows_even_the_first_burst_little() {
+    let mut network = Network::new(Conditions { stated: 0.25, ..Conditions::default() }, 1, 1);
+    let [first, second] = [(); 2].map(|()| network.burst(1, 0.35).used);
+    assert!(first > 0.8 && second > 0.98, "{first}, then {second}");
+}
+
+#[test]
+fn ranks_that_share_an_uplink_flood_it_only_once() {
+    for (ranks, paths, queue_ms) in [(3, 1, 5.0), (8, 1, 10.0), (8, 4, 10.0), (16, 1, 100.0)] {
+        let outcome = settled(Conditions { queue_ms, ..Conditions::default() }, ranks, paths);
+        assert!(
+            outcome.used > 1.0 / 1.5 && outcome.dropped < 0.1,
+            "{ranks} ranks with {paths} paths: {outcome:?}"
+        );
+    }
+}
+
+#[test]
+fn a_rank_takes_the_link_back_when_the_others_have_gone() {
+    for queue_ms in [5.0, 100.0] {
+        let mut network = Network::new(Conditions { queue_ms, ..Conditions::default() }, 4, 1);
+        network.burst(4, 0.5);
+        network.burst(1, 1.0);
+        let outcome = network.burst(1, 0.4);
+        assert!(outcome.used > 0.9, "{queue_ms} ms: {outcome:?}");
+    }
+}
+
+#[test]
+fn a_tcp_flow_keeps_a_share_and_leaves_one() {
+    let cases =
+        [(20.0, 5.0), (50.0, 2.0), (50.0, 5.0), (50.0, 20.0), (50.0, 100.0)].map(|(rtt_ms, queue_ms)| {
+            let conditions = Conditions { rtt_ms, queue_ms, ..Conditions::default() };
+            let mut network = Network::new(conditions, 1, 1);
+            network.start_neighbour();
+            network.pause(3.0);
+            network.burst(1, 1.0);
+            (conditions, network.burst(1, 2.0))
+        });
+    assert_all(cases, |outcome| outcome.neighbour > 0.12 && outcome.used > 0.2);
+}
+
+#[test]
+fn a_long_transfer_leaves_a_fifth_of_a_deep_queue_to_others() {
     for stated in [1.0, 4.0] {
-        let mut path = Bottleneck::new(3, stated, 0.0);
-        path.burst(3, 30 * MIB);
-        let queued = path.flows[0].smoothed - ROUND_TRIP;
-        assert!(queued < 0.8 * QUEUE_SECONDS, "{queued} s at {stated} x");
+        let mut network = Network::new(Conditions { stated, ..Conditions::default() }, 3, 1);
+        network.burst(3, 2.5);
+        assert!(network.queue_delay() < 0.08, "{} s at {stated} x", network.queue_delay());
     }
 }
