@@ -15,8 +15,9 @@ fn mark(index: usize) -> (f64, Vec<u64>) {
     (index as f64, (0..=index).map(|place| u64::from(place == index)).collect())
 }
 
-/// Each victim crashes in its given task. The others hold their later tasks until then, so that every victim
-/// gets that far however the threads are scheduled.
+/// Each victim crashes in its given task, and at least one gets that far however the threads are scheduled. A group is
+/// sure of its first two tasks. Lone ranks hold their first until a victim is in its last, since they would otherwise
+/// ask ahead for all the rest.
 fn lose(victims: &[(usize, usize)], balance: Balance, group_size: usize) {
     let crashed = AtomicUsize::new(0);
     let results = World::sites(&[&[2], &[2], &[1, 1]]).survive_losses(true).try_run(|world| {
@@ -29,11 +30,12 @@ fn lose(victims: &[(usize, usize)], balance: Balance, group_size: usize) {
             begun += 1;
             if last == Some(begun) {
                 crashed.fetch_add(1, Ordering::SeqCst);
+                // The others finish some tasks meanwhile, which the loss must not undo.
+                sleep(Duration::from_millis(30));
                 return Err(crash(world));
             }
             sleep(Duration::from_millis(8));
-            // A victim cannot go on without the others of its group.
-            let is_held = last.is_none() && (task.index() >= TASKS / 2 || group_size == 1 && begun > 1);
+            let is_held = last.is_none() && group_size == 1;
             while is_held && crashed.load(Ordering::SeqCst) == 0 && !task.is_cancelled() {
                 sleep(Duration::from_millis(1));
             }
