@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 use std::{env, fs};
 
-use tierlink_tests::{Run, repository, scenario_path, tierlink_path};
+use tierlink_tests::{Grid, Run, repository, scenario_path, tierlink_path};
 
 /// Cargo cannot run inside its own tests. What it would build is there already, and `.ci/run` does the rest.
 const CARGO: &str = r#"cargo() {
@@ -21,11 +21,26 @@ fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path())
 }
 
-/// Runs the page's `sh` blocks in order, in a folder that looks like a checkout after a build.
-fn run_commands_of(page: &str) -> String {
+/// The page's `sh` blocks, in order.
+fn commands_of(page: &str) -> String {
     let text = fs::read_to_string(repository(page)).unwrap();
-    let script: String = text.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
+    text.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next()).collect()
+}
 
+/// The text of all Rust files below `folder`, other than tests.
+fn sources(folder: &Path) -> String {
+    let text = |path: PathBuf| match path.file_name().unwrap().to_str().unwrap() {
+        "tests" | "tests.rs" => String::new(),
+        _ if path.is_dir() => sources(&path),
+        name if name.ends_with(".rs") => fs::read_to_string(&path).unwrap(),
+        _ => String::new(),
+    };
+    entries(folder).map(text).collect()
+}
+
+/// Runs the page's commands in a folder that looks like a checkout after a build.
+fn run_commands_of(page: &str) -> String {
+    let script = commands_of(page);
     let checkout = tempfile::tempdir().unwrap();
     let (bin, examples) = (checkout.path().join("bin"), checkout.path().join("target/debug/examples"));
     [&bin, &examples].iter().for_each(|folder| fs::create_dir_all(folder).unwrap());
@@ -40,6 +55,7 @@ fn run_commands_of(page: &str) -> String {
     let mut shell = Command::new("bash");
     shell.args(["-eo", "pipefail", "-c", &format!("{CARGO}\nset -x\n{script}")]).stdin(Stdio::null());
     shell.env("PATH", format!("{}:{}", bin.display(), env::var("PATH").unwrap())).current_dir(&checkout);
+    shell.env("TIERLINK_CACHE", checkout.path().join("cache"));
     shell.start().within(Duration::from_secs(600)).finish().succeeds().stdout
 }
 
@@ -47,6 +63,30 @@ fn run_commands_of(page: &str) -> String {
 fn the_readmes_commands_run() {
     let printed = run_commands_of("README.md");
     assert!(printed.contains("residual") && printed.contains("rank 3"), "{printed}");
+    assert!(printed.contains("pi is 3.1415926536 on 4 ranks\n"), "{printed}");
+}
+
+#[test]
+#[ignore = "needs root, openssh-server and gcc"]
+fn the_walk_through_works_on_two_machines_that_share_no_files() {
+    let commands = commands_of("docs/two-machines.md")
+        .replace("alpha beta", "s0n0 s1n0")
+        .replace(" --hostfile", " --rsh $GRID_RSH --hostfile")
+        .replace(" --topology", " --rsh $GRID_RSH --topology");
+    let script = format!("cp -r {:?} /dev/shm; cd /dev/shm\n{commands}", repository("examples"));
+    let printed = Grid::new("1,1").isolate().script(&script).finish().succeeds().stdout;
+    assert_eq!(printed.matches("pi is 3.1415926536 on 4 ranks\n").count(), 3, "{printed}");
+    assert!(printed.contains("2 sites") && printed.contains("pi.c:"), "{printed}");
+}
+
+#[test]
+fn the_messages_that_troubleshooting_explains_are_in_the_code() {
+    let page = fs::read_to_string(repository("docs/troubleshooting.md")).unwrap();
+    let first_cells = page.lines().filter_map(|row| row.strip_prefix("| ")?.split(" | ").next());
+    let messages: Vec<&str> = first_cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).collect();
+    let code = sources(&repository("runtime"));
+    let missing: Vec<_> = messages.iter().filter(|message| !code.contains(**message)).collect();
+    assert!(!messages.is_empty() && missing.is_empty(), "{missing:?}");
 }
 
 #[test]
