@@ -1,6 +1,6 @@
 //! The slabs of a realization that one rank of a group advances.
 //!
-//! A slab receives its incoming ordered by the slab that they left, however slabs are spread over ranks.
+//! A slab receives particles in the order of the slabs that they left, however slabs are spread over ranks.
 //! That, and a random stream for each slab, makes the result independent of the group's size.
 
 use std::collections::TryReserveError;

@@ -1,4 +1,4 @@
-//! A rank's part in solving: load or restore, factor, and execute_orders orders between panels.
+//! A rank's part in solving: load or restore, factor, and carry out orders between panels.
 
 use std::sync::mpsc::{self, Receiver};
 use std::thread;

@@ -23,7 +23,7 @@ use crate::{Error, Result};
 const LARGEST_SIZE: usize = 4_000_000;
 /// The clusters from which sets are grown.
 const STARTS: usize = 8;
-/// Tee the nodes must be this much faster. Less is within the model's error, and each node may fail.
+/// Twice the nodes must be this much faster. Less is within the model's error, and each node may fail.
 const GAIN_PER_DOUBLING: f64 = 0.03;
 /// Several nodes must also gain the seconds that it takes to start and connect them.
 const CONNECTING: f64 = 0.05;

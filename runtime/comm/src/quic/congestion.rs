@@ -198,7 +198,7 @@ impl CongestionController {
         }
     }
 
-    /// Returns the part that the next round has in a probe.
+    /// Updates the estimates and windows. Returns the next round's phase, if it belongs to a probe.
     fn on_round_end(&mut self, now: Instant, round: &Round, delivered: PathAndUplink) -> Option<ProbePhase> {
         let seconds = (now - round.began).as_secs_f64();
         let rates = PathAndUplink {

@@ -100,8 +100,8 @@ impl LossClassifier {
             && tally.lost > self.most_lost_by_chance(tally)
     }
 
-    /// Ends a round trip, and returns whether its loss shows congestion. If `any_counts`, chance excuses no loss at
-    /// a long queue.
+    /// Ends a round trip, and returns whether its loss shows congestion. With `any_counts`, a single packet that was
+    /// lost while the queue was long is enough.
     pub fn end_round(&mut self, tally: &Tally, any_counts: bool) -> bool {
         let is_heavy = self.is_heavy(tally);
         let excused = if any_counts { 0.0 } else { self.most_lost_by_chance(tally) };
