@@ -108,28 +108,16 @@ impl<T> Solution<T> {
     where
         T: Number,
     {
-        let Self {
-            x,
-            seconds,
-            residual,
-            condition,
-            backward_error,
-            sensitivity,
-            refinements,
-            precision,
-            fallback,
-        } = self;
-        let x = converted(&x);
         Solution {
-            x,
-            seconds,
-            residual,
-            condition,
-            backward_error,
-            sensitivity,
-            refinements,
-            precision,
-            fallback,
+            x: converted(&self.x),
+            seconds: self.seconds,
+            residual: self.residual,
+            condition: self.condition,
+            backward_error: self.backward_error,
+            sensitivity: self.sensitivity,
+            refinements: self.refinements,
+            precision: self.precision,
+            fallback: self.fallback,
         }
     }
 }

@@ -20,6 +20,9 @@ pub(crate) use tally::{CellSums, Counts, Tally};
 /// The mean molecular speed, 2 / sqrt(pi).
 pub(crate) const MEAN_SPEED: f64 = std::f64::consts::FRAC_2_SQRT_PI;
 
+/// From here to twice this, the floats are the whole numbers. So a sum with it rounds, and has the result in its low bits.
+const WHOLE: f32 = (1 << 23) as f32;
+
 /// A simulated molecule. Single precision halves the memory traffic, and its rounding is far below the
 /// statistical error; sums over particles are in double precision.
 #[derive(Clone, Copy, Debug, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]

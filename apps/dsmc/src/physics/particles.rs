@@ -2,7 +2,7 @@
 
 use std::collections::TryReserveError;
 
-use super::Particle;
+use super::{Particle, WHOLE};
 
 /// All five vectors have the same length.
 #[derive(Default)]
@@ -76,9 +76,6 @@ impl Particles {
 fn values(Particle { x, y, velocity: [u, v, w] }: Particle) -> [f32; 5] {
     [x, y, u, v, w]
 }
-
-/// From here to twice this, the floats are the whole numbers. So a sum with it rounds, and has the result in its low bits.
-const WHOLE: f32 = (1 << 23) as f32;
 
 /// For 0 <= x < 2^23. On x86-64's baseline, `f32::floor` is a function call, and a cast has range checks.
 #[inline]

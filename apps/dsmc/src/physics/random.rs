@@ -3,6 +3,8 @@
 use rand::{RngCore, SeedableRng};
 use rand_xoshiro::{SplitMix64, Xoshiro256PlusPlus};
 
+use super::WHOLE;
+
 /// Velocities are drawn this many at a time, in loops without branches that the compiler vectorises.
 const BATCH: usize = 256;
 
@@ -150,8 +152,7 @@ pub(super) fn minus_ln(x: f32) -> f32 {
 /// exp(-x) for x >= 0, to single precision and without a branch. It is 2^-120 at the least.
 #[inline]
 pub(super) fn exp_minus(x: f32) -> f32 {
-    // exp(-x) = 2^-k exp(r) with k whole and |r| at most ln 2 / 2. The sum with 2^23 rounds k, and has it in its low bits.
-    const WHOLE: f32 = (1 << 23) as f32;
+    // exp(-x) = 2^-k exp(r) with k whole and |r| at most ln 2 / 2. The sum with `WHOLE` gives k.
     let halvings = (x * std::f32::consts::LOG2_E).min(120.0);
     let rounded = halvings + WHOLE;
     let r = ((rounded - WHOLE) - halvings) * std::f32::consts::LN_2;

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use sha2::{Digest, Sha256};
 
 use super::guard;
-use crate::cache_folder::{in_first_usable, link, note_use, publish};
+use crate::cache_folder::{in_cache, in_first_usable, link, note_use, publish};
 use crate::files::hex;
 use crate::shipping::{libraries, stub};
 use crate::{Error, Result};
@@ -50,10 +50,8 @@ impl Installation {
     pub fn for_building() -> Result<Self> {
         let given = super::given_library();
         let library = Library::choose(given.as_deref()).map_err(|error| Error::Input(error.to_string()))?;
-        in_first_usable(None, |cache| {
-            library.install(cache.join(concat!("mpi-", env!("CARGO_PKG_VERSION"), "/lib")))
-        })
-        .map_err(Error::system("install the MPI library"))
+        in_cache(|cache| library.install(cache.join(concat!("mpi-", env!("CARGO_PKG_VERSION"), "/lib"))))
+            .map_err(Error::system("install the MPI library"))
     }
 
     /// The folder above the library's.

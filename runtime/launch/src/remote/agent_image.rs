@@ -15,7 +15,7 @@ use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
 
 use super::StagedFile;
-use crate::cache_folder::{in_first_usable, publish};
+use crate::cache_folder::{in_cache, publish};
 use crate::files::CacheKey;
 use crate::{Error, Result, mpi, os, small_agent};
 
@@ -105,7 +105,7 @@ impl AgentImage {
 /// It takes seconds to make, so this machine's cache keeps it for the next new site. Its checksum follows it there.
 fn cached_xz(content: &[u8], hash: &str) -> io::Result<Vec<u8>> {
     let checksum = |packed: &[u8]| crc32fast::hash(packed).to_le_bytes();
-    let path = in_first_usable(None, |cache| Ok(cache.join(hash).join("agent.xz+crc"))).ok();
+    let path = in_cache(|cache| Ok(cache.join(hash).join("agent.xz+crc"))).ok();
     if let Some(kept) = path.as_ref().and_then(|path| fs::read(path).ok())
         && let Some((packed @ [_, ..], sum)) = kept.split_last_chunk()
         && *sum == checksum(packed)

@@ -66,8 +66,8 @@ pub fn rsend(
     tag: Tag,
     comm: &Comm,
 ) -> Result<()> {
-    let to = Destination::new(comm, dest, tag)?;
-    point_to_point::send(comm, to, &buf.message(count, datatype)?, Mode::Standard)
+    // The standard lets a ready send be a standard one.
+    send(buf, count, datatype, dest, tag, comm)
 }
 
 #[inline(always)]
@@ -122,9 +122,7 @@ pub fn irsend(
     comm: &Arc<Comm>,
     request: Out<Request>,
 ) -> Result<()> {
-    let to = Destination::new(comm, dest, tag)?;
-    request.set(point_to_point::start_send(comm, to, &buf.message(count, datatype)?, Mode::Standard)?);
-    Ok(())
+    isend(buf, count, datatype, dest, tag, comm, request)
 }
 
 pub fn send_init(
@@ -178,9 +176,7 @@ pub fn rsend_init(
     comm: &Arc<Comm>,
     request: Out<Request>,
 ) -> Result<()> {
-    let to = Destination::new(comm, dest, tag)?;
-    request.set(point_to_point::persistent_send(comm, to, buf.message(count, datatype)?, Mode::Standard));
-    Ok(())
+    send_init(buf, count, datatype, dest, tag, comm, request)
 }
 
 #[inline(always)]
