@@ -54,11 +54,6 @@ pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
 }
 
-/// A path below the folder of third-party samples, which `TIERLINK_REFERENCE` names.
-pub fn reference(path: &str) -> PathBuf {
-    PathBuf::from(env::var_os("TIERLINK_REFERENCE").expect("TIERLINK_REFERENCE is not set")).join(path)
-}
-
 /// Keeps what the tests stage out of the user's own cache.
 fn cache() -> PathBuf {
     built("staging-cache")

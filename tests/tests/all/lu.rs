@@ -8,7 +8,7 @@ use std::process::Command;
 
 use serde_json::Value;
 use tempfile::TempDir;
-use tierlink_tests::{Finished, Grid, Run, reference, tierlink, tierlink_path};
+use tierlink_tests::{Finished, Grid, Run, repository, tierlink, tierlink_path};
 
 /// Runs `tierlink WORDS` in `folder`, as a job with `options`.
 fn job(folder: &Path, options: &str, words: &str) -> Finished {
@@ -217,9 +217,9 @@ fn ranks_that_find_different_files_under_one_name_solve_nothing() {
 
 type Sample = HashMap<String, String>;
 
-/// The rows of `expected.tsv`.
+/// The rows of `expected.tsv`, which `tests/matrices/generate` has computed with SciPy.
 fn samples() -> Vec<Sample> {
-    let table = fs::read_to_string(reference("matrices/expected.tsv")).unwrap();
+    let table = fs::read_to_string(repository("tests/matrices/expected.tsv")).unwrap();
     let mut rows = table.lines().map(|line| line.split('\t').map(str::to_owned));
     let names = rows.next().unwrap();
     rows.map(|row| names.clone().zip(row).collect()).collect()
@@ -249,7 +249,8 @@ fn assert_solution(sample: &Sample, report: &Value, solution: &str) {
 fn solve_sample(sample: &Sample, options: &str) {
     let folder = TempDir::new().unwrap();
     let mut command: Command = tierlink(&format!("run {options} tierlink lu --json --output x.mtx --matrix"));
-    let finished = command.arg(reference("matrices").join(&sample["file"])).current_dir(&folder).finish();
+    let finished =
+        command.arg(repository("tests/matrices").join(&sample["file"])).current_dir(&folder).finish();
     match sample["status"].as_str() {
         "nonsingular" => {
             let report = finished.succeeds().json();
@@ -261,49 +262,60 @@ fn solve_sample(sample: &Sample, options: &str) {
     }
 }
 
-fn west0479() -> Sample {
-    samples().into_iter().find(|sample| sample["file"] == "west0479.mtx").unwrap()
+fn badly_scaled() -> Sample {
+    samples().into_iter().find(|sample| sample["file"] == "badly-scaled.mtx").unwrap()
 }
 
 #[test]
-#[ignore = "needs the third-party matrices in TIERLINK_REFERENCE"]
 fn every_sample_has_its_expected_values_and_solution() {
     for (sample, ranks) in
         samples().iter().flat_map(|sample| [1, 3, 4, 7].map(|ranks| (sample, format!("-n {ranks}"))))
     {
-        let info = job(&reference("matrices"), &ranks, &format!("matrix info --json {}", sample["file"]))
-            .succeeds()
-            .json();
+        let info =
+            job(&repository("tests/matrices"), &ranks, &format!("matrix info --json {}", sample["file"]))
+                .succeeds()
+                .json();
         for key in ["format", "field", "symmetry"] {
             assert_eq!(info[key], sample[key]);
         }
-        for key in ["rows", "cols", "stored", "sum_re", "sum_im", "frobenius", "norm1", "norm_inf"] {
+        for key in [
+            "rows",
+            "cols",
+            "stored",
+            "entries",
+            "nonzeros",
+            "sum_re",
+            "sum_im",
+            "frobenius",
+            "norm1",
+            "norm_inf",
+        ] {
             assert_close(number(&info, key), sample, key, number(&info, key));
         }
-        assert_close(number(&info, "entries"), sample, "expanded_entries", 0.0);
-        assert_close(number(&info, "nonzeros"), sample, "expanded_nonzeros", 0.0);
         solve_sample(sample, &ranks);
     }
 }
 
 #[test]
-#[ignore = "needs the third-party matrices in TIERLINK_REFERENCE"]
 fn a_sample_is_solved_over_tcp_and_quic_on_one_to_seven_ranks() {
     for transport in ["tcp", "quic"] {
-        (1..=7).for_each(|ranks| solve_sample(&west0479(), &format!("-n {ranks} --transport {transport}")));
+        (1..=7)
+            .for_each(|ranks| solve_sample(&badly_scaled(), &format!("-n {ranks} --transport {transport}")));
     }
 }
 
 #[test]
-#[ignore = "needs root, and the third-party matrices in TIERLINK_REFERENCE"]
+#[ignore = "needs root and sshd"]
 fn a_sample_is_solved_on_four_sites() {
     let folder = TempDir::new().unwrap();
     let mut script =
         Grid::new("2,2,2,2").script(r#"run tierlink lu --json --matrix "$MATRIX" --output "$SOLUTION""#);
-    script.env("MATRIX", reference("matrices/west0479.mtx")).env("SOLUTION", folder.path().join("x.mtx"));
+    script
+        .env("MATRIX", repository("tests/matrices/badly-scaled.mtx"))
+        .env("SOLUTION", folder.path().join("x.mtx"));
     let report = script.finish().succeeds().json();
     assert_eq!(report["ranks"], 16);
-    assert_solution(&west0479(), &report, &fs::read_to_string(folder.path().join("x.mtx")).unwrap());
+    assert_solution(&badly_scaled(), &report, &fs::read_to_string(folder.path().join("x.mtx")).unwrap());
 }
 
 #[test]

@@ -216,16 +216,17 @@ fn a_saved_plan_is_checked_again() {
 }
 
 #[test]
-#[ignore = "needs the samples in TIERLINK_REFERENCE"]
-fn grid5000_is_planned_within_the_limit_on_steps() {
-    let reference = std::env::var_os("TIERLINK_REFERENCE").expect("TIERLINK_REFERENCE is not set");
-    let topology = Topology::read(Path::new(&reference).join("platforms/g5k.xml")).unwrap();
-    let mut clusters: Vec<usize> = topology.clusters().iter().map(|cluster| cluster.nodes().len()).collect();
+fn a_large_grid_of_unequal_clusters_is_planned_within_the_limit_on_steps() {
+    // Nine sites have forty clusters of 3 to 99 nodes, and no two are alike.
+    let mut clusters: Vec<usize> = (1..=40).map(|number| 3 + number * 37 % 97).collect();
+    let site = |first| clusters.iter().skip(first).step_by(9).map(|&nodes| vec![1; nodes]).collect();
+    let topology = Topology::from_shape(&(0..9).map(site).collect::<Vec<Vec<_>>>());
     clusters.sort_unstable_by(|a, b| b.cmp(a));
-    let equal = (1..1528).rfind(|size| clusters.iter().map(|nodes| nodes / size).sum::<usize>() >= 8);
+    let all: usize = clusters.iter().sum();
+    let equal = (1..all).rfind(|size| clusters.iter().map(|nodes| nodes / size).sum::<usize>() >= 8);
     for (ranks, most) in [
-        ("size > 0", 1528),
-        ("grid(n,n) and bandwidth(1,10)", 39 * 39),
+        ("size > 0", all),
+        ("grid(n,n) and bandwidth(1,10)", all.isqrt().pow(2)),
         ("group.count = 8", clusters[..8].iter().sum()),
         ("group.count = 8 and each.size = k", 8 * equal.unwrap()),
     ] {

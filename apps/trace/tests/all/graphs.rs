@@ -7,7 +7,7 @@ use petgraph::graph::DiGraph;
 use proptest::prelude::*;
 use tierlink_trace::{Edge, Graph};
 
-use crate::script::{assert_fails, file, reference};
+use crate::script::{assert_fails, file};
 
 pub fn read(text: &str) -> tierlink_trace::Result<Graph> {
     let (_dir, path) = file(text);
@@ -97,13 +97,19 @@ fn graphviz_accepts_our_text_and_finds_no_cycle() {
 }
 
 #[test]
-#[ignore = "needs the samples in TIERLINK_REFERENCE"]
-fn gtgraphs_sample_is_read_exactly() {
-    let graph = Graph::read(reference("graphs/gtgraph_64.gr")).unwrap();
-    assert_eq!((graph.nodes().len(), graph.edges().len(), is_acyclic(&graph)), (64, 288, false));
+fn a_graph_in_gtgraphs_form_keeps_its_repeated_arcs_and_its_weights() {
+    // Each vertex has five arcs, of which the first and the last are parallel. Those of the first kind form a ring.
+    let arc = |(from, hop): (u64, u64)| (from + 1, (from + hop) % 50 + 1, from * hop % 90);
+    let arcs: Vec<_> = (0..50).flat_map(|from| [1, 7, 20, 33, 51].map(|hop| arc((from, hop)))).collect();
+    let mut text = String::from("c FILE\t\t: ring.gr\nc No. of vertices\t: 50\np sp 50 250\n");
+    arcs.iter().for_each(|(from, to, weight)| writeln!(text, "a {from} {to} {weight}").unwrap());
+
+    let graph = read(&text).unwrap();
+    assert_eq!((graph.nodes().len(), graph.edges().len(), is_acyclic(&graph)), (50, 200, false));
     let dag = graph.into_dag();
     let total = |weight: fn(&Edge) -> u64| dag.edges().iter().map(weight).sum::<u64>();
-    assert_eq!((total(|edge| edge.messages), total(|edge| edge.bytes), is_acyclic(&dag)), (300, 15201, true));
+    let bytes = arcs.iter().map(|&(_, _, weight)| weight).sum();
+    assert_eq!((total(|edge| edge.messages), total(|edge| edge.bytes), is_acyclic(&dag)), (250, bytes, true));
 }
 
 #[test]

@@ -1,11 +1,9 @@
-use std::fs;
-
 use proptest::prelude::*;
 use tierlink_topology::Topology;
 use tierlink_trace::{Algorithm, Booking, Problem, Schedule, Sharing};
 
 use crate::graphs;
-use crate::script::{assert_fails, file, micros, reference};
+use crate::script::{assert_fails, file, micros};
 
 const NO_EDGES: &str = "from to cost";
 
@@ -18,26 +16,79 @@ fn booking<'a>(schedule: &'a Schedule, task: &str) -> &'a Booking {
     schedule.tasks.iter().find(|booking| booking.task == task).unwrap()
 }
 
-#[test]
-#[ignore = "needs the samples in TIERLINK_REFERENCE"]
-fn the_papers_schedules_are_reproduced() {
-    let table = |name: &str| fs::read_to_string(reference(&format!("taskgraphs/{name}.tsv"))).unwrap();
-    let (expected, bookings) = (table("expected"), table("schedules"));
-    for graph in ["heft2002", "peft2014"] {
-        let problem = problem(&table(&format!("{graph}_costs")), &table(&format!("{graph}_edges"))).unwrap();
-        for &algorithm in Algorithm::ALL {
-            let schedule = problem.schedule(algorithm);
-            let key = format!("{graph}\t{}\t", format!("{algorithm:?}").to_uppercase());
-            let order: Vec<_> = schedule.tasks.iter().map(|booking| booking.task.as_str()).collect();
-            let row = format!("{key}{0}\t{0}\t{1}", schedule.makespan, order.join(" "));
-            assert!(expected.lines().any(|line| line == row), "{row}");
-            for line in bookings.lines().filter_map(|line| line.strip_prefix(&key)) {
-                let Booking { task, processor, start, finish, .. } =
-                    booking(&schedule, line.split('\t').next().unwrap());
-                assert_eq!(line, format!("{task}\t{}\t{start}\t{finish}", &processor[1..]));
-            }
-        }
+/// A cost is `TASK P1 P2 P3`, an edge `FROM TO COST`, and a booking `TASK PROCESSOR START-FINISH`, in the order of booking.
+#[track_caller]
+fn assert_schedules(costs: &str, edges: &str, expected: [(Algorithm, &str); 3]) {
+    let table = |heading: &str, rows: &str| format!("{heading}\n{}", rows.replace(", ", "\n"));
+    let problem = problem(&table("task P1 P2 P3", costs), &table("from to cost", edges)).unwrap();
+    for (algorithm, bookings) in expected {
+        let schedule = problem.schedule(algorithm);
+        let shown = |it: &Booking| format!("{} {} {}-{}", it.task, it.processor, it.start, it.finish);
+        assert_eq!(Vec::from_iter(schedule.tasks.iter().map(shown)).join(", "), bookings, "{algorithm:?}");
+        assert_eq!(schedule.makespan, booking(&schedule, "10").finish);
     }
+}
+
+/// The example of Topcuoglu, Hariri and Wu (2002), with their makespans of 80 for HEFT and 86 for CPOP. PEFT's schedule
+/// is not theirs, but was computed apart from this crate.
+#[test]
+fn the_example_of_hefts_paper_is_reproduced() {
+    let costs = "1 14 16 9, 2 13 19 18, 3 11 13 19, 4 13 8 17, 5 12 13 10, 6 13 16 9, 7 7 15 11, 8 5 11 14, \
+             9 18 12 20, 10 21 7 16";
+    let edges = "1 2 18, 1 3 12, 1 4 9, 1 5 11, 1 6 14, 2 8 19, 2 9 16, 3 7 23, \
+             4 8 27, 4 9 23, 5 9 13, 6 8 15, 7 10 17, 8 10 11, 9 10 13";
+    assert_schedules(
+        costs,
+        edges,
+        [
+            (
+                Algorithm::Heft,
+                "1 P3 0-9, 3 P3 9-28, 4 P2 18-26, 2 P1 27-40, 5 P3 28-38, \
+                 6 P2 26-42, 9 P2 56-68, 7 P3 38-49, 8 P1 57-62, 10 P2 73-80",
+            ),
+            (
+                Algorithm::Cpop,
+                "1 P2 0-16, 2 P2 16-35, 3 P1 28-39, 7 P1 39-46, 4 P3 25-42, \
+                 5 P2 35-48, 9 P2 65-77, 6 P3 42-51, 8 P3 54-68, 10 P2 79-86",
+            ),
+            (
+                Algorithm::Peft,
+                "1 P2 0-16, 4 P2 16-24, 2 P2 24-43, 5 P3 27-37, 3 P1 28-39, \
+                 6 P1 39-52, 7 P1 52-59, 9 P2 50-62, 8 P1 62-67, 10 P2 78-85",
+            ),
+        ],
+    );
+}
+
+/// The example of Arabnejad and Barbosa (2014), with their makespan of 122 for PEFT. The other schedules were computed apart
+/// from this crate.
+#[test]
+fn the_example_of_pefts_paper_is_reproduced() {
+    let costs = "1 22 21 36, 2 22 18 18, 3 32 27 43, 4 7 10 4, 5 29 27 35, 6 26 17 24, 7 14 25 30, 8 29 23 36, \
+             9 15 21 8, 10 13 16 33";
+    let edges = "1 2 17, 1 3 31, 1 4 29, 1 5 13, 1 6 7, 2 8 3, 2 9 30, 3 7 16, \
+             4 8 11, 4 9 7, 5 9 57, 6 8 5, 7 10 9, 8 10 42, 9 10 7";
+    assert_schedules(
+        costs,
+        edges,
+        [
+            (
+                Algorithm::Heft,
+                "1 P2 0-21, 5 P2 21-48, 6 P3 28-52, 2 P1 38-60, 4 P3 52-56, \
+                 3 P2 48-75, 8 P1 67-96, 7 P2 75-100, 9 P3 105-113, 10 P1 120-133",
+            ),
+            (
+                Algorithm::Cpop,
+                "1 P1 0-22, 5 P1 22-51, 4 P3 51-55, 3 P2 53-80, 7 P2 80-105, \
+                 2 P1 51-73, 9 P1 73-88, 6 P2 29-46, 8 P3 76-112, 10 P1 154-167",
+            ),
+            (
+                Algorithm::Peft,
+                "1 P1 0-22, 4 P1 22-29, 6 P2 29-46, 2 P1 29-51, 3 P1 51-83, \
+                 5 P3 35-70, 8 P2 54-77, 7 P1 83-97, 9 P3 81-89, 10 P2 106-122",
+            ),
+        ],
+    );
 }
 
 #[test]

@@ -129,10 +129,6 @@ pub fn file(text: impl AsRef<[u8]>) -> (TempDir, PathBuf) {
     (dir, path)
 }
 
-pub fn reference(name: &str) -> PathBuf {
-    PathBuf::from(std::env::var_os("TIERLINK_REFERENCE").expect("TIERLINK_REFERENCE is not set")).join(name)
-}
-
 pub fn micros(seconds: f64) -> i64 {
     (seconds * 1e6).round() as i64
 }

@@ -16,6 +16,31 @@ fn each_tools_syntax_is_read() {
 }
 
 #[test]
+fn each_tools_file_has_its_nodes_and_slots() {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, text, counts) in [
+        (
+            "hostfile",
+            "# rack 2\nkim@ash slots=6 max-slots=12\nelm slots = 3 // old\noak\noak\n/* off */\n192.0.2.9 cpu=2",
+            (4, 13),
+        ),
+        ("machinefile", "login:1 # shared\n\nash:8 user=kim\nelm:2 ifhn=elm-ib\n", (3, 11)),
+        ("nodefile", "r1-7\nr1-7\nr1-2\nr1-7\nr1-2\nr1-7\n", (2, 6)),
+        (
+            "topology.conf",
+            "SwitchName=s0 Nodes=n[01-12],big[1-3]\nswitchname=s1 nodes=\"n[13,15-20]\" \\\n  LinkSpeed=25\n\
+             SwitchName=s2 Nodes=n[20-24] # n20 has two cables\nSwitchName=core Switches=s[0-1]\n",
+            (26, 26),
+        ),
+    ] {
+        let path = folder.path().join(name);
+        std::fs::write(&path, text).unwrap();
+        let topology = Topology::read(path).unwrap();
+        assert_eq!((topology.nodes().len(), topology.slots()), counts, "{name}");
+    }
+}
+
+#[test]
 fn repeated_hosts_add_up_at_their_first_position() {
     assert_eq!(outline("b\na\nb\nb\n"), "b:3 a:1");
     assert_eq!(outline("b:2\na\nb:3\n"), "b:5 a:?");

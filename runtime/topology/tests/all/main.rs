@@ -5,7 +5,6 @@ mod hostfile;
 mod hostlist;
 mod native;
 mod placement;
-mod reference;
 mod robustness;
 mod simgrid;
 

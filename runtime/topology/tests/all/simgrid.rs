@@ -253,6 +253,69 @@ fn many_sites_keep_their_figures() {
 }
 
 #[test]
+fn clusters_that_share_a_link_have_their_hosts_and_cores() {
+    let cluster = |cores, options| {
+        format!(
+            "<cluster id='c{cores}' prefix='n' suffix='.c{cores}.org' radical='0-5' core='{cores}' speed='2Gf'
+            bw='1Gbps' lat='20us' {options}><prop id='room' value='cellar'/></cluster>"
+        )
+    };
+    let route = |(a, b)| {
+        let gateways = format!("gw_src='nc{a}_router.c{a}.org' gw_dst='nc{b}_router.c{b}.org'");
+        format!("<zoneRoute src='c{a}' dst='c{b}' {gateways}><link_ctn id='net'/></zoneRoute>")
+    };
+    let inside = cluster(1, "")
+        + &cluster(2, "bb_bw='4GBps' bb_lat='100us'")
+        + &cluster(8, "bb_bw='4GBps' bb_lat='100us' sharing_policy='SHARED' bb_sharing_policy='SHARED'")
+        + "<link id='net' bandwidth='10Gbps' latency='1ms' sharing_policy='FATPIPE'/>"
+        + &[(1, 2), (1, 8), (2, 8)].map(route).concat();
+    let topology = Topology::parse(&zone("Full", &inside)).unwrap();
+    assert_eq!((topology.clusters().len(), topology.nodes().len(), topology.slots()), (3, 18, 66));
+    assert_eq!(topology.nodes()[0].name(), "n0.c1.org");
+    assert_eq!(Topology::parse(&topology.to_toml()).unwrap(), topology);
+}
+
+/// Nine sites along a chain of routers. Each has four clusters and a gateway, which is in a zone of its own.
+fn national_grid() -> String {
+    let link = |id: &str, latency| format!("<link id='{id}' bandwidth='10Gbps' latency='{latency}'/>");
+    let join = |[src, gw_src, dst, gw_dst]: [&str; 4], latency| {
+        let ends = format!("src='{src}' gw_src='{gw_src}' dst='{dst}' gw_dst='{gw_dst}'");
+        link(&format!("{src}-up"), latency)
+            + &format!("<zoneRoute {ends}><link_ctn id='{src}-up'/></zoneRoute>")
+    };
+    let site = |site: usize| {
+        let (name, edge, gate) = (format!("site{site}"), format!("edge{site}"), format!("gate{site}"));
+        let cluster = |cluster: usize| {
+            let (id, hosts) = (format!("s{site}c{cluster}"), 10 * (cluster + 1) + site);
+            format!(
+                "<cluster id='{id}' prefix='{id}-' suffix='.org' radical='1-{hosts}' speed='5Gf' bw='1Gbps' lat='50us'
+                bb_bw='10Gbps' bb_lat='30us' router_id='{id}-router'/>"
+            ) + &join([&id, &format!("{id}-router"), &edge, &gate], "20us")
+        };
+        let clusters = String::from_iter((0..4).map(cluster));
+        format!(
+            "<zone id='{name}' routing='Floyd'><zone id='{edge}' routing='Full'><router id='{gate}'/></zone>{clusters}</zone>"
+        ) + &join([&name, &gate, "core", &format!("r{site}")], "200us")
+    };
+    let routers = String::from_iter((0..9).map(|at| format!("<router id='r{at}'/>")));
+    let hop = |at: usize| route(&format!("r{}", at - 1), &format!("r{at}"), "", &["10Gbps/1ms"]);
+    let core =
+        format!("<zone id='core' routing='Floyd'>{routers}{}</zone>", String::from_iter((1..9).map(hop)));
+    zone("Floyd", &(core + &String::from_iter((0..9).map(site))))
+}
+
+#[test]
+fn a_national_grid_has_its_counts_and_its_distances() {
+    let grid = Topology::parse(&national_grid()).unwrap();
+    assert_eq!((grid.sites().len(), grid.links().count(), grid.clusters().len()), (9, 36, 36));
+    assert_eq!((grid.nodes().len(), grid.slots(), grid.nodes()[0].name()), (1044, 1044, "s0c0-1.org"));
+    // Five hops of 1 ms, and at each end 50 + 30 + 20 + 200 us.
+    let [west, east] = ["site2", "site7"].map(|name| grid.site_named(name).unwrap());
+    assert_eq!(grid.between_sites(west, east).to_string(), "5.6ms, 1Gbit/s");
+    assert_eq!(Topology::parse(&grid.to_toml()).unwrap(), grid);
+}
+
+#[test]
 fn errors_name_the_line_and_cause() {
     refused(&PLATFORM.replace("09-10", "10-9"), 6, "`10-9` is not a radical");
     refused(&PLATFORM.replace("1Gbps", "1Gbogus"), 6, "`bw` is `1Gbogus`");
