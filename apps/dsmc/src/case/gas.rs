@@ -25,8 +25,8 @@ pub(super) struct Gas<'a> {
     coldest: f64,
 }
 
-/// The usual VHS figures of DSMC. The tests compare them with the viscosity fits of the VDI Heat Atlas, and docs/dsmc.md
-/// also with SPARTA's species files.
+/// The VHS figures that DSMC codes quote from Bird, *Molecular Gas Dynamics and the Direct Simulation of Gas Flows* (1994),
+/// table A1. The tests compare them with the viscosity fits of the VDI Heat Atlas.
 #[rustfmt::skip]
 const GASES: [Gas; 10] = [
     Gas { name: "helium", formula: "He", daltons: 4.0026, viscosity: 1.865e-5, omega: 0.66, coldest: 4.0 },

@@ -2,6 +2,7 @@
 
 use super::particles::Particles;
 use super::random::Stream;
+use super::vectors::vectorized;
 use super::{MEAN_SPEED, Particle};
 use crate::case::Case;
 
@@ -10,6 +11,20 @@ pub(super) enum End {
     /// At x = 0, where the density is n1.
     Inlet,
     Outlet,
+}
+
+/// The particles that are reflected at once: a few of the widest vectors.
+const LANES: usize = 32;
+
+/// Copies of those particles, side by side so that the compiler vectorises their reflection.
+#[derive(Default)]
+struct Lanes {
+    x: [f32; LANES],
+    y: [f32; LANES],
+    u: [f32; LANES],
+    v: [f32; LANES],
+    /// 1 for a particle that has met a wall between the channel's ends.
+    has_hit: [u32; LANES],
 }
 
 #[derive(Clone, Copy)]
@@ -70,36 +85,43 @@ impl Boundary {
 
     /// Does for many particles at once what [`confine`](Self::confine) mostly has to do: one diffuse reflection from a wall.
     /// `indices` are of particles that have flown out of the slab. Some may still be outside afterwards.
+    #[inline(never)]
     pub(super) fn reflect_once(&self, indices: &[u32], particles: &mut Particles, stream: &mut Stream) {
-        const LANES: usize = 32;
         if self.accommodation < 1.0 {
             return;
         }
+        let [x, y, u, v, w] = particles.slices();
+        let mut lanes = Lanes::default();
         for indices in indices.chunks(LANES) {
-            let [mut x, mut y, mut u, mut v, mut w] = [[0.0; LANES]; 5];
-            let [mut normal, mut along, mut across] = [[0.0; LANES]; 3];
-            for (lane, &index) in indices.iter().enumerate() {
-                let particle = particles.get(index as usize);
-                (x[lane], y[lane], [u[lane], v[lane], w[lane]]) = (particle.x, particle.y, particle.velocity);
-                [normal[lane], along[lane], across[lane]] = stream.emission();
+            let used = || (0..LANES).zip(indices.iter().map(|&index| index as usize));
+            for (lane, index) in used() {
+                [lanes.x[lane], lanes.y[lane]] = [x[index], y[index]];
+                [lanes.u[lane], lanes.v[lane]] = [u[index], v[index]];
             }
-            // The compiler vectorises this loop.
-            let mut has_hit = [0_u32; LANES];
-            for lane in 0..LANES {
-                let mut particle = Particle { x: x[lane], y: y[lane], velocity: [u[lane], v[lane], w[lane]] };
-                let is_beyond_wall = self.is_beyond_wall(&particle);
-                let (outward, time_left) = self.return_to_wall(&mut particle);
-                has_hit[lane] = u32::from(is_beyond_wall & self.is_between_ends(&particle));
-                particle.velocity = [along[lane], -outward * normal[lane], across[lane]];
-                self.fly(&mut particle, time_left);
-                (x[lane], y[lane], [u[lane], v[lane], w[lane]]) = (particle.x, particle.y, particle.velocity);
+            let [normal, along, across] = stream.emissions(indices.len());
+            vectorized(
+                #[inline(always)]
+                || self.reflect_lanes(&mut lanes, normal, along),
+            );
+            for (lane, index) in used().filter(|&(lane, _)| lanes.has_hit[lane] == 1) {
+                [x[index], y[index]] = [lanes.x[lane], lanes.y[lane]];
+                [u[index], v[index], w[index]] = [along[lane], lanes.v[lane], across[lane]];
             }
-            for (lane, &index) in indices.iter().enumerate() {
-                if has_hit[lane] == 1 {
-                    let velocity = [u[lane], v[lane], w[lane]];
-                    particles.set(index as usize, Particle { x: x[lane], y: y[lane], velocity });
-                }
-            }
+        }
+    }
+
+    /// Sends each particle off its wall with these components of velocity, for the rest of the step.
+    #[inline(always)]
+    fn reflect_lanes(self, lanes: &mut Lanes, normal: &[f32; LANES], along: &[f32; LANES]) {
+        let Lanes { x, y, u, v, has_hit } = lanes;
+        for lane in 0..LANES {
+            let mut particle = Particle { x: x[lane], y: y[lane], velocity: [u[lane], v[lane], 0.0] };
+            let is_beyond_wall = self.is_beyond_wall(&particle);
+            let (outward, time_left) = self.return_to_wall(&mut particle);
+            has_hit[lane] = u32::from(is_beyond_wall & self.is_between_ends(&particle));
+            particle.velocity = [along[lane], -outward * normal[lane], 0.0];
+            self.fly(&mut particle, time_left);
+            [x[lane], y[lane], v[lane]] = [particle.x, particle.y, particle.velocity[1]];
         }
     }
 

@@ -13,6 +13,7 @@ mod slab;
 mod tally;
 #[cfg(test)]
 mod tests;
+mod vectors;
 
 pub(crate) use domain::Domain;
 pub(crate) use tally::{CellSums, Counts, Tally};

@@ -2,6 +2,7 @@
 
 use std::collections::TryReserveError;
 
+use super::vectors::vectorized;
 use super::{Particle, WHOLE};
 
 /// All five vectors have the same length.
@@ -37,6 +38,14 @@ impl Particles {
         [self.x[index], self.y[index], u[index], v[index], w[index]] = values(particle);
     }
 
+    /// x, y and the velocity's components. The compiler sees that they have one length, and so checks an index only once.
+    #[inline(always)]
+    pub fn slices(&mut self) -> [&mut [f32]; 5] {
+        let len = self.len();
+        let [x, y, u, v, w] = self.components();
+        [&mut x[..len], &mut y[..len], &mut u[..len], &mut v[..len], &mut w[..len]]
+    }
+
     pub fn push(&mut self, particle: Particle) {
         for (component, value) in self.components().into_iter().zip(values(particle)) {
             component.push(value);
@@ -60,9 +69,17 @@ impl Particles {
         let (first_column, rows) = (first_column as f32, rows as f32);
         // A grid has at most 2^22 cells, so this arithmetic is exact.
         let cell =
-            |(&x, &y)| ((floor(x) - first_column) * rows + floor(y) + WHOLE).to_bits() - WHOLE.to_bits();
-        cells.clear();
-        cells.extend(self.x.iter().zip(&self.y).map(cell));
+            move |x, y| ((floor(x) - first_column) * rows + floor(y) + WHOLE).to_bits() - WHOLE.to_bits();
+        cells.resize(self.len(), 0);
+        let (cells, positions) = (cells.iter_mut(), self.x.iter().zip(&self.y));
+        vectorized(
+            #[inline(always)]
+            move || {
+                for (into, (&x, &y)) in cells.zip(positions) {
+                    *into = cell(x, y);
+                }
+            },
+        );
     }
 
     #[inline]

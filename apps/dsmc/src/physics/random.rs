@@ -4,6 +4,7 @@ use rand::{RngCore, SeedableRng};
 use rand_xoshiro::{SplitMix64, Xoshiro256PlusPlus};
 
 use super::WHOLE;
+use super::vectors::vectorized;
 
 /// Velocities are drawn this many at a time, in loops without branches that the compiler vectorises.
 const BATCH: usize = 256;
@@ -14,27 +15,31 @@ pub(super) struct Stream {
     directions: Batch,
 }
 
-/// Vectors stored by component, used from the last to the first.
+/// Vectors stored by component.
 struct Batch {
     components: Box<[[f32; BATCH]; 3]>,
-    left: usize,
+    used: usize,
 }
 
 impl Batch {
     fn empty() -> Self {
-        Self { components: Box::new([[0.0; BATCH]; 3]), left: 0 }
+        Self { components: Box::new([[0.0; BATCH]; 3]), used: BATCH }
     }
 
-    /// The next vector, which is used up only if `is_used`.
+    /// The components of the next `N` vectors, of which only the first `count` are used up.
     #[inline]
-    fn next(&mut self, is_used: bool, refill: impl FnOnce(&mut [[f32; BATCH]; 3])) -> [f32; 3] {
-        if self.left == 0 {
+    fn take<const N: usize>(
+        &mut self,
+        count: usize,
+        refill: impl FnOnce(&mut [[f32; BATCH]; 3]),
+    ) -> [&[f32; N]; 3] {
+        if self.used > BATCH - N {
             refill(&mut self.components);
-            self.left = BATCH;
+            self.used = 0;
         }
-        let ([a, b, c], i) = (&*self.components, (self.left - 1) % BATCH);
-        self.left -= usize::from(is_used);
-        [a[i], b[i], c[i]]
+        let start = self.used;
+        self.used += count;
+        self.components.each_ref().map(|values| values[start..].first_chunk().expect("N are left"))
     }
 }
 
@@ -55,7 +60,7 @@ impl Stream {
     /// Uniform in [0, 1).
     #[inline]
     pub(super) fn uniform(&mut self) -> f32 {
-        (self.bits.next_u64() >> 40) as i32 as f32 / (1 << 24) as f32
+        to_uniform(self.bits.next_u64())
     }
 
     /// A whole number whose mean is `mean`.
@@ -64,13 +69,18 @@ impl Stream {
         (mean + f64::from(self.uniform())) as u32
     }
 
-    /// Two different numbers below `count`, which is at least 2.
+    /// Two different numbers below `count`, which is at least 2, and one that is uniform in [0, 1).
+    ///
+    /// They are the digits of one random fraction in a mixed base. A cell's million particles leave the last 24 bits.
     #[inline]
-    pub(super) fn pair(&mut self, count: usize) -> (usize, usize) {
-        let bits = self.bits.next_u64();
-        let first = ((bits >> 32) * count as u64) >> 32;
-        let second = ((bits & 0xffff_ffff) * (count as u64 - 1)) >> 32;
-        (first as usize, (second + u64::from(second >= first)) as usize)
+    pub(super) fn pair_and_uniform(&mut self, count: u32) -> ([usize; 2], f32) {
+        let mut fraction = self.bits.next_u64();
+        let [first, second] = [count, count - 1].map(|base| {
+            let product = u128::from(fraction) * u128::from(base);
+            fraction = product as u64;
+            (product >> 64) as usize
+        });
+        ([first, second + usize::from(second >= first)], to_uniform(fraction))
     }
 
     /// Exponential with mean 1.
@@ -82,7 +92,13 @@ impl Stream {
     /// the normal, which is never negative, then the two tangential ones.
     #[inline]
     pub(super) fn emission(&mut self) -> [f32; 3] {
-        self.emissions.next(true, |batch| fill_with_emissions(&mut self.bits, batch))
+        self.emissions(1).map(|&[component]| component)
+    }
+
+    /// `count` such velocities by component, and then some that the next call may give again.
+    #[inline]
+    pub(super) fn emissions<const N: usize>(&mut self, count: usize) -> [&[f32; N]; 3] {
+        self.emissions.take(count, |batch| fill_with_emissions(&mut self.bits, batch))
     }
 
     /// A velocity from the Maxwellian at rest.
@@ -91,10 +107,12 @@ impl Stream {
         [u, v, w]
     }
 
-    /// A unit vector, uniform on the sphere. Unless it `is_used`, the next call gives it again.
+    /// A unit vector, uniform on the sphere.
     #[inline]
-    pub(super) fn direction_if(&mut self, is_used: bool) -> [f32; 3] {
-        self.directions.next(is_used, |batch| fill_with_directions(&mut self.bits, batch))
+    pub(super) fn direction(&mut self) -> [f32; 3] {
+        self.directions
+            .take(1, |batch| fill_with_directions(&mut self.bits, batch))
+            .map(|&[component]| component)
     }
 }
 
@@ -103,22 +121,32 @@ impl Stream {
 fn fill_with_emissions(bits: &mut Xoshiro256PlusPlus, [normal, a, b]: &mut [[f32; BATCH]; 3]) {
     fill_with_disc_points(bits, a, b);
     normal.fill_with(|| positive_uniform(bits));
-    for i in 0..BATCH {
-        let radius_squared = a[i] * a[i] + b[i] * b[i];
-        let scale = (minus_ln(radius_squared) / radius_squared).sqrt();
-        (normal[i], a[i], b[i]) = (minus_ln(normal[i]).sqrt(), a[i] * scale, b[i] * scale);
-    }
+    vectorized(
+        #[inline(always)]
+        || {
+            for i in 0..BATCH {
+                let radius_squared = a[i] * a[i] + b[i] * b[i];
+                let scale = (minus_ln(radius_squared) / radius_squared).sqrt();
+                (normal[i], a[i], b[i]) = (minus_ln(normal[i]).sqrt(), a[i] * scale, b[i] * scale);
+            }
+        },
+    );
 }
 
 /// Marsaglia's map from the disc to the sphere.
 #[inline(never)]
 fn fill_with_directions(bits: &mut Xoshiro256PlusPlus, [x, y, z]: &mut [[f32; BATCH]; 3]) {
     fill_with_disc_points(bits, x, y);
-    for i in 0..BATCH {
-        let radius_squared = x[i] * x[i] + y[i] * y[i];
-        let scale = 2.0 * (1.0 - radius_squared).sqrt();
-        (x[i], y[i], z[i]) = (x[i] * scale, y[i] * scale, 1.0 - 2.0 * radius_squared);
-    }
+    vectorized(
+        #[inline(always)]
+        || {
+            for i in 0..BATCH {
+                let radius_squared = x[i] * x[i] + y[i] * y[i];
+                let scale = 2.0 * (1.0 - radius_squared).sqrt();
+                (x[i], y[i], z[i]) = (x[i] * scale, y[i] * scale, 1.0 - 2.0 * radius_squared);
+            }
+        },
+    );
 }
 
 /// Points inside the unit disc, never its centre.
@@ -127,9 +155,16 @@ fn fill_with_disc_points(bits: &mut Xoshiro256PlusPlus, x: &mut [f32; BATCH], y:
     let mut i = 0;
     while i < BATCH {
         let both = bits.next_u64();
-        (x[i], y[i]) = (coordinate(both), coordinate(both >> 32));
-        i += usize::from(x[i] * x[i] + y[i] * y[i] < 1.0);
+        let point = (coordinate(both), coordinate(both >> 32));
+        (x[i], y[i]) = point;
+        i += usize::from(point.0 * point.0 + point.1 * point.1 < 1.0);
     }
+}
+
+/// Uniform in [0, 1), from the high bits.
+#[inline]
+fn to_uniform(bits: u64) -> f32 {
+    (bits >> 40) as i32 as f32 / (1 << 24) as f32
 }
 
 /// Uniform in (0, 1], and fine near 0, where the tails of the distributions come from.
@@ -138,7 +173,7 @@ fn positive_uniform(bits: &mut Xoshiro256PlusPlus) -> f32 {
 }
 
 /// -ln x for a normal x in (0, 1], to single precision and without a branch. It is 88 for 0.
-#[inline]
+#[inline(always)]
 pub(super) fn minus_ln(x: f32) -> f32 {
     // x = 2^exponent m with m between sqrt(1/2) and sqrt(2), and ln m = 2 artanh((m - 1) / (m + 1)).
     let exponent = (x.to_bits() as i32 - std::f32::consts::FRAC_1_SQRT_2.to_bits() as i32) >> 23;
@@ -150,7 +185,7 @@ pub(super) fn minus_ln(x: f32) -> f32 {
 }
 
 /// exp(-x) for x >= 0, to single precision and without a branch. It is 2^-120 at the least.
-#[inline]
+#[inline(always)]
 pub(super) fn exp_minus(x: f32) -> f32 {
     // exp(-x) = 2^-k exp(r) with k whole and |r| at most ln 2 / 2. The sum with `WHOLE` gives k.
     let halvings = (x * std::f32::consts::LOG2_E).min(120.0);
@@ -168,6 +203,10 @@ mod tests {
     fn mean(mut draw: impl FnMut(&mut Stream) -> f32) -> f64 {
         let mut stream = Stream::new(1, 2, 3);
         (0..200_000).map(|_| f64::from(draw(&mut stream))).sum::<f64>() / 200_000.0
+    }
+
+    fn product(([first, second], uniform): ([usize; 2], f32)) -> f32 {
+        (first * second) as f32 * uniform
     }
 
     #[test]
@@ -194,11 +233,13 @@ mod tests {
             (mean(|s| s.emission()[0].powi(2)), 1.0),
             (mean(|s| s.emission()[1].powi(2)), 0.5),
             (mean(|s| s.maxwellian()[2].powi(4)), 0.75),
-            (mean(|s| s.direction_if(true)[0].powi(4)), 0.2),
-            (mean(|s| s.direction_if(true)[2].powi(2)), 1.0 / 3.0),
+            (mean(|s| s.direction()[0].powi(4)), 0.2),
+            (mean(|s| s.direction()[2].powi(2)), 1.0 / 3.0),
             (mean(Stream::exponential), 1.0),
             (mean(|s| s.round(0.3) as f32), 0.3),
-            (mean(|s| s.pair(3).1 as f32), 1.0),
+            (mean(|s| s.pair_and_uniform(3).0[1] as f32), 1.0),
+            (mean(|s| s.pair_and_uniform(1_000_000).1), 0.5),
+            (mean(|s| product(s.pair_and_uniform(3))), 1.0 / 3.0),
         ];
         for (case, (found, expected)) in cases.into_iter().enumerate() {
             assert!((found / expected - 1.0).abs() < 0.02, "case {case}: {found}, not {expected}");

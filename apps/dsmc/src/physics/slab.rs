@@ -8,6 +8,7 @@ use super::collisions::Collider;
 use super::particles::Particles;
 use super::random::Stream;
 use super::tally::to_fixed;
+use super::vectors::vectorized;
 use super::{CellSums, Counts, Particle, Tally};
 use crate::case::Case;
 
@@ -97,24 +98,33 @@ impl Slab {
     }
 
     /// Moves the particles of `chunk` as if there were no boundary. Lists those that end `outside` the
-    /// slab, and returns their number. This needs no branch, which would often be mispredicted.
+    /// slab, and returns their number. A branch for each particle would often be mispredicted.
     fn fly_freely(&mut self, chunk: Range<usize>, span: &Range<f32>, outside: &mut [u32; CHUNK]) -> usize {
         let Particles { x, y, velocity: [u, v, _] } = &mut self.particles;
         let positions = x[chunk.clone()].iter_mut().zip(&mut y[chunk.clone()]);
         let velocities = u[chunk.clone()].iter().zip(&v[chunk.clone()]);
         let (Boundary { stride, rows, .. }, span) = (self.boundary, span.clone());
-        let mut flags = [0_u32; CHUNK];
-        for (((x, y), (u, v)), flag) in positions.zip(velocities).zip(&mut flags) {
-            *x += u * stride[0];
-            *y += v * stride[1];
-            *flag = u32::from(is_outside(*x, *y, &span, rows));
-        }
-        let mut count = 0;
-        for (index, flag) in chunk.zip(&flags) {
-            outside[count % CHUNK] = index as u32;
-            count += *flag as usize;
-        }
-        count
+        vectorized(
+            #[inline(always)]
+            move || {
+                let mut flags = [0_u32; CHUNK];
+                for (((x, y), (u, v)), flag) in positions.zip(velocities).zip(&mut flags) {
+                    *x += u * stride[0];
+                    *y += v * stride[1];
+                    *flag = u32::from(is_outside(*x, *y, &span, rows));
+                }
+                let mut count = 0;
+                for (start, flags) in chunk.step_by(u64::BITS as usize).zip(flags.as_chunks().0) {
+                    let mut mask = to_mask(flags);
+                    while mask != 0 {
+                        outside[count % CHUNK] = start as u32 + mask.trailing_zeros();
+                        count += 1;
+                        mask &= mask - 1;
+                    }
+                }
+                count
+            },
+        )
     }
 
     /// Corrects a particle's free flight, and removes the particle if it has left the slab.
@@ -146,11 +156,17 @@ impl Slab {
 
     /// Adds the state at the end of a step to the cells' sums.
     pub(super) fn sample(&mut self) {
-        for (particle, &cell) in self.particles.iter().zip(&self.cells) {
-            let sums = &mut self.sums[cell as usize];
-            let terms = CellSums::terms(&particle);
-            *sums = std::array::from_fn(|i| sums[i] + terms[i]);
-        }
+        let (particles, cells, sums) = (self.particles.iter(), &self.cells[..], &mut self.sums[..]);
+        vectorized(
+            #[inline(always)]
+            move || {
+                for (particle, &cell) in particles.zip(cells) {
+                    let sums = &mut sums[cell as usize];
+                    let terms = CellSums::terms(&particle);
+                    *sums = std::array::from_fn(|i| sums[i] + terms[i]);
+                }
+            },
+        );
     }
 
     pub(super) fn finish(mut self) -> Tally {
@@ -181,4 +197,15 @@ impl Slab {
 #[inline]
 fn is_outside(x: f32, y: f32, span: &Range<f32>, rows: f32) -> bool {
     (x < span.start) | (x >= span.end) | (y < 0.0) | (y >= rows)
+}
+
+/// Bit `i` is `flags[i]`, which is 0 or 1.
+#[inline(always)]
+fn to_mask(flags: &[u32; 64]) -> u64 {
+    let mut halves = [0_u32; 2];
+    for bit in 0..32 {
+        halves[0] |= flags[bit] << bit;
+        halves[1] |= flags[32 + bit] << bit;
+    }
+    u64::from(halves[0]) | u64::from(halves[1]) << 32
 }

@@ -65,3 +65,17 @@ fn the_tally_does_not_depend_on_how_slabs_are_spread_over_ranks() {
         assert_eq!(run(ranks), alone, "{ranks} ranks");
     }
 }
+
+#[test]
+fn any_number_of_cells_collides_at_the_theoretical_rate() {
+    for cells in ["1x1", "255x1", "256x1", "257x1", "40x20"] {
+        let per_cell = if cells == "1x1" { 5000 } else { 20 };
+        let case = case(&format!(
+            "closed = true\naccommodation = 0\ncells = '{cells}'\nper_cell = {per_cell}\ndt = 0.4"
+        ));
+        let mut domain = Domain::new(&case, 0, 0, 1).unwrap();
+        (0..30).for_each(|_| domain.step_alone());
+        let ratio = domain.finish().counts.collisions_per_particle_step() / case.collisions_per_step();
+        assert!((ratio - 1.0).abs() < 0.03, "{cells}: {ratio}");
+    }
+}
