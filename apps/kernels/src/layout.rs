@@ -2,6 +2,9 @@
 
 use std::ops::Range;
 
+use rand::{RngCore, SeedableRng};
+use rand_xoshiro::SplitMix64;
+
 /// The items of `part` when `count` items are cut into `parts` nearly equal runs.
 pub(crate) fn share(count: usize, parts: usize, part: usize) -> Range<usize> {
     count * part / parts..count * (part + 1) / parts
@@ -13,11 +16,9 @@ pub(crate) fn squarest_grid(ranks: usize) -> [usize; 2] {
     [rows, ranks / rows]
 }
 
-/// Scatters the bits of `value` (the finaliser of SplitMix64), for inputs and checksums that need no state.
+/// Scatters the bits of `value`, for inputs and checksums that need no state.
 pub(crate) fn mix(value: u64) -> u64 {
-    let value = (value ^ (value >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    let value = (value ^ (value >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-    value ^ (value >> 31)
+    SplitMix64::seed_from_u64(value).next_u64()
 }
 
 /// A sum that depends on which keys there are, but not on their order.
