@@ -30,6 +30,10 @@ fn one_matrix_in_many_spellings() {
         "Run 3 of May\n4.5 1200\n-1 3\n",
         ",,\n,4.5,,1200\n,-1,,3\n",
         "name;x;y\nfirst row;4.5;1200\nsecond;-1;3\n",
+        "x,y,Remarks\n4.5,1200,checked by Kim\n-1,3,\n",
+        "x;note;y\nN/m;;N/m\n4,5;;1200\n-1;\"a guess; see above\";3\n",
+        "x,y,name\n4.5,1200,first\n-1,3,second\n",
+        "name\tx\ty\tnote\nfirst\t4.5\t1200\taverage\nsecond\t-1\t3\n",
         ",0,1\n0,4.5,1200\n1,-1,3\n",
         "\"\",\"V1\",\"V2\"\n\"1\",4.5,1200\n\"2\",-1,3\n",
         "\"V1\" \"V2\"\n\"1\" 4.5 1200\n\"2\" -1 3\n",
@@ -44,6 +48,8 @@ fn one_matrix_in_many_spellings() {
 #[test]
 fn single_columns_and_rare_numbers() {
     assert_eq!(read("b\n6\n0.25-101\n"), (Shape::new(2, 1), vec![6.0, 0.25e-101]));
+    assert_eq!(read("load,Remarks\n6.5,checked\n7,\n"), (Shape::new(2, 1), vec![6.5, 7.0]));
+    assert_eq!(read("Run of May\n\"\"\nload\n6.5\n").1, [6.5]);
     assert_eq!(read("1,234;2\n").1, [1.234, 2.0]);
     assert_eq!(read("1.234\n2\n").1, [1.234, 2.0]);
     assert_eq!(read("0,1\n1,0\n").1, [0.0, 1.0, 1.0, 0.0]);
@@ -90,6 +96,14 @@ fn a_doubtful_table_is_refused() {
         ("1.O\n2\n", "line 1: `1.O` is not a number"),
         ("O.5,1\n3,4\n", "line 2: the row starts with `3`"),
         ("a,1\nb,2\nTotal,3\n", "line 3: the row `Total`"),
+        ("x,name\n1,a\n2,b\n3,Sum\n", "line 4: the row `Sum`"),
+        ("x,y\n1,about 2\n3,4\n", "line 3: column 2 holds `4`, but has no number in line 2"),
+        ("name,x,y\na,1,(2)\nb,3,4\n", "line 2: `(2)` is not a number"),
+        ("1,2,fine\n3,4,fine\n", "line 1: `fine` is not a number; a column of notes needs a heading"),
+        ("load\n\u{ff16}\n7\n", "line 2: `\u{ff16}` is not a number"),
+        ("load\n~6.5\n7\n", "line 2: `~6.5` is not a number"),
+        ("load\n\"\"\n7\n", "line 2: the cell is empty"),
+        ("6\n7\n\"\"\n", "line 3: the cell is empty"),
         ("1,234\t2\n", "`1,234` in line 1 may have a decimal mark or a thousands separator"),
         ("1.234;2,5\n", "`1.234` in line 1 may have"),
         ("1.5;2,5\n", "`2,5` has another decimal mark"),

@@ -4,7 +4,6 @@
 
 mod archive;
 mod bounds;
-mod cell;
 mod kind;
 mod scipy;
 mod table;

@@ -53,8 +53,8 @@ pub(super) fn is_value(cell: &str) -> bool {
 
 /// Whether `cell` begins as a number does, like one with a slip in it.
 pub(super) fn resembles_value(cell: &str) -> bool {
-    let digits = cell.trim_start_matches(['+', '-', '\u{2212}', '.', '(', '[', '$']);
-    is_value(cell) || digits.starts_with(|c: char| c.is_ascii_digit()) && !cell.contains(char::is_whitespace)
+    let digits = cell.trim_start_matches(|c: char| !c.is_alphanumeric());
+    is_value(cell) || digits.starts_with(char::is_numeric) && !cell.contains(char::is_whitespace)
 }
 
 pub(super) fn is_spreadsheet_error(text: &str) -> bool {
@@ -65,6 +65,10 @@ pub(super) fn is_spreadsheet_error(text: &str) -> bool {
 
 /// `cell` in the notation of programs, if it is a number with this decimal `mark`.
 fn with_mark(cell: &str, mark: char) -> Option<Vec<u8>> {
+    // Most names end here. Without a digit, only `inf`, `infinity` and `nan` are numbers.
+    if !cell.contains(|c: char| c.is_ascii_digit() || c.eq_ignore_ascii_case(&'n')) {
+        return None;
+    }
     let cell = cell.replace('\u{2212}', "-");
     let unsigned = cell.strip_prefix(['+', '-']).unwrap_or(&cell);
     let is_group_mark = |c: char| c != mark && ".,' \u{a0}\u{202f}\u{2019}".contains(c);
