@@ -1,6 +1,7 @@
 //! The speed at which a rank is doing its real work.
 
-use std::time::Duration;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 /// Schedulers and quotas work in periods of up to 100 ms, and a shorter window may fall between two interruptions.
 const WINDOW: Duration = Duration::from_millis(300);
@@ -14,7 +15,18 @@ pub(crate) struct PaceMeter {
 }
 
 impl PaceMeter {
-    pub fn record(&mut self, flops: f64, time: Duration) {
+    /// Starts the clock for a product, and returns what counts its pieces. A whole one takes seconds on a large matrix,
+    /// and longest just when a slowdown has to be noticed.
+    pub fn start(&mut self) -> impl Fn(usize) + Sync {
+        let state = Mutex::new((self, Instant::now()));
+        move |flops| {
+            let (meter, since) = &mut *state.lock().unwrap_or_else(PoisonError::into_inner);
+            let now = Instant::now();
+            meter.record(flops as f64, now - std::mem::replace(since, now));
+        }
+    }
+
+    fn record(&mut self, flops: f64, time: Duration) {
         let Some(observer) = &self.observer else { return };
         self.flops += flops;
         self.time += time;

@@ -58,9 +58,9 @@ impl<'a, T: Number> Products<'a, T> {
             let (re, im) = y.parts();
             for part in 0..T::PARTS {
                 let at = (vector * self.rows.len() + i) * T::PARTS + part;
-                let mut sum = add([sums[at], errors[at], magnitudes[at]], term(plain[part], -re));
+                let mut sum = add_product([sums[at], errors[at], magnitudes[at]], plain[part], -re);
                 if T::IS_COMPLEX {
-                    sum = add(sum, term(turned[part], -im));
+                    sum = add_product(sum, turned[part], -im);
                 }
                 [sums[at], errors[at], magnitudes[at]] = sum;
             }
@@ -137,18 +137,16 @@ fn add_terms(
         columns: [&[f64]; COLUMNS_AT_ONCE],
         factors: [f64; COLUMNS_AT_ONCE],
     ) {
-        let len = sums.len();
-        assert!(
-            errors.len() == len
-                && magnitudes.len() == len
-                && columns.iter().all(|column| column.len() == len)
-        );
-        for i in 0..len {
-            let mut sum = [sums[i], errors[i], magnitudes[i]];
-            for k in 0..COLUMNS_AT_ONCE {
-                sum = add(sum, term(columns[k][i], factors[k]));
+        let [a, b, c, d] = columns;
+        let values = a.iter().zip(b).zip(c.iter().zip(d));
+        for (((sum, error), magnitude), ((&a, &b), (&c, &d))) in
+            sums.iter_mut().zip(errors).zip(magnitudes).zip(values)
+        {
+            let mut total = [*sum, *error, *magnitude];
+            for (value, factor) in [a, b, c, d].into_iter().zip(factors) {
+                total = add_product(total, value, factor);
             }
-            [sums[i], errors[i], magnitudes[i]] = sum;
+            [*sum, *error, *magnitude] = total;
         }
     }
     let [sums, errors, magnitudes] = sums;
@@ -176,11 +174,14 @@ fn add_terms(
     );
 }
 
-/// A fused multiply-add finds the rounding error of the product exactly.
+/// [`add`] for the term `value * factor`. One fused multiply-add finds the product's rounding error together with what the
+/// sum lacks of the product, which spares a third of the additions that bound this loop.
 #[inline(always)]
-fn term(value: f64, factor: f64) -> Sum {
-    let product = value * factor;
-    [product, value.mul_add(factor, -product), product.abs()]
+fn add_product([a, error, magnitude]: Sum, value: f64, factor: f64) -> Sum {
+    let sum = a + value * factor;
+    let share = sum - a;
+    let lost = (a - (sum - share)) + value.mul_add(factor, -share);
+    [sum, error + lost, value.abs().mul_add(factor.abs(), magnitude)]
 }
 
 /// Knuth's TwoSum finds the rounding error of the addition exactly.

@@ -15,6 +15,8 @@ const ROWS: usize = 960;
 const COLS: usize = 192;
 pub(crate) const SAMPLE_WIDTH: usize = 128;
 pub(crate) const PANEL_WIDTH: usize = 64;
+/// A busy second hardware thread takes at most half of a core. A sample that is slower still has lost its core for a while.
+const SHARED_CORE_SLOWDOWN: f64 = 2.0;
 /// The panel's speed as a part of the product's, where only the latter is known.
 const USUAL_PANEL_SPEED: f64 = 0.3;
 
@@ -101,11 +103,8 @@ impl Speedometer {
         while started.elapsed() < duration {
             samples.push(self.sample());
         }
-        // Samples that lost the core are the slow ones, so a low quantile is one that kept it.
-        let [product, panel] = [0, 1].map(|kind| {
-            samples.sort_by(|a, b| a[kind].total_cmp(&b[kind]));
-            samples[samples.len() / 3][kind].max(1e-9)
-        });
+        let [product, panel] =
+            [0, 1].map(|kind| mean_with_core(samples.iter().map(|sample| sample[kind]).collect()));
         let product_flops = 2 * ROWS * COLS * SAMPLE_WIDTH;
         let panel_flops = ROWS * PANEL_WIDTH * PANEL_WIDTH;
         Reading {
@@ -127,6 +126,18 @@ impl Speedometer {
     }
 }
 
+/// The mean of those `times` during which the thread kept its core.
+///
+/// A core that another hardware thread uses on and off has two speeds. A long job gets their mean, where any quantile would
+/// give one or the other.
+fn mean_with_core(mut times: Vec<f64>) -> f64 {
+    times.sort_by(f64::total_cmp);
+    // Samples that lost the core are the slow ones, so a low quantile is one that kept it.
+    let longest = SHARED_CORE_SLOWDOWN * times[times.len() / 3];
+    times.retain(|&time| time <= longest);
+    (times.iter().sum::<f64>() / times.len() as f64).max(1e-9)
+}
+
 impl Default for Speedometer {
     fn default() -> Self {
         Self::new()
@@ -136,5 +147,16 @@ impl Default for Speedometer {
 impl std::fmt::Debug for Speedometer {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Speedometer").finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::mean_with_core;
+
+    #[test]
+    fn a_shared_core_counts_as_slower_and_a_lost_one_does_not() {
+        assert_eq!(mean_with_core(vec![1.0, 1.75, 1.0, 1.75]), 1.375);
+        assert_eq!(mean_with_core(vec![1.0, 5.0, 1.0, 76.0, 1.0]), 1.0);
     }
 }

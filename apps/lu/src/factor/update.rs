@@ -1,14 +1,12 @@
 //! Applying a factored panel to the columns on its right.
 
-use std::time::Instant;
-
 use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::{Mat, MatMut, MatRef};
 
 use super::swaps::RowExchange;
 use crate::Result;
 use crate::grid::{Grid, Step};
-use crate::kernel::{Aside, Kernels, copy, product_flops};
+use crate::kernel::{Aside, Kernels, copy};
 use crate::number::Number;
 use crate::pace::PaceMeter;
 
@@ -71,8 +69,6 @@ impl<T: Number> Updater<'_, T> {
 
     /// These products are the bulk of the work, and wait for no other rank. So they give the pace.
     fn subtract(&mut self, aside: Aside, c: MatMut<T>, a: MatRef<T>, b: MatRef<T>) {
-        let (flops, started) = (product_flops::<T>(c.nrows(), c.ncols(), a.ncols()), Instant::now());
-        self.kernels.subtract_product_after(aside, c, a, b);
-        self.meter.record(flops as f64, started.elapsed());
+        self.kernels.subtract_product_after(aside, c, (a, b), &self.meter.start());
     }
 }

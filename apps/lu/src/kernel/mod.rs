@@ -5,6 +5,7 @@ mod product;
 mod team;
 mod tile;
 mod triangle;
+mod vector;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
@@ -50,6 +51,11 @@ use crate::number::Number;
 const FEW_COLS: usize = 2;
 /// Without a tile kernel, the columns that are swapped and then solved while their rows are still in the cache.
 const CACHED_COLS: usize = 192;
+/// The most columns in one of faer's products, so that a long one is counted as it goes. Packing A again adds about 1%.
+const FAER_COLS: usize = 1536;
+
+/// Is told the operations of each finished piece of a product, by the thread that did it.
+pub(crate) type CountFlops<'a> = &'a (dyn Fn(usize) + Sync);
 
 /// Products and triangular solves, with the workspace that they reuse.
 pub struct Kernels<T = f64> {
@@ -68,24 +74,36 @@ impl<T: Number> Kernels<T> {
 
     /// `c -= a * b`.
     pub fn subtract_product(&mut self, c: MatMut<T>, a: MatRef<T>, b: MatRef<T>) {
-        self.subtract_product_after(None, c, a, b);
+        self.subtract_product_after(None, c, (a, b), &|_| {});
     }
 
     /// As [`subtract_product`](Self::subtract_product). The calling thread first does `aside`, while the others begin.
-    pub(crate) fn subtract_product_after(&mut self, aside: Aside, c: MatMut<T>, a: MatRef<T>, b: MatRef<T>) {
+    pub(crate) fn subtract_product_after(
+        &mut self,
+        aside: Aside,
+        c: MatMut<T>,
+        (a, b): (MatRef<T>, MatRef<T>),
+        count: CountFlops,
+    ) {
         let flops = product_flops::<T>(c.nrows(), c.ncols(), a.ncols());
         let mut team = Team::new(&mut self.workspaces, flops);
         let by_column = c.row_stride() == 1 && a.row_stride() == 1 && b.row_stride() == 1;
         match self.tile {
             _ if flops == 0 => aside.into_iter().for_each(|aside| aside()),
+            _ if by_column && c.ncols() == 1 => {
+                aside.into_iter().for_each(|aside| aside());
+                vector::subtract(column_mut(c, 0), a, column(b, 0));
+                count(flops);
+            }
             Some(kernel) if by_column && c.ncols() > FEW_COLS => {
-                product::subtract(kernel, (team, &mut self.shared), c, (a, b), aside)
+                product::subtract(kernel, (team, &mut self.shared), c, (a, b), aside, count)
             }
             _ => {
-                let width = team.piece_of(c.ncols()).max(CACHED_COLS);
+                let width = team.piece_of(c.ncols()).clamp(CACHED_COLS, FAER_COLS);
                 team.share(by_cols(c, width), aside, |_, (j, c)| {
                     let b = b.subcols(j, c.ncols());
                     matmul(c, Accum::Add, a, b, T::real(-1.0), Par::Seq);
+                    count(product_flops::<T>(a.nrows(), b.ncols(), a.ncols()));
                 });
             }
         }
@@ -127,12 +145,14 @@ impl<T: Number> Kernels<T> {
 }
 
 /// The real operations in a product of these sides.
-pub(crate) fn product_flops<T: Number>(rows: usize, cols: usize, depth: usize) -> usize {
+fn product_flops<T: Number>(rows: usize, cols: usize, depth: usize) -> usize {
     rows.saturating_mul(cols).saturating_mul(2 * depth * T::PARTS * T::PARTS)
 }
 
 #[cfg(test)]
 mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
     use faer::Mat;
     use tierlink_matrix::{Complex, Complex32};
 
@@ -155,14 +175,31 @@ mod tests {
     }
 
     fn check_products<T: Number>() {
-        for (m, n, k) in [(1, 1, 1), (64, 6, 7), (65, 7, 514), (1100, 5, 3), (9, 4200, 2), (400, 260, 200)] {
+        for (m, n, k) in [
+            (1, 1, 1),
+            (67, 1, 21),
+            (5, 2, 9),
+            (64, 6, 7),
+            (65, 7, 514),
+            (1100, 5, 3),
+            (9, 4200, 2),
+            (400, 260, 200),
+        ] {
             let (a, b, before) = (integers::<T>(m, k), integers(k, n), integers::<T>(m + 2, n + 2));
             let (terms, mut expected) = (product(&a, &b), before.clone());
             (0..m).for_each(|i| (0..n).for_each(|j| expected[(i + 1, j + 1)] -= terms[(i, j)]));
             for mut kernels in all() {
                 let (mut c, mut calls) = (before.clone(), 0);
                 let inner = c.submatrix_mut(1, 1, m, n);
-                kernels.subtract_product_after(Some(&mut || calls += 1), inner, a.as_ref(), b.as_ref());
+                let counted = AtomicUsize::new(0);
+                let count = |flops| _ = counted.fetch_add(flops, Ordering::Relaxed);
+                kernels.subtract_product_after(
+                    Some(&mut || calls += 1),
+                    inner,
+                    (a.as_ref(), b.as_ref()),
+                    &count,
+                );
+                assert_eq!(counted.into_inner(), product_flops::<T>(m, n, k));
                 assert!(
                     c == expected && calls == 1,
                     "{m} x {n} x {k}, {:?}",

@@ -11,7 +11,7 @@ use faer::{MatMut, MatRef};
 use super::columns::{by_rows, spans};
 use super::team::{Aside, Team};
 use super::tile::{TILE_COLS, TileKernel, aligned, pack_cols};
-use super::{second_level_bytes, vectorized};
+use super::{CountFlops, product_flops, second_level_bytes, vectorized};
 use crate::number::Number;
 
 /// The bytes of a column of B that are summed in one pass. A tile's strip of B is then 12 KiB, which leaves over half
@@ -45,6 +45,7 @@ pub(super) fn subtract<T: Number>(
     mut c: MatMut<T>,
     (a, b): (MatRef<T>, MatRef<T>),
     mut aside: Aside,
+    count: CountFlops,
 ) {
     // Pieces of equal size, so that the last is not too thin to be efficient.
     let even = |len: usize, most: usize| len.div_ceil(len.div_ceil(most));
@@ -60,12 +61,14 @@ pub(super) fn subtract<T: Number>(
             let height = (cached.min(team.piece_of(c.nrows())) / kernel.rows).max(1) * kernel.rows;
             let (blocks, b) = (by_rows(c.rb_mut().subcols_mut(j, cols), height), &*packed);
             team.share(blocks, aside.take(), |buffer, (i, c)| {
-                let a = a.submatrix(i, k, c.nrows(), depth);
+                let (a, flops) =
+                    (a.submatrix(i, k, c.nrows(), depth), product_flops::<T>(c.nrows(), cols, depth));
                 let a = vectorized(
                     #[inline(always)]
                     || kernel.pack_rows(a, buffer),
                 );
                 kernel.sweep(c, a, b, depth);
+                count(flops);
             });
         }
     }
