@@ -73,6 +73,8 @@ pub(crate) struct Assignment {
     pub right_hand_sides: Option<Vec<f64>>,
     pub always_refine: bool,
     pub plan: Plan,
+    /// For how long the ranks measure themselves once they have their data, if at all.
+    pub calibration: Option<std::time::Duration>,
     pub store: StoreName,
     /// The checkpoints to try, in this order, before the input.
     pub resume: Vec<u32>,

@@ -12,7 +12,8 @@ use tierlink_topology::text::rounded_size;
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Selection {
-    /// The winner.
+    /// The winner. In a [`Report`], its predicted time is the one announced when the work began, for which its ranks may
+    /// have measured themselves again.
     #[serde(flatten)]
     pub chosen: Candidate,
     /// Why it won.

@@ -87,9 +87,19 @@ impl<'a> Stores<'a> {
                 let shards = readers[self.workers.rank()]
                     .iter()
                     .map(|&(shard, store_server)| self.open(shard, store_server));
-                match Factorization::restore(self.workers, plan.layout().clone(), plan.pivoting(), shards) {
-                    Err(Error::Checkpoint(_)) => {}
-                    restored => return restored.map(Some),
+                let restored = match Factorization::restore(
+                    self.workers,
+                    plan.layout().clone(),
+                    plan.pivoting(),
+                    shards,
+                ) {
+                    Err(Error::Checkpoint(_)) => None,
+                    restored => Some(restored?),
+                };
+                // A download reads ahead, and so needs its store server until it is dropped.
+                self.workers.barrier()?;
+                if restored.is_some() {
+                    return Ok(restored);
                 }
             }
             Ok(None)

@@ -13,7 +13,7 @@ use tierlink_lu::{Speed, Speedometer};
 
 use crate::problem::identity_of;
 use crate::protocol::{NodeFacts, NodeSurvey};
-use crate::survey::{UNLOADED, cores_key, median};
+use crate::survey::{UNLOADED, cores_key, mean, median};
 
 /// The time that the nodes of one machine have between them. A node alone takes half.
 const ALL_TURNS: Duration = Duration::from_millis(200);
@@ -55,8 +55,18 @@ pub(super) fn survey(world: &Comm, survey: &NodeSurvey) -> Result<Option<Vec<Nod
     let is_filled = neighbours().any(|&(_, _, ranks)| ranks >= all_processors.len());
     let mut crowded_gflops = None;
     if pool.size() > 1 && !is_filled && !survey.known.contains(&cores_key(&machine, pool.size())) {
-        let (speed, availability) = burst(&mut meters, pinned, agree_on_start(&pool, 1.0)?.0, CROWD_TIME);
-        crowded_gflops = Some(speed.product() * availability * ranks as f64);
+        let mut together = |start, length| {
+            let (speed, availability) = burst(&mut meters, pinned, start, length);
+            speed.product() * availability
+        };
+        let mut gflops = together(agree_on_start(&pool, 1.0)?.0, CROWD_TIME);
+        // Like a load, a want of cores that the processors' number does not explain is confirmed over a longer time.
+        let (start, parts) = agree_on_start(&pool, gflops / (speed.product() * availability))?;
+        let all_ranks: usize = neighbours().map(|&(_, _, ranks)| ranks).sum();
+        if mean(parts) < UNLOADED * (all_processors.len() as f64 / all_ranks as f64).min(1.0) {
+            gflops = together(start, LONG_TURN);
+        }
+        crowded_gflops = Some(gflops * ranks as f64);
     }
     let facts = NodeFacts {
         machine,

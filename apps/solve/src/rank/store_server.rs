@@ -1,14 +1,13 @@
 //! Reading and writing another node's store. The first rank of each node is its *store server*.
 
-use std::collections::BTreeMap;
-use std::io::{self, Read, Write};
-use std::os::unix::fs::FileExt;
+use std::collections::{BTreeMap, VecDeque};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::thread;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tierlink::{Any, Comm, ErrorKind, Result};
+use tierlink::{Any, Comm, ErrorKind, Result, Status};
 use tierlink_files::Draft;
 
 use super::store::{Shard, Store};
@@ -18,6 +17,9 @@ const DATA: u32 = 1;
 const ANSWER: u32 = 2;
 /// The most bytes in one message.
 const CHUNK: usize = 2 << 20;
+/// The most chunks that a reader asks for in advance. A server that shares its cores works in bursts of some tens of
+/// milliseconds, and would otherwise spend most of each waiting for the next request.
+const READ_AHEAD: usize = 8;
 /// Well under the millisecond that a chunk takes on the fastest disks.
 const POLL_INTERVAL: Duration = Duration::from_micros(200);
 
@@ -28,7 +30,7 @@ enum Request {
         checkpoint: u32,
         verify: bool,
     },
-    /// Answered by bytes, or by none at the end or after a failure.
+    /// Answered by a chunk, which is short at the end or after a failure.
     Read {
         shard: Shard,
         offset: u64,
@@ -78,9 +80,13 @@ impl Server<'_> {
                 world.send_object(client, ANSWER, &shards)
             }
             Request::Read { shard, offset } => {
-                buffer.resize(CHUNK, 0);
-                let len = store.open(shard).and_then(|file| file.read_at(buffer, offset)).unwrap_or(0);
-                world.send(client, ANSWER, &buffer[..len])
+                buffer.clear();
+                // To the reader, a failure is a shard that is cut short.
+                let _ = store.open(shard).and_then(|mut file| {
+                    file.seek(SeekFrom::Start(offset))?;
+                    file.take(CHUNK as u64).read_to_end(buffer)
+                });
+                world.send(client, ANSWER, &buffer[..])
             }
             Request::Append(shard) => {
                 buffer.resize(CHUNK, 0);
@@ -128,7 +134,13 @@ impl<'a> StoreServer<'a> {
     }
 
     pub fn open(self, shard: Shard) -> impl Read + 'a {
-        Download { store_server: self, shard, offset: 0, chunk: io::Cursor::default() }
+        Download {
+            store_server: self,
+            shard,
+            asked: 0,
+            coming: VecDeque::new(),
+            chunk: io::Cursor::default(),
+        }
     }
 
     pub fn append(self, shard: Shard, bytes: &[u8]) -> io::Result<()> {
@@ -160,25 +172,37 @@ impl<'a> StoreServer<'a> {
     }
 }
 
-/// A shard that is fetched as it is read. Nothing is left unanswered, so it can be dropped at any point.
+/// A shard that is fetched ahead of being read. Dropping it waits for the answers, so its server must outlive it.
 struct Download<'a> {
     store_server: StoreServer<'a>,
     shard: Shard,
-    offset: u64,
+    /// How many chunks it has asked for.
+    asked: usize,
+    coming: VecDeque<tierlink::Request<'static, (Vec<u8>, Status)>>,
     chunk: io::Cursor<Vec<u8>>,
 }
 
 impl Read for Download<'_> {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         if self.chunk.position() == self.chunk.get_ref().len() as u64 {
-            let (StoreServer { world, rank }, buffer) = (self.store_server, self.chunk.get_mut());
-            self.store_server.ask(&Request::Read { shard: self.shard, offset: self.offset })?;
-            buffer.resize(CHUNK, 0);
-            let len = world.recv_into(rank, ANSWER, buffer).map_err(io::Error::other)?.bytes();
-            buffer.truncate(len);
-            self.chunk.set_position(0);
-            self.offset += len as u64;
+            // The window opens gradually, since a rank reads the headers of all its shards before it goes on with one.
+            let window = (self.asked / 2).clamp(1, READ_AHEAD);
+            while self.coming.len() < window {
+                let offset = self.asked as u64 * CHUNK as u64;
+                self.store_server.ask(&Request::Read { shard: self.shard, offset })?;
+                self.coming.push_back(self.store_server.world.recv_async(self.store_server.rank, ANSWER));
+                self.asked += 1;
+            }
+            if let Some(next) = self.coming.pop_front() {
+                self.chunk = io::Cursor::new(next.wait().map_err(io::Error::other)?.0);
+            }
         }
         self.chunk.read(into)
+    }
+}
+
+impl Drop for Download<'_> {
+    fn drop(&mut self) {
+        self.coming.drain(..).for_each(|answer| drop(answer.wait()));
     }
 }

@@ -80,6 +80,7 @@ impl Worker<'_> {
         let comm = self.comm.clone();
         state.observe_pace(move |gflops| comm.report_progress(sensor::PACE, gflops));
         self.comm.barrier()?;
+        assignment.calibration.map(|time| self.measure(time)).transpose()?;
         self.report(sensor::COLUMNS, state.progress().columns_done as f64);
 
         loop {
@@ -123,17 +124,20 @@ impl Worker<'_> {
                     self.begin(Phase::Checkpoint);
                     self.report(sensor::SAVED, self.stores.save(state, number, previous, copy)?.into());
                 }
-                Order::Measure => {
-                    self.begin(Phase::Selection);
-                    let mut meter = Speedometer::new();
-                    self.comm.barrier()?;
-                    let reading = meter.measure(MEASURING_TIME);
-                    self.comm.report_progress(sensor::GFLOPS, reading.speed.product() * reading.availability);
-                }
+                Order::Measure => self.measure(MEASURING_TIME)?,
                 Order::GoOn => return Ok(true),
                 Order::Leave => return Ok(false),
             }
         }
+    }
+
+    fn measure(&self, time: Duration) -> Result<()> {
+        self.begin(Phase::Selection);
+        let mut meter = Speedometer::new();
+        self.comm.barrier()?;
+        let reading = meter.measure(time);
+        self.comm.report_progress(sensor::GFLOPS, reading.speed.product() * reading.availability);
+        Ok(())
     }
 
     fn begin(&self, phase: Phase) {

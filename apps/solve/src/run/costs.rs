@@ -95,7 +95,9 @@ pub(super) fn restoring(inventory: &Inventory, holders: &[usize], ranks: &[usize
     let pairs = holders.len().max(nodes.len());
     let links = (0..pairs).map(|at| (holders[at % holders.len()], nodes[(at + 1) % nodes.len()]));
     let slowest_holder = holders.iter().map(|node| inventory.nodes[node].availability).fold(1.0, f64::min);
-    let reading = bytes / holders.len() as f64 / (2.0 * STORE_SPEED * slowest_holder);
+    // A holder's load slows its sending as it does its reading.
+    let holder_pace = (0.5 / STORE_SPEED + inventory.handling[0]) / slowest_holder;
+    let reading = holder_pace * bytes / holders.len() as f64;
     storing(inventory, ranks, bytes).max(reading) + sending(inventory, links, bytes / pairs as f64)
 }
 

@@ -70,6 +70,8 @@ pub(crate) struct Run<'a> {
     /// What the latest job took to start, and to load the input.
     launch_seconds: f64,
     load_seconds: f64,
+    /// The first job's predicted time, if its ranks have corrected the survey before they began.
+    calibrated_seconds: Option<f64>,
 }
 
 /// Measures everything and selects, but commits nothing.
@@ -142,6 +144,7 @@ impl<'a> Run<'a> {
             fingerprint: String::new(),
             launch_seconds: 0.0,
             load_seconds: 0.0,
+            calibrated_seconds: None,
         }
     }
 
@@ -168,7 +171,9 @@ impl<'a> Run<'a> {
             None => Ok(ended),
         });
         run.finish_record(ended.as_ref().err());
-        let (selection, last, mut solution) = ended?;
+        let (mut selection, last, mut solution) = ended?;
+        selection.chosen.predicted_seconds =
+            run.calibrated_seconds.unwrap_or(selection.chosen.predicted_seconds);
         run.learn_from(&last, solution.seconds);
         let breakdown = run.journal.breakdown(solution.seconds);
         solution.seconds = breakdown.solve;
@@ -310,7 +315,7 @@ impl<'a> Run<'a> {
         let is_routine = |entry: &Entry| {
             matches!(entry.event, Event::Committed { .. } | Event::Checkpoint { .. } | Event::Warning { .. })
         };
-        let predicted = choice.plan.predicted_seconds();
+        let predicted = self.calibrated_seconds.unwrap_or(choice.plan.predicted_seconds());
         let arithmetic = with_ideal_links(self.inventory()).ok().and_then(|inventory| {
             Some(
                 choice

@@ -95,11 +95,12 @@ fn quickest(
         Some((ranking.ok()?.into_iter().next()?, saving > 0.0))
     };
     let resumed = starts.iter().filter_map(resume).min_by(|a, b| a.0.seconds().total_cmp(&b.0.seconds()));
-    // Work that is done is certain, so it is given up only for a gain beyond the model's error.
-    let is_beaten = |resumed: &Choice| {
-        afresh.as_ref().is_ok_and(|afresh| afresh.seconds() * (1.0 + MODEL_ERROR) < resumed.seconds())
+    // Work that is saved is certain, so it is given up only for a gain beyond the model's error.
+    let is_beaten = |(resumed, needs_saving): &(Choice, bool)| {
+        let margin = if *needs_saving { 0.0 } else { MODEL_ERROR };
+        afresh.as_ref().is_ok_and(|afresh| afresh.seconds() * (1.0 + margin) < resumed.seconds())
     };
-    match resumed.filter(|(resumed, _)| !is_beaten(resumed)) {
+    match resumed.filter(|resumed| !is_beaten(resumed)) {
         Some((choice, needs_saving)) => {
             Ok(Continuation { next: Next { choice, from_checkpoint: true }, needs_saving })
         }

@@ -80,6 +80,10 @@ impl History {
         self.forecast(key).unwrap_or(values)
     }
 
+    pub fn samples(&self, key: &str) -> usize {
+        self.series.get(key).map_or(0, Vec::len)
+    }
+
     pub fn keys(&self) -> impl Iterator<Item = &str> {
         self.series.keys().map(String::as_str)
     }

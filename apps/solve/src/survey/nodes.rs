@@ -1,8 +1,8 @@
 //! From what nodes say of themselves to a forecast for each.
 //!
 //! A short measurement is noisy, and the best of many would win by luck. So like nodes, those of one machine
-//! or else of one cluster, get one speed: the median over the nodes and then over the history. A node departs
-//! from that only by a clear difference.
+//! or else of one cluster, get one speed: the typical one of the nodes, and then the median over the history.
+//! A node departs from that only by a clear difference.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -12,7 +12,7 @@ use tierlink_lu::Speed;
 use tierlink_matrix::{FileIdentity, Headroom};
 
 use super::inventory::{Node, Pool};
-use super::{Surveyor, UNLOADED, median};
+use super::{Surveyor, UNLOADED, mean, median};
 use crate::Result;
 use crate::protocol::{NodeFacts, NodeSurvey, Task};
 
@@ -22,6 +22,13 @@ fn availability(hardware: Speed, gflops: f64) -> f64 {
         part if part < UNLOADED => part.max(0.01),
         _ => 1.0,
     }
+}
+
+/// How many times as fast as was thought like nodes are, if some were `ratios` times as fast. A greater loss than noise is a
+/// node's own load, which its contract will show, and must not make the others look slow.
+fn hardware_ratio(ratios: impl Iterator<Item = f64>) -> Option<f64> {
+    let mut ratios = ratios.map(|ratio| ratio.max(UNLOADED)).peekable();
+    ratios.peek().is_some().then(|| mean(ratios))
 }
 
 impl Surveyor<'_> {
@@ -68,6 +75,38 @@ impl Surveyor<'_> {
             .filter(|&(_, &availability)| availability < best / 2.0)
             .map(|(&node, _)| node)
             .collect()
+    }
+
+    /// Whether the speed of some of `nodes` rests on this call's survey alone.
+    pub fn has_only_surveyed(&self, nodes: &[usize]) -> bool {
+        self.alike.iter().any(|(key, alike)| {
+            self.history.samples(key) == 1 && nodes.iter().any(|node| alike.contains(node))
+        })
+    }
+
+    /// Replaces such a survey by a better sample, in which nodes were `ratios` times as fast. It holds for like nodes too.
+    pub fn calibrate(&mut self, ratios: &BTreeMap<usize, f64>) {
+        // A load that the survey found may have passed.
+        for (&index, _) in ratios.iter().filter(|(_, ratio)| **ratio >= UNLOADED) {
+            self.inventory.nodes.entry(index).and_modify(|node| node.availability = 1.0);
+        }
+        for (key, alike) in &self.alike {
+            let nodes = &mut self.inventory.nodes;
+            let unloaded =
+                alike.iter().filter(|node| nodes.get(node).is_some_and(|node| node.availability == 1.0));
+            let Some(ratio) = hardware_ratio(unloaded.filter_map(|node| ratios.get(node).copied())) else {
+                continue;
+            };
+            let Some(speeds) = self.history.forecast::<2>(key).filter(|_| self.history.samples(key) == 1)
+            else {
+                continue;
+            };
+            self.history.forget(key);
+            self.history.record(key, speeds.map(|gflops| gflops * ratio));
+            for &index in alike {
+                nodes.entry(index).and_modify(|node| node.hardware = node.hardware.scaled(ratio));
+            }
+        }
     }
 
     /// Notes that `nodes` were together `ratio` times as fast as forecast, if they are alike and unloaded.
@@ -128,7 +167,11 @@ impl Surveyor<'_> {
     }
 
     fn forecast_alike(&mut self, key: &str, nodes: &[usize], pool: Option<usize>) {
-        let typical = |part: fn(Speed) -> f64| median(nodes.iter().map(|node| part(self.facts[node].speed)));
+        let typical = |part: fn(Speed) -> f64| {
+            let samples = nodes.iter().map(|node| part(self.facts[node].speed));
+            // The turns on one machine are one sample of it, in pieces.
+            if pool.is_some() { mean(samples) } else { median(samples) }
+        };
         let now = [typical(Speed::product), typical(Speed::panel)];
         let [product, panel] = self.history.record(key, now);
         self.alike.insert(key.to_owned(), nodes.to_vec());
@@ -160,7 +203,7 @@ impl Surveyor<'_> {
         let key = cores_key(machine, nodes.len());
         let processors = facts().flat_map(|facts| &facts.processors).collect::<BTreeSet<_>>().len() as f64;
         let most = processors.min(facts().map(|facts| facts.ranks as f64).sum());
-        let one_rank = median(facts().map(|facts| facts.speed.product() * facts.availability));
+        let one_rank = mean(facts().map(|facts| facts.speed.product() * facts.availability));
         let [part] = match facts().map(|facts| facts.crowded_gflops).sum::<Option<f64>>() {
             Some(together) => self.history.record(&key, [together / one_rank / most]),
             None => self.history.forecast(&key).unwrap_or([1.0]),
@@ -183,4 +226,16 @@ fn machine_key(machine: &str) -> String {
 /// Names in the history the cores that these many nodes of a machine share. Keys are only compared, never taken apart.
 pub(crate) fn cores_key(machine: &str, nodes: usize) -> String {
     format!("cores of {nodes} nodes on {machine}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_load_is_not_taken_for_slow_hardware() {
+        assert_eq!(hardware_ratio([1.5, 1.25].into_iter()), Some(1.375));
+        assert_eq!(hardware_ratio([0.25].into_iter()), Some(UNLOADED));
+        assert_eq!(hardware_ratio([].into_iter()), None);
+    }
 }

@@ -1,5 +1,6 @@
 //! One job: committing its nodes, and watching it until it ends, moves or loses one.
 
+mod calibrate;
 mod checkpoint;
 mod listen;
 mod pace;
@@ -57,6 +58,7 @@ pub(super) struct Attempt<'r, 'a> {
     /// Each rank's node: first those that compute, then those that only keep checkpoints.
     rank_nodes: Vec<usize>,
     buddies: Buddies,
+    calibrates: bool,
     /// The contract, and the solving time at which it began.
     monitor: Option<(Monitor, Duration)>,
     patience: Duration,
@@ -115,12 +117,14 @@ impl<'r, 'a> Attempt<'r, 'a> {
             true => ((Vec::new(), problem.matrix.clone()), own_files),
             false => (problem.shipped(), Vec::new()),
         };
+        let calibration = calibrate::sample_time(run, &choice);
         let task = Task::Solve(Box::new(Assignment {
             matrix,
             known_files,
             right_hand_sides: problem.right_hand_sides.clone(),
             always_refine: solver.always_refine,
             plan: choice.plan.clone(),
+            calibration,
             store: run.store.clone(),
             resume: run.saved.iter().rev().map(|saved| saved.number).collect(),
             slowed: run.surveyor.slowed(),
@@ -135,6 +139,7 @@ impl<'r, 'a> Attempt<'r, 'a> {
             choice,
             rank_nodes,
             buddies,
+            calibrates: calibration.is_some(),
             monitor: None,
             patience: FIRST_PATIENCE,
             ignores_violations: false,
@@ -155,8 +160,12 @@ impl<'r, 'a> Attempt<'r, 'a> {
         if self.readings.resumed.is_none() && self.run.has_worked {
             self.run.journal.tell(Event::Restarted);
         }
+        self.calibrates.then(|| self.calibrate()).transpose()?;
         self.run.has_worked = true;
         let predicted_seconds = self.agree_on_contract()?;
+        if self.calibrates {
+            self.run.calibrated_seconds = Some(predicted_seconds);
+        }
         let nodes = self.run.inventory().names(&self.choice.ranks);
         self.run.journal.tell(Event::Committed {
             nodes,

@@ -129,7 +129,11 @@ impl Attempt<'_, '_> {
     }
 
     /// The readings of a node's ranks, and the GFLOP/s that its hardware gives each of them.
-    fn on_node<T: Copy>(&self, readings: &BTreeMap<usize, T>, node: usize) -> Option<(Vec<T>, f64)> {
+    pub(super) fn on_node<T: Copy>(
+        &self,
+        readings: &BTreeMap<usize, T>,
+        node: usize,
+    ) -> Option<(Vec<T>, f64)> {
         let (inventory, ranks) = (self.run.inventory(), &self.choice.ranks);
         let hardware = inventory.nodes.get(&node)?.hardware.product() / inventory.crowding(ranks, node);
         let own = readings.iter().filter(|(rank, _)| ranks[**rank] == node).map(|(_, &reading)| reading);
