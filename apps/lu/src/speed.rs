@@ -3,20 +3,18 @@
 use std::time::{Duration, Instant};
 
 use faer::Mat;
+use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 use tierlink_matrix::Random;
 
 use crate::factor::eliminate_locally;
 use crate::kernel::{Kernels, copy};
 
-/// The samples are a millisecond or two of work: larger than a core's own caches, and shorter than the
-/// time for which a scheduler leaves a thread alone.
+/// The samples are a millisecond or two of work, and larger than a core's own caches.
 const ROWS: usize = 960;
 const COLS: usize = 192;
 pub(crate) const SAMPLE_WIDTH: usize = 128;
 pub(crate) const PANEL_WIDTH: usize = 64;
-/// A busy second hardware thread takes at most half of a core. A sample that is slower still has lost its core for a while.
-const SHARED_CORE_SLOWDOWN: f64 = 2.0;
 /// The panel's speed as a part of the product's, where only the latter is known.
 const USUAL_PANEL_SPEED: f64 = 0.3;
 
@@ -103,8 +101,10 @@ impl Speedometer {
         while started.elapsed() < duration {
             samples.push(self.sample());
         }
-        let [product, panel] =
-            [0, 1].map(|kind| mean_with_core(samples.iter().map(|sample| sample[kind]).collect()));
+        // A core that another hardware thread uses on and off has two speeds, and a long job gets their mean.
+        let mean =
+            |kind: usize| samples.iter().map(|sample| sample[kind]).sum::<f64>() / samples.len() as f64;
+        let [product, panel] = [0, 1].map(|kind| mean(kind).max(1e-9));
         let product_flops = 2 * ROWS * COLS * SAMPLE_WIDTH;
         let panel_flops = ROWS * PANEL_WIDTH * PANEL_WIDTH;
         Reading {
@@ -114,28 +114,22 @@ impl Speedometer {
         }
     }
 
-    /// The seconds for one product and for one panel.
+    /// The seconds of a core for one product and for one panel.
     fn sample(&mut self) -> [f64; 2] {
-        let started = Instant::now();
+        let started = core_seconds();
         self.kernels.subtract_product(self.rest.as_mut(), self.left.as_ref(), self.top.as_ref());
-        let product = started.elapsed();
+        let multiplied = core_seconds();
         copy(self.panel.as_mut(), self.left.get(.., ..PANEL_WIDTH));
         // Without messages, elimination cannot fail.
         let _ = eliminate_locally(&mut self.kernels, self.panel.as_mut());
-        [product, started.elapsed() - product].map(|time| time.as_secs_f64())
+        [multiplied - started, core_seconds() - multiplied]
     }
 }
 
-/// The mean of those `times` during which the thread kept its core.
-///
-/// A core that another hardware thread uses on and off has two speeds. A long job gets their mean, where any quantile would
-/// give one or the other.
-fn mean_with_core(mut times: Vec<f64>) -> f64 {
-    times.sort_by(f64::total_cmp);
-    // Samples that lost the core are the slow ones, so a low quantile is one that kept it.
-    let longest = SHARED_CORE_SLOWDOWN * times[times.len() / 3];
-    times.retain(|&time| time <= longest);
-    (times.iter().sum::<f64>() / times.len() as f64).max(1e-9)
+/// The time for which this thread has had a core.
+fn core_seconds() -> f64 {
+    let time = clock_gettime(ClockId::ThreadCPUTime);
+    time.tv_sec as f64 + 1e-9 * time.tv_nsec as f64
 }
 
 impl Default for Speedometer {
@@ -147,16 +141,5 @@ impl Default for Speedometer {
 impl std::fmt::Debug for Speedometer {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Speedometer").finish_non_exhaustive()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::mean_with_core;
-
-    #[test]
-    fn a_shared_core_counts_as_slower_and_a_lost_one_does_not() {
-        assert_eq!(mean_with_core(vec![1.0, 1.75, 1.0, 1.75]), 1.375);
-        assert_eq!(mean_with_core(vec![1.0, 5.0, 1.0, 76.0, 1.0]), 1.0);
     }
 }
