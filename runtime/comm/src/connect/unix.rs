@@ -18,7 +18,7 @@ use super::error::{name_limit, with_context};
 
 /// About a scheduler's turn, in which a receiver can take its descriptors.
 const RETRY: Duration = Duration::from_millis(10);
-const CONTROL_BYTES: usize = rustix::cmsg_space!(ScmRights(2));
+const CONTROL_BYTES: usize = rustix::cmsg_space!(ScmRights(3));
 
 /// Peers can work the name out without asking, and strangers cannot take it first.
 fn name(secret: &Secret, rank: usize) -> String {
@@ -35,7 +35,7 @@ pub(super) async fn connect(secret: &Secret, rank: usize) -> io::Result<UnixStre
     UnixStream::connect(name(secret, rank)).await
 }
 
-/// Sends one or two descriptors.
+/// Sends up to three descriptors.
 ///
 /// The kernel refuses while the user's processes have more in flight than this one may have open (unix(7)). That passes as
 /// their receivers take them, so it is waited out.

@@ -74,7 +74,7 @@ impl Engine {
                 SequentialStep::Send { to, message, from } => {
                     // A send waits for its cache line, and the line of the receive after it can travel meanwhile.
                     if let Some((_, SequentialStep::Receive { from, .. })) = steps.get(done + 1) {
-                        self.inlets.prefetch(*from);
+                        self.inlets.rings.prefetch(*from);
                     }
                     header.step = message;
                     messages.send_at_once(requests, to, header, &Block::Borrowed(read(from)).into())

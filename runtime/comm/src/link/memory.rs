@@ -111,4 +111,15 @@ impl Inlet {
         }
         any
     }
+
+    /// Shows the next frame to `take` as a ring would, if all of it is allowed to arrive. With `None` the frame stays.
+    pub fn take_next<T>(&mut self, take: impl FnOnce(&Header, &[u8]) -> Option<T>) -> Option<T> {
+        let state = self.0.0.lock();
+        let (header, payload) = state.frames.front()?.clone();
+        let is_whole = !state.is_within_frame && payload.len() < state.allowance;
+        drop(state);
+        let taken = is_whole.then(|| take(&header, &payload)).flatten()?;
+        self.0.next_piece();
+        Some(taken)
+    }
 }

@@ -22,11 +22,14 @@ mod tcp;
 
 use std::io;
 use std::sync::Arc;
+use std::time::Instant;
 
 use bytes::Bytes;
+use tierlink_topology::Placement;
 
 pub(crate) use self::arrivals::Arrivals;
 pub use self::kind::LinkKind;
+use self::network::ranks_on_node;
 pub(crate) use self::network::{LinkEvent, Network, NewLink};
 pub(crate) use self::poller::{Interest, Poller};
 use crate::connect::PolledConnection;
@@ -58,18 +61,24 @@ pub(crate) enum Outlet {
 }
 
 impl Outlet {
-    /// The largest payload of one frame. It never shrinks when the connection comes.
+    /// The largest payload that goes with a message's envelope. It never shrinks when the connection comes.
     #[inline(always)]
     pub fn frame_bytes(&self) -> usize {
         match self {
-            Self::Absent => LEAST_STREAM_FRAME_BYTES,
-            Self::Shared(_) => shared::FRAME_BYTES,
+            Self::Absent => shared::LEAST_FRAME_BYTES,
+            Self::Shared(outlet) => outlet.frame_bytes(),
             Self::Tcp(outlet) => outlet.frame_bytes(),
             Self::Stream { frame_bytes, .. } => *frame_bytes,
             #[cfg(test)]
             Self::Memory(outlet) => outlet.frame_bytes(),
             Self::Own(_) => MOST_STREAM_FRAME_BYTES,
         }
+    }
+
+    /// The payload for the next frame of a longer message.
+    #[inline]
+    pub fn piece_bytes(&self) -> usize {
+        if let Self::Shared(outlet) = self { outlet.piece_bytes() } else { self.frame_bytes() }
     }
 
     /// Takes a whole frame and keeps no reference to it, or returns false if there is no room now.
@@ -103,6 +112,18 @@ impl Outlet {
         }
     }
 
+    /// Whether the engine's own polling moves the frames. Room on a stream opens at the pace of a slow link.
+    pub fn is_polled(&self) -> bool {
+        !matches!(self, Self::Stream { .. } | Self::Absent)
+    }
+
+    /// Counts a wait for credit towards the statistics of a link between sites.
+    pub fn note_credit_wait(&self, since: Instant) {
+        if let Self::Stream { sender, .. } = self {
+            sender.note_credit_wait(since);
+        }
+    }
+
     pub fn flush(&mut self) {
         if let Self::Tcp(outlet) = self {
             outlet.flush();
@@ -126,7 +147,7 @@ fn join(header: &Header, payload: &(impl Runs + ?Sized), frame: &mut Vec<u8>) {
 /// The reading ends of all links that the calling thread polls.
 pub(crate) struct Inlets {
     poller: Arc<Poller>,
-    rings: Vec<(usize, shared::Inlet)>,
+    pub rings: shared::RingInlets,
     /// The poller knows a socket by its place here, so a closed one leaves a gap.
     sockets: Vec<Option<(usize, tcp::Inlet)>>,
     #[cfg(test)]
@@ -137,7 +158,7 @@ impl Inlets {
     pub fn new(poller: Arc<Poller>) -> Self {
         Self {
             poller,
-            rings: Vec::new(),
+            rings: shared::RingInlets::default(),
             sockets: Vec::new(),
             #[cfg(test)]
             in_memory: Vec::new(),
@@ -157,12 +178,16 @@ impl Inlets {
     }
 
     /// Starts to read a new link from `peer` to `rank`, and returns its writing end.
-    pub fn attach(&mut self, rank: usize, peer: usize, bandwidth: f64, link: NewLink) -> io::Result<Outlet> {
+    pub fn attach(
+        &mut self,
+        placement: &Placement,
+        rank: usize,
+        peer: usize,
+        link: NewLink,
+    ) -> io::Result<Outlet> {
         Ok(match link {
-            NewLink::Polled(PolledConnection::Shared { memory, bell }) => {
-                let (inlet, outlet) = shared::open(&memory, bell, rank < peer)?;
-                self.rings.push((peer, inlet));
-                Outlet::Shared(outlet)
+            NewLink::Polled(PolledConnection::Shared(files)) => {
+                Outlet::Shared(self.rings.attach((rank, peer), ranks_on_node(placement, rank), files)?)
             }
             NewLink::Polled(PolledConnection::Tcp(socket)) => {
                 let (inlet, outlet) = tcp::open(socket, &self.poller, self.sockets.len())?;
@@ -176,7 +201,7 @@ impl Inlets {
                 Outlet::Tcp(outlet)
             }
             NewLink::Stream(sender) => {
-                let frame_bytes = (bandwidth * STREAM_FRAME_SECONDS) as usize;
+                let frame_bytes = (placement.figures(rank, peer).bandwidth * STREAM_FRAME_SECONDS) as usize;
                 Outlet::Stream {
                     sender,
                     frame_bytes: frame_bytes.clamp(LEAST_STREAM_FRAME_BYTES, MOST_STREAM_FRAME_BYTES),
@@ -186,7 +211,7 @@ impl Inlets {
     }
 
     pub fn detach(&mut self, peer: usize) {
-        self.rings.retain(|(from, _)| *from != peer);
+        self.rings.detach(peer);
         #[cfg(test)]
         self.in_memory.retain(|(from, _)| *from != peer);
         for entry in &mut self.sockets {
@@ -197,44 +222,26 @@ impl Inlets {
     }
 
     #[inline(always)]
-    pub fn has_rings(&self) -> bool {
-        !self.rings.is_empty()
-    }
-
-    #[inline(always)]
     pub fn has_sockets(&self) -> bool {
         !self.sockets.is_empty()
     }
 
     /// Whether a frame is known to be waiting in a link, or has arrived only in part.
     pub fn have_unread(&self) -> bool {
-        self.rings.iter().any(|(_, inlet)| inlet.has_frames())
-            || self.sockets.iter().flatten().any(|(_, inlet)| inlet.is_within_frame())
+        self.rings.have_unread() || self.sockets.iter().flatten().any(|(_, inlet)| inlet.is_within_frame())
     }
 
     /// Returns whether anything had arrived.
     #[inline(always)]
     pub fn read_rings(&mut self, arrivals: &mut impl Arrivals) -> bool {
-        let mut any = false;
-        for (peer, inlet) in &mut self.rings {
-            if inlet.has_frames() {
-                inlet.read(*peer, arrivals);
-                any = true;
-            }
-        }
         #[cfg(test)]
-        for (peer, inlet) in &mut self.in_memory {
-            any |= inlet.read(*peer, arrivals);
+        if !self.in_memory.is_empty() {
+            return self
+                .in_memory
+                .iter_mut()
+                .fold(false, |any, (peer, inlet)| inlet.read(*peer, arrivals) | any);
         }
-        any
-    }
-
-    /// Starts to fetch the next frame from `peer`, if it has a ring.
-    #[inline(always)]
-    pub fn prefetch(&self, peer: usize) {
-        if let Some((_, inlet)) = self.rings.iter().find(|(from, _)| *from == peer) {
-            inlet.prefetch();
-        }
+        self.rings.read(arrivals)
     }
 
     /// Polls the ring from `peer`, if there is one, and shows its next frame to `take`. With `None` the frame stays.
@@ -245,7 +252,11 @@ impl Inlets {
         polls: u32,
         take: impl FnOnce(&Header, &[u8]) -> Option<T>,
     ) -> Option<T> {
-        self.rings.iter_mut().find(|(from, _)| *from == peer)?.1.take_next(polls, take)
+        #[cfg(test)]
+        if let Some((_, inlet)) = self.in_memory.iter_mut().find(|(from, _)| *from == peer) {
+            return inlet.take_next(take);
+        }
+        self.rings.take_next(peer, polls, take)
     }
 
     /// Returns whether anything had arrived.
@@ -269,14 +280,5 @@ impl Inlets {
             self.poller.ready(read)
         }
         any
-    }
-
-    /// Asks the ranks of this node to ring the bell when they write. Sockets wake a sleeper unasked.
-    pub fn arm(&self) {
-        self.rings.iter().for_each(|(_, inlet)| inlet.arm());
-    }
-
-    pub fn disarm(&self) {
-        self.rings.iter().for_each(|(_, inlet)| inlet.disarm());
     }
 }

@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use tierlink_control::Session;
+use tierlink_topology::Placement;
+use tierlink_topology::measured::SiteTraffic;
 
 use super::kind::LinkKind;
-use super::shared::SHARED_BYTES;
+use super::shared;
 use super::stream::{self, StreamEvent, Streams};
 use crate::connect::{Connector, Incoming, PolledConnection, StartError};
 use crate::emulate::Emulator;
@@ -57,7 +59,8 @@ impl Network {
         bell: OwnedFd,
         notify: impl Fn(LinkEvent) + Clone + Send + Sync + 'static,
     ) -> Result<Self, StartError> {
-        let (connector, mut incoming) = Connector::start(session, bell, SHARED_BYTES)?;
+        let sizes = shared::sizes(ranks_on_node(session.placement(), session.rank()));
+        let (connector, mut incoming) = Connector::start(session, bell, sizes)?;
         let connector = Arc::new(connector);
         let emulator = Arc::new(Emulator::new(session.clone(), connector.clone()));
         let streams = Streams::new(connector.clone(), emulator.clone(), {
@@ -95,6 +98,24 @@ impl Network {
     pub fn link_kind(&self, peer: usize) -> LinkKind {
         LinkKind::of(self.connector.policy(), peer, self.connector.route(peer))
     }
+
+    /// What this rank has sent to each other site, by route.
+    pub fn site_traffic(&self) -> Vec<SiteTraffic> {
+        let policy = self.connector.policy();
+        let site = |rank| policy.placement().location(rank).site().to_owned();
+        let to_other_sites =
+            self.streams.traffic().into_iter().filter(|&(peer, _)| policy.level(peer).is_none());
+        SiteTraffic::merged(to_other_sites.map(|(peer, traffic)| SiteTraffic {
+            from: site(policy.rank()),
+            to: site(peer),
+            route: self.link_kind(peer).to_string(),
+            ..traffic
+        }))
+    }
+}
+
+pub(super) fn ranks_on_node(placement: &Placement, rank: usize) -> usize {
+    placement.ranks_on(placement.nodes()[rank]).len()
 }
 
 #[cfg(test)]

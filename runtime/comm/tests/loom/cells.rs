@@ -5,25 +5,22 @@
 use loom::cell::Cell;
 pub(super) use loom::sync::atomic::{AtomicU32, AtomicU64, fence};
 
-pub(super) struct SharedBytes<const N: usize>(Vec<Cell<u8>>);
+#[derive(Default)]
+pub(super) struct SharedByte(Cell<u8>);
 
 // SAFETY: loom runs one thread at a time, and reports the races that this would hide.
-unsafe impl<const N: usize> Sync for SharedBytes<N> {}
+unsafe impl Sync for SharedByte {}
 
-impl<const N: usize> SharedBytes<N> {
-    pub fn new() -> Self {
-        Self((0..N).map(|_| Cell::new(0)).collect())
-    }
-
+impl SharedByte {
     pub fn prefetch_for_write(&self) {}
 
     pub fn prefetch(&self) {}
+}
 
-    pub unsafe fn write(&self, at: usize, bytes: &[u8]) {
-        self.0[at..at + bytes.len()].iter().zip(bytes).for_each(|(cell, &byte)| cell.set(byte));
-    }
+pub(super) unsafe fn write(cells: &[SharedByte], bytes: &[u8]) {
+    cells[..bytes.len()].iter().zip(bytes).for_each(|(cell, &byte)| cell.0.set(byte));
+}
 
-    pub unsafe fn read<R>(&self, at: usize, len: usize, read: impl FnOnce(&[u8]) -> R) -> R {
-        read(&self.0[at..at + len].iter().map(Cell::get).collect::<Vec<u8>>())
-    }
+pub(super) unsafe fn read<R>(cells: &[SharedByte], read: impl FnOnce(&[u8]) -> R) -> R {
+    read(&cells.iter().map(|cell| cell.0.get()).collect::<Vec<u8>>())
 }

@@ -38,7 +38,7 @@ impl Messages {
             return Cancellation::TooLate;
         };
         // It must not be promoted while the receiver decides.
-        outbound.lacks_credit = false;
+        outbound.lacks_credit_since = None;
         let header = Header::about(Kind::Cancel, outbound.number);
         self.reply(requests, to, header);
         self.promote(requests, to);

@@ -74,7 +74,8 @@ impl Messages {
 
     pub(super) fn on_loan(&mut self, requests: &mut Requests, from: usize, number: u64) {
         // It may have been cleared to send, promoted, withdrawn or cancelled meanwhile.
-        if let Some(sent) = self.peers.get(from).awaiting_cts.get(&number).filter(|sent| sent.lacks_credit) {
+        if let Some(sent) = self.peers.get(from).awaiting_cts.get(&number).filter(|sent| sent.lacks_credit())
+        {
             let header = Header::promotion(number, sent.payload.len(), true);
             self.reply(requests, from, header);
             self.on_clear_to_send(requests, from, number);

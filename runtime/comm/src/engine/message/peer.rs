@@ -1,6 +1,7 @@
 //! What the message protocol keeps for each rank that it talks to.
 
 use std::collections::VecDeque;
+use std::time::Instant;
 
 use rustc_hash::FxHashMap;
 
@@ -42,8 +43,14 @@ pub(super) struct Outbound {
     pub number: u64,
     pub payload: Payload<'static>,
     pub written: usize,
-    /// It would have been eager, had there been credit.
-    pub lacks_credit: bool,
+    /// When it was started, if it would have been eager had there been credit.
+    pub lacks_credit_since: Option<Instant>,
+}
+
+impl Outbound {
+    pub fn lacks_credit(&self) -> bool {
+        self.lacks_credit_since.is_some()
+    }
 }
 
 /// A message from the peer whose data is incomplete.
@@ -143,7 +150,7 @@ impl Peer {
             return Written::Nothing;
         }
         let Some(mut outbound) = self.streaming.pop_front() else { return Written::Nothing };
-        let end = outbound.payload.len().min(outbound.written + self.outlet.frame_bytes());
+        let end = outbound.payload.len().min(outbound.written + self.outlet.piece_bytes());
         let header = Header::about(Kind::Data, outbound.number);
         let written = if !self.write(&header, &outbound.payload.part(outbound.written..end)) {
             Written::Nothing

@@ -19,7 +19,7 @@ impl Messages {
                 return;
             }
             let candidate = peer.awaiting_cts.get(&number).filter(|sent| {
-                sent.lacks_credit
+                sent.lacks_credit()
                     && matches!(sent.owner, Owner::Request(_))
                     && peer.credit.will_allow(sent.payload.len())
             });

@@ -33,6 +33,9 @@ impl Messages {
         let peer = self.peers.get(from);
         // Not finding it means that we have promoted or withdrawn it meanwhile.
         if let Some(outbound) = peer.awaiting_cts.remove(&number) {
+            if let Some(since) = outbound.lacks_credit_since {
+                peer.outlet.note_credit_wait(since);
+            }
             peer.stream(outbound);
             self.write_to(requests, from);
         }

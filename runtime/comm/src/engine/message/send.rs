@@ -1,5 +1,7 @@
 //! The sending half of the message protocol.
 
+use std::time::Instant;
+
 use bytes::Bytes;
 
 use super::envelope::traced;
@@ -64,14 +66,15 @@ impl Messages {
             if class == Class::PointToPoint {
                 header.step = lacks_credit.into();
             }
-            peer.request_to_send(header, Outbound { owner, number, payload, written: 0, lacks_credit });
+            let lacks_credit_since = lacks_credit.then(Instant::now);
+            peer.request_to_send(header, Outbound { owner, number, payload, written: 0, lacks_credit_since });
         } else if bytes <= peer.outlet.frame_bytes() {
             peer.credit.spend(class, bytes);
             peer.queued.push_back(Queued { header, payload, owner: Some(owner) });
         } else {
             peer.credit.spend(class, bytes);
             peer.queued.push_back(Queued::without_payload(header));
-            peer.stream(Outbound { owner, number, payload, written: 0, lacks_credit });
+            peer.stream(Outbound { owner, number, payload, written: 0, lacks_credit_since: None });
         }
         self.write_to(requests, to);
     }

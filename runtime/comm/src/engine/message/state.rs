@@ -98,6 +98,10 @@ impl Messages {
         !self.backlog.is_empty()
     }
 
+    pub fn has_backlog_on_polled_link(&self) -> bool {
+        self.backlog.iter().filter_map(|&rank| self.peers.peek(rank)).any(|peer| peer.outlet.is_polled())
+    }
+
     #[inline(always)]
     pub fn has_posted_receives(&self) -> bool {
         !self.posted.is_empty()
@@ -120,7 +124,7 @@ impl Messages {
             let streaming = peer.streaming.iter().map(|outbound| outbound.owner);
             let moving = queued.chain(streaming).chain(peer.arriving.values().filter_map(Arriving::owner));
             let waiting =
-                peer.awaiting_cts.values().map(move |sent| (sent.owner, Some(rank), sent.lacks_credit));
+                peer.awaiting_cts.values().map(move |sent| (sent.owner, Some(rank), sent.lacks_credit()));
             moving.map(move |owner| (owner, Some(rank), false)).chain(waiting)
         });
         posted.chain(with_peers).map(|(owner, peer, lacks_credit)| PendingTransfer {

@@ -76,7 +76,7 @@ impl<'s> Rank<'s> {
     pub fn act(&mut self, action: Action, model: &mut Model<'_>, network: &Network) {
         match action {
             Action::Send(sending) => self.send(sending, model),
-            Action::Receive(receiving) => self.receive(receiving, model),
+            Action::Receive(receiving) => self.receive(receiving, model, network),
             Action::Probe(receiving) => self.probe(receiving, model),
             Action::MatchedProbe(receiving) => self.matched_probe(receiving, model),
             Action::MatchedReceive => self.matched_receive(model),
@@ -170,14 +170,7 @@ impl<'s> Rank<'s> {
     fn check_data(&self, started: &Started, result: Result<Outcome>, model: &Model<'_>) {
         match (started.purpose, result) {
             (Purpose::Receive(receiving), Ok(outcome)) => {
-                let Some(Verdict::Received(send)) = model.verdict(started.ticket) else { unreachable!() };
-                check_envelope(&outcome, model.message(send));
-                let data = model.message(send).sending.data();
-                let is_right = match receiving.room {
-                    Some(room) => started.buffers[0].bytes() == room.image(data),
-                    None => allocated_bytes(outcome, receiving.element) == data,
-                };
-                assert!(is_right, "{:?} has received wrong data", started.ticket);
+                check_received((started.ticket, receiving), outcome, &started.buffers, model);
             }
             (Purpose::Receive(Receiving { room: Some(room), .. }), Err(error))
                 if error.kind() == ErrorKind::Mismatch =>
@@ -243,10 +236,23 @@ impl<'s> Rank<'s> {
         self.note_started((id, ticket), sending.context, Purpose::Send, vec![buffer]);
     }
 
-    fn receive(&mut self, receiving: Receiving, model: &mut Model<'_>) {
+    fn receive(&mut self, receiving: Receiving, model: &mut Model<'_>, network: &Network) {
         let context = self.open(receiving.context, model);
         let (sink, buffers) = sink_for(receiving);
         let receive = Receive { filter: receiving.filter, element: receiving.element.into(), sink };
+        if let Some(from) = receiving.filter.source {
+            let mut outcome = None;
+            let try_at_once = || outcome = self.engine.receive_at_once(context, &receive, 1);
+            let pieces = network.wires[from][self.rank].deliver(usize::MAX, try_at_once);
+            if let Some(outcome) = outcome {
+                let ticket =
+                    model.receive(self.rank, receiving).expect("a receive that must fail has a message");
+                pieces.into_iter().for_each(|piece| model.on_piece(from, self.rank, piece));
+                model.end(ticket, Some(Ok(())));
+                check_received((ticket, receiving), outcome, &buffers, model);
+                return self.retire(buffers);
+            }
+        }
         let id = self.engine.start_receive(CallSite::here("receive"), context, receive);
         let ticket = model.receive(self.rank, receiving);
         self.note_started((id, ticket), receiving.context, Purpose::Receive(receiving), buffers);
@@ -388,4 +394,20 @@ fn allocated_bytes(outcome: Outcome, element: Element) -> Vec<u8> {
         Element::U8 => *vector.downcast().unwrap(),
         Element::U32 => bytemuck::cast_slice(&vector.downcast::<Vec<u32>>().unwrap()).to_vec(),
     }
+}
+
+fn check_received(
+    (ticket, receiving): (Ticket, Receiving),
+    outcome: Outcome,
+    buffers: &[Buffer],
+    model: &Model<'_>,
+) {
+    let Some(Verdict::Received(send)) = model.verdict(ticket) else { unreachable!() };
+    check_envelope(&outcome, model.message(send));
+    let data = model.message(send).sending.data();
+    let is_right = match receiving.room {
+        Some(room) => buffers[0].bytes() == room.image(data),
+        None => allocated_bytes(outcome, receiving.element) == data,
+    };
+    assert!(is_right, "{ticket:?} has received wrong data");
 }

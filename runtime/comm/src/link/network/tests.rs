@@ -81,15 +81,18 @@ async fn ranks_of_a_node_that_dial_each_other_share_one_memory_and_open_no_port(
     let [mut a, mut b] = job(Topology::single_node("here", 2), Settings::default()).await;
     a.net.connect(1);
     b.net.connect(0);
-    let (PolledConnection::Shared { memory: ours, bell }, PolledConnection::Shared { memory: theirs, .. }) =
+    let (PolledConnection::Shared(ours), PolledConnection::Shared(theirs)) =
         (a.connection().await, b.connection().await)
     else {
         panic!("expected shared memory");
     };
-    let [ours, theirs] = [ours, theirs].map(|memory| rustix::fs::fstat(memory).unwrap());
-    assert_eq!((ours.st_ino, ours.st_size), (theirs.st_ino, SHARED_BYTES as i64));
+    let inode = |file: &OwnedFd| rustix::fs::fstat(file).unwrap().st_ino;
+    assert_eq!(
+        [&ours.pair, &ours.own, &ours.peer].map(inode),
+        [&theirs.pair, &theirs.peer, &theirs.own].map(inode)
+    );
 
-    rustix::io::write(bell, &1u64.to_ne_bytes()).unwrap();
+    rustix::io::write(ours.peer_bell, &1u64.to_ne_bytes()).unwrap();
     assert_eq!(rustix::io::read(&b.bell, &mut [0; 8]), Ok(8));
 
     a.net.connect(1);

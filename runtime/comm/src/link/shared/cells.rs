@@ -5,15 +5,15 @@
 use std::cell::UnsafeCell;
 pub(super) use std::sync::atomic::{AtomicU32, AtomicU64, fence};
 
-/// Bytes that two processes take turns at.
+/// A byte that processes take turns at.
 #[repr(transparent)]
-pub(super) struct SharedBytes<const N: usize>(UnsafeCell<[u8; N]>);
+pub(super) struct SharedByte(UnsafeCell<u8>);
 
-// SAFETY: both methods leave it to their callers to rule out races.
-unsafe impl<const N: usize> Sync for SharedBytes<N> {}
+// SAFETY: `read` and `write` leave it to their callers to rule out races.
+unsafe impl Sync for SharedByte {}
 
-impl<const N: usize> SharedBytes<N> {
-    /// Asks the processor to fetch the first cache line for writing. It changes nothing.
+impl SharedByte {
+    /// Asks the processor to fetch its cache line for writing. It changes nothing.
     #[inline(always)]
     pub fn prefetch_for_write(&self) {
         // SAFETY: a prefetch has no effect that a program can see.
@@ -32,22 +32,23 @@ impl<const N: usize> SharedBytes<N> {
             std::arch::asm!("prefetcht0 [{}]", in(reg) self.0.get(), options(nostack, preserves_flags, readonly));
         }
     }
+}
 
-    /// # Safety
-    /// Nobody else reads or writes that range meanwhile.
-    #[inline(always)]
-    pub unsafe fn write(&self, at: usize, bytes: &[u8]) {
-        assert!(at <= N && bytes.len() <= N - at);
-        // SAFETY: in bounds, and ours alone by the caller's promise.
-        unsafe { self.0.get().cast::<u8>().add(at).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) }
-    }
+/// Copies `bytes` to the start of `cells`.
+///
+/// # Safety
+/// Nobody else reads or writes those cells meanwhile.
+#[inline(always)]
+pub(super) unsafe fn write(cells: &[SharedByte], bytes: &[u8]) {
+    let start = cells[..bytes.len()].as_ptr().cast::<u8>().cast_mut();
+    // SAFETY: in bounds, within `UnsafeCell`s, and ours alone by the caller's promise.
+    unsafe { start.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) }
+}
 
-    /// # Safety
-    /// Nobody writes that range meanwhile.
-    #[inline(always)]
-    pub unsafe fn read<R>(&self, at: usize, len: usize, read: impl FnOnce(&[u8]) -> R) -> R {
-        assert!(at <= N && len <= N - at);
-        // SAFETY: in bounds, and unchanging by the caller's promise.
-        read(unsafe { std::slice::from_raw_parts(self.0.get().cast::<u8>().add(at), len) })
-    }
+/// # Safety
+/// Nobody writes the cells meanwhile.
+#[inline(always)]
+pub(super) unsafe fn read<R>(cells: &[SharedByte], read: impl FnOnce(&[u8]) -> R) -> R {
+    // SAFETY: the same bytes, which are unchanging by the caller's promise.
+    read(unsafe { std::slice::from_raw_parts(cells.as_ptr().cast::<u8>(), cells.len()) })
 }
