@@ -1,27 +1,10 @@
 //! Giving each rank of a node its CPUs, by the node's packages, NUMA nodes and cores.
 
-use std::collections::BTreeMap;
-use std::fs;
 use std::num::NonZeroUsize;
 
 use rustix::thread::{CpuSet, sched_getaffinity};
 use serde::{Deserialize, Serialize};
-
-/// A part of a node whose CPUs have something in common.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub enum Domain {
-    /// A hardware thread.
-    Thread,
-    /// A core, with all its hardware threads.
-    Core,
-    /// The cores that share a third-level cache.
-    L3Cache,
-    /// The cores that share their nearest memory.
-    Numa,
-    /// A processor, in one socket.
-    Package,
-}
+use tierlink_control::{Cpus, Domain};
 
 /// How the ranks of each node are bound to the CPUs that its agent may use. It holds for any program, from its start.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -61,7 +44,8 @@ impl Binding {
             cpus.into_iter().for_each(|cpu| set.set(cpu));
             set
         };
-        Ok(self.assign(ranks, Domain::groups)?.into_iter().map(as_set).collect())
+        let cpus = allowed_cpus();
+        Ok(self.assign(ranks, |domain| cpus.groups(domain))?.into_iter().map(as_set).collect())
     }
 
     fn assign(&self, ranks: usize, groups: impl Fn(Domain) -> Groups) -> Result<Groups, String> {
@@ -108,52 +92,14 @@ impl Binding {
     }
 }
 
-impl Domain {
-    /// How many of these hold a CPU that this thread may use.
-    pub(crate) fn count(self) -> usize {
-        self.groups().len()
-    }
-
-    /// In the order of their first CPUs, but with the cores of a package together.
-    fn groups(self) -> Groups {
-        let allowed = sched_getaffinity(None).unwrap_or_default();
-        let mut groups: BTreeMap<String, Vec<usize>> = BTreeMap::new();
-        for cpu in (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)) {
-            groups.entry(self.name_for(cpu)).or_default().push(cpu);
-        }
-        let mut groups: Groups = groups.into_values().collect();
-        // Some machines number their CPUs across the packages in turn.
-        groups.sort_by_cached_key(|cpus| (first_number(&Self::Package.name_for(cpus[0])), cpus[0]));
-        groups
-    }
-
-    /// A text that is the same for the CPUs of one domain; see the kernel's admin-guide/cputopology. Where the kernel
-    /// does not tell, each CPU is a core, and the node is one of every larger domain.
-    fn name_for(self, cpu: usize) -> String {
-        let folder = format!("/sys/devices/system/cpu/cpu{cpu}");
-        let read = |file| fs::read_to_string(format!("{folder}/{file}")).ok();
-        match self {
-            Self::Thread => cpu.to_string(),
-            Self::Core => read("topology/thread_siblings_list").unwrap_or_else(|| cpu.to_string()),
-            Self::L3Cache => {
-                read("cache/index3/shared_cpu_list").unwrap_or_else(|| Self::Package.name_for(cpu))
-            }
-            Self::Package => read("topology/core_siblings_list").unwrap_or_default(),
-            Self::Numa => {
-                let names =
-                    fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.file_name());
-                names
-                    .filter_map(|name| name.into_string().ok())
-                    .find(|name| name.starts_with("node"))
-                    .unwrap_or_default()
-            }
-        }
-    }
+/// How many domains of this kind hold a CPU that this thread may use.
+pub(crate) fn count(domain: Domain) -> usize {
+    allowed_cpus().groups(domain).len()
 }
 
-/// Of a list such as `0-3,8`.
-fn first_number(list: &str) -> Option<usize> {
-    list.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+fn allowed_cpus() -> Cpus {
+    let allowed = sched_getaffinity(None).unwrap_or_default();
+    Cpus::new((0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)))
 }
 
 #[cfg(test)]

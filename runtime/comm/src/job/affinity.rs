@@ -6,8 +6,8 @@ use std::ffi::c_ulong;
 use std::io;
 
 const WORD_BITS: usize = c_ulong::BITS as usize;
-/// Far above the 8,192 that Linux can be built for.
-const MOST_CPUS: usize = 1 << 20;
+/// Well above the 8,192 that Linux can be built for.
+const MOST_CPUS: usize = 1 << 16;
 
 pub(super) fn allowed_cpus() -> io::Result<Vec<usize>> {
     read_mask(|mask| {
@@ -17,9 +17,23 @@ pub(super) fn allowed_cpus() -> io::Result<Vec<usize>> {
 }
 
 pub(super) fn allow_only(cpus: &[usize]) -> io::Result<()> {
-    let mask = mask_of(cpus);
+    set_mask(&mask_of(cpus))
+}
+
+/// Runs `look` while the calling thread may use every CPU of its cpuset, to which the kernel cuts any mask.
+pub(super) fn unpinned<T>(look: impl FnOnce() -> T) -> T {
+    let Ok(pinned) = allowed_cpus() else { return look() };
+    let widened = set_mask(&[c_ulong::MAX; MOST_CPUS / WORD_BITS]);
+    let seen = look();
+    if let Err(error) = widened.and_then(|()| allow_only(&pinned)) {
+        tracing::warn!(%error, "cannot change this thread's CPUs");
+    }
+    seen
+}
+
+fn set_mask(mask: &[c_ulong]) -> io::Result<()> {
     // SAFETY: the call reads at most the given number of bytes.
-    check(unsafe { libc::sched_setaffinity(0, size_of_val(&*mask), mask.as_ptr().cast()) })
+    check(unsafe { libc::sched_setaffinity(0, size_of_val(mask), mask.as_ptr().cast()) })
 }
 
 /// The kernel refuses a mask that is shorter than its own with `EINVAL`, so this tries ever longer ones.
@@ -68,10 +82,12 @@ mod tests {
     }
 
     #[test]
-    fn a_thread_gets_the_cpus_that_it_asks_for() {
+    fn a_thread_gets_the_cpus_that_it_asks_for_and_can_still_count_the_others() {
         let bind = || {
-            let last = *allowed_cpus().unwrap().last().unwrap();
+            let all = allowed_cpus().unwrap();
+            let last = *all.last().unwrap();
             allow_only(&[last]).unwrap();
+            assert!(unpinned(allowed_cpus).unwrap().len() >= all.len());
             assert_eq!(allowed_cpus().unwrap(), [last]);
         };
         std::thread::spawn(bind).join().unwrap();

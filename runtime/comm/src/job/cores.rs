@@ -1,6 +1,6 @@
 //! How a machine's ranks share its cores.
 
-use tierlink_control::Session;
+use tierlink_control::{Cpus, Session};
 use tierlink_topology::Level;
 
 use super::affinity;
@@ -14,21 +14,30 @@ fn place_on_machine(session: &Session) -> (usize, usize) {
     (placement.local_rank(rank), placement.ranks_on(placement.location(rank).index(Level::Node)).len())
 }
 
-/// Whether this machine's ranks outnumber the cores that this one may use.
+/// Whether this machine's ranks are known to outnumber the CPUs that they have together, or their CPU quota.
+///
+/// A process's own mask does not tell, since `srun` or a wrapper may have pinned each rank to a core of its own. Ranks that
+/// are all pinned to the same few find that out when they yield.
 pub(super) fn are_crowded(session: &Session) -> bool {
-    let cores = affinity::allowed_cpus().map_or(1, |cpus| cpus.len());
-    place_on_machine(session).1 > cores
+    // It is the lesser of the calling thread's CPUs and its control group's quota.
+    let count = || std::thread::available_parallelism().map_or(1, usize::from);
+    let cpus = if session.in_process() { count() } else { affinity::unpinned(count) };
+    place_on_machine(session).1 > cpus
 }
 
 /// Gives the calling thread, and those that it starts, an even share of the cores, if asked and if there are enough.
 pub(super) fn bind(session: &Session) {
-    if !session.settings().bind_to_cores || session.in_process() {
+    let (place, ranks) = place_on_machine(session);
+    if !session.settings().bind_to_cores || session.in_process() || ranks == 1 {
         return;
     }
-    let Ok(cpus) = affinity::allowed_cpus() else { return };
-    let (place, ranks) = place_on_machine(session);
-    if ranks <= cpus.len() {
-        // A rank that may not bind itself is only slower.
-        let _ = affinity::allow_only(&cpus[cpus.len() * place / ranks..cpus.len() * (place + 1) / ranks]);
+    let bound = affinity::allowed_cpus().and_then(|allowed| {
+        // Thousands of ranks need not each read sysfs to find that they do not fit.
+        let share = (ranks <= allowed.len()).then(|| Cpus::new(allowed).even_share(place, ranks)).flatten();
+        tracing::debug!(cpus = ?share, "binding");
+        share.map_or(Ok(()), |cpus| affinity::allow_only(&cpus))
+    });
+    if let Err(error) = bound {
+        tracing::warn!(%error, "this rank cannot bind itself, and may be slower");
     }
 }
