@@ -16,13 +16,6 @@ const POLLS_PER_SOCKET_READ: u32 = 8;
 /// waits for long does not add a wake-up to each message of another.
 const MOST_LEADERS: usize = 2;
 
-#[derive(Clone, Copy, PartialEq)]
-enum Spin {
-    Done,
-    Progressed,
-    Idle,
-}
-
 impl EngineGuard<'_> {
     /// Waits until `is_done`, or until the deadline, and returns which.
     ///
@@ -34,9 +27,7 @@ impl EngineGuard<'_> {
         awaited: impl Fn() -> Awaited,
         mut is_done: impl FnMut(&mut Engine) -> bool,
     ) -> bool {
-        if is_done(&mut self.state.engine)
-            || self.state.back_off.may_spin() && self.spin(&mut is_done) == Spin::Done
-        {
+        if is_done(&mut self.state.engine) || self.state.back_off.may_spin() && self.spin(&mut is_done) {
             return true;
         }
         self.state.waiting += 1;
@@ -48,7 +39,7 @@ impl EngineGuard<'_> {
     pub fn wait_briefly(&mut self, mut is_done: impl FnMut(&mut Engine) -> bool) -> bool {
         is_done(&mut self.state.engine)
             || self.progress() && is_done(&mut self.state.engine)
-            || self.may_spin() && self.spin(&mut is_done) == Spin::Done
+            || self.may_spin() && self.spin(&mut is_done)
     }
 
     /// Drives the engine once. If that does nothing and other threads need this one's core, it yields to them.
@@ -73,23 +64,22 @@ impl EngineGuard<'_> {
         if self.may_spin() { 2 * POLLS_PER_ROUND } else { 1 }
     }
 
-    /// One round of polls.
+    /// One round of polls. Returns whether the wait is over.
     #[inline(always)]
-    fn spin(&mut self, is_done: &mut (impl FnMut(&mut Engine) -> bool + ?Sized)) -> Spin {
-        let (mut seen, mut result) = (self.changes(), Spin::Idle);
+    fn spin(&mut self, is_done: &mut (impl FnMut(&mut Engine) -> bool + ?Sized)) -> bool {
+        let mut seen = self.changes();
         for poll in 1..=POLLS_PER_ROUND {
             if !self.progress_on(poll % POLLS_PER_SOCKET_READ == 0) {
                 std::hint::spin_loop();
                 continue;
             }
-            result = Spin::Progressed;
             if std::mem::replace(&mut seen, self.changes()) != self.changes()
                 && is_done(&mut self.state.engine)
             {
-                return Spin::Done;
+                return true;
             }
         }
-        result
+        false
     }
 
     /// Sleeps until something may have happened, or for `timeout`. `blocked` is the thread's place among the blocked calls.
@@ -156,11 +146,13 @@ impl Waiting<'_, '_> {
             {
                 return true;
             }
-            if any {
+            // Frames on a stream are no reason to spin anew. They come a millisecond apart, and tokio's thread, which
+            // brings them and wakes this one, needs the core more.
+            if std::mem::take(&mut engine.has_polled_frames) {
                 idle_since = None;
-                if deadline.is_none() {
-                    continue;
-                }
+            }
+            if any && deadline.is_none() {
+                continue;
             }
             let now = Instant::now();
             if deadline.is_some_and(|deadline| now >= deadline) {
@@ -169,10 +161,8 @@ impl Waiting<'_, '_> {
             let (idle, limits) = (now - *idle_since.get_or_insert(now), engine.state.back_off.limits());
             let is_needless = engine.leaders() > MOST_LEADERS;
             if idle < limits.spin && !is_needless {
-                match engine.spin(is_done) {
-                    Spin::Done => return true,
-                    Spin::Progressed => idle_since = None,
-                    Spin::Idle => {}
+                if engine.spin(is_done) {
+                    return true;
                 }
             } else if idle < limits.yielding && !is_needless {
                 MutexGuard::unlocked(&mut engine.state, std::thread::yield_now);

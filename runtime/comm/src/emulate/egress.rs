@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::emulator::{Direction, Emulator};
 use super::limiters::{Limiter, transmission_time};
-use super::timer::{Timer, now};
+use crate::timer::{Timer, now};
 
 /// How far ahead a sender reserves its wire: further would shut other ranks out.
 const RESERVE_AHEAD: u64 = 500_000;

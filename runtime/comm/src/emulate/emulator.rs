@@ -10,8 +10,8 @@ use tierlink_topology::Level;
 use tokio::sync::OnceCell;
 
 use super::limiters::{Limiter, Limiters};
-use super::timer::Timer;
 use crate::connect::{Connector, LimitersRequest};
+use crate::timer::Timer;
 
 /// The pause before the limiters are asked for again.
 const RETRY: Duration = Duration::from_millis(20);

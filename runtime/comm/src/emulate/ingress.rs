@@ -9,7 +9,7 @@ use tokio::sync::mpsc;
 
 use super::egress::ArrivalTimes;
 use super::emulator::{Direction, Emulator};
-use super::timer::now;
+use crate::timer::now;
 
 /// The longest seeded delay.
 const MAX_JITTER: u64 = 2_000_000;

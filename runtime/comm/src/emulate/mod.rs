@@ -5,15 +5,13 @@
 //! with their [`ArrivalTimes`]. Turns are counted from when a frame was due, not from when a task got to run, so a
 //! busy machine makes single frames late without slowing the link.
 //!
-//! Times are nanoseconds on the clock of [`now`].
+//! Times are nanoseconds on the clock of [`now`](crate::timer::now).
 
 mod egress;
 mod emulator;
 mod ingress;
 mod limiters;
-mod timer;
 
 pub(crate) use self::egress::{ArrivalTimes, Egress};
 pub(crate) use self::emulator::Emulator;
 pub(crate) use self::ingress::Ingress;
-pub(crate) use self::timer::now;

@@ -19,6 +19,8 @@ pub(crate) struct Engine {
     pub(super) synchronous_sends: bool,
     /// Set by `progress`, for whoever wants to know whether the engine is being driven.
     pub has_run: bool,
+    /// Set by `progress` when frames have moved on a link that it polls, as opposed to a stream.
+    pub has_polled_frames: bool,
     pub(super) inlets: Inlets,
     mailbox: Arc<Mailbox>,
 }
@@ -35,6 +37,7 @@ impl Engine {
             core: Core::new(identity, settings, host),
             synchronous_sends: settings.synchronous_sends,
             has_run: false,
+            has_polled_frames: false,
             inlets: Inlets::new(poller),
             mailbox,
         }
@@ -78,9 +81,10 @@ impl Engine {
         self.has_run = true;
         self.core.requests.has_finished_any = false;
         let mut any = self.inlets.read_rings(&mut self.core);
-        if self.inlets.has_sockets() && (thorough || !self.inlets.has_rings()) {
+        if self.inlets.has_sockets() && (thorough || self.inlets.rings.is_empty()) {
             any |= self.inlets.read_sockets(&mut self.core);
         }
+        self.has_polled_frames |= any;
         any |= self.read_any_mail();
         if self.core.messages.has_backlog() {
             any |= self.write_backlog();
@@ -92,9 +96,11 @@ impl Engine {
     fn write_backlog(&mut self) -> bool {
         let (core, mut any) = (&mut self.core, false);
         loop {
+            let is_polled = core.messages.has_backlog_on_polled_link();
             any |= core.messages.write_backlog(&mut core.requests);
             let (windows, mut links) = core.windows_and_links();
             any |= windows.write_backlog(&mut links);
+            self.has_polled_frames |= any && is_polled;
             core.handle_any_events();
             let Some(frame) = core.messages.take_own_frame() else { return any };
             core.on_whole_frame(core.identity.rank, &frame);
@@ -105,7 +111,7 @@ impl Engine {
     /// Arranges to be woken for anything that could be done. Returns false if something could be already.
     pub fn prepare_to_sleep(&mut self) -> bool {
         self.mailbox.expect_sleep();
-        self.inlets.arm();
+        self.inlets.rings.arm();
         self.core.messages.watch_for_room();
         // A socket that is ready ends the sleep by itself.
         !self.progress_on(false)
@@ -113,7 +119,7 @@ impl Engine {
 
     pub fn stay_awake(&mut self) {
         self.mailbox.expect_no_sleep();
-        self.inlets.disarm();
+        self.inlets.rings.disarm();
     }
 
     /// Stops an engine that a panic has interrupted. It reads its links no more, since a frame may be half taken.
@@ -168,9 +174,8 @@ impl Engine {
             match mail {
                 Mail::Link(LinkEvent::Frame { peer, frame }) => self.core.on_whole_frame(peer, &frame),
                 Mail::Link(LinkEvent::Connected { peer, link }) => {
-                    let Identity { rank, placement } = &self.core.identity;
-                    let (rank, bandwidth) = (*rank, placement.figures(*rank, peer).bandwidth);
-                    self.attach(peer, |inlets| inlets.attach(rank, peer, bandwidth, link));
+                    let Identity { rank, placement } = self.core.identity.clone();
+                    self.attach(peer, |inlets| inlets.attach(&placement, rank, peer, link));
                 }
                 Mail::Link(LinkEvent::Room) => {}
                 Mail::Control(notice) => self.on_notice(notice),

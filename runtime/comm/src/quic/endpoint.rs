@@ -5,7 +5,6 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use quinn::crypto::rustls::{QuicClientConfig, QuicServerConfig};
 use quinn::{
     AckFrequencyConfig, ClientConfig, EndpointConfig, Incoming, MtuDiscoveryConfig, RecvStream, ServerConfig,
@@ -15,28 +14,32 @@ use quinn_proto::RandomConnectionIdGenerator;
 use tierlink_control::tls::{SERVER_NAME, Tls};
 use tokio::sync::Notify;
 
-use super::congestion::{MAX_ACK_DELAY, PACKETS_PER_ACK};
-use super::path::{PathState, Uplink};
+use super::congestion::Flow;
+use super::socket::Socket;
 use super::writer::Writer;
 
 /// quinn hands the kernel ten datagrams at a time, and they must fit in 64 KiB.
 const MAX_DATAGRAM_BYTES: u16 = 6500;
 /// The reader never stalls, so this only has to exceed any path's bandwidth times its delay.
 const RECEIVE_WINDOW: VarInt = VarInt::from_u32(512 << 20);
+/// With data flowing both ways, acknowledging every other packet would take 2% of the line.
+pub(super) const PACKETS_PER_ACK: u32 = 10;
+pub(super) const MAX_ACK_DELAY: Duration = Duration::from_millis(3);
 /// Often enough for a NAT to keep its mapping through a long computation.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
 /// A rank's endpoint, which is built only if QUIC is ever used.
 pub(crate) struct Endpoint {
     socket: Option<UdpSocket>,
+    /// The least that the topology states to any other site.
+    latency: Duration,
     endpoint: OnceLock<quinn::Endpoint>,
     built: Notify,
-    uplink: Arc<Mutex<Uplink>>,
 }
 
 impl Endpoint {
-    pub fn new(socket: Option<UdpSocket>) -> Self {
-        Self { socket, endpoint: OnceLock::new(), built: Notify::new(), uplink: Arc::default() }
+    pub fn new(socket: Option<UdpSocket>, latency: Duration) -> Self {
+        Self { socket, latency, endpoint: OnceLock::new(), built: Notify::new() }
     }
 
     /// Waits until this rank dials or a datagram arrives.
@@ -56,9 +59,10 @@ impl Endpoint {
         config.max_udp_payload_size(MAX_DATAGRAM_BYTES).map_err(io::Error::other)?;
         // A short connection id leaves more of each packet for data.
         config.cid_generator(|| Box::new(RandomConnectionIdGenerator::new(4)));
-        let socket = self.socket()?.try_clone()?;
+        let socket = Arc::new(Socket::new(self.socket()?.try_clone()?, self.latency)?);
+        let server = Some(server_config(tls)?);
         let endpoint =
-            quinn::Endpoint::new(config, Some(server_config(tls)?), socket, Arc::new(TokioRuntime))?;
+            quinn::Endpoint::new_with_abstract_socket(config, server, socket, Arc::new(TokioRuntime))?;
         self.built.notify_one();
         Ok(self.endpoint.get_or_init(|| endpoint))
     }
@@ -69,26 +73,26 @@ impl Endpoint {
         address: SocketAddr,
         latency: Duration,
     ) -> io::Result<(RecvStream, Writer)> {
-        let path = PathState::new(&self.uplink);
+        let flow = Arc::default();
         let crypto = QuicClientConfig::try_from(tls.client.clone()).map_err(io::Error::other)?;
         let mut config = ClientConfig::new(Arc::new(crypto));
-        config.transport_config(transport(address, 2 * latency, &path));
+        config.transport_config(transport(address, 2 * latency, &flow));
         let connecting =
             self.get_or_build(tls)?.connect_with(config, address, SERVER_NAME).map_err(io::Error::other)?;
         let connection = connecting.await?;
         let (send, receive) = connection.open_bi().await?;
-        Ok((receive, Writer::new(connection, send, path)))
+        Ok((receive, Writer::new(connection, send, flow)))
     }
 
     pub async fn accept(&self, tls: &Tls, incoming: Incoming) -> io::Result<(RecvStream, Writer)> {
         /// It matters only until the handshake has measured one.
         const INITIAL_RTT: Duration = Duration::from_millis(30);
-        let path = PathState::new(&self.uplink);
+        let flow = Arc::default();
         let mut config = server_config(tls)?;
-        config.transport_config(transport(incoming.remote_address(), INITIAL_RTT, &path));
+        config.transport_config(transport(incoming.remote_address(), INITIAL_RTT, &flow));
         let connection = incoming.accept_with(Arc::new(config))?.await?;
         let (send, receive) = connection.accept_bi().await?;
-        Ok((receive, Writer::new(connection, send, path)))
+        Ok((receive, Writer::new(connection, send, flow)))
     }
 
     fn socket(&self) -> io::Result<&UdpSocket> {
@@ -103,7 +107,7 @@ fn server_config(tls: &Tls) -> io::Result<ServerConfig> {
     Ok(config)
 }
 
-fn transport(peer: SocketAddr, rtt: Duration, path: &Arc<PathState>) -> Arc<TransportConfig> {
+fn transport(peer: SocketAddr, rtt: Duration, flow: &Arc<Flow>) -> Arc<TransportConfig> {
     let mut acknowledgements = AckFrequencyConfig::default();
     acknowledgements
         .ack_eliciting_threshold(VarInt::from_u32(PACKETS_PER_ACK - 1))
@@ -125,7 +129,7 @@ fn transport(peer: SocketAddr, rtt: Duration, path: &Arc<PathState>) -> Arc<Tran
         .initial_rtt(rtt.clamp(Duration::from_millis(10), Duration::from_millis(100)))
         .ack_frequency_config(Some(acknowledgements))
         .mtu_discovery_config(Some(discovery))
-        .congestion_controller_factory(path.clone());
+        .congestion_controller_factory(flow.clone());
     Arc::new(config)
 }
 

@@ -2,82 +2,86 @@
 
 use std::io;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use quinn::{Connection, SendStream};
 
-use super::pacer::TIMER_TICK;
-use super::path::PathState;
+use super::congestion::Flow;
+use super::sharing::Pacer;
+use super::token_bucket::Pace;
 
-/// A smaller write goes at once. It still uses up tokens, so what follows waits for it.
-const PACED_BYTES: usize = 4 << 10;
-/// A chunk is not cut finer than this, which is nearly a full packet.
-pub(super) const LEAST_PIECE_BYTES: usize = 1400;
+/// The bytes of UDP payload that a byte of the stream takes, with QUIC's headers and authentication tag.
+pub(super) const QUIC_OVERHEAD: f64 = 1.022;
+/// A smaller write does not wait behind bulk. It still uses up tokens, so what follows waits for it.
+const SMALL_BYTES: usize = 4 << 10;
+/// A write is not cut finer than this, which is nearly a full packet.
+const LEAST_PIECE_BYTES: usize = 1400;
 
-/// The most unacknowledged bytes that quinn may hold. That keeps the congestion window full and no more: what waits
-/// in quinn's buffer has passed our pacer, and no small message can overtake it.
-pub(super) fn send_window_for(congestion_window: u64) -> u64 {
-    congestion_window * 9 / 8 + (32 << 10)
+/// How often a writer looks whether a flood's losses have been resent. It is the resolution of tokio's timers.
+const RESEND_POLL: Duration = Duration::from_millis(1);
+
+/// The most bytes to hand to quinn at once.
+pub(super) fn piece_bytes(pace: Pace) -> usize {
+    ((pace.rate * pace.piece()) as usize).max(LEAST_PIECE_BYTES)
 }
 
 pub(crate) struct Writer {
     connection: Connection,
     stream: SendStream,
-    path: Arc<PathState>,
+    flow: Arc<Flow>,
+    pacer: Option<Arc<Pacer>>,
     /// The most unacknowledged bytes that quinn was last told to hold.
     send_window: u64,
 }
 
 impl Writer {
-    pub(super) fn new(connection: Connection, stream: SendStream, path: Arc<PathState>) -> Self {
-        Self { connection, stream, path, send_window: 0 }
+    pub(super) fn new(connection: Connection, stream: SendStream, flow: Arc<Flow>) -> Self {
+        Self { connection, stream, flow, pacer: None, send_window: 0 }
     }
 
-    /// Gives congestion control the topology's bandwidths, of this path and of the site's uplink.
-    pub fn set_stated_bandwidths(&self, path: f64, uplink: f64) {
-        self.path.set_stated_bandwidths(path, uplink);
+    /// Makes this connection one of those to a site.
+    pub fn pace_by(&mut self, pacer: Arc<Pacer>) {
+        self.flow.path.get_or_init(|| pacer.path.clone());
+        self.pacer = Some(pacer);
     }
 
-    pub async fn write(&mut self, chunks: &mut [Bytes]) -> io::Result<()> {
-        for group in chunks.split_inclusive_mut(|chunk| chunk.len() >= PACED_BYTES) {
-            let bytes = group.iter().map(Bytes::len).sum();
-            if bytes < PACED_BYTES {
-                self.path.reserve(Instant::now(), bytes);
-                self.write_now(group).await?;
-                continue;
-            }
-            let piece_bytes = self.path.piece_bytes().max(LEAST_PIECE_BYTES);
-            if bytes <= piece_bytes {
-                self.wait_for(bytes).await;
-                self.write_now(group).await?;
-                continue;
-            }
-            for chunk in group {
-                while !chunk.is_empty() {
-                    let piece = chunk.split_to(piece_bytes.min(chunk.len()));
-                    self.wait_for(piece.len()).await;
-                    self.write_now(&mut [piece]).await?;
+    pub fn statistics(&self) -> quinn::PathStats {
+        self.connection.stats().path
+    }
+
+    pub async fn write(&mut self, mut chunks: &mut [Bytes]) -> io::Result<()> {
+        let Some(pacer) = self.pacer.clone().filter(|_| self.flow.paced_path().is_some()) else {
+            return self.write_now(chunks).await;
+        };
+        let (now, bytes) = (Instant::now(), chunks.iter().map(Bytes::len).sum::<usize>());
+        if bytes < SMALL_BYTES && pacer.path.with(|path| path.wait(now) < path.pace(now).burst) {
+            pacer.path.on_send(now, QUIC_OVERHEAD * bytes as f64);
+            return self.write_now(chunks).await;
+        }
+        let mut piece = Vec::new();
+        while !chunks.is_empty() {
+            let (most, mut bytes) = (pacer.path.with(|path| piece_bytes(path.pace(Instant::now()))), 0);
+            while let Some(chunk) = chunks.first_mut().filter(|_| bytes < most) {
+                let part = chunk.split_to(chunk.len().min(most - bytes));
+                bytes += part.len();
+                piece.push(part);
+                if chunk.is_empty() {
+                    chunks = &mut chunks[1..];
                 }
             }
+            while self.flow.is_resending(Instant::now()) {
+                tokio::time::sleep(RESEND_POLL).await;
+            }
+            pacer.admit(QUIC_OVERHEAD * bytes as f64).await;
+            self.write_now(&mut piece).await?;
+            piece.clear();
         }
         Ok(())
     }
 
-    async fn wait_for(&self, bytes: usize) {
-        let mut now = Instant::now();
-        let due = self.path.reserve(now, bytes);
-        while now < due {
-            // Tokio rounds both the deadline and the wait up to a tick. Aiming a tick early avoids a wait of two,
-            // after which the burst would be twice as long.
-            let early = due.checked_sub(TIMER_TICK).map_or(now, |early| early.max(now));
-            tokio::time::sleep_until(early.into()).await;
-            now = Instant::now();
-        }
-    }
-
     async fn write_now(&mut self, chunks: &mut [Bytes]) -> io::Result<()> {
-        let wanted = send_window_for(self.path.congestion_window());
+        let wanted = self.flow.send_window();
         if wanted.abs_diff(self.send_window) > wanted / 16 {
             self.send_window = wanted;
             self.connection.set_send_window(wanted);

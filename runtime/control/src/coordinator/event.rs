@@ -15,7 +15,9 @@ pub enum Event {
     Lost {
         /// The ranks.
         ranks: Vec<usize>,
-        /// For the user: who was lost, and how.
+        /// Who was lost, and how.
+        cause: String,
+        /// The same for the user, with how many ranks are left.
         message: String,
     },
     /// A rank has reported its progress.

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tierlink_topology::Placement;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
 use super::event::{Event, Exit};
@@ -16,12 +17,15 @@ use super::status::JobStatus;
 use crate::protocol::beacon::Beacon;
 use crate::protocol::clock::Reading;
 use crate::protocol::heartbeat::Heartbeat;
-use crate::protocol::messages::{Down, Up, pack};
+use crate::protocol::messages::{Down, FromRank, Up, pack};
 use crate::settings::Settings;
 
 /// How long [`Coordinator::status`] waits for answers, and how often it looks for them.
 const STATUS_TIMEOUT: Duration = Duration::from_secs(1);
 const STATUS_POLL: Duration = Duration::from_millis(10);
+
+/// The demands that come within this time are answered together, since the ranks of a collective start together.
+const DEMAND_DELAY: Duration = Duration::from_millis(2);
 
 /// A handle on the job's coordinator. No method blocks.
 #[derive(Clone)]
@@ -31,6 +35,8 @@ struct CoordinatorState {
     machine: StateMachine,
     outboxes: Vec<Outbox>,
     report: Box<dyn Fn(Event) + Send>,
+    /// The task that answers the latest demands.
+    allocation: Option<JoinHandle<()>>,
 }
 
 /// Where the messages for one control connection go.
@@ -117,7 +123,12 @@ impl Coordinator {
     ) -> Self {
         let outboxes = (0..connections.count(&placement)).map(|_| Outbox::Awaited(Vec::new())).collect();
         let machine = StateMachine::new(placement, settings, connections);
-        Self(Arc::new(Mutex::new(CoordinatorState { machine, outboxes, report: Box::new(report) })))
+        Self(Arc::new(Mutex::new(CoordinatorState {
+            machine,
+            outboxes,
+            report: Box::new(report),
+            allocation: None,
+        })))
     }
 
     /// Keeps time on the current runtime, and opens a beacon if connections cross a network.
@@ -164,6 +175,9 @@ impl Coordinator {
     }
 
     pub(crate) fn receive(&self, connection: usize, message: Up) {
+        if matches!(message, Up::Rank(_, FromRank::Demand { .. })) {
+            self.allocate_soon();
+        }
         self.with(|machine| match message {
             Up::Rank(rank, message) => machine.receive(connection, rank, message),
             Up::Process(rank, process) => machine.note_process(rank, process),
@@ -174,6 +188,20 @@ impl Coordinator {
         });
     }
 
+    /// Without a runtime, the next beat does it.
+    fn allocate_soon(&self) {
+        let allocation = &mut self.0.lock().allocation;
+        if allocation.as_ref().is_none_or(JoinHandle::is_finished)
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            let coordinator = self.clone();
+            *allocation = Some(runtime.spawn(async move {
+                tokio::time::sleep(DEMAND_DELAY).await;
+                coordinator.with(StateMachine::allocate_bandwidth);
+            }));
+        }
+    }
+
     /// Reports that `rank`, which has no agent to give its exit status, has hung up.
     pub(crate) fn disconnected(&self, rank: usize) {
         self.with(|machine| machine.disconnected(rank));
@@ -181,7 +209,7 @@ impl Coordinator {
 
     /// Runs one step of the job, and carries out its decisions in order before any other step.
     fn with<R>(&self, step: impl FnOnce(&mut StateMachine) -> R) -> R {
-        let CoordinatorState { machine, outboxes, report } = &mut *self.0.lock();
+        let CoordinatorState { machine, outboxes, report, .. } = &mut *self.0.lock();
         let result = step(machine);
         for output in machine.take_outputs() {
             match output {

@@ -5,6 +5,7 @@
 
 mod address_table;
 mod agreements;
+mod bandwidth;
 mod deadlock;
 mod event;
 mod handle;

@@ -4,14 +4,18 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use tierlink_topology::measured::SiteTraffic;
 
 use super::rank_table::list_ranks;
 
-/// A snapshot of a job. `Display` gives a line to each run of ranks that do the same on one node.
+/// A snapshot of a job. `Display` gives a line to each run of ranks that do the same on one node, and
+/// one to each pair of sites.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct JobStatus {
     /// In rank order.
     pub ranks: Vec<RankStatus>,
+    /// What has gone from each site to each other.
+    pub sites: Vec<SiteTraffic>,
 }
 
 /// One rank in a [`JobStatus`].
@@ -86,6 +90,14 @@ impl fmt::Display for JobStatus {
             if !pids.is_empty() {
                 write!(f, "; {} {}", if pids.len() == 1 { "pid" } else { "pids" }, pids.join(" "))?;
             }
+        }
+        for traffic in &self.sites {
+            let [from, to, route, figures @ ..] = traffic.row();
+            let named = SiteTraffic::HEADINGS[3..]
+                .iter()
+                .zip(figures)
+                .map(|(name, figure)| format!("{name} {figure}"));
+            write!(f, "\nsite {from} to {to} by {route}: {}", named.collect::<Vec<_>>().join(", "))?;
         }
         Ok(())
     }

@@ -86,6 +86,11 @@ impl MissedHeartbeats {
         self.outage.get_or_insert(self.beats);
     }
 
+    /// Whether that has been recorded.
+    pub fn is_outage_over(self) -> bool {
+        self.outage.is_some()
+    }
+
     /// Whether more than `allowed` were missed. After a known outage, TCP is also given as long again to
     /// retransmit, and half of `allowed` as a margin.
     pub fn exceeds(self, allowed: u64) -> bool {

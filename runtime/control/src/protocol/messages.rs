@@ -8,6 +8,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tierlink_topology::Placement;
+use tierlink_topology::measured::SiteTraffic;
 
 use crate::auth::secret::Secret;
 use crate::protocol::beacon::BeaconAddress;
@@ -93,6 +94,13 @@ pub(crate) enum FromRank {
     },
     /// This rank goes on, but something that the job was to leave behind is missing, so it must not end with status 0.
     Incomplete(String),
+    /// The part of the way to a site that this rank could use now, from 0 to 1.
+    Demand {
+        site: usize,
+        demand: f64,
+    },
+    /// What this rank has sent to other sites so far. It comes before [`Self::Report`], and when the program is done.
+    Traffic(Vec<SiteTraffic>),
 }
 
 /// One rank's part in an agreement.
@@ -122,6 +130,11 @@ pub(crate) enum ToRank {
     ClockOffset(Option<i64>),
     /// From the rank's agent: the user's signal is ending the job, and the agent kills the rank when its time is up.
     GracePeriod,
+    /// Answers [`FromRank::Demand`], and comes again whenever other ranks' demands change it.
+    Share {
+        site: usize,
+        share: f64,
+    },
 }
 
 /// From a multiplexer to the coordinator.

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicI64, Ordering};
 
 use bytes::Bytes;
 use tierlink_topology::Placement;
+use tierlink_topology::measured::SiteTraffic;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::{Mutex, oneshot, watch};
 
@@ -22,6 +23,7 @@ pub struct Session {
     state: Arc<SessionState>,
     commands: UnboundedSender<Command>,
     tunnelled: Arc<Mutex<UnboundedReceiver<(usize, Bytes)>>>,
+    shares: Arc<Mutex<UnboundedReceiver<(usize, f64)>>>,
 }
 
 /// A rank's addresses will never be known.
@@ -43,6 +45,7 @@ impl Session {
             config,
             hosting,
             send: Box::new(send),
+            traffic: Default::default(),
             progress: Default::default(),
             clock_offset: AtomicI64::new(0),
             clock: watch::Sender::new((hosting == Hosting::InProcess).then(|| SlewedOffset::new(0))),
@@ -50,8 +53,10 @@ impl Session {
         });
         let (commands, command_queue) = unbounded_channel();
         let (tunnelled, tunnelled_queue) = unbounded_channel();
-        tokio::spawn(SessionTask::new(state.clone(), tunnelled).run(inbox, command_queue));
-        Self { state, commands, tunnelled: Arc::new(Mutex::new(tunnelled_queue)) }
+        let (shares, share_queue) = unbounded_channel();
+        tokio::spawn(SessionTask::new(state.clone(), tunnelled, shares).run(inbox, command_queue));
+        let (tunnelled, shares) = (Arc::new(Mutex::new(tunnelled_queue)), Arc::new(Mutex::new(share_queue)));
+        Self { state, commands, tunnelled, shares }
     }
 
     /// Starts telling `engine` of notices, beginning with those that came earlier.
@@ -138,6 +143,21 @@ impl Session {
         self.tunnelled.lock().await.recv().await
     }
 
+    /// Says what part of the way to `site` this rank could use, from 1 down to 0 when it has nothing more to send.
+    pub fn demand(&self, site: usize, demand: f64) {
+        self.send(FromRank::Demand { site, demand });
+    }
+
+    /// The next site for which this rank's share has changed, with that share, or `None` once the session is over. Cancel safe.
+    pub async fn next_share(&self) -> Option<(usize, f64)> {
+        self.shares.lock().await.recv().await
+    }
+
+    /// Sets how the job's status learns what this rank has sent to other sites. `read` must not block, nor hold the session.
+    pub fn report_traffic_by(&self, read: impl Fn() -> Vec<SiteTraffic> + Send + Sync + 'static) {
+        self.state.traffic.get_or_init(|| Box::new(read));
+    }
+
     /// Shows `warning` to the user, once however many ranks give it.
     pub fn warn(&self, warning: String) {
         self.send(FromRank::Warn(warning));
@@ -195,6 +215,7 @@ impl Session {
     /// Says that the program is done, having sent these numbers of messages to its peers.
     pub fn close(&self, sent: Vec<(usize, u64)>) {
         self.flush_progress();
+        self.state.send_traffic();
         self.send(FromRank::Close { sent });
     }
 
@@ -206,6 +227,7 @@ impl Session {
     /// Leaves a job that goes on. [`Notice::Release`](crate::Notice::Release) follows.
     pub fn leave(&self) {
         self.flush_progress();
+        self.state.send_traffic();
         let hosts_coordinator = self.state.hosting == Hosting::Standalone && self.rank() == 0;
         self.send(FromRank::Leave { hosts_coordinator });
     }

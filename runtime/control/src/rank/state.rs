@@ -1,8 +1,10 @@
 //! What a session's handles and its task share.
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicI64, Ordering};
 
 use parking_lot::Mutex;
+use tierlink_topology::measured::SiteTraffic;
 use tokio::sync::watch;
 
 use super::progress::ProgressLimiter;
@@ -26,6 +28,8 @@ pub(super) struct SessionState {
     pub hosting: Hosting,
     /// Queues a message for the coordinator.
     pub send: Box<dyn Fn(FromRank) + Send + Sync>,
+    /// Says what the rank has sent to other sites.
+    pub traffic: OnceLock<Box<dyn Fn() -> Vec<SiteTraffic> + Send + Sync>>,
     pub progress: Mutex<ProgressLimiter>,
     /// The latest estimate of the coordinator's clock minus ours.
     pub clock_offset: AtomicI64,
@@ -38,6 +42,12 @@ pub(super) struct SessionState {
 impl SessionState {
     pub fn send(&self, message: FromRank) {
         (self.send)(message);
+    }
+
+    pub fn send_traffic(&self) {
+        if let Some(traffic) = self.traffic.get().map(|read| read()).filter(|traffic| !traffic.is_empty()) {
+            self.send(FromRank::Traffic(traffic));
+        }
     }
 
     pub fn is_over(&self) -> bool {

@@ -34,6 +34,7 @@ pub(super) struct SessionTask {
     notices: u64,
     lookups: FxHashMap<usize, Vec<oneshot::Sender<Bytes>>>,
     tunnelled: UnboundedSender<(usize, Bytes)>,
+    shares: UnboundedSender<(usize, f64)>,
     last_generation: Option<u64>,
     last_report: Option<WaitReport>,
     /// Whether the coordinator believes that this rank is stalled.
@@ -45,7 +46,11 @@ pub(super) struct SessionTask {
 }
 
 impl SessionTask {
-    pub fn new(session: Arc<SessionState>, tunnelled: UnboundedSender<(usize, Bytes)>) -> Self {
+    pub fn new(
+        session: Arc<SessionState>,
+        tunnelled: UnboundedSender<(usize, Bytes)>,
+        shares: UnboundedSender<(usize, f64)>,
+    ) -> Self {
         Self {
             session,
             engine: None,
@@ -53,6 +58,7 @@ impl SessionTask {
             notices: 0,
             lookups: FxHashMap::default(),
             tunnelled,
+            shares,
             last_generation: None,
             last_report: None,
             stalled: false,
@@ -109,7 +115,11 @@ impl SessionTask {
                 }
             }
             ToRank::Tunnelled { from, body } => drop(self.tunnelled.send((from, body))),
-            ToRank::Query(query) => self.session.send(FromRank::Report { query, report: self.report() }),
+            ToRank::Share { site, share } => drop(self.shares.send((site, share))),
+            ToRank::Query(query) => {
+                self.session.send_traffic();
+                self.session.send(FromRank::Report { query, report: self.report() });
+            }
             ToRank::ClockOffset(Some(offset)) => self.session.correct_clock(offset),
             ToRank::ClockOffset(None) => {}
             ToRank::GracePeriod => self.is_in_grace_period = true,
@@ -126,8 +136,8 @@ impl SessionTask {
         if notice.is_last() {
             self.session.over.send_replace(true);
             self.lookups.clear();
-            // Dropping the sender is what ends `next_tunnelled`.
-            self.tunnelled = unbounded_channel().0;
+            // Dropping the senders is what ends `next_tunnelled` and `next_share`.
+            (self.tunnelled, self.shares) = (unbounded_channel().0, unbounded_channel().0);
         }
         self.notices += 1;
         match &self.engine {

@@ -27,9 +27,7 @@ impl Attempt<'_, '_> {
             Some(JobEvent::Sensor { rank, name, value, .. }) if rank < self.choice.ranks.len() => {
                 self.record_reading(rank, &name, value)
             }
-            Some(JobEvent::Lost { ranks, message, .. }) => {
-                // The launcher ends by counting the ranks that are left, but this job may not go on with them.
-                let cause = message.split("; the job goes on").next().unwrap_or_default().to_owned();
+            Some(JobEvent::Lost { ranks, cause, .. }) => {
                 let nodes = distinct(
                     &ranks.iter().filter_map(|&rank| self.rank_nodes.get(rank).copied()).collect::<Vec<_>>(),
                 );

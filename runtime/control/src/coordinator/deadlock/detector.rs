@@ -3,6 +3,8 @@
 //! Reports are taken at different moments, so a knot among them may never have existed. It is
 //! confirmed by asking all its ranks again: if no answer differs from the first report, then all
 //! were in that state together at the moment of asking (Mattern's four-counter method).
+//!
+//! A pending future counts as a wait only while no thread of its program runs or wakes.
 
 use std::collections::BTreeMap;
 

@@ -19,6 +19,8 @@ impl StateMachine {
     pub fn beat(&mut self) {
         self.count_missed_heartbeats();
         self.review_unreachable();
+        // A lost rank does not take its demands back.
+        self.allocate_bandwidth();
         if self.phase == Phase::Running {
             self.detect_deadlock();
         }
@@ -153,8 +155,8 @@ impl StateMachine {
         }
         self.announce(&Notice::Lost { ranks: ranks.clone(), cause: message.clone() });
         ranks.iter().for_each(|&rank| self.set_addresses(rank, None));
-        let message = format!("{message}; the job goes on with {survivors} of {} ranks", self.table.size());
-        self.outputs.push(Output::Event(Event::Lost { ranks, message }));
+        let warning = format!("{message}; the job goes on with {survivors} of {} ranks", self.table.size());
+        self.outputs.push(Output::Event(Event::Lost { ranks, cause: message, message: warning }));
         self.advance_job();
     }
 

@@ -12,9 +12,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use rustc_hash::FxHashSet;
 use tierlink_topology::Placement;
+use tierlink_topology::measured::SiteTraffic;
 
 use super::address_table::AddressTable;
 use super::agreements::Agreements;
+use super::bandwidth::{BandwidthAllocator, Grant};
 use super::deadlock::DeadlockDetector;
 use super::event::Event;
 use super::rank_table::{Connections, RankState, RankTable};
@@ -82,6 +84,9 @@ pub(super) struct StateMachine {
     unreachable: Vec<UnreachableReport>,
     addresses: AddressTable,
     agreements: Agreements,
+    bandwidth: BandwidthAllocator,
+    /// By rank, the latest that it has told.
+    traffic: BTreeMap<usize, Vec<SiteTraffic>>,
     revoked: FxHashSet<u64>,
     deadlocks: DeadlockDetector,
     /// For each rank, how many messages each closed peer has sent it.
@@ -113,6 +118,8 @@ impl StateMachine {
             unreachable: Vec::new(),
             addresses: AddressTable::default(),
             agreements: Agreements::default(),
+            bandwidth: BandwidthAllocator::default(),
+            traffic: BTreeMap::new(),
             revoked: FxHashSet::default(),
             deadlocks: DeadlockDetector::new(heartbeat.beats_in(SUSPICION_TIME)),
             expected: vec![Vec::new(); size],
@@ -169,6 +176,8 @@ impl StateMachine {
             FromRank::Publish(addresses) => self.set_addresses(rank, Some(addresses)),
             FromRank::Lookup(peer) => self.look_up(rank, peer),
             FromRank::Tunnelled { to, body } => self.tell(to, ToRank::Tunnelled { from: rank, body }),
+            FromRank::Demand { site, demand } => self.bandwidth.set_demand(rank, site, demand),
+            FromRank::Traffic(traffic) => drop(self.traffic.insert(rank, traffic)),
             FromRank::Warn(warning) => self.warn(warning),
             FromRank::Incomplete(message) => self.note_incomplete(message),
             FromRank::Progress { name, value } => self.record_progress(rank, name, value),
@@ -194,6 +203,14 @@ impl StateMachine {
                 self.table.advance(rank, RankState::Finished);
                 self.advance_job();
             }
+        }
+    }
+
+    /// Answers the demands that have come since the last call.
+    pub fn allocate_bandwidth(&mut self) {
+        let grants = self.bandwidth.allocate(self.table.placement(), |rank| self.table.is_lost(rank));
+        for Grant { rank, site, share } in grants {
+            self.tell(rank, ToRank::Share { site, share });
         }
     }
 
@@ -236,7 +253,10 @@ impl StateMachine {
             let pid = self.processes[rank].filter(|_| is_alive).map(|process| process.pid);
             RankStatus { rank, location, pid, activity, detail, sensors: self.sensors[rank].clone() }
         });
-        JobStatus { ranks: ranks.collect() }
+        JobStatus {
+            ranks: ranks.collect(),
+            sites: SiteTraffic::merged(self.traffic.values().flatten().cloned()),
+        }
     }
 
     fn join(&mut self, rank: usize, survive: bool) {

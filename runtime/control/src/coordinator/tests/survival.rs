@@ -25,7 +25,8 @@ fn a_site_that_was_cut_off_is_one_loss_and_cannot_come_back() {
     let mut rig = Rig::joined(true);
     rig.reachable = vec![0];
     rig.pass(20);
-    let [Event::Lost { ranks, message }] = &rig.events[..] else { panic!("{:?}", rig.events) };
+    let [Event::Lost { ranks, cause, message }] = &rig.events[..] else { panic!("{:?}", rig.events) };
+    assert!(message.starts_with(cause) && !cause.contains("goes on"), "{cause}");
     assert_eq!((&ranks[..], &rig.expelled[..]), (&[2, 3, 4, 5][..], &[1, 2][..]));
     assert!(message.starts_with("site "), "{message}");
 

@@ -1,6 +1,8 @@
-//! The controller, the pacers and the writer's policy together, over sweeps of paths in virtual time.
+//! The controller, the token buckets and the writer's policy together, over sweeps of paths in virtual time.
 
-use super::network::{Conditions, Network, Outcome};
+mod network;
+
+use self::network::{Conditions, Network, Outcome};
 
 /// Long enough for a loss at a burst's end, which takes two round trips to repair, not to decide the result.
 fn burst_seconds(conditions: &Conditions) -> f64 {
@@ -8,10 +10,10 @@ fn burst_seconds(conditions: &Conditions) -> f64 {
 }
 
 /// The second of two bursts, with all flows sending.
-fn settled(conditions: Conditions, ranks: usize, paths: usize) -> Outcome {
-    let mut network = Network::new(conditions, ranks, paths);
-    network.burst(ranks * paths, burst_seconds(&conditions));
-    network.burst(ranks * paths, burst_seconds(&conditions))
+fn settled(conditions: Conditions, ranks: usize, connections: usize) -> Outcome {
+    let mut network = Network::new(conditions, ranks, connections);
+    network.burst(ranks, burst_seconds(&conditions));
+    network.burst(ranks, burst_seconds(&conditions))
 }
 
 fn assert_all(cases: impl IntoIterator<Item = (Conditions, Outcome)>, holds: impl Fn(&Outcome) -> bool) {
@@ -61,11 +63,14 @@ fn a_host_that_stands_still_is_not_taken_for_a_shared_link() {
 
 #[test]
 fn a_burst_fills_a_deep_queues_line_from_its_first_byte() {
-    for (ranks, paths) in [(1, 1), (1, 3), (2, 1), (3, 1)] {
-        let outcome = Network::new(Conditions::default(), ranks, paths).burst(ranks * paths, 0.25);
-        assert!(outcome.used > 0.95, "{ranks} ranks with {paths} paths: {outcome:?}");
+    for (ranks, connections) in [(1, 1), (1, 3), (2, 1), (3, 1)] {
+        let outcome = Network::new(Conditions::default(), ranks, connections).burst(ranks, 0.25);
+        assert!(outcome.used > 0.95, "{ranks} ranks with {connections} connections: {outcome:?}");
         // Each rank starts at the whole rate, so three may overflow the queue.
-        assert!(ranks == 3 || outcome.dropped == 0.0, "{ranks} ranks with {paths} paths: {outcome:?}");
+        assert!(
+            ranks == 3 || outcome.dropped == 0.0,
+            "{ranks} ranks with {connections} connections: {outcome:?}"
+        );
     }
 }
 
@@ -81,10 +86,9 @@ fn random_loss_costs_little_more_than_its_repair() {
 fn a_wrong_bandwidth_is_corrected_and_stays_so() {
     let cases = |stated: &[f64], queue_ms| -> Vec<_> {
         let wrong = stated.iter().map(|&stated| Conditions { stated, queue_ms, ..Conditions::default() });
-        wrong.flat_map(|it| [1, 3].map(|paths| (it, settled(it, 1, paths)))).collect()
+        wrong.flat_map(|it| [1, 3].map(|connections| (it, settled(it, 1, connections)))).collect()
     };
     assert_all(cases(&[0.1, 0.25, 1.03, 4.0, 100.0], 100.0), |it| it.used > 0.85 && it.dropped < 0.03);
-    // Windows that were cut unequally even out slowly, and a shallow queue cannot hide that.
     assert_all(cases(&[0.1, 0.25, 1.03, 4.0], 5.0), |it| it.used > 1.0 / 1.5 && it.dropped < 0.06);
 }
 
@@ -97,12 +101,11 @@ fn a_quarter_of_the_real_bandwidth_slows_even_the_first_burst_little() {
 
 #[test]
 fn ranks_that_share_an_uplink_flood_it_only_once() {
-    for (ranks, paths, queue_ms) in [(3, 1, 5.0), (8, 1, 10.0), (8, 4, 10.0), (16, 1, 100.0)] {
-        let outcome = settled(Conditions { queue_ms, ..Conditions::default() }, ranks, paths);
-        assert!(
-            outcome.used > 1.0 / 1.5 && outcome.dropped < 0.1,
-            "{ranks} ranks with {paths} paths: {outcome:?}"
-        );
+    for (ranks, connections, queue_ms) in [(3, 1, 5.0), (8, 1, 10.0), (8, 8, 10.0), (16, 1, 100.0)] {
+        let near_and_far =
+            [2.0, 20.0, 60.0].map(|control_ms| Conditions { queue_ms, control_ms, ..Conditions::default() });
+        let cases = near_and_far.map(|it| (it, settled(it, ranks, connections)));
+        assert_all(cases, |outcome| outcome.used > 0.88 && outcome.dropped < 0.03);
     }
 }
 
@@ -129,6 +132,17 @@ fn a_tcp_flow_keeps_a_share_and_leaves_one() {
             (conditions, network.burst(1, 2.0))
         });
     assert_all(cases, |outcome| outcome.neighbour > 0.12 && outcome.used > 0.2);
+}
+
+#[test]
+fn a_rank_takes_the_link_back_when_a_tcp_flow_has_gone() {
+    let mut network = Network::new(Conditions { queue_ms: 5.0, ..Conditions::default() }, 1, 1);
+    network.start_neighbour();
+    assert!(network.burst(1, 4.0).used < 0.85);
+    network.stop_neighbour();
+    network.burst(1, 3.0);
+    let outcome = network.burst(1, 0.4);
+    assert!(outcome.used > 0.9, "{outcome:?}");
 }
 
 #[test]

@@ -1,17 +1,20 @@
-//! A model of senders behind one bottleneck, in virtual time. It has what decides how bursty they are: the writer's
-//! timer, hosts that are scheduled late, quinn's own pacer, and acknowledgements of many packets.
+//! A model of senders behind one bottleneck, in virtual time. It has what decides how bursty they are: hosts that are
+//! scheduled late, quinn's own pacer, and acknowledgements of many packets. A coordinator grants equal shares.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
+use quinn::congestion::Controller;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
-use super::*;
-use crate::quic::pacer::TIMER_TICK;
-use crate::quic::writer::{LEAST_PIECE_BYTES, send_window_for};
+use crate::quic::congestion::{self, CongestionController};
+use crate::quic::endpoint::{MAX_ACK_DELAY, PACKETS_PER_ACK};
+use crate::quic::uplink::PathHandle;
+use crate::quic::writer::piece_bytes;
 
 const STEP: f64 = 1e-4;
-const FRAME_BYTES: f64 = 16384.0;
 /// The parts of a packet on the wire that are UDP payload, and that are data.
 const PAYLOAD: f64 = 1472.0 / 1500.0;
 const DATA: f64 = 1441.0 / 1500.0;
@@ -28,13 +31,25 @@ pub struct Conditions {
     pub stated: f64,
     /// About 20 times a second, each host stands still for up to so long.
     pub stall_ms: f64,
+    /// The round trip to the coordinator.
+    pub control_ms: f64,
     pub seed: u64,
 }
 
 impl Default for Conditions {
     fn default() -> Self {
         let (mbit, rtt_ms, queue_ms) = (100.0, 20.0, 100.0);
-        Self { mbit, rtt_ms, queue_ms, polices: false, loss: 0.0, stated: 1.0, stall_ms: 0.0, seed: 1 }
+        Self {
+            mbit,
+            rtt_ms,
+            queue_ms,
+            polices: false,
+            loss: 0.0,
+            stated: 1.0,
+            stall_ms: 0.0,
+            control_ms: 20.0,
+            seed: 1,
+        }
     }
 }
 
@@ -81,11 +96,10 @@ struct Packet {
 
 /// One connection. Its counts are in packets.
 struct Flow {
-    rank: usize,
+    path: PathHandle,
+    shared: Arc<congestion::Flow>,
     controller: CongestionController,
     unwritten: f64,
-    /// What the writer has reserved, and when that is due.
-    piece: Option<(f64, Instant)>,
     /// In quinn's buffer, to be sent or resent.
     unsent: f64,
     in_flight: VecDeque<Packet>,
@@ -131,10 +145,9 @@ impl Flow {
             };
             let (arrived, lost): (Vec<_>, Vec<_>) = self.in_flight.drain(..count).partition(|it| it.arrives);
             if let Some(newest) = arrived.last() {
-                self.controller.update_rtt(at(link.rtt()) - start, at(self.smoothed_rtt) - start);
                 self.smoothed_rtt += (now - newest.sent - held - self.smoothed_rtt) / 8.0;
-                self.controller.ack =
-                    Some(Ack { newest_sent: at(newest.sent), bytes: arrived.len() as f64 * bytes });
+                let acked = arrived.len() as f64 * bytes;
+                self.controller.on_packet_acked(at(newest.sent), acked, link.rtt(), self.smoothed_rtt);
                 let in_flight = (self.in_flight.len() as f64 * bytes) as u64;
                 self.controller.on_end_acks(at(now), in_flight, self.unsent <= 0.0, None);
             }
@@ -146,27 +159,24 @@ impl Flow {
         }
     }
 
-    /// Does what `Writer::write` does, until it would wait.
-    fn write(&mut self, now: Instant, timer_fires: bool, link: &Bottleneck) {
-        let (path, data) = (&self.controller.path, DATA * link.packet);
-        while self.unwritten > 0.0 {
-            let is_new = self.piece.is_none();
-            let (packets, due) = self.piece.get_or_insert_with(|| {
-                let bytes = (path.piece_bytes().max(LEAST_PIECE_BYTES) as f64).min(FRAME_BYTES);
-                let packets = (bytes / data).round().clamp(1.0, self.unwritten);
-                (packets, path.reserve(now, (packets * data) as usize))
-            });
-            let held = (self.unsent + self.in_flight.len() as f64) * data;
-            if *due > now
-                || !(is_new || timer_fires)
-                || held >= send_window_for(path.congestion_window()) as f64
-            {
-                return;
-            }
-            self.unwritten -= *packets;
-            self.unsent += *packets;
-            self.piece = None;
+    /// Writes one piece as `Writer::write` does, unless that would wait. Returns whether it did.
+    fn write(&mut self, now: Instant, link: &Bottleneck) -> bool {
+        let (path, data) = (&self.path, DATA * link.packet);
+        let held = (self.unsent + self.in_flight.len() as f64) * data;
+        if self.unwritten <= 0.0
+            || held >= self.shared.send_window() as f64
+            || self.shared.is_resending(now)
+            || path.with(|path| path.wait(now)) > 0.0
+            || path.uplink_wait(now) > 0.0
+        {
+            return false;
         }
+        let bytes = path.with(|path| piece_bytes(path.pace(now)));
+        let packets = (bytes as f64 / data).round().clamp(1.0, self.unwritten);
+        path.on_send(now, packets * PAYLOAD * link.packet);
+        self.unwritten -= packets;
+        self.unsent += packets;
+        true
     }
 
     fn send(&mut self, start: Instant, now: f64, link: &mut Bottleneck) {
@@ -176,7 +186,7 @@ impl Flow {
         let depth = (0.002 * rate).clamp((10.0 * scale).max(1.0), 256.0 * scale);
         self.tokens = (self.tokens + 1.25 * rate * STEP).min(depth.max(1.25 * rate * STEP + 1.0));
         while self.unsent > 0.0 && self.tokens >= 1.0 && self.in_flight.len() as f64 + 1.0 < window {
-            self.controller.on_sent(start + Duration::from_secs_f64(now), 0, 0);
+            self.controller.on_sent(start + Duration::from_secs_f64(now), (PAYLOAD * link.packet) as u64, 0);
             self.in_flight.push_back(link.transmit(now));
             (self.unsent, self.tokens) = (self.unsent - 1.0, self.tokens - 1.0);
         }
@@ -222,13 +232,21 @@ impl Cubic {
     }
 }
 
+struct Rank {
+    path: PathHandle,
+    /// The one whose turn it is to write comes first.
+    flows: VecDeque<Flow>,
+    stalled_until: f64,
+    has_demand: bool,
+}
+
 pub struct Network {
     start: Instant,
     steps: u64,
     link: Bottleneck,
-    flows: Vec<Flow>,
-    /// For each rank.
-    stalled_until: Vec<f64>,
+    ranks: Vec<Rank>,
+    /// The shares that are on their way: when each arrives, and at which rank.
+    grants: VecDeque<(f64, usize, f64)>,
     neighbour: Option<Cubic>,
 }
 
@@ -245,33 +263,44 @@ pub struct Outcome {
 
 impl Network {
     /// So many ranks with so many connections each, which have shaken hands.
-    pub fn new(conditions: Conditions, ranks: usize, paths: usize) -> Self {
+    pub fn new(conditions: Conditions, ranks: usize, connections: usize) -> Self {
         let (start, random) = (Instant::now(), StdRng::seed_from_u64(conditions.seed));
         let packet = (15.0 * conditions.mbit).clamp(1500.0, 60_000.0);
         let link = Bottleneck { conditions, packet, busy_until: 0.0, random, offered: 0, overflows: 0 };
-        let uplinks: Vec<_> = (0..ranks).map(|_| Arc::default()).collect();
-        let flow = |index| {
-            let (rank, rtt) = (index / paths, Duration::from_secs_f64(link.rtt()));
-            let path = PathState::new(&uplinks[rank]);
-            path.set_stated_bandwidths(conditions.stated * link.rate(), conditions.stated * link.rate());
-            let mut controller = CongestionController::new(path, start, (PAYLOAD * packet) as u16);
-            controller.update_rtt(rtt, rtt);
-            controller.on_whole_ack(start + rtt, Ack { newest_sent: start, bytes: 100.0 }, false);
-            controller.idle_since = Some(start);
-            let (in_flight, smoothed_rtt) = (VecDeque::new(), link.rtt());
+        let (stated, rtt) = (conditions.stated * link.rate(), link.rtt());
+        let flow = |path: &PathHandle| {
+            let shared = Arc::<congestion::Flow>::default();
+            shared.path.get_or_init(|| path.clone());
+            let mut controller = CongestionController::new(shared.clone(), start, (PAYLOAD * packet) as u16);
+            controller.on_packet_acked(start, 100.0, rtt, rtt);
+            controller.on_end_acks(start + Duration::from_secs_f64(rtt), 0, true, None);
+            let (path, in_flight) = (path.clone(), VecDeque::new());
             Flow {
-                rank,
+                path,
+                shared,
                 controller,
                 unwritten: 0.0,
-                piece: None,
                 unsent: 0.0,
                 in_flight,
                 tokens: 0.0,
-                smoothed_rtt,
+                smoothed_rtt: rtt,
             }
         };
-        let flows = (0..ranks * paths).map(flow).collect();
-        Self { start, steps: 0, link, flows, stalled_until: vec![0.0; ranks], neighbour: None }
+        let rank = |_| {
+            let path = PathHandle::add(&Arc::default(), start, stated, stated, rtt);
+            Rank {
+                flows: (0..connections).map(|_| flow(&path)).collect(),
+                path,
+                stalled_until: 0.0,
+                has_demand: false,
+            }
+        };
+        let ranks = (0..ranks).map(rank).collect();
+        Self { start, steps: 0, link, ranks, grants: VecDeque::new(), neighbour: None }
+    }
+
+    pub fn stop_neighbour(&mut self) {
+        self.neighbour = None;
     }
 
     pub fn start_neighbour(&mut self) {
@@ -283,23 +312,27 @@ impl Network {
     }
 
     pub fn queue_delay(&self) -> f64 {
-        self.flows[0].smoothed_rtt - self.link.rtt()
+        self.ranks[0].flows[0].smoothed_rtt - self.link.rtt()
     }
 
     pub fn pause(&mut self, seconds: f64) {
         (0..(seconds / STEP) as usize).for_each(|_| self.step());
     }
 
-    /// After a pause, sends what the line carries in `seconds`, in equal parts on the first `flows`.
-    pub fn burst(&mut self, flows: usize, seconds: f64) -> Outcome {
+    /// After a pause, sends what the line carries in `seconds`, in equal parts from the first so many `ranks`.
+    pub fn burst(&mut self, ranks: usize, seconds: f64) -> Outcome {
+        let flows = ranks * self.ranks[0].flows.len();
         self.pause(0.1 + 2.0 * self.link.rtt());
         let per_second = self.link.rate() / self.link.packet;
         let packets = (seconds * per_second / flows as f64).round();
-        self.flows[..flows].iter_mut().for_each(|flow| flow.unwritten = packets);
+        self.ranks[..ranks]
+            .iter_mut()
+            .flat_map(|rank| &mut rank.flows)
+            .for_each(|flow| flow.unwritten = packets);
         (self.link.offered, self.link.overflows) = (0, 0);
         self.neighbour.iter_mut().for_each(|neighbour| neighbour.delivered = 0);
         let began = self.now();
-        while self.flows.iter().any(Flow::is_busy) {
+        while self.ranks.iter().flat_map(|rank| &rank.flows).any(Flow::is_busy) {
             self.step();
             assert!(self.now() < began + 100.0 * seconds, "stuck under {:?}", self.link.conditions);
         }
@@ -313,25 +346,53 @@ impl Network {
 
     fn step(&mut self) {
         self.steps += 1;
-        let (now, tick) = (self.now(), (TIMER_TICK.as_secs_f64() / STEP).round() as u64);
-        let Bottleneck { random, conditions, .. } = &mut self.link;
-        for until in &mut self.stalled_until {
-            if random.random_bool(20.0 * STEP) {
-                *until = now + random.random::<f64>() * conditions.stall_ms / 1e3;
-            }
-        }
-        let (first, count) = (random.random_range(0..self.flows.len()), self.flows.len());
+        let (now, link) = (self.now(), &mut self.link);
+        let (at, count) = (self.start + Duration::from_secs_f64(now), self.ranks.len());
+        let first = link.random.random_range(0..count);
         for index in (first..count).chain(0..first) {
-            let flow = &mut self.flows[index];
-            if now >= self.stalled_until[flow.rank] && flow.is_busy() {
-                let timer_fires = (self.steps + 3 * flow.rank as u64).is_multiple_of(tick);
-                flow.receive_acks(self.start, now, &self.link);
-                flow.write(self.start + Duration::from_secs_f64(now), timer_fires, &self.link);
-                flow.send(self.start, now, &mut self.link);
+            let rank = &mut self.ranks[index];
+            if link.random.random_bool(20.0 * STEP) {
+                rank.stalled_until = now + link.random.random::<f64>() * link.conditions.stall_ms / 1e3;
             }
+            if now < rank.stalled_until {
+                continue;
+            }
+            rank.flows.iter_mut().for_each(|flow| flow.receive_acks(self.start, now, link));
+            while let Some(writer) = rank.flows.iter_mut().position(|flow| flow.write(at, link)) {
+                rank.flows.rotate_left(writer + 1);
+            }
+            rank.flows.iter_mut().for_each(|flow| flow.send(self.start, now, link));
         }
         if let Some(neighbour) = &mut self.neighbour {
-            neighbour.step(now, &mut self.link);
+            neighbour.step(now, link);
+        }
+        self.coordinate(at);
+    }
+
+    /// Does what `Pacer::report_demand` and the coordinator do.
+    fn coordinate(&mut self, at: Instant) {
+        let (now, mut has_changed) = (self.now(), false);
+        for Rank { path, flows, has_demand, .. } in &mut self.ranks {
+            let has_data = flows.iter().any(|flow| flow.unwritten + flow.unsent > 0.0);
+            path.with(|path| match (*has_demand, has_data && path.share.is_coordinated) {
+                (false, true) => {
+                    path.begin_transfer(at);
+                    (*has_demand, has_changed) = (true, true);
+                }
+                (true, false) if path.wait(at) == 0.0 => {
+                    path.share.end_transfer();
+                    (*has_demand, has_changed) = (false, true);
+                }
+                _ => {}
+            });
+        }
+        if has_changed {
+            let senders = || self.ranks.iter().enumerate().filter(|(_, rank)| rank.has_demand);
+            let (due, share) = (now + self.link.conditions.control_ms / 1e3, 1.0 / senders().count() as f64);
+            self.grants.extend(senders().map(|(index, _)| (due, index, share)));
+        }
+        while let Some((_, index, share)) = self.grants.pop_front_if(|(due, ..)| *due <= now) {
+            self.ranks[index].path.with(|path| path.on_grant(at, share));
         }
     }
 }

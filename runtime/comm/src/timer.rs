@@ -1,5 +1,5 @@
 //! Sleeping to within microseconds. Tokio's own timers round up to a millisecond, which is many times
-//! the latency of a cluster's network.
+//! the latency of a cluster's network, and half of a shallow queue.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -24,7 +24,7 @@ pub(crate) fn now() -> u64 {
 }
 
 /// One timerfd for all of a rank's sleepers.
-pub(super) struct Timer {
+pub(crate) struct Timer {
     fd: AsyncFd<OwnedFd>,
     sleepers: Mutex<BTreeMap<u64, Vec<oneshot::Sender<()>>>>,
 }

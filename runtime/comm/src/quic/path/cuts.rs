@@ -1,0 +1,101 @@
+//! How a path answers loss that chance does not explain, and when it takes that back.
+
+use std::time::{Duration, Instant};
+
+use super::probing::SLOW_GAIN;
+use super::{
+    BURST_PER_QUEUE, EMPTY_QUEUE, Estimate, HEADROOM, LEAST_BURST, LEAST_RATE, MOST_LOSS_BY_BURSTS, Overflow,
+    Path,
+};
+use crate::quic::round::Round;
+use crate::quic::token_bucket::Pace;
+
+/// The cut for each repeated loss. It is gentler than CUBIC's 0.7, since a shallow queue cannot keep the link busy through it.
+const REDUCTION: f64 = 0.8;
+/// A cut takes two round trips to show, and a flood's aftermath a few more.
+const RECURRENCE_ROUNDS: f64 = 8.0;
+/// Loss with no standing queue may be a short outage, so it takes the rate no further than this at a time.
+const DEEPEST_CUT: f64 = 0.125;
+/// A grant answers a cut within so many round trips, and the round trip to a coordinator on another continent.
+const UNDO_ROUNDS: f64 = 4.0;
+const COORDINATOR_RTT: Duration = Duration::from_millis(300);
+
+impl Path {
+    pub(super) fn on_overflow(&mut self, now: Instant, round: &Round, delivery_rate: Option<f64>) {
+        (self.share.is_coordinated, self.quiet_rounds) = (true, 0);
+        let before = Pace { burst: self.bucket.longest_burst.min(self.burst), ..self.pace(now) };
+        if round.least_delay <= self.burst && self.burst > LEAST_BURST {
+            self.fit_bursts(round.most_delay);
+            let is_light = round.lost_fraction() <= MOST_LOSS_BY_BURSTS;
+            let fits_a_burst = round.lost * self.mtu <= before.burst * before.rate;
+            if is_light || (fits_a_burst && round.least_delay < 2.0 * EMPTY_QUEUE) {
+                self.drain(now, round.most_delay.min(before.burst));
+                return self.recover_after_resending(now);
+            }
+        }
+        let has_standing_queue =
+            round.least_delay > self.burst.min(round.most_delay / 2.0).max(2.0 * EMPTY_QUEUE);
+        if !has_standing_queue && !self.random_loss.is_heavy(round) && self.estimate.contention.is_none() {
+            return self.random_loss.learn(round);
+        }
+        let Estimate { rate, contention, .. } = self.estimate;
+        // A few lost packets give the fraction only roughly, so one standard deviation is taken off.
+        let not_lost = rate * (1.0 - (round.lost - round.lost.sqrt()).max(0.0) / round.packets());
+        let least = if has_standing_queue { 0.0 } else { DEEPEST_CUT * rate };
+        let arrived = delivery_rate.map_or(not_lost, |it| it.min(not_lost)).max(least);
+        // Loss so soon after a cut shows only that the cut was too small.
+        let has_recurred =
+            contention.is_some_and(|overflow| now > self.after_rounds(overflow.at, RECURRENCE_ROUNDS));
+        let most = if has_recurred && has_standing_queue { REDUCTION * rate } else { rate };
+        let rate = (HEADROOM * arrived).min(most).max(LEAST_RATE);
+        self.before_cuts = Some((self.recent_estimate(now).unwrap_or(self.estimate), now));
+        // Flows that compete fill a queue. Without one, this is a policer.
+        let overflow = Overflow { at: now, limit: arrived, queue: round.least_delay };
+        let contention = (round.most_delay > LEAST_BURST || contention.is_some()).then_some(overflow);
+        self.estimate = Estimate { rate, floor: rate, contention };
+        if contention.is_some() {
+            (self.next_gain, self.probe_pause) = (SLOW_GAIN, 0.0);
+            self.next_probe = self.after_timid_pause(now);
+        } else {
+            self.put_off_probes(now, true);
+        }
+        self.drain(now, round.least_delay);
+        self.recover_after_resending(now);
+        tracing::debug!(rate = rate as u64, lost = round.lost_fraction(), has_standing_queue, "congestion");
+    }
+
+    /// A queue has overflowed at this delay.
+    pub(super) fn fit_bursts(&mut self, delay: f64) {
+        self.burst = (BURST_PER_QUEUE * self.burst.min(delay)).max(LEAST_BURST);
+        tracing::debug!(burst = self.burst, "a queue has overflowed, so bursts shrink");
+    }
+
+    /// Starts a transfer for which the rank asks the coordinator for a share.
+    pub fn begin_transfer(&mut self, now: Instant) {
+        // The transfer that overflowed a queue may have ended before the rank could ask, so its cuts are still open to
+        // being undone.
+        if let Some((_, cut_at)) = self.before_cuts.as_mut().filter(|_| !self.share.has_been_granted()) {
+            *cut_at = now;
+        }
+        self.share.begin_transfer(self.after_rounds(now, 1.0));
+    }
+
+    pub fn on_grant(&mut self, now: Instant, share: f64) {
+        let was_too_high = share < REDUCTION * self.share.at(now);
+        self.share.grant(share);
+        if was_too_high {
+            // The other ranks hear of their shares no sooner, and what they have sent until then is lost a round later.
+            self.recover_after_resending(self.after_rounds(now, 1.0));
+            if let Some(estimate) = self.recent_estimate(now) {
+                (self.estimate, self.before_cuts) = (estimate, None);
+            }
+        }
+        tracing::trace!(share, rate = self.estimate.rate, "granted");
+    }
+
+    /// The estimate before a run of cuts that has only just ended.
+    fn recent_estimate(&self, now: Instant) -> Option<Estimate> {
+        let (estimate, cut_at) = self.before_cuts?;
+        (now < self.after_rounds(cut_at, UNDO_ROUNDS) + COORDINATOR_RTT).then_some(estimate)
+    }
+}
