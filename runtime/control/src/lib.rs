@@ -16,9 +16,10 @@
 //! | `join` | Gives a rank its session: through an agent, through rank 0 where there is no launcher, or among threads |
 //! | `rank`, `agent`, `coordinator` | The three parties of the protocol, none of which uses another |
 //! | `protocol` | Their messages, framing, heartbeats and clock synchronisation |
+//! | `logging` | Printing the events of all these crates |
 //! | `auth` | The job's secret, the proof of holding it, and TLS |
 //! | `settings` | What the user chose for the job, by option or by environment variable |
-//! | `os` | Network interfaces, sockets, process states and resource limits |
+//! | `os` | CPUs, network interfaces, sockets, process states and resource limits |
 //!
 //! The crate serves tierlink's own crates, and has no stable API.
 
@@ -28,6 +29,7 @@ mod coordinator;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 mod join;
+mod logging;
 mod os;
 mod protocol;
 mod rank;
@@ -45,6 +47,8 @@ pub use coordinator::{Activity, Coordinator, Event, Exit, JobStatus, RankStatus}
 pub use join::error::ControlError;
 pub use join::in_process::InProcess;
 pub use join::standalone::{JoinConfig, is_one_of_several, rank_in_environment};
+pub use logging::{LOG_VARIABLE, start_logging};
+pub use os::cpus::{Cpus, Domain};
 pub use os::limits::name_limit;
 pub use os::{interfaces, sockets};
 pub use protocol::framing;

@@ -37,6 +37,9 @@ mod formats;
 pub mod hostlist;
 pub mod limits;
 mod mapping;
+// For tierlink's own crates, as `table` is.
+#[doc(hidden)]
+pub mod measured;
 mod parts;
 mod placement;
 mod spec;

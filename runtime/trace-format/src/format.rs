@@ -12,6 +12,7 @@
 //!         | (SENT | RECEIVED)[+ COLLECTIVE][+ RENDEZVOUS] elapsed peer number context tag bytes request
 //!         | (STARTED | COLLECTED) request     at the time of the record before
 //!         | PLANNED elapsed id request context sequence size first member root block_bytes+1
+//!         | TRAFFIC text text text bytes sending round_trip+1 packets lost reconnections credit_wait
 //! ```
 //!
 //! Fields with a width are little-endian, the other numbers are LEB128, and text is a length and
@@ -20,7 +21,9 @@
 //!
 //! A frame of one-sided accesses is a message without a request, whose `number` counts such frames from 2^48.
 //!
-//! Version 1 lacks a call's place, `RENDEZVOUS`, and everything about requests.
+//! `TRAFFIC` sums up what the rank has sent from its site to another by one route, with times in nanoseconds. It comes at the end.
+//!
+//! Version 1 lacks a call's place, `RENDEZVOUS`, `TRAFFIC`, and everything about requests.
 
 /// The format version that this build writes, and the newest that it reads.
 pub const VERSION: u32 = 2;
@@ -50,6 +53,7 @@ pub(super) mod kind {
     pub const STARTED: u8 = 7;
     pub const COLLECTED: u8 = 8;
     pub const PLANNED: u8 = 9;
+    pub const TRAFFIC: u8 = 10;
     pub const RENDEZVOUS: u8 = 0x40;
     pub const COLLECTIVE: u8 = 0x80;
 }

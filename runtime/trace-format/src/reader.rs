@@ -2,6 +2,7 @@
 
 use std::io::{self, Read};
 
+use tierlink_topology::measured::SiteTraffic;
 use tierlink_topology::{Placement, Topology};
 
 use super::format::{
@@ -32,12 +33,14 @@ pub enum ReadError {
 }
 
 /// What is known once all events have been read.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Ending {
     /// False if the rank crashed, still runs, or the file was cut.
     pub complete: bool,
     /// The last estimate of the nanoseconds to add to this rank's times to get the job's clock.
     pub clock_offset: i64,
+    /// What the rank has sent to other sites.
+    pub traffic: Vec<SiteTraffic>,
 }
 
 /// One rank's trace, with its header read.
@@ -104,6 +107,7 @@ impl<R: Read> Reader<R> {
             names: Vec::new(),
             time: 0,
             clock_offset: 0,
+            traffic: Vec::new(),
         };
         let complete = loop {
             match self.blocks.next()? {
@@ -112,7 +116,7 @@ impl<R: Read> Reader<R> {
                 Some(block) => decoder.block(block, &mut visit).ok_or_else(|| self.blocks.damaged())?,
             }
         };
-        Ok(Ending { complete, clock_offset: decoder.clock_offset })
+        Ok(Ending { complete, clock_offset: decoder.clock_offset, traffic: decoder.traffic })
     }
 }
 
@@ -121,6 +125,22 @@ fn parse_header(mut bytes: &[u8]) -> Option<(usize, Vec<usize>, String)> {
     let size: usize = take_number(&mut bytes)?;
     let nodes = (0..size).map(|_| take_number(&mut bytes)).collect::<Option<_>>()?;
     (rank < size).then_some((rank, nodes, take_text(&mut bytes)?.to_owned()))
+}
+
+fn take_traffic(bytes: &mut &[u8]) -> Option<SiteTraffic> {
+    let seconds = |nanoseconds: u64| nanoseconds as f64 / 1e9;
+    Some(SiteTraffic {
+        from: take_text(bytes)?.to_owned(),
+        to: take_text(bytes)?.to_owned(),
+        route: take_text(bytes)?.to_owned(),
+        bytes: take_number(bytes)?,
+        sending_seconds: seconds(take_number(bytes)?),
+        round_trip_seconds: take_number::<u64>(bytes)?.checked_sub(1).map(seconds),
+        packets: take_number(bytes)?,
+        lost_packets: take_number(bytes)?,
+        reconnections: take_number(bytes)?,
+        credit_wait_seconds: seconds(take_number(bytes)?),
+    })
 }
 
 /// Replaces the contents of `buffer`; memory grows only with what the input really holds.
@@ -169,6 +189,7 @@ struct Decoder {
     names: Vec<String>,
     time: u64,
     clock_offset: i64,
+    traffic: Vec<SiteTraffic>,
 }
 
 impl Decoder {
@@ -178,6 +199,10 @@ impl Decoder {
         while let Some(&first) = bytes.split_off_first() {
             if first == kind::NAME {
                 self.bind(&mut bytes)?;
+                continue;
+            }
+            if first == kind::TRAFFIC {
+                self.traffic.push(take_traffic(&mut bytes)?);
                 continue;
             }
             if !matches!(first, kind::STARTED | kind::COLLECTED) {

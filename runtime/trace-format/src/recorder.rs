@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use rustc_hash::FxHashMap;
 use rustix::time::{ClockId, clock_gettime};
 use tierlink_topology::Placement;
+use tierlink_topology::measured::SiteTraffic;
 
 use super::format::{Call, Collective, Event, FIRST_ONE_SIDED, MAX_NAME_BYTES, Message, file_name, is_poll};
 use super::writer::Writer;
@@ -230,12 +231,13 @@ impl Recorder {
         self.writer.flush(clock_offset)
     }
 
-    /// Marks the trace as complete, and waits until it is stored, since NFS may report a full disk only then.
+    /// Adds the rank's `traffic` to other sites, marks the trace as complete, and waits until it is stored, since NFS may report a full disk only then.
     ///
     /// # Errors
     /// As [`flush`](Self::flush), or if the rest cannot be stored.
-    pub fn finish(mut self, clock_offset: i64) -> io::Result<()> {
+    pub fn finish(mut self, clock_offset: i64, traffic: &[SiteTraffic]) -> io::Result<()> {
         self.end_polling();
+        traffic.iter().for_each(|traffic| self.writer.traffic(traffic));
         self.writer.finish(clock_offset)?.sync_data()?;
         self.earlier.take().map_or(Ok(()), fs::remove_file)
     }

@@ -76,7 +76,10 @@ fn every_kind_of_event_survives_the_round_trip() {
     assert_eq!(reader.rank(), 1);
     assert_eq!(reader.placement().unwrap().ranks_on(0), [0, 2]);
     let expected = events.iter().map(|(time, event)| (*time, format!("{event:?}"))).collect();
-    assert_eq!(read(&bytes[..]).unwrap(), (expected, Ending { complete: true, clock_offset: -42 }));
+    assert_eq!(
+        read(&bytes[..]).unwrap(),
+        (expected, Ending { complete: true, clock_offset: -42, traffic: Vec::new() })
+    );
 }
 
 #[test]
@@ -100,7 +103,7 @@ fn a_crash_loses_only_what_followed_the_last_flush() {
     recorder.received(MESSAGE);
     let (events, ending) = read(File::open(dir.path().join(file_name(1))).unwrap()).unwrap();
     assert!(events.last().unwrap().1.starts_with("Sent"));
-    assert_eq!(ending, Ending { complete: false, clock_offset: 9 });
+    assert_eq!(ending, Ending { complete: false, clock_offset: 9, traffic: Vec::new() });
 }
 
 #[test]
@@ -167,7 +170,7 @@ fn calls_of_two_threads_that_overlap_keep_their_own_times() {
     std::thread::scope(|scope| drop(scope.spawn(|| recorder.enter("long", 2, || "a.rs:2".to_owned()))));
     recorder.leave();
     recorder.leave();
-    recorder.finish(0).unwrap();
+    recorder.finish(0, &[]).unwrap();
 
     let (events, _) = read(File::open(folder.path().join(file_name(1))).unwrap()).unwrap();
     let events: Vec<_> = events.iter().skip(2).map(|(_, event)| event.as_str()).collect();
@@ -183,7 +186,7 @@ fn an_earlier_trace_stays_until_its_successor_is_stored() {
     std::fs::write(&path, "earlier").unwrap();
     let recorder = Recorder::create(folder.path(), 1, &placement()).unwrap();
     assert_eq!(std::fs::read(&aside).unwrap(), b"earlier");
-    recorder.finish(0).unwrap();
+    recorder.finish(0, &[]).unwrap();
     assert!(!aside.exists() && read(File::open(path).unwrap()).unwrap().1.complete);
 }
 
@@ -199,7 +202,7 @@ fn polls_that_follow_at_once_are_one_call() {
         recorder.enter_at(LATER + time, name, key, String::new);
         recorder.leave_at(LATER + time + 100);
     }
-    recorder.finish(0).unwrap();
+    recorder.finish(0, &[]).unwrap();
     let (events, _) = read(File::open(folder.path().join(file_name(1))).unwrap()).unwrap();
     let times = Vec::from_iter(events[2..].iter().map(|(time, _)| time - LATER));
     assert_eq!(times, [0, 1100, 9000, 9100, 9500, 9600, 10_000, 10_100, 10_500, 10_600]);

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use rustc_hash::FxHashMap;
+use tierlink_topology::measured::SiteTraffic;
 use tierlink_topology::{Level, Placement};
 
 use super::format::{
@@ -74,6 +75,26 @@ impl<W: Write> Writer<W> {
         }
         if self.block.len() >= BLOCK_BYTES {
             self.write_block();
+        }
+    }
+
+    /// Adds the totals of what the rank has sent to another site.
+    pub fn traffic(&mut self, traffic: &SiteTraffic) {
+        let nanoseconds = |seconds: f64| (seconds * 1e9).round() as u64;
+        self.block.push(kind::TRAFFIC);
+        [&traffic.from, &traffic.to, &traffic.route]
+            .into_iter()
+            .for_each(|text| put_text(&mut self.block, text));
+        for field in [
+            traffic.bytes,
+            nanoseconds(traffic.sending_seconds),
+            traffic.round_trip_seconds.map_or(0, |seconds| nanoseconds(seconds) + 1),
+            traffic.packets,
+            traffic.lost_packets,
+            traffic.reconnections,
+            nanoseconds(traffic.credit_wait_seconds),
+        ] {
+            put_number(&mut self.block, field);
         }
     }
 

@@ -11,6 +11,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use tierlink_topology::Placement;
+use tierlink_topology::measured::SiteTraffic;
 
 use crate::error::{Error, Result};
 use crate::model::{
@@ -37,6 +38,7 @@ struct Job {
     has_topology: bool,
     /// For each rank, the estimate of what to add to its times to get the job's clock.
     clock_offsets: Vec<Time>,
+    site_traffic: Vec<SiteTraffic>,
     warnings: Vec<String>,
     is_complete: bool,
 }
@@ -47,6 +49,7 @@ impl Job {
             clock_offsets: vec![0; placement.size()],
             placement,
             has_topology,
+            site_traffic: Vec::new(),
             warnings: Vec::new(),
             is_complete: true,
         }
@@ -63,6 +66,7 @@ impl Job {
         trace.warnings.splice(..0, self.warnings);
         trace.is_complete &= self.is_complete;
         trace.has_topology = self.has_topology;
+        trace.site_traffic = SiteTraffic::merged(self.site_traffic);
         Ok(trace)
     }
 }

@@ -68,6 +68,7 @@ fn scan_files<S: Sink>(
         }
         let ending = scan_rank(&mut sink, reader, path)?;
         job.clock_offsets[rank] = ending.clock_offset;
+        job.site_traffic.extend(ending.traffic);
         if !ending.complete {
             cut_short.push(rank);
         }

@@ -247,6 +247,7 @@ impl Builder {
             participations,
             messages,
             outside_departures,
+            site_traffic: Vec::new(),
             warnings: Vec::from_iter(warning),
             is_complete: orphans == 0,
             has_topology: true,

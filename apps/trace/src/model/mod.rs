@@ -8,6 +8,7 @@ mod spans;
 use rustc_hash::FxHashMap;
 use tierlink_collectives::Operation;
 use tierlink_topology::Placement;
+use tierlink_topology::measured::SiteTraffic;
 
 pub(crate) use builder::{Builder, MAX_TIME, Sink};
 pub(crate) use clock::{align, remove_early_arrivals, shared_within_nodes};
@@ -36,6 +37,8 @@ pub struct Trace {
     messages: Vec<Message>,
     /// When the messages left whose sends are outside the part that was read.
     outside_departures: FxHashMap<MessageId, Time>,
+    /// What the ranks measured between the sites, over the whole job.
+    pub(crate) site_traffic: Vec<SiteTraffic>,
     pub(crate) warnings: Vec<String>,
     pub(crate) is_complete: bool,
     /// Whether the files say where the ranks ran.

@@ -6,7 +6,10 @@ use std::ops::Range;
 use serde::Serialize;
 
 use crate::activity::{Activity, Segment, State};
-use crate::model::{Time, Trace, seconds};
+use crate::model::{MessageId, Time, Trace, seconds};
+
+/// A message may take this many times longer than the topology says, since it shares its way and may have to connect.
+const SLACK: f64 = 4.0;
 
 /// The chain of work and messages that set a job's length.
 #[derive(Debug, Clone, Serialize)]
@@ -97,7 +100,9 @@ fn released_by(trace: &Trace, wait: Segment, end: Time) -> Option<(u32, u32)> {
         State::AwaitingSender(id) => {
             // A probe or a poll ends before the receive. If that is long before, the rank had other things to do.
             let until_received = trace.arrival(id).map_or(0, |arrival| arrival - end);
-            let held_up = trace.departure(id) <= end && until_received <= end - wait.start;
+            let held_up = trace.departure(id) <= end
+                && until_received <= end - wait.start
+                && !lay_waiting(trace, id, wait.start..end);
             trace.message(id).send.filter(|_| held_up).map(|send| (trace.message(id).from, send))
         }
         State::AwaitingReceiver(id) if wait.length() > 0 => {
@@ -106,4 +111,13 @@ fn released_by(trace: &Trace, wait: Segment, end: Time) -> Option<(u32, u32)> {
         }
         _ => None,
     }
+}
+
+/// Whether a message had arrived before its receiver looked for it during `gap`, so that its sender held nobody up. A trace
+/// shows only when it was taken. So this holds if it left earlier than both its way and the gap's length can explain.
+fn lay_waiting(trace: &Trace, id: MessageId, gap: Range<Time>) -> bool {
+    let (message, head_start) = (trace.message(id), gap.start - trace.departure(id));
+    let way = trace.placement().figures(message.from as usize, message.to as usize);
+    let way_seconds = way.latency.as_secs_f64() + message.bytes as f64 / way.bandwidth;
+    seconds(head_start) > SLACK * way_seconds.max(seconds(gap.end - gap.start))
 }

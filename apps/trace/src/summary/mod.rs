@@ -7,6 +7,7 @@ mod tables;
 mod verdict;
 
 use serde::Serialize;
+use tierlink_topology::measured::SiteTraffic;
 use tierlink_topology::{Level, Placement};
 
 use crate::activity::Activity;
@@ -47,6 +48,8 @@ pub struct Summary {
     pub levels: Levels,
     /// The messages by sender and receiver.
     pub traffic: Traffic,
+    /// The route, rate, round trip and loss from each site to each other. They are the whole job's, also in a part.
+    pub sites: Vec<SiteTraffic>,
     /// The chain of work and messages that set the job's length.
     pub critical_path: CriticalPath,
     /// The trace's [warnings](Trace::warnings).
@@ -189,6 +192,7 @@ impl Summary {
             regions: all.regions(trace),
             levels: Levels::new(&traffic, trace.placement()),
             traffic,
+            sites: trace.site_traffic.clone(),
             critical_path: CriticalPath::of(activity),
             warnings: trace.warnings().to_vec(),
             is_part: trace.is_part,

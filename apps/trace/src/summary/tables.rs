@@ -2,6 +2,8 @@
 
 use std::fmt::{self, Display};
 
+use tierlink_topology::measured::SiteTraffic;
+
 use super::verdict::at;
 use super::{CallSite, Cause, Levels, NamedTime, RankTime, Summary};
 use crate::text::{Table, counted, duration, percent, printable, size};
@@ -80,6 +82,7 @@ impl Summary {
             ("Time by rank", self.ranks_table()),
             ("Critical path", self.critical_path_table()),
             ("Traffic by level", self.levels_table()),
+            ("Between sites, over the whole job", self.sites_table()),
         ]
         .into_iter()
         .filter(|(_, table)| !table.is_empty())
@@ -167,6 +170,11 @@ impl Summary {
         ];
         Table::new(&["part"], &["time", "share"])
             .with_rows(parts.map(|(part, time)| [part, duration(time), percent(time, path.seconds)]))
+    }
+
+    fn sites_table(&self) -> Table {
+        let (names, figures) = SiteTraffic::HEADINGS.split_at(3);
+        Table::new(names, figures).with_rows(self.sites.iter().map(SiteTraffic::row))
     }
 
     fn levels_table(&self) -> Table {

@@ -26,12 +26,15 @@ fn the_critical_path_follows_awaited_messages() {
 
 #[test]
 fn the_critical_path_ignores_a_message_that_was_already_there() {
-    let mut script = Script::flat(2);
-    script.call(1, "join", 0, 0);
-    script.call(1, "recv", 900, 903);
-    script.message((0, 5), (1, 902), 8);
-    let path = script.trace().summary().critical_path;
-    assert_eq!((path.messages, micros(path.rank_seconds[1])), (0, 903));
+    // The longer call has other things to do first, as a collective has.
+    for end in [903, 960] {
+        let mut script = Script::flat(2);
+        script.call(1, "join", 0, 0);
+        script.call(1, "recv", 900, end);
+        script.message((0, 5), (1, end - 1), 8);
+        let path = script.trace().summary().critical_path;
+        assert_eq!((path.messages, micros(path.rank_seconds[1])), (0, end as _));
+    }
 }
 
 #[test]

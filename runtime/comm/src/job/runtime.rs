@@ -137,6 +137,9 @@ async fn set_up(session: Session, threads: ProgramThreads) -> Result<Arc<Rank>> 
     let bell = poller.share_bell().map_err(name_limit).map_err(cannot_join)?;
     let network = Arc::new(Network::start(&session, bell, events).map_err(cannot_join)?);
 
+    let weak = Arc::downgrade(&network);
+    session
+        .report_traffic_by(move || weak.upgrade().map(|network| network.site_traffic()).unwrap_or_default());
     session.synchronise_clock().await;
 
     let host = Box::new(Connections { network: network.clone(), session: session.clone() });

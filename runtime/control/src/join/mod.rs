@@ -9,6 +9,7 @@ pub(crate) mod standalone;
 use self::error::ControlError;
 use self::launched::Ticket;
 use self::standalone::{JoinConfig, JoinParameters};
+use crate::logging::start_logging;
 use crate::rank::session::Session;
 use crate::settings::variables::{VariableError, Variables};
 
@@ -18,6 +19,7 @@ impl Session {
     /// # Errors
     /// If that makes no sense, or the job cannot be reached or refuses this rank.
     pub async fn join_configured(config: JoinConfig, survive: bool) -> Result<Self, ControlError> {
+        start_logging()?;
         standalone::join(config.into_parameters()?, survive).await
     }
 
@@ -26,6 +28,7 @@ impl Session {
     /// # Errors
     /// If the environment describes a job wrongly, or that job cannot be reached or refuses this rank.
     pub async fn join_from_environment(survive: bool) -> Result<Option<Self>, ControlError> {
+        start_logging()?;
         let variables = Variables::OF_THIS_PROCESS;
         let least = variables.encrypt()?;
         let session = if let Some(ticket) = Ticket::read(&variables)? {

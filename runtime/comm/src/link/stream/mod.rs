@@ -10,12 +10,14 @@
 //! | [`reconnect`] | Notices that a connection is broken or silent, and has it replaced |
 //! | [`envelope`] | What precedes each frame on the wire |
 //! | [`resend`] | Numbers the frames, and keeps them until they are acknowledged |
+//! | [`statistics`] | Counts what `tierlink status` and a trace show of each pair of sites |
 //! | [`buffer_pool`] | Reuses the frames' buffers |
 
 mod buffer_pool;
 mod envelope;
 mod reconnect;
 mod resend;
+mod statistics;
 mod streams;
 mod transfer;
 

@@ -79,6 +79,7 @@ impl Reconnector {
             } else if !policy.one_machine() {
                 silent_ticks += 1;
                 if silent_ticks == limit {
+                    tracing::info!(self.peer, "frames go unanswered, so another connection is sought");
                     self.pair.report_health(self.epoch, false);
                     self.connector.dial(self.peer);
                 }

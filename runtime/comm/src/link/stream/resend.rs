@@ -6,6 +6,7 @@
 use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
+use std::time::Instant;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -13,7 +14,9 @@ use tierlink_topology::Figures;
 use tokio::sync::Notify;
 
 use super::buffer_pool::BufferPool;
-use crate::emulate::{self, Ingress};
+use super::statistics::Statistics;
+use crate::emulate::Ingress;
+use crate::timer;
 
 /// Received bytes that are acknowledged at once; fewer wait for a frame going back, or for a tick.
 const ACKNOWLEDGE_BYTES: usize = 512 << 10;
@@ -33,7 +36,7 @@ impl Sender {
 
     /// Queues a frame of at most 1 MiB. Never blocks or fails, even without room.
     pub(in crate::link) fn send(&self, frame: Bytes) {
-        let queued_at = if self.0.is_delayed() { emulate::now() } else { 0 };
+        let queued_at = if self.0.is_delayed() { timer::now() } else { 0 };
         let mut state = self.0.state.lock();
         if state.closed {
             return;
@@ -54,6 +57,11 @@ impl Sender {
         let has_room = self.0.has_room(&state);
         state.room_wanted |= !has_room;
         has_room
+    }
+
+    /// A send that lacked credit at `since` may go now.
+    pub fn note_credit_wait(&self, since: Instant) {
+        self.0.statistics.lock().on_credit_wait(since);
     }
 
     /// A stream of epoch 1 that no task serves.
@@ -78,6 +86,7 @@ pub(super) struct Stream {
     /// Where arriving frames wait, on a link that is delayed.
     pub ingress: Option<Ingress>,
     pub buffers: BufferPool,
+    pub statistics: Mutex<Statistics>,
 }
 
 #[derive(Default)]
@@ -120,6 +129,7 @@ impl Stream {
             kept_limit: bytes_in(8.0 * path.latency.as_secs_f64()).clamp(32 << 20, 1 << 30),
             ingress,
             buffers,
+            statistics: Mutex::default(),
         }
     }
 

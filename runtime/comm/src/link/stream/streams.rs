@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
+use tierlink_topology::measured::SiteTraffic;
 
 use super::buffer_pool::BufferPool;
 use super::reconnect::Reconnector;
@@ -48,6 +49,7 @@ impl Streams {
         drop(by_peer);
 
         let epoch = connection.epoch;
+        stream.statistics.lock().traffic.reconnections += u64::from(!is_new);
         let transfer = Transfer {
             peer,
             epoch,
@@ -69,6 +71,15 @@ impl Streams {
         if let Some(stream) = self.by_peer.lock().remove(&peer) {
             stream.close();
         }
+    }
+
+    /// What has been sent to each peer, without the names of the sites and the route.
+    pub fn traffic(&self) -> Vec<(usize, SiteTraffic)> {
+        self.by_peer
+            .lock()
+            .iter()
+            .map(|(&peer, stream)| (peer, stream.statistics.lock().traffic.clone()))
+            .collect()
     }
 
     fn open(&self, peer: usize) -> Arc<Stream> {

@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
+use std::time::Instant;
 
 use bytes::{BufMut, Bytes, BytesMut};
 use tokio::io::{AsyncRead, AsyncReadExt, BufReader};
@@ -11,6 +12,7 @@ use tokio::sync::Notify;
 use super::envelope::StreamEnvelope;
 use super::reconnect::Reconnector;
 use super::resend::{Outgoing, Sender, Stream};
+use super::statistics::Meter;
 use crate::connect::{Duplex, Writer};
 use crate::emulate::{ArrivalTimes, Egress, Emulator};
 
@@ -53,8 +55,8 @@ impl Transfer {
         let work = async {
             tokio::select! {
                 biased;
-                _ = self.read(duplex.reader) => {}
-                _ = self.write(duplex.writer) => {}
+                Err(error) = self.read(duplex.reader) => tracing::info!(self.peer, %error, "cannot read"),
+                Err(error) = self.write(duplex.writer) => tracing::info!(self.peer, %error, "cannot write"),
                 never = self.reconnector.watch() => match never {},
             }
             self.reconnector.on_broken(&self.has_work).await;
@@ -98,8 +100,9 @@ impl Transfer {
         let mut chunks = Vec::new();
         // The envelopes and small frames since the last chunk.
         let mut copied = BytesMut::new();
+        let mut meter = Meter::default();
         loop {
-            let mut batched = 0;
+            let (mut batched, mut frame_bytes) = (0, 0);
             while let Some(Outgoing { number, acknowledged, frame, queued_at }) = self.stream.take(self.epoch)
             {
                 let length = frame.len();
@@ -115,6 +118,7 @@ impl Transfer {
                     chunks.extend([copied.split().freeze(), frame]);
                 }
                 batched += length;
+                frame_bytes += length;
                 if batched >= BATCH_BYTES || egress.as_ref().is_some_and(Egress::is_busy) {
                     break;
                 }
@@ -127,7 +131,9 @@ impl Transfer {
                 chunks.push(copied.split().freeze());
             }
             self.reconnector.on_send();
+            let began = Instant::now();
             writer.write(&mut chunks).await?;
+            meter.on_write(&mut self.stream.statistics.lock().traffic, &writer, began, frame_bytes);
             chunks.clear();
             self.announce_room();
             if let Some(egress) = &egress {

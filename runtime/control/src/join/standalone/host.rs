@@ -64,7 +64,7 @@ pub(super) fn start(
 fn report(Log(show): &Log, event: Event) {
     match event {
         Event::Warning(warning) => show("warning", &warning),
-        Event::Lost { ranks, message } if !ranks.contains(&0) => show("warning", &message),
+        Event::Lost { ranks, message, .. } if !ranks.contains(&0) => show("warning", &message),
         Event::Over { message: Some(message), .. } => show("error", &message),
         _ => {}
     }
