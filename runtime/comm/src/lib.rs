@@ -100,6 +100,7 @@ pub mod planning;
 mod quic;
 mod raw;
 pub mod testing;
+mod timer;
 
 /// What [`describe_element!`] expands to. It is no part of the API.
 #[doc(hidden)]
@@ -113,6 +114,8 @@ pub mod __describe {
 pub use tierlink_topology as topology;
 pub use tierlink_topology::{Figures, Level, Location, Placement, Topology};
 
+#[cfg(feature = "half")]
+pub use self::api::HalfPrecisionSum;
 pub use self::api::untyped;
 pub use self::api::{
     Any, Cartesian, Comm, Graph, Matched, Number, Parts, PartsMut, Probed, Region, Request, Scope, Source,

@@ -23,6 +23,8 @@ mod values;
 mod window;
 
 pub use cartesian::Cartesian;
+#[cfg(feature = "half")]
+pub use collective::HalfPrecisionSum;
 pub use comm::{Comm, Region};
 pub use graph::Graph;
 pub use parts::{Parts, PartsMut};

@@ -10,6 +10,7 @@ use crate::driver::{Driver, EngineGuard};
 use crate::error::{Error, ErrorKind, Result};
 use crate::link::Network;
 use tierlink_control::Session;
+use tierlink_trace_format::Recorder;
 
 pub(crate) struct Rank {
     pub driver: Arc<Driver>,
@@ -82,7 +83,9 @@ impl Rank {
     /// Stores the rest of the trace, and fails unless all of it has been written.
     pub fn end_trace(&self) -> Result<()> {
         let recorder = self.driver.lock()?.recorder().take();
-        if let Some(Err(error)) = recorder.map(|recorder| recorder.finish(self.session.clock_offset())) {
+        let finish =
+            |recorder: Recorder| recorder.finish(self.session.clock_offset(), &self.network.site_traffic());
+        if let Some(Err(error)) = recorder.map(finish) {
             self.note_trace_failure(error);
         }
         self.trace_failure.get().cloned().map_or(Ok(()), Err)

@@ -92,3 +92,20 @@ fn floats_of_16_bits() {
         Ok(())
     });
 }
+
+#[cfg(feature = "half")]
+#[test]
+fn a_half_precision_sum_rounds_only_between_sites_and_halves_their_traffic() {
+    // More than one part. Only in `f32` does 2,048 survive the addition of 1 and 1.
+    const ELEMENTS: usize = 300_000;
+    let sum_of = |world: &Comm| {
+        let mut terms = vec![[2048.0, 1.0, 1.0, 0.5][world.rank()]; ELEMENTS];
+        world.half_precision_sum::<half::f16>()?.allreduce(&mut terms)?;
+        assert!(terms.iter().all(|&sum| sum == terms[0]));
+        Ok((terms[0], world.bytes_sent_to(3)))
+    };
+    assert!(World::flat(4).run(sum_of).iter().all(|&(sum, _)| sum == 2050.5));
+    let across = World::sites(&[&[2, 1], &[1]]).run(sum_of);
+    assert!(across.iter().all(|&(sum, _)| sum == 2050.0), "{across:?}");
+    assert!((2 * ELEMENTS..3 * ELEMENTS).contains(&(across[0].1 as usize)), "{across:?}");
+}
