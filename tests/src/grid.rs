@@ -25,7 +25,7 @@ impl Grid {
         Self { options: Vec::new() }.with("--nodes", nodes).with("--mbit", 2000)
     }
 
-    /// Sets `--slots`, `--delay-ms`, `--mbit` or `--loss`.
+    /// Sets `--slots`, `--delay-ms`, `--mbit`, `--queue-ms` or `--loss`.
     pub fn with(mut self, option: &str, value: impl Display) -> Self {
         self.options.extend([option.to_owned(), value.to_string()]);
         self

@@ -13,6 +13,8 @@ use crate::{Error, Login, Result, survey};
 pub(crate) const CONTACT: BuiltinJob<Vec<Contact>> =
     BuiltinJob { word: "__contact", ranks_per_node: 1, program: make_contact };
 
+const LARGE_GREETING_BYTES: usize = 64 << 10;
+
 /// What [`examine`] found.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
@@ -128,14 +130,17 @@ fn is_tried(topology: &Topology, a: usize, b: usize) -> bool {
 fn make_contact(world: &Comm) -> tierlink::Result<Option<Vec<Contact>>> {
     let me = world.rank();
     let peers: Vec<usize> = (0..world.size()).filter(|&peer| is_tried(world.topology(), me, peer)).collect();
-    let mut greetings = vec![[0u8]; peers.len()];
-    world.scope(|scope| {
-        for (&peer, greeting) in peers.iter().zip(&mut greetings) {
-            scope.recv_into(peer, 0, greeting)?;
-            scope.send(peer, 0, &[1u8])?;
-        }
-        Ok(())
-    })?;
+    // The second greeting fills many packets of any size, so a network that drops large ones fails here.
+    for greeting in [vec![1u8], vec![1; LARGE_GREETING_BYTES]] {
+        let mut answers = vec![greeting.clone(); peers.len()];
+        world.scope(|scope| {
+            for (&peer, answer) in peers.iter().zip(&mut answers) {
+                scope.recv_into(peer, 0, answer)?;
+                scope.send(peer, 0, &greeting)?;
+            }
+            Ok(())
+        })?;
+    }
     let links = peers.into_iter().filter(|&peer| me < peer).map(|peer| check_link(world, peer)).collect();
     world.gather_object(0, &Contact { node_info: NodeInfo::of_this_machine(), links })
 }

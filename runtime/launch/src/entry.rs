@@ -13,10 +13,9 @@ use crate::{Job, Login, Program, agent, doctor, login, probe};
 ///
 /// It returns at once, unless a launcher started this process as an agent; then it never does.
 pub fn run_agent_if_asked() {
-    let mut args = env::args_os().skip(1);
-    let word = args.next().unwrap_or_default();
+    let word = env::args_os().nth(1).unwrap_or_default();
     if word == AGENT_WORD {
-        exit(agent::main(args.next()));
+        exit(agent::main());
     }
     crate::snapshot::run_if_asked(&word);
     doctor::CONTACT.run_if_asked(&word);

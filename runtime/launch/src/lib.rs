@@ -3,7 +3,8 @@
 //! The *launcher*, which is the caller of this library, starts one *agent* on each node: directly, over
 //! ssh, or with `srun`. It ships the files that the node lacks, and then the agent starts that node's
 //! ranks. Output, exits and the ranks' control traffic all travel over the agent's standard streams, so
-//! the launcher opens no port, and an agent whose input ends knows that the job is over.
+//! the launcher opens no port, and an agent whose input ends knows that the job is over, unless
+//! the launcher soon comes back over a new ssh login.
 //!
 //! ```standalone_crate
 //! use tierlink_launch::{Job, Program, RankOutput, run_agent_if_asked, survey};
@@ -53,7 +54,7 @@ pub mod status;
 pub mod survey;
 mod wire;
 
-pub use binding::{Binding, Domain};
+pub use binding::Binding;
 pub use cache_folder::in_cache;
 pub use deadline::Deadline;
 pub use entry::{run_agent_if_asked, start_own_ranks};
@@ -64,7 +65,7 @@ pub use outcome::{Event, KeptFolder, NodeFolder, Outcome};
 pub use program::Program;
 pub use running::Running;
 #[doc(inline)]
-pub use tierlink_control::{Encrypt, Settings, Transport};
+pub use tierlink_control::{Domain, Encrypt, Settings, Transport};
 
 /// A result whose error is this crate's, unless stated.
 pub type Result<T, E = Error> = std::result::Result<T, E>;

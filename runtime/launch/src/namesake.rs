@@ -2,6 +2,9 @@
 //!
 //! Names such as `node01` are in use everywhere. Taking this machine for a stranger costs a login through the gateway,
 //! while the opposite runs ranks in the wrong place.
+//!
+//! So a node `n1` counts as this machine `n1.lab.org` only if its gateway is in `lab.org` too, and no other
+//! site has this machine.
 
 use std::fs;
 use std::net::IpAddr;

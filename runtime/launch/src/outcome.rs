@@ -26,7 +26,9 @@ pub enum Event {
     Lost {
         /// The lost ranks.
         ranks: Vec<usize>,
-        /// Why.
+        /// Who was lost, and how.
+        cause: String,
+        /// The warning for the user, which may also say how many ranks are left.
         message: String,
     },
     /// The job is over; [`Running::wait`](crate::Running::wait) tells how.

@@ -9,10 +9,10 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use tierlink_control::{Exit, PROTOCOL_VERSION, Secret, Settings};
+use tierlink_control::{Domain, Exit, PROTOCOL_VERSION, Secret, Settings};
 use tierlink_topology::Placement;
 
-use crate::binding::{Binding, Domain};
+use crate::binding::Binding;
 use crate::encryption::file::Passphrase;
 use crate::files::{CacheKey, Fingerprint};
 use crate::shipping::libraries::Library;
@@ -23,6 +23,12 @@ pub(crate) const AGENT_WORD: &str = "__agent";
 /// Starts each line that the shell or the agent on a node addresses to the launcher.
 pub(crate) const MARK: &str = "@tierlink ";
 
+/// The second argument of an agent's executable that is to be a bridge to a running agent, whose socket is the third.
+pub(crate) const BRIDGE_WORD: &str = "--bridge";
+
+/// What that agent then says after the mark.
+pub(crate) const ATTACHED: &str = "attached";
+
 /// The most data in one message: little enough that a heartbeat never waits long behind it.
 pub(crate) const CHUNK: usize = 64 << 10;
 
@@ -31,7 +37,7 @@ pub(crate) const WINDOW: usize = 4 * CHUNK;
 
 /// Both sides must agree on this before they trust each other's frames.
 pub(crate) fn version() -> String {
-    const LAUNCH_PROTOCOL: u16 = 4;
+    const LAUNCH_PROTOCOL: u16 = 5;
     format!("{} (protocol {LAUNCH_PROTOCOL}.{PROTOCOL_VERSION})", env!("CARGO_PKG_VERSION"))
 }
 
@@ -66,9 +72,23 @@ pub(crate) enum Answer {
     Has(Vec<bool>),
     Counted(usize),
     Sharing(Source),
-    /// The node is prepared, but lacks the launcher's working directory, and has this one instead.
-    Elsewhere(OsString),
+    Prepared {
+        /// The ranks' working directory, if the node lacks the launcher's.
+        elsewhere: Option<OsString>,
+        /// If it was asked for: the way back to the agent, or why there is none.
+        reattachment: Option<Result<Reattachment, String>>,
+    },
     Refused(Refusal),
+}
+
+/// How a new login finds a running agent.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Reattachment {
+    /// Its executable, which also serves as the bridge.
+    pub(crate) agent: OsString,
+    pub(crate) socket: String,
+    /// How long it waits for that.
+    pub(crate) patience: Duration,
 }
 
 /// Why an agent cannot do as asked.
@@ -122,6 +142,9 @@ pub(crate) struct Assignment {
     pub(crate) grace_period: Duration,
     pub(crate) ignores_daemons: bool,
     pub(crate) binding: Option<Binding>,
+    /// If the launcher will log in again after its login breaks, how long to wait for that. An agent cannot tell a reset
+    /// from the launcher's death, so this is also how long its ranks outlive a launcher that is killed.
+    pub(crate) reattach_time: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]

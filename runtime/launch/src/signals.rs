@@ -1,4 +1,9 @@
 //! The signals that launcher and agent take in order to pass them on.
+//!
+//! SIGINT and SIGTERM reach the ranks and all that they have started, except in other sessions. For SIGHUP a
+//! process gets SIGTERM, unless it has a handler for SIGHUP alone. One of these three, sent to an agent, ends
+//! the job with status 1. In a job that survives losses it ends only that node's ranks, and the node counts
+//! as lost.
 
 use std::future::poll_fn;
 use std::io;

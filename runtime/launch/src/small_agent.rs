@@ -1,6 +1,5 @@
 //! The executable that is only an agent. The `tierlink` command carries it, and sends it in place of itself where it can.
 
-use std::env;
 use std::sync::OnceLock;
 
 use elf::ElfBytes;
@@ -20,7 +19,7 @@ pub fn carry(executable: &'static [u8]) {
 pub fn main() -> i32 {
     // Rust's own `main` would have done so.
     os::ignore(libc::SIGPIPE);
-    agent::main(env::args_os().nth(2))
+    agent::main()
 }
 
 /// `None` too if it was linked as a library, or was left out when this executable was shipped.

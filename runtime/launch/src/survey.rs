@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 use crate::login::Route;
 use crate::protocol::{Answer, Request};
 use crate::remote::{Connection, Connector, Needs};
-use crate::{Deadline, Domain, Error, Login, Result, os};
+use crate::{Deadline, Domain, Error, Login, Result, binding, os};
 
 /// This machine as a topology, with a slot per core.
 pub fn this_machine() -> Topology {
@@ -60,7 +60,7 @@ pub fn count_domains(
     let connector = connector(topology, login, settings)?.with_needs(Needs { command: false, mpi: false });
     let counting = gather(connector, &all, |connector, node| async move {
         if connector.route(node) == Route::Local {
-            return Ok((domain.count(), None));
+            return Ok((binding::count(domain), None));
         }
         let mut agent = connector.start_agent(node).await?;
         match agent.ask(&Request::Count(domain), 0).await? {

@@ -94,9 +94,9 @@ fn a_job_on_one_node_opens_no_port() {
 
 #[test]
 fn rings_and_connections_are_made_only_for_pairs_that_talk() {
-    // For each rank, its rings and its TCP sockets, of which one listens.
+    // For each rank, its mappings (the pair's, its own and the peer's) and its TCP sockets, of which one listens.
     for (transport, expected) in
-        [("auto", [(1, 0), (0, 0), (0, 0), (1, 0)]), ("tcp", [(0, 2), (0, 1), (0, 1), (0, 2)])]
+        [("auto", [(3, 0), (0, 0), (0, 0), (3, 0)]), ("tcp", [(0, 2), (0, 1), (0, 1), (0, 2)])]
     {
         let signals = tempfile::tempdir().unwrap();
         let job = scenario(&format!("-n 4 --transport {transport}"), "network one-pair")
@@ -421,6 +421,89 @@ fn resets_lose_and_duplicate_nothing() {
 }
 
 #[test]
+#[ignore = "needs root, nftables and sshd"]
+fn a_login_that_is_reset_is_made_again_and_loses_no_output() {
+    let job = on_grid(
+        one_rank_each("1,1").isolate(),
+        "run sh -c 'touch $0/ready-$TIERLINK_RANK; n=0
+           until [ -e $0/stop ]; do echo $TIERLINK_RANK $((n += 1)); sleep 0.01; done' $GRID_DIR & flowing 2
+         for _ in 1 2; do
+           ports=$(ss -Htn state established dport 22 | awk '{ sub(/.*:/, \"\", $3); print $3 }')
+           firewall 1 \"tcp sport $ports reject with tcp reset; tcp dport $ports reject with tcp reset\"
+           until ss -Htn state established dport 22 | grep -v \":$ports \" >/dev/null; do kill -0 $!; sleep 0.05; done
+           sleep 1
+         done
+         touch $GRID_DIR/stop; wait $!",
+    );
+    let numbers: Vec<_> =
+        job.stdout.lines().filter_map(|line| line.strip_prefix("1 ")?.parse::<usize>().ok()).collect();
+    assert!(numbers.len() > 10 && numbers.iter().copied().eq(1..=numbers.len()), "{numbers:?}");
+}
+
+#[test]
+#[ignore = "needs root, nftables and sshd"]
+fn a_job_outlives_a_change_of_its_launchers_public_address() {
+    let job = on_grid(
+        one_rank_each("1,1").isolate(),
+        "ip -n s0 addr add 10.77.0.200/32 dev wan0; nat 0
+         run --failure-timeout 10 $SCENARIO network stream $GRID_DIR & flowing 2
+         ip -n s0 addr add 10.77.0.201/32 dev wan0; ip -n s0 addr del 10.77.0.200/32 dev wan0
+         touch $GRID_DIR/stop; wait $!",
+    );
+    assert_eq!(job.sorted_lines().len(), 1);
+}
+
+#[test]
+#[ignore = "needs root and sshd"]
+fn ranks_end_when_their_killed_launcher_does_not_log_in_again() {
+    on_grid(
+        one_rank_each("1,1").isolate(),
+        "$TIERLINK run --topology $GRID_DIR/topology.toml --rsh $GRID_RSH --failure-timeout none \
+           $SCENARIO network stream $GRID_DIR & flowing 2
+         kill -KILL $!
+         while kill -0 $(cat $GRID_DIR/ready-1) 2>/dev/null; do sleep 0.1; done",
+    );
+}
+
+#[test]
+#[ignore = "needs root and nftables"]
+fn a_tunnel_between_sites_that_drops_large_packets_is_survived() {
+    let job = on_grid(
+        one_rank_each("1,1"),
+        "for site in 0 1; do ip -n s${site}n0 link set eth0 gso_max_segs 1; done
+         firewall 1 'meta length > 1380 drop'
+         run $SCENARIO network exchange; run --transport tcp $SCENARIO network exchange",
+    );
+    assert_eq!(job.stdout, "0-1 QUIC\n0-1 TLS\n");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_switch_that_drops_large_frames_is_named_by_the_doctor() {
+    let job = on_grid(
+        one_rank_each("2"),
+        "for host in s0n0 s0n1; do ip -n $host link set eth0 mtu 9000 gso_max_segs 1; done
+         ! tierlink doctor --topology $GRID_DIR/topology.toml --rsh $GRID_RSH --failure-timeout 5 >&2",
+    );
+    job.says("have the same MTU");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn ranks_that_overflow_an_uplink_are_given_shares_and_the_status_and_trace_show_the_loss() {
+    let job = on_grid(
+        Grid::new("1,1").with("--slots", 4).with("--mbit", 20).with("--queue-ms", 10),
+        "TIERLINK_LOG=tierlink::quic=trace run --trace $GRID_DIR/trace \
+           tierlink bench alltoall --algorithm flat --bytes 64KiB --iters 1 &
+         until tierlink status | grep 's0 to s1 by QUIC: sent .* Mbit/s, round trip .* ms, loss'; do kill -0 $!; done
+         wait $!; tierlink trace summary $GRID_DIR/trace | grep -A3 'Between sites'",
+    );
+    assert!(job.stderr.contains("granted share=0.25"), "{}", job.stderr);
+    let row: Vec<_> = job.stdout.lines().last().unwrap().split_whitespace().collect();
+    assert!(row.starts_with(&["s1", "s0", "QUIC"]) && row[9].ends_with('%') && row[9] != "0.0%", "{row:?}");
+}
+
+#[test]
 #[ignore = "needs root and nftables"]
 fn udp_blocked_in_mid_job_moves_the_frames_to_tls() {
     let job = on_grid(
@@ -441,6 +524,14 @@ fn a_peer_that_cannot_be_reached_ends_the_job_with_what_was_tried() {
         .exits(1)
         .says("QUIC: 10.77.")
         .says("no answer");
+}
+
+#[test]
+fn the_runtime_logs_only_when_asked() {
+    let run = |level| scenario("-n 2", "network one-way").env("TIERLINK_LOG", level).finish();
+    assert_eq!(run("").succeeds().stderr, "");
+    run("debug").succeeds().says("connected peer=1 route=Unix socket");
+    run("loud").exits(2).says("TIERLINK_LOG is \"loud\"; expected warn, info");
 }
 
 #[test]

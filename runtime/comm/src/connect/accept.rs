@@ -1,4 +1,4 @@
-//! Answers the connections that other ranks make. One that fails is dropped in silence: the rank that dialled
+//! Answers the connections that other ranks make. One that fails is only logged: the rank that dialled
 //! retries and reports.
 
 use std::io;
@@ -53,7 +53,7 @@ impl Acceptor {
                     self.spawn_trusted(ByteStream::Unix(stream))
                 }
                 Ok((stream, _)) => pending.admit(self.clone().authenticate(ByteStream::Unix(stream))).await,
-                Err(_) => tokio::time::sleep(BACK_OFF).await,
+                Err(error) => back_off(error).await,
             }
         }
     }
@@ -63,7 +63,7 @@ impl Acceptor {
         loop {
             match listener.accept().await {
                 Ok((stream, _)) => pending.admit(self.clone().authenticate(ByteStream::Tcp(stream))).await,
-                Err(_) => tokio::time::sleep(BACK_OFF).await,
+                Err(error) => back_off(error).await,
             }
         }
     }
@@ -110,7 +110,9 @@ impl Acceptor {
         self: Arc<Self>,
         mut stream: ByteStream,
     ) -> io::Result<impl Future<Output = io::Result<()>>> {
-        let (peer, purpose) = self.client.authenticator.as_server(&mut stream).await?;
+        let handshake = self.client.authenticator.as_server(&mut stream).await;
+        let (peer, purpose) =
+            handshake.inspect_err(|error| tracing::debug!(%error, "a handshake has failed"))?;
         Ok(self.serve(stream, peer, purpose))
     }
 
@@ -128,7 +130,11 @@ impl Acceptor {
             (Intent::Link(route), stream) if policy.is_peer(peer) && policy.routes(peer).contains(&route) => {
                 let arbitration = arbiter.clone().arbitrate(peer, route, stream, Role::Server);
                 let outcome = within(policy.failure_timeout(), arbitration).await;
-                outcome.inspect_err(|error| arbiter.pairs.get_or_insert(peer).note_if_limit(route, error))
+                outcome.inspect_err(|error| {
+                    // It also fails where the peer has preferred another connection.
+                    tracing::debug!(peer, %route, %error, "a connection that the peer dialled has failed");
+                    arbiter.pairs.get_or_insert(peer).note_if_limit(route, error);
+                })
             }
             (Intent::Forward { to }, mut stream) if policy.is_peer(to) => {
                 let mut onward = self.client.next_hop(to, Intent::Forwarded).await?;
@@ -142,4 +148,9 @@ impl Acceptor {
             _ => Err(io::Error::other("the peer asks for what the job's settings rule out")),
         }
     }
+}
+
+async fn back_off(error: io::Error) {
+    tracing::warn!(%error, "cannot accept a connection");
+    tokio::time::sleep(BACK_OFF).await;
 }

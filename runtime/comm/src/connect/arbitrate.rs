@@ -16,9 +16,12 @@ use std::sync::Arc;
 use bytes::{Buf, BufMut, BytesMut};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpStream, UnixStream};
+use tokio::sync::OnceCell;
 
 use super::byte_stream::{ByteStream, Duplex};
-use super::connection::{Incoming, IncomingSender, PolledConnection, StreamConnection};
+use super::connection::{
+    Incoming, IncomingSender, PolledConnection, SharedFiles, SharedSizes, StreamConnection,
+};
 use super::memfd::sealed_memory;
 use super::pair::Pairs;
 use super::route::{Route, RoutePolicy};
@@ -37,11 +40,14 @@ pub(super) struct Arbiter {
     pub pairs: Arc<Pairs>,
     #[cfg(feature = "quic")]
     pub authenticator: Arc<super::authenticate::Authenticator>,
+    #[cfg(feature = "quic")]
+    pub paths: Arc<crate::quic::Paths>,
     pub tcp_health: Arc<TcpHealthMonitor>,
     /// The eventfd by which peers on this node wake this rank.
     pub bell: OwnedFd,
-    /// The size of the memory that such a pair shares.
-    pub shared_bytes: usize,
+    pub shared_sizes: SharedSizes,
+    /// The memory that this rank shares with all of them, once there is one.
+    pub own_memory: OnceCell<Arc<OwnedFd>>,
     pub incoming: IncomingSender,
 }
 
@@ -69,10 +75,15 @@ impl Arbiter {
                 _ => return Err(io::Error::other("the connection is not of the kind that it claims")),
             };
             if let Some(connection) = chosen {
+                tracing::debug!(peer, %route, "connected");
                 let _ = self.incoming.send(Incoming::Polled { peer, connection });
             }
             return Ok(());
         }
+        let socket = match &stream {
+            ByteStream::Tcp(socket) if route == Route::Tcp => Some(socket.as_fd().try_clone_to_owned()?),
+            _ => None,
+        };
         let stream = stream.boxed();
         #[cfg(feature = "quic")]
         let stream: Box<dyn super::byte_stream::Io> = match role {
@@ -81,29 +92,35 @@ impl Arbiter {
             Role::Server => Box::new(self.authenticator.tls()?.accept(stream).await?),
         };
         match role {
-            Role::Client => self.as_client(peer, route, Duplex::split(stream)).await,
-            Role::Server => self.as_server(Some(peer), route, Duplex::split(stream)).await,
+            Role::Client => self.as_client(peer, route, Duplex::split(stream, socket)).await,
+            Role::Server => self.as_server(Some(peer), route, Duplex::split(stream, socket)).await,
         }
     }
 
     async fn choose_memory(&self, peer: usize, stream: &UnixStream) -> io::Result<Option<PolledConnection>> {
-        let (memory, bell);
+        let create_own = async || sealed_memory(self.shared_sizes.rank).map(Arc::new);
+        let own = self.own_memory.get_or_try_init(create_own).await?.clone();
+        let (pair, peers_memory, peer_bell);
         if self.decides(peer) {
-            [bell] = unix::receive_files(stream).await?;
-            memory = sealed_memory(self.shared_bytes)?;
+            [peers_memory, peer_bell] = unix::receive_files(stream).await?;
+            pair = sealed_memory(self.shared_sizes.pair)?;
             if !self.pairs.get_or_insert(peer).take_polled(Route::Unix) {
                 return Ok(None);
             }
             // If this fails the peer is gone, which the coordinator will report.
-            let _ = unix::send_files(stream, &[memory.as_fd(), self.bell.as_fd()]).await;
+            if let Err(error) =
+                unix::send_files(stream, &[pair.as_fd(), own.as_fd(), self.bell.as_fd()]).await
+            {
+                tracing::info!(peer, %error, "cannot share memory");
+            }
         } else {
-            unix::send_files(stream, &[self.bell.as_fd()]).await?;
-            [memory, bell] = unix::receive_files(stream).await?;
+            unix::send_files(stream, &[own.as_fd(), self.bell.as_fd()]).await?;
+            [pair, peers_memory, peer_bell] = unix::receive_files(stream).await?;
             if !self.pairs.get_or_insert(peer).take_polled(Route::Unix) {
                 return Ok(None);
             }
         }
-        Ok(Some(PolledConnection::Shared { memory, bell }))
+        Ok(Some(PolledConnection::Shared(SharedFiles { pair, own, peer: peers_memory, peer_bell })))
     }
 
     async fn choose_socket(
@@ -129,9 +146,11 @@ impl Arbiter {
         if !self.pairs.get_or_insert(peer).take_polled(Route::Tcp) {
             return Ok(None);
         }
-        if self.decides(peer) {
-            // If this fails, so will the engine's first use of the socket.
-            let _ = stream.write_u8(1).await;
+        // If this fails, so will the engine's first use of the socket.
+        if self.decides(peer)
+            && let Err(error) = stream.write_u8(1).await
+        {
+            tracing::info!(peer, %error, "cannot confirm a connection");
         }
         let socket = Arc::new(stream.into_std()?.into());
         if !self.policy.one_machine() {
@@ -186,6 +205,14 @@ impl Arbiter {
 
     async fn choose_stream(&self, hello: &Hello, route: Route, mut duplex: Duplex) -> io::Result<()> {
         let peer = hello.from;
+        #[cfg(feature = "quic")]
+        if let super::byte_stream::Writer::Quic(writer) = &mut duplex.writer
+            && self.policy.level(peer).is_none()
+        {
+            let (policy, site) = (&self.policy, self.policy.site(peer));
+            let uplink = policy.placement().topology().uplink(policy.site(policy.rank())).bandwidth;
+            writer.pace_by(self.paths.to(site, policy.path(peer), uplink).await?);
+        }
         let pair = self.pairs.get_or_insert(peer);
         let epoch = if self.decides(peer) {
             let Some(epoch) = pair.next_epoch(route, hello.needs_connection) else { return Ok(()) };
@@ -196,11 +223,7 @@ impl Arbiter {
         if !pair.take_stream(route, epoch) {
             return Ok(());
         }
-        #[cfg(feature = "quic")]
-        if let super::byte_stream::Writer::Quic(writer) = &duplex.writer {
-            writer
-                .set_stated_bandwidths(self.policy.path(peer).bandwidth, self.policy.uplink_bandwidth(peer));
-        }
+        tracing::debug!(peer, %route, epoch, "connected");
         // Nothing has been awaited since `take_stream`, so connections are yielded in the order of their epochs.
         let connection = StreamConnection { epoch, duplex, must_confirm: self.decides(peer) };
         let _ = self.incoming.send(Incoming::Stream { peer, connection });

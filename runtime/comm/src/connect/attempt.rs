@@ -6,8 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tierlink_control::Session;
+use tierlink_control::sockets::open;
 use tierlink_topology::Level;
-use tokio::net::TcpStream;
+use tokio::net::TcpSocket;
 
 use super::addresses::Directory;
 use super::arbitrate::{Arbiter, Role};
@@ -24,6 +25,9 @@ use super::unix;
 const CONNECT_TIMEOUT: Duration = Duration::from_millis(2500);
 /// How long one address is tried alone, beyond a round trip, before the next is tried beside it.
 const ATTEMPT_DELAY: Duration = Duration::from_millis(40);
+
+/// With its headers, a TCP segment of this size fits the 1,280 bytes that every IPv6 link, and so every tunnel, carries.
+const SAFE_SEGMENT_BYTES: u32 = 1200;
 
 /// The side of a rank that opens connections.
 pub(super) struct Client {
@@ -79,11 +83,24 @@ impl Client {
         let theirs = self.directory.lookup(rank).await?;
         let candidates = theirs.candidates(theirs.tcp_port, self.directory.own());
         self.race_addresses(rank, candidates, |client, address| async move {
-            let stream = within(client.connect_timeout(rank), TcpStream::connect(address)).await?;
+            let socket = open(address, socket2::Type::STREAM)?;
+            if client.doubts_mtu(rank, purpose) {
+                socket.set_tcp_mss(SAFE_SEGMENT_BYTES)?;
+            }
+            let connecting = TcpSocket::from_std_stream(socket.into()).connect(address);
+            let stream = within(client.connect_timeout(rank), connecting).await?;
             stream.set_nodelay(true)?;
             client.authenticate(ByteStream::Tcp(stream), rank, purpose).await
         })
         .await
+    }
+
+    /// Whether a connection between sites should get by with small packets, in both directions. A tunnel may drop large
+    /// ones without a word (an MTU black hole), which is one reason for a pair to need a second connection or a gateway.
+    /// Small ones cost under 1% of the bandwidth. QUIC finds the limit by itself.
+    fn doubts_mtu(&self, rank: usize, purpose: Intent) -> bool {
+        let has_had_connection = self.arbiter.pairs.get(rank).is_some_and(|pair| pair.route().is_some());
+        self.policy.level(rank).is_none() && (has_had_connection || purpose != Intent::Link(Route::Tcp))
     }
 
     #[cfg(feature = "quic")]

@@ -1,11 +1,14 @@
 //! The streams of bytes that can join two ranks.
 
 use std::io::{self, IoSlice};
+use std::os::fd::OwnedFd;
+use std::time::Duration;
 
 use bytes::Bytes;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, DuplexStream};
 use tokio::net::{TcpStream, UnixStream};
 
+use super::tcp_info::tcp_info;
 #[cfg(feature = "quic")]
 use crate::quic;
 
@@ -46,9 +49,10 @@ pub(crate) struct Duplex {
 }
 
 impl Duplex {
-    pub(super) fn split(stream: Box<dyn Io>) -> Self {
+    /// `socket` is the TCP connection under the stream, if that reaches all the way to the peer.
+    pub(super) fn split(stream: Box<dyn Io>, socket: Option<OwnedFd>) -> Self {
         let (reader, writer) = tokio::io::split(stream);
-        Self { reader: Box::new(reader), writer: Writer::Tokio(Box::new(writer)) }
+        Self { reader: Box::new(reader), writer: Writer::Tokio { stream: Box::new(writer), socket } }
     }
 }
 
@@ -60,17 +64,48 @@ impl From<(quic::Reader, quic::Writer)> for Duplex {
 }
 
 pub(crate) enum Writer {
-    Tokio(Box<dyn AsyncWrite + Unpin + Send>),
+    Tokio {
+        stream: Box<dyn AsyncWrite + Unpin + Send>,
+        socket: Option<OwnedFd>,
+    },
     /// It takes the chunks without copying them.
     #[cfg(feature = "quic")]
     Quic(quic::Writer),
 }
 
+/// What a connection has measured since it was made.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct WriterStatistics {
+    pub round_trip: Duration,
+    pub packets: u64,
+    pub lost_packets: u64,
+}
+
 impl Writer {
+    /// `None` for a relay, which sees only its first hop.
+    pub fn statistics(&self) -> Option<WriterStatistics> {
+        match self {
+            Self::Tokio { socket, .. } => tcp_info(socket.as_ref()?).map(|info| WriterStatistics {
+                round_trip: Duration::from_micros(info.tcpi_rtt.into()),
+                packets: info.tcpi_segs_out.into(),
+                lost_packets: info.tcpi_total_retrans.into(),
+            }),
+            #[cfg(feature = "quic")]
+            Self::Quic(writer) => {
+                let path = writer.statistics();
+                Some(WriterStatistics {
+                    round_trip: path.rtt,
+                    packets: path.sent_packets,
+                    lost_packets: path.lost_packets,
+                })
+            }
+        }
+    }
+
     /// Writes all of `chunks`, and may leave them empty.
     pub async fn write(&mut self, chunks: &mut [Bytes]) -> io::Result<()> {
         match self {
-            Self::Tokio(stream) => {
+            Self::Tokio { stream, .. } => {
                 let mut slices: Vec<_> = chunks.iter().map(|chunk| IoSlice::new(chunk)).collect();
                 let mut left = &mut slices[..];
                 while !left.is_empty() {

@@ -29,13 +29,30 @@ pub(super) type IncomingSender = mpsc::UnboundedSender<Incoming>;
 
 /// A connection that the engine reads and writes itself, without tokio. It is never replaced.
 pub(crate) enum PolledConnection {
-    /// A zeroed memfd of sealed size, and the eventfd that wakes the peer.
-    Shared { memory: OwnedFd, bell: OwnedFd },
+    Shared(SharedFiles),
     /// Non-blocking, with `TCP_NODELAY`, outside tokio's reactor, and unread past the handshake.
     Tcp(Arc<socket2::Socket>),
     /// The same, with the keys for its records.
     #[cfg(feature = "quic")]
     Tls(Arc<socket2::Socket>, Box<tierlink_control::tls::Ciphers>),
+}
+
+/// What two ranks of one node exchange. The memory files start as zeros, and their sizes are sealed.
+pub(crate) struct SharedFiles {
+    /// Memory for these two alone.
+    pub pair: OwnedFd,
+    /// This rank's memory and the peer's, which each gives to all its peers on the node.
+    pub own: Arc<OwnedFd>,
+    pub peer: OwnedFd,
+    /// The eventfd that wakes the peer.
+    pub peer_bell: OwnedFd,
+}
+
+/// The sizes in bytes of the memory in [`SharedFiles`].
+#[derive(Clone, Copy)]
+pub(crate) struct SharedSizes {
+    pub pair: usize,
+    pub rank: usize,
 }
 
 /// A connection that tokio drives, and that a later one replaces if it breaks or a better route opens.
@@ -50,9 +67,12 @@ pub(crate) struct StreamConnection {
 impl StreamConnection {
     /// Completes the arbitration. What follows in both directions is the caller's.
     pub async fn confirm(mut self) -> Duplex {
-        if self.must_confirm {
-            // If this fails, so does the caller's first use of the stream.
-            let _ = self.duplex.writer.write(&mut [self.epoch.to_le_bytes().to_vec().into()]).await;
+        // If this fails, so does the caller's first use of the stream.
+        if self.must_confirm
+            && let Err(error) =
+                self.duplex.writer.write(&mut [self.epoch.to_le_bytes().to_vec().into()]).await
+        {
+            tracing::info!(%error, "cannot confirm a connection");
         }
         self.duplex
     }

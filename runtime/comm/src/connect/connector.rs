@@ -5,7 +5,7 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use tierlink_control::Session;
-use tokio::sync::mpsc;
+use tokio::sync::{OnceCell, mpsc};
 
 use super::accept::Acceptor;
 use super::addresses::Directory;
@@ -13,7 +13,7 @@ use super::arbitrate::Arbiter;
 use super::attempt::Client;
 use super::authenticate::{Authenticator, Intent};
 use super::byte_stream::ByteStream;
-use super::connection::Incoming;
+use super::connection::{Incoming, SharedSizes};
 use super::dial::Dialer;
 use super::error::StartError;
 use super::pair::{Pair, Pairs};
@@ -33,12 +33,12 @@ pub(crate) struct Connector {
 impl Connector {
     /// Listens where the placement calls for it and publishes the addresses. Connects to nobody.
     ///
-    /// `bell` is the eventfd by which peers on this node wake this rank, and `shared_bytes` the memory of each such
-    /// pair. The queue yields every connection, whichever rank dialled it.
+    /// `bell` is the eventfd by which peers on this node wake this rank, and `shared_sizes` are those of the
+    /// memory that it shares with them. The queue yields every connection, whichever rank dialled it.
     pub fn start(
         session: &Session,
         bell: OwnedFd,
-        shared_bytes: usize,
+        shared_sizes: SharedSizes,
     ) -> Result<(Self, mpsc::UnboundedReceiver<Incoming>), StartError> {
         let policy = Arc::new(RoutePolicy::new(session)?);
         listen::allow_enough_files(session);
@@ -55,9 +55,12 @@ impl Connector {
             pairs: pairs.clone(),
             #[cfg(feature = "quic")]
             authenticator: authenticator.clone(),
+            #[cfg(feature = "quic")]
+            paths: crate::quic::Paths::new(session.clone()),
             tcp_health: TcpHealthMonitor::new(session.clone(), policy.clone(), directory.clone()),
             bell,
-            shared_bytes,
+            shared_sizes,
+            own_memory: OnceCell::new(),
             incoming: incoming.clone(),
         });
         let client = Arc::new(Client {
@@ -68,7 +71,7 @@ impl Connector {
             arbiter,
             tunnels: Tunnels::new(session.clone()),
             #[cfg(feature = "quic")]
-            quic: crate::quic::Endpoint::new(ports.udp),
+            quic: crate::quic::Endpoint::new(ports.udp, policy.least_latency_between_sites()),
         });
         let dialer = Arc::new(Dialer::new(client.clone(), pairs.clone()));
         Acceptor { client: client.clone(), dialer: dialer.clone(), incoming }.start(unix_listener, ports.tcp);

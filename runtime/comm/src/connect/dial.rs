@@ -11,7 +11,6 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-use tierlink_topology::Level;
 use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -169,6 +168,7 @@ impl Dial {
                 outcome = self.dialer.client.attempt(self.peer, route) => {
                     if let Err(error) = outcome {
                         let error = name_limit(error);
+                        tracing::info!(self.peer, %route, %error, "an attempt to connect has failed");
                         self.pair.note_if_limit(route, &error);
                         self.failures.lock().insert(route, error);
                     }
@@ -233,6 +233,6 @@ impl Dial {
     }
 
     fn site(&self) -> usize {
-        self.dialer.client.session.placement().location(self.peer).index(Level::Site)
+        self.dialer.client.policy.site(self.peer)
     }
 }

@@ -98,7 +98,7 @@ fn bind_udp(address: SocketAddr) -> io::Result<UdpSocket> {
 /// Raises the soft limit on open files where a rank that talks to every other would run into it.
 pub(super) fn allow_enough_files(session: &Session) {
     const SPARE: u64 = 512;
-    // Two to link with it, and two to probe its host during an outage.
+    // On this node, the socket and three that it brings. Elsewhere, two to link and two to probe its host in an outage.
     const PER_RANK: u64 = 4;
     // One process may hold both ends of every pair, for many jobs at once.
     const IN_PROCESS: u64 = 1 << 16;

@@ -9,13 +9,16 @@
 //! | [`dial`] | Races the routes to a peer, retries them, and reports a peer that none reaches |
 //! | [`attempt`], [`race`] | Tries one route once, at each of the peer's addresses |
 //! | [`arbitrate`] | Picks the one connection that both ranks use |
-//! | [`tcp_health`] | Notices a cut under a TCP connection that the engine polls |
+//! | [`tcp_health`], [`tcp_info`] | Notices a cut under a TCP connection that the engine polls |
 //! | [`authenticate`] | The handshake, and the keys for TLS |
 //! | [`connection`], [`pair`] | What is yielded, and the state of each pair |
 //! | [`addresses`], [`listen`] | Opens this rank's ports, and tells where other ranks listen |
 //! | [`unix`], [`tunnel`], [`gateway`] | The routes within a node, through the launcher, and through a gateway |
 //! | [`memfd`], [`handover`] | Memory that the ranks of a node share, and passing a window's to them |
 //! | [`route`] | Which routes a pair may take, and which of them are encrypted |
+//!
+//! A rank that runs out of descriptors, or of memory to share, treats that route as failed. If a later route
+//! works, a warning names the limit, and otherwise the error does.
 
 mod accept;
 mod addresses;
@@ -35,11 +38,14 @@ mod pair;
 mod race;
 mod route;
 mod tcp_health;
+mod tcp_info;
 mod tunnel;
 mod unix;
 
-pub(crate) use self::byte_stream::{Duplex, Writer};
-pub(crate) use self::connection::{Incoming, LimitersRequest, PolledConnection, StreamConnection};
+pub(crate) use self::byte_stream::{Duplex, Writer, WriterStatistics};
+pub(crate) use self::connection::{
+    Incoming, LimitersRequest, PolledConnection, SharedFiles, SharedSizes, StreamConnection,
+};
 pub(crate) use self::connector::Connector;
 pub(crate) use self::error::StartError;
 pub(crate) use self::handover::{Recipient, hand_over};

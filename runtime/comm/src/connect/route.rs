@@ -73,6 +73,10 @@ impl RoutePolicy {
         self.rank
     }
 
+    pub fn placement(&self) -> &Placement {
+        &self.placement
+    }
+
     /// Whether every rank runs on this machine, whatever the placement says.
     pub fn one_machine(&self) -> bool {
         self.one_machine
@@ -136,12 +140,16 @@ impl RoutePolicy {
         self.placement.figures(self.rank, peer)
     }
 
-    /// The stated bandwidth of this site's uplink, or that of the way to a `peer` in another site if that is higher.
+    /// From this rank's site to any other, or zero if there is none.
     #[cfg(feature = "quic")]
-    pub(super) fn uplink_bandwidth(&self, peer: usize) -> f64 {
-        let site = self.placement.location(self.rank).index(Level::Site);
-        let uplink = self.placement.topology().uplink(site).bandwidth;
-        if self.level(peer).is_none() { uplink.max(self.path(peer).bandwidth) } else { uplink }
+    pub(super) fn least_latency_between_sites(&self) -> Duration {
+        let (topology, own) = (self.placement.topology(), self.site(self.rank));
+        let others = (0..topology.sites().len()).filter(|&site| site != own);
+        others.map(|site| topology.between_sites(own, site).latency).min().unwrap_or_default()
+    }
+
+    pub(super) fn site(&self, rank: usize) -> usize {
+        self.placement.location(rank).index(Level::Site)
     }
 
     /// How long a peer may take over a handshake, or stay out of reach.

@@ -3,12 +3,12 @@
 //! `TCP_USER_TIMEOUT` will not do. It also ends a connection whose receiver is merely not reading, and one that
 //! is still backing off from an outage that is over. So the kernel is asked which sockets go unanswered, and
 //! probes, which are new connections to those hosts, show when the way is open again.
-
-#![allow(unsafe_code)]
+//!
+//! A receiver that does not read is not suspected, so while its window is closed a cut can take four minutes
+//! longer to show.
 
 use std::io::ErrorKind;
 use std::net::{IpAddr, SocketAddr};
-use std::os::fd::AsRawFd;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -22,11 +22,16 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::addresses::Directory;
 use super::route::RoutePolicy;
+use super::tcp_info::tcp_info;
 
 /// How long a probe waits for its answer, beyond a few round trips, before it connects anew.
 const PROBE_TIMEOUT: Duration = Duration::from_millis(400);
 /// A shorter silence is more likely a lost packet than an outage.
 const SILENCE_BEFORE_PROBING: Duration = Duration::from_secs(1);
+
+/// For a host that has answered a probe, whose packets are small, while the data goes on being lost.
+const MTU_ADVICE: &str = ", though it answers new connections; the network may drop large packets, so check that both \
+                          hosts and all switches between them have the same MTU";
 
 /// Watches one rank's polled TCP connections to other machines, and reports a peer that stays silent.
 pub(super) struct TcpHealthMonitor {
@@ -136,7 +141,10 @@ impl TcpHealthMonitor {
         let is_overdue = silence.exceeds(heartbeat.allowed_misses());
         if is_overdue && !*is_reported {
             let silent_for = Heartbeat::new(self.policy.failure_timeout()).silent_for();
-            let cause = format!("TCP: {} has not answered {silent_for}", address.ip().to_canonical());
+            let mut cause = format!("TCP: {} has not answered {silent_for}", address.ip().to_canonical());
+            if silence.is_outage_over() {
+                cause += MTU_ADVICE;
+            }
             self.session.unreachable(peer, cause);
         } else if !is_overdue && *is_reported {
             self.session.reached(peer);
@@ -180,15 +188,9 @@ async fn connect_until_answered(address: SocketAddr, timeout: Duration) {
 
 /// `None` if the peer's kernel owes no answer, or has given one `lately`.
 fn unanswered(socket: &Socket, lately: Duration) -> Option<Unanswered> {
-    let mut length = size_of::<libc::tcp_info>() as libc::socklen_t;
-    // SAFETY: `tcp_info` is all integers, so any bytes are valid, and the kernel writes at most `length` of them.
-    let (status, info) = unsafe {
-        let mut info: libc::tcp_info = std::mem::zeroed();
-        let into = (&raw mut info).cast();
-        (libc::getsockopt(socket.as_raw_fd(), libc::IPPROTO_TCP, libc::TCP_INFO, into, &raw mut length), info)
-    };
+    let info = tcp_info(socket)?;
     // Both times are milliseconds ago.
-    if status != 0 || u128::from(info.tcpi_last_ack_recv) < lately.as_millis() {
+    if u128::from(info.tcpi_last_ack_recv) < lately.as_millis() {
         None
     } else if info.tcpi_retransmits > 0 && info.tcpi_last_ack_recv > info.tcpi_last_data_sent {
         Some(Unanswered::Data)

@@ -10,50 +10,54 @@ mod pipes;
 mod preload;
 mod ranks;
 mod reaper;
+mod reattach;
 mod returns;
 mod setup;
 mod share;
 mod stdin;
+mod streams;
 mod supervisor;
 mod terminal;
 
-use std::ffi::OsString;
-use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::io::{self, Write};
 
 use tierlink_control::framing;
-use tokio::io::{AsyncWriteExt, BufReader};
-use tokio::net::unix::pipe;
+use tokio::io::AsyncWriteExt;
 
 use self::cache::Cache;
 use self::setup::NodeSetup;
 use self::share::Server;
 use crate::compression::Piece;
-use crate::encryption::stream::{self, Reader, Writer};
+use crate::encryption::stream::{self, Reader};
 use crate::files::{CacheKey, Fingerprint};
-use crate::os;
-use crate::protocol::{self, Answer, Assignment, MARK, Refusal, Request};
+use crate::protocol::{self, Answer, Assignment, BRIDGE_WORD, MARK, Refusal, Request};
 use crate::shipping::libraries;
+use crate::{binding, os};
 
-/// Serves one job on standard input and output, and returns the exit status.
-pub(crate) fn main(cache: Option<OsString>) -> i32 {
+/// Serves one job on standard input and output, and returns the exit status. The process's second argument is the cache.
+pub(crate) fn main() -> i32 {
     os::raise_open_files();
-    let cache = Cache::new(cache.unwrap_or_default().into());
-    match os::block_on(serve(cache)).map_err(io::Error::other).flatten() {
+    let [cache, socket] = [2, 3].map(|index| std::env::args_os().nth(index).unwrap_or_default());
+    let work = async {
+        if cache == BRIDGE_WORD {
+            reattach::bridge(socket).await
+        } else {
+            serve(Cache::new(cache.into())).await
+        }
+    };
+    match os::block_on(work).map_err(io::Error::other).flatten() {
         Ok(()) => 0,
         Err(error) if matches!(error.kind(), io::ErrorKind::BrokenPipe | io::ErrorKind::UnexpectedEof) => 1,
         Err(error) => {
-            eprintln!("tierlink's agent on {}: {error}", os::host_name());
+            // Standard error may have gone with the login.
+            let _ = writeln!(io::stderr(), "tierlink's agent on {}: {error}", os::host_name());
             1
         }
     }
 }
 
 async fn serve(cache: Cache) -> io::Result<()> {
-    // Depending on the login these are pipes, sockets or a terminal, and all can be polled like a pipe.
-    let mut input: Reader =
-        Box::new(BufReader::new(pipe::Receiver::from_owned_fd_unchecked(non_blocking(io::stdin())?)?));
-    let mut output: Writer = Box::new(pipe::Sender::from_owned_fd_unchecked(non_blocking(io::stdout())?)?);
+    let (mut input, mut output) = streams::standard_streams()?;
     output.write_all(format!("\n{MARK}agent {}\n", protocol::version()).as_bytes()).await?;
 
     let mut server = None;
@@ -81,20 +85,25 @@ async fn serve(cache: Cache) -> io::Result<()> {
             Request::Fetch(key, source) => {
                 share::fetch(&cache, &key, &source).await.map(|()| Answer::Done).map_err(staging_failed)
             }
-            Request::Count(domain) => Ok(Answer::Counted(domain.count())),
+            Request::Count(domain) => Ok(Answer::Counted(binding::count(domain))),
             Request::Prepare(mut assignment) => {
                 inherit_variables(&mut assignment);
                 NodeSetup::prepare(&assignment, &cache).map(|setup| {
-                    let answer =
-                        setup.elsewhere.clone().map_or(Answer::Done, |dir| Answer::Elsewhere(dir.into()));
-                    prepared = Some((assignment, setup));
-                    answer
+                    let (listener, reattachment) =
+                        match assignment.reattach_time.map(reattach::Listener::open) {
+                            Some(Ok((listener, reattachment))) => (Some(listener), Some(Ok(reattachment))),
+                            Some(Err(error)) => (None, Some(Err(error.to_string()))),
+                            None => (None, None),
+                        };
+                    let elsewhere = setup.elsewhere.clone();
+                    prepared = Some((assignment, setup, listener));
+                    Answer::Prepared { elsewhere: elsewhere.map(Into::into), reattachment }
                 })
             }
             Request::Start => {
                 drop(server);
-                let (assignment, setup) = prepared.ok_or(io::ErrorKind::InvalidData)?;
-                return supervisor::run(*assignment, setup, input, output).await;
+                let (assignment, setup, listener) = prepared.ok_or(io::ErrorKind::InvalidData)?;
+                return supervisor::run(*assignment, setup, (input, output), listener).await;
             }
         };
         framing::write(&mut output, &answer.unwrap_or_else(Answer::Refused)).await?;
@@ -120,9 +129,4 @@ async fn store(cache: &Cache, key: &CacheKey, input: &mut Reader) -> io::Result<
         };
         entry = entry.and_then(|mut entry| entry.write(&chunk?).map(|()| entry));
     }
-}
-
-fn non_blocking(stream: impl AsFd) -> io::Result<OwnedFd> {
-    rustix::io::ioctl_fionbio(&stream, true)?;
-    stream.as_fd().try_clone_to_owned()
 }

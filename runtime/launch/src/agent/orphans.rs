@@ -1,4 +1,9 @@
 //! Which of the processes that outlive a node's ranks may still be writing their results.
+//!
+//! After a success such a process is waited for, up to the failure timeout, and then fails the job and is
+//! killed. One with a session of its own, as after `setsid`, is waited for too, but is then left running with
+//! a warning. A server that listens on a socket is not waited for. Both count as any other process if they
+//! hold the rank's output, or run in a folder of the job's own.
 
 use std::collections::HashSet;
 use std::fs;

@@ -202,14 +202,18 @@ mod tests {
     use std::io::Write;
 
     use super::*;
-    use crate::wire;
+    use crate::protocol::Order;
+    use crate::wire::Wire;
 
     #[tokio::test]
     async fn a_pipe_without_credit_ends_with_its_last_writer_and_loses_nothing() {
         // More than the credit covers, and less than that and the pipe hold.
         const LENGTH: usize = WINDOW + 1;
         let (ours, theirs) = tokio::io::duplex(LARGEST_PIPE);
-        let mut pipes = Pipes::new(Outbox::start(ours));
+        let (mut wire, outbox) = Wire::new();
+        let (input, output) = tokio::io::split(ours);
+        tokio::spawn(async move { wire.carry(input, output, |_: Order| {}).await });
+        let mut pipes = Pipes::new(outbox);
         let mut pipe = pipes.output(Writer { rank: 0, stream: Stream::Stdout }, None).unwrap();
         rustix::pipe::fcntl_setpipe_size(&pipe, 2 * WINDOW).unwrap();
         pipe.write_all(&vec![0; LENGTH]).unwrap();
@@ -218,11 +222,15 @@ mod tests {
 
         drop(pipe);
         let (seen, mut lengths) = mpsc::unbounded_channel();
-        tokio::spawn(wire::receive(theirs, move |report: Report| {
+        let note_length = move |report| {
             if let Report::Output(_, chunk) = report {
                 let _ = seen.send(chunk.len());
             }
-        }));
+        };
+        tokio::spawn(async move {
+            let ((mut wire, _outbox), (input, output)) = (Wire::<Order>::new(), tokio::io::split(theirs));
+            wire.carry(input, output, note_length).await
+        });
         let received = async {
             pipes.ended().await;
             let mut total = 0;

@@ -1,4 +1,8 @@
 //! Sending the ranks' traces and output files back.
+//!
+//! Files keep their mode. A link inside the job's folder comes back as a copy of what it points to, and one
+//! that leads out of it, in a circle or nowhere fails the job. In a pattern, `*` and `?` also match names
+//! that begin with a dot.
 
 use std::collections::HashSet;
 use std::ffi::OsString;

@@ -17,13 +17,14 @@ use super::job_folder::JobFolder;
 use super::orphans::{self, Orphan};
 use super::pipes::Pipes;
 use super::ranks::{Handled, Ranks};
+use super::reattach;
 use super::returns::{CutOff, FileSender};
 use super::setup::NodeSetup;
 use crate::encryption::stream::{Reader, Writer};
 use crate::os;
 use crate::protocol::{Assignment, Executable, Order, Refusal, Report, Returned};
 use crate::signals::{Listener, WARNINGS};
-use crate::wire::{self, Outbox};
+use crate::wire::{Outbox, Wire};
 
 /// After a failure, ranks that have joined the job end themselves within this time, saving their traces.
 const TO_END_THEMSELVES: Duration = Duration::from_millis(400);
@@ -54,12 +55,12 @@ struct RankSupervisor<'a> {
 pub(super) async fn run(
     assignment: Assignment,
     setup: NodeSetup,
-    input: Reader,
-    output: Writer,
+    login: (Reader, Writer),
+    listener: Option<reattach::Listener>,
 ) -> io::Result<()> {
-    let outbox = Outbox::start(output);
+    let (wire, outbox) = Wire::new();
     let (inbox, mut orders) = mpsc::unbounded_channel();
-    tokio::spawn(wire::receive(input, move |order| drop(inbox.send(order))));
+    tokio::spawn(reattach::carry(wire, login, listener, move |order| drop(inbox.send(order))));
     let mut supervisor = RankSupervisor::new(&assignment, setup, outbox)?;
     // A batch system may signal the agent alone, since that is the process which it started.
     // One that shares the launcher's terminal was told to ignore the signals from there.

@@ -1,4 +1,8 @@
 //! The launcher's standard streams, shared by all ranks.
+//!
+//! No byte is added to the ranks' output. Where standard output and error go to one place, each rank's two
+//! streams stay in order. A slow reader slows the ranks, and one that leaves, such as `head`, gives them
+//! SIGPIPE.
 
 mod lines;
 mod sink;

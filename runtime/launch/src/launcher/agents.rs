@@ -1,16 +1,17 @@
 //! The launcher's view of its agents while the ranks run.
 
 use std::collections::BTreeMap;
-use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::Instant;
 
+use super::listener;
 use crate::protocol::{Order, Report};
-use crate::remote::Connection;
-use crate::wire::{self, Outbox};
+use crate::remote::{Connection, Connector};
+use crate::wire::{Outbox, Wire};
 
 pub(super) enum AgentEvent {
     Report(Report),
@@ -26,6 +27,7 @@ struct Agent {
 
 /// The agents that are not done yet, by node. Dropping it kills every connection.
 pub(super) struct Agents {
+    connector: Arc<Connector>,
     active: BTreeMap<usize, Agent>,
     listeners: JoinSet<()>,
     sender: UnboundedSender<(usize, AgentEvent)>,
@@ -33,30 +35,23 @@ pub(super) struct Agents {
 }
 
 impl Agents {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(connector: Arc<Connector>) -> Self {
         let (sender, events) = mpsc::unbounded_channel();
-        Self { active: BTreeMap::new(), listeners: JoinSet::new(), sender, events }
+        Self { connector, active: BTreeMap::new(), listeners: JoinSet::new(), sender, events }
     }
 
     /// Tells a prepared agent to start its ranks.
     pub(super) async fn start(&mut self, mut connection: Connection) -> Outbox<Order> {
         // If the agent has died meanwhile, its listener says so.
         let _ = connection.start_ranks().await;
-        let Connection { node, mut process, input, output, .. } = connection;
-        let sender = self.sender.clone();
+        let (node, connector, sender) = (connection.node, Arc::clone(&self.connector), self.sender.clone());
+        let (wire, outbox) = Wire::new();
         let listener = self.listeners.spawn(async move {
-            let mut done = false;
-            let ended = wire::receive(output, |report| {
-                done |= matches!(report, Report::Done);
-                let _ = sender.send((node, AgentEvent::Report(report)));
-            });
-            let error = ended.await.err().unwrap_or(io::ErrorKind::UnexpectedEof.into());
-            if !done {
-                let _ = sender.send((node, AgentEvent::Gone(process.explain_end(&error).await)));
-            }
-            process.reap().await;
+            let tell = |event| drop(sender.send((node, event)));
+            let listening =
+                listener::listen(connector, connection, wire, |report| tell(AgentEvent::Report(report)));
+            listening.await.unwrap_or_else(|cause| tell(AgentEvent::Gone(cause)));
         });
-        let outbox = Outbox::start(input);
         self.active.insert(node, Agent { outbox: outbox.clone(), listener, last_heard: Instant::now() });
         outbox
     }

@@ -4,6 +4,7 @@ mod agents;
 mod earlier;
 mod inputs;
 mod interruptions;
+mod listener;
 mod prepare;
 mod records;
 mod remote_folders;
@@ -17,6 +18,7 @@ use std::time::Instant;
 
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
+use self::agents::Agents;
 use self::inputs::Inputs;
 pub(crate) use self::interruptions::Interruption;
 use self::interruptions::Interruptions;
@@ -42,6 +44,7 @@ pub(crate) async fn launch(
     let job = Arc::clone(&preparation.job);
     let console = Console::open(&job.output, job.tag_output, &send_feedback)?;
     let placement = Arc::clone(&preparation.placement);
+    let agents = Agents::new(Arc::clone(&preparation.connector));
     let nodes = tokio::select! {
         nodes = preparation.ready_all_nodes(&console) => nodes?,
         Interruption { status, message, .. } = interruptions.next() => {
@@ -57,7 +60,7 @@ pub(crate) async fn launch(
 
     report(Event::Started);
     let supervisor =
-        Supervisor::start(&job, placement, nodes, console, returns, send_feedback, report).await?;
+        Supervisor::start(&job, placement, (agents, nodes), console, returns, send_feedback, report).await?;
     let outcome = supervisor.run(records, feedback, interruptions).await;
     Ok(Outcome { startup, elapsed: started.elapsed(), ..outcome })
 }

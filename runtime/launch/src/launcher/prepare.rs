@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::{env, io};
 
-use tierlink_control::{Secret, restrict_by_environment};
+use tierlink_control::{LOG_VARIABLE, Secret, restrict_by_environment, start_logging};
 use tierlink_topology::Placement;
 use tierlink_topology::text::printable;
 use tokio::task::JoinSet;
@@ -24,7 +24,7 @@ use crate::{Error, Job, RankOutput, Result, mpi, slurm};
 pub(super) struct Preparation {
     pub(super) job: Arc<Job>,
     pub(super) placement: Arc<Placement>,
-    connector: Connector,
+    pub(super) connector: Arc<Connector>,
     secret: Secret,
     /// The files of the ranks' working directory.
     inputs: NamedFiles,
@@ -46,7 +46,9 @@ impl Preparation {
         }
         job.settings.trace_dir = job.settings.trace_dir.as_deref().map(absolute).transpose()?;
         job.settings.bind_to_cores &= job.binding.is_none();
-        restrict_by_environment(&mut job.settings).map_err(|error| Error::Input(error.to_string()))?;
+        restrict_by_environment(&mut job.settings)
+            .and_then(|()| start_logging())
+            .map_err(|error| Error::Input(error.to_string()))?;
         let folder = job.folder.clone().unwrap_or_default();
         let mut names = folder.inputs.iter().map(|(_, name)| name).chain(&folder.outputs);
         if let Some(name) = names.find(|name| !stays_inside(name)) {
@@ -71,7 +73,7 @@ impl Preparation {
             secret: Secret::random().map_err(Error::system("draw the job's secret"))?,
             placement: Arc::new(job.placement.clone()),
             job: Arc::new(job),
-            connector,
+            connector: Arc::new(connector),
         })
     }
 
@@ -135,9 +137,8 @@ impl Preparation {
                 slurm::inherited_variables()
             } else {
                 // A remote rank's panic asks the user to set the first.
-                env::vars_os()
-                    .filter(|(name, _)| name == "RUST_BACKTRACE" || name == "RUST_LIB_BACKTRACE")
-                    .collect()
+                let names = ["RUST_BACKTRACE", "RUST_LIB_BACKTRACE", LOG_VARIABLE];
+                env::vars_os().filter(|(name, _)| names.iter().any(|ours| name == ours)).collect()
             },
             launcher_dir: env::current_dir().ok().map(Into::into),
             private_folder: copied.map(|copied| copied.private_folder(inputs, job.output_patterns())),
@@ -148,10 +149,20 @@ impl Preparation {
             grace_period: job.grace_period,
             ignores_daemons: job.ignores_daemons,
             binding: job.binding,
+            reattach_time: self
+                .connector
+                .reattach_time(node)
+                .map(|time| time.min(job.settings.failure_timeout)),
         };
         let bytes = self.inputs.files().iter().map(|input| input.size).sum();
         match connection.ask(&Request::Prepare(Box::new(assignment)), bytes).await? {
-            Answer::Elsewhere(folder) => Ok((connection, expects_launcher_dir.then(|| folder.into()))),
+            Answer::Prepared { elsewhere, reattachment } => {
+                connection.reattachment = reattachment.transpose().unwrap_or_else(|cause| {
+                    tracing::warn!(node, cause, "this node's login cannot be made again if it breaks");
+                    None
+                });
+                Ok((connection, elsewhere.filter(|_| expects_launcher_dir).map(Into::into)))
+            }
             answer => connection.expect_done(answer).map(|()| (connection, None)),
         }
     }

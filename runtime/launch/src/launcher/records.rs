@@ -1,4 +1,9 @@
 //! A job's log files and traces, and whether they replace an earlier job's.
+//!
+//! Earlier logs are removed once every rank has started and all output is on the disk, except those of ranks
+//! that this job does not have. Earlier traces are removed once every rank's is on the disk, unless the job
+//! failed with that disk full. New files get the mode and group of those that they replace. The job does not
+//! start if one of those is write-protected or is one of its inputs.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};

@@ -1,4 +1,8 @@
 //! What goes to the nodes with a job's programs: what wrappers run, shared libraries, and the files that the user names.
+//!
+//! A node that sees the launcher's very file (the same path, size, inode and time) uses it in place. What a
+//! wrapper runs under `/usr`, `/opt`, `/bin` or `/sbin` stays the node's own. `--ship` follows links, and
+//! cannot go with `--wdir`.
 
 use std::collections::BTreeMap;
 use std::env;

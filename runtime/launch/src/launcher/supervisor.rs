@@ -73,7 +73,7 @@ impl<'a> Supervisor<'a> {
     pub(super) async fn start(
         job: &'a Job,
         placement: Arc<Placement>,
-        nodes: Vec<Connection>,
+        (mut agents, nodes): (Agents, Vec<Connection>),
         console: Console,
         returns: Returns,
         send_feedback: FeedbackSender,
@@ -83,7 +83,6 @@ impl<'a> Supervisor<'a> {
             job.stdin_rank.map(|_| Stdin::forward(job.stdin_pipe.clone(), Arc::clone(&send_feedback)));
         let stdin = stdin.transpose().map_err(Error::limited("start a thread"))?;
         let (coordinator, decisions) = Coordinator::start(placement, &job.settings);
-        let mut agents = Agents::new();
         for connection in nodes {
             let node = connection.node;
             let outbox = agents.start(connection).await;
@@ -254,7 +253,7 @@ impl<'a> Supervisor<'a> {
             // However the ranks end after the user's signal, that is the cause. The agents have their orders.
             control::Event::Lost { .. } if self.signalled_at.is_some() => {}
             control::Event::Over { .. } if self.signalled_at.is_some() => self.end_after_signal(),
-            control::Event::Lost { ranks, message } => self.go_on_without(ranks, message),
+            control::Event::Lost { ranks, cause, message } => self.go_on_without(ranks, cause, message),
             control::Event::Over { status, message } => {
                 // As in a shell, a writer that loses its reader is ended with no message.
                 let message = message.filter(|_| !(self.reader_left && status == KILLED_BY_SIGPIPE));
@@ -268,13 +267,13 @@ impl<'a> Supervisor<'a> {
         }
     }
 
-    fn go_on_without(&mut self, ranks: Vec<usize>, message: String) {
+    fn go_on_without(&mut self, ranks: Vec<usize>, cause: String, message: String) {
         if self.job.warn_of_losses {
             self.console.note(format!("warning: {message}"));
         }
         self.lost.extend(&ranks);
         self.agents.send_to_all(|| Order::Kill(ranks.clone()));
-        (self.report)(Event::Lost { ranks, message });
+        (self.report)(Event::Lost { ranks, cause, message });
     }
 
     fn on_feedback(&mut self, feedback: Feedback) {
@@ -405,7 +404,8 @@ impl<'a> Supervisor<'a> {
             && self.coordinator.survives_losses()
             && self.lost.len() + ranks.len() < self.job.placement.size()
         {
-            self.go_on_without(ranks, format!("node {name} was lost after its ranks had exited: {cause}"));
+            let cause = format!("node {name} was lost after its ranks had exited: {cause}");
+            self.go_on_without(ranks, cause.clone(), cause);
         } else {
             self.fail(1, format!("node {name} was lost before all its output had come back: {cause}"));
         }

@@ -2,6 +2,10 @@
 //!
 //! The `tierlink` command carries that library in its executable. Each agent writes it to its cache, and has the loader
 //! preload it: that displaces MPICH even where a program names its folder in `DT_RPATH`.
+//!
+//! The library comes after whatever the user preloads, and its folder comes first in `LD_LIBRARY_PATH`. Every
+//! process that a rank starts loads it too, and it does nothing until `MPI_Init`. The loader cannot name a
+//! folder with a space, `:`, `;` or `$`, so such a cache is passed over.
 
 pub(crate) mod guard;
 mod installation;

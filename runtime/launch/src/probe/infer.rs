@@ -2,6 +2,10 @@
 //!
 //! A node is compared with one member of each group, never with every node, so the measurements number
 //! about the nodes plus the pairs of sites.
+//!
+//! Hosts within 1 ms of each other form a site. Within a site, hosts of the same architecture and memory form
+//! a cluster, unless they are 2.5 times, and 75 us, farther apart than the site's nearest neighbours.
+//! Bandwidths leave out protocol headers.
 
 use std::collections::HashMap;
 use std::time::Duration;

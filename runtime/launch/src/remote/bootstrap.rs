@@ -13,7 +13,7 @@ use super::shell_key::{KeyExchange, ShellKey};
 use super::{Connection, StagedFile};
 use crate::encryption::file::SHELL_DECRYPT;
 use crate::files::{CacheKey, Fingerprint, quote};
-use crate::protocol::{self, AGENT_WORD, MARK, Source};
+use crate::protocol::{self, AGENT_WORD, ATTACHED, BRIDGE_WORD, MARK, Reattachment, Source};
 use crate::{Error, Result};
 
 /// Sets `$cache` where the user has not, and then also `$spare`, for a cache that is full or mounted noexec. A folder in
@@ -135,6 +135,17 @@ async fn agree_on_key(connection: &mut Connection, privacy: Privacy) -> Result<O
         )),
         shell_key => Ok(shell_key),
     }
+}
+
+/// Turns the shell into a bridge to an agent that runs already.
+pub(super) async fn start_bridge(
+    connection: &mut Connection,
+    Reattachment { agent, socket, .. }: &Reattachment,
+) -> Result<()> {
+    let script =
+        format!("exec {} {AGENT_WORD} {BRIDGE_WORD} {}", quote(&agent.to_string_lossy()), quote(socket));
+    let reply = run(connection, &script, connection.silence_limit).await?;
+    (reply == ATTACHED).then_some(()).ok_or_else(|| connection.fault("its agent answered out of turn"))
 }
 
 pub(super) async fn expect_agent(connection: &mut Connection) -> Result<()> {

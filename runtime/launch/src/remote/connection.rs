@@ -21,7 +21,7 @@ use tokio::time::timeout;
 use super::advice::with_remedy;
 use crate::encryption::stream::{Initiator, Reader, Writer};
 use crate::os::{self, Role};
-use crate::protocol::{Answer, CHUNK, MARK, Refusal, Request, Staged};
+use crate::protocol::{Answer, CHUNK, MARK, Reattachment, Refusal, Request, Staged};
 use crate::{Error, Result};
 
 /// How much of a login's standard error is kept to explain its failure.
@@ -42,6 +42,8 @@ pub(crate) struct Connection {
     /// Where the node has the launcher's files that were staged so far.
     pub(super) staged: HashMap<PathBuf, Staged>,
     pub(super) silence_limit: Duration,
+    /// How to come back to the agent once it runs its ranks, where that is possible.
+    pub(crate) reattachment: Option<Reattachment>,
     pub(crate) process: Process,
     pub(crate) input: Writer,
     pub(crate) output: BufReader<Reader>,
@@ -83,6 +85,7 @@ impl Connection {
             has_small_agent: false,
             staged: HashMap::new(),
             silence_limit,
+            reattachment: None,
             process,
             input: Box::new(input),
             output: BufReader::new(Box::new(output)),
@@ -213,6 +216,11 @@ impl Process {
         let all_said = async { while self.last_words.changed().await.is_ok() {} };
         let _ = timeout(Duration::from_millis(100), all_said).await;
         self.describe(&what)
+    }
+
+    /// Whether it has exited as ssh does after an error of its own (ssh(1)), and not with the remote command's status.
+    pub(crate) fn has_lost_connection(&mut self) -> bool {
+        self.child.try_wait().is_ok_and(|exit| exit.and_then(|exit| exit.code()) == Some(255))
     }
 
     pub(crate) async fn reap(mut self) {

@@ -1,4 +1,8 @@
 //! Opening shells on many nodes: as many at once as their servers bear, and one at a time where the user must type.
+//!
+//! ssh is first run with `BatchMode=yes`. A login that needs the user is then repeated with the terminal or
+//! `SSH_ASKPASS`, and with no time limit. A `ProxyJump` of the user's ssh config gets none of our options, so
+//! it can prompt only if it is named as the site's gateway.
 
 use std::collections::HashMap;
 use std::process::Command;
@@ -15,11 +19,15 @@ use super::{Connection, Connector, bootstrap, prompt};
 use crate::files::quote;
 use crate::login::{Prompts, Route};
 use crate::os::Role;
+use crate::protocol::Reattachment;
 use crate::{Result, slurm};
 
 /// Logins under way at once. Through one server, stay below the ten at which sshd starts refusing.
 const DIRECT_LOGINS: usize = 128;
 const LOGINS_PER_SERVER: usize = 8;
+
+/// ssh and the start of a bridge take about twelve round trips, which this allows to be 300 ms each.
+const LOGIN_TIME: Duration = Duration::from_secs(4);
 
 /// The pauses before the attempts that follow when a busy server has turned a login away.
 const RETRY_PAUSES: [Duration; 5] = {
@@ -29,6 +37,14 @@ const RETRY_PAUSES: [Duration; 5] = {
 
 /// A step that Slurm can start at once takes well under this.
 const BEFORE_WAITING_NOTE: Duration = Duration::from_secs(5);
+
+/// Why a new login has not reached a running agent.
+pub(crate) enum ReattachError {
+    /// Another attempt may succeed.
+    Unreachable,
+    /// The login needs the user, or the agent is gone.
+    Refused,
+}
 
 #[derive(Default)]
 pub(super) struct Logins {
@@ -106,6 +122,53 @@ impl Connector {
         };
         shell.close().await;
         cores
+    }
+
+    /// How long it may take to log in to the node again, when the logins to all its site's nodes break together.
+    ///
+    /// `None` on this machine, and under Slurm, where a step ends with its `srun`.
+    pub(crate) fn reattach_time(&self, node: usize) -> Option<Duration> {
+        let Route::Remote { method: LaunchMethod::Ssh, gateway, .. } = self.route(node) else { return None };
+        let is_narrow = self.logins.queue(gateway.as_ref()).is_narrow.load(Ordering::Relaxed);
+        let site = &self.topology.sites()[self.topology.cluster_of(node).site()];
+        let turns = site.nodes().len().div_ceil(if is_narrow { LOGINS_PER_SERVER } else { DIRECT_LOGINS });
+        Some(LOGIN_TIME * turns as u32)
+    }
+
+    /// Logs in again, without asking the user anything, and joins the node's running agent.
+    pub(crate) async fn reattach(
+        &self,
+        node: usize,
+        agent: &Reattachment,
+    ) -> Result<Connection, ReattachError> {
+        let Route::Remote { command, gateway, .. } = self.route(node) else {
+            return Err(ReattachError::Refused);
+        };
+        let queue = self.logins.queue(gateway.as_ref());
+        let way = Way { node, prompting_command: command.clone(), command, gateway, kind: Kind::Login };
+        let mut connection = self.open_unattended(&way, &queue).await.map_err(|error| {
+            tracing::info!(%error, "cannot log in again");
+            // sshd penalises logins that fail to authenticate.
+            if may_need_a_prompt(&error.to_string()) {
+                ReattachError::Refused
+            } else {
+                ReattachError::Unreachable
+            }
+        })?;
+        match bootstrap::start_bridge(&mut connection, agent).await {
+            Ok(()) => {
+                tracing::info!(node = connection.name, "logged in again");
+                connection.encrypt().await.map_err(|error| {
+                    tracing::info!(%error, "the new login has broken too");
+                    ReattachError::Unreachable
+                })
+            }
+            Err(_) if connection.process.has_lost_connection() => Err(ReattachError::Unreachable),
+            Err(error) => {
+                tracing::info!(%error, "the agent does not answer a new login");
+                Err(ReattachError::Refused)
+            }
+        }
     }
 
     fn way_beside_srun(&self, node: usize, gateway: Option<String>) -> Way {

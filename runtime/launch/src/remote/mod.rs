@@ -25,6 +25,7 @@ use self::bootstrap::Privacy;
 pub(crate) use self::connection::Connection;
 use self::distributor::Distributor;
 use self::logins::Logins;
+pub(crate) use self::logins::ReattachError;
 pub(crate) use self::staged_file::StagedFile;
 use crate::login::Route;
 use crate::os::Role;
