@@ -10,6 +10,10 @@
 //! | 4 | The CRC-32 of all that comes before |
 //!
 //! Numbers are little-endian.
+//!
+//! Arrays are stored as they lie in memory. Their elements' size and primitive type are checked, but not a
+//! struct's fields or the byte order. Values are stored in CBOR, which has one null, so `Some(None)` and
+//! `Some(())` come back as `None`.
 
 use std::ops::Range;
 use std::path::Path;

@@ -21,8 +21,8 @@
 //! # Ok(()) });
 //! ```
 //!
-//! The folder may be on each node's own disk, or shared. The manual's page on checkpoints has the format and the rules
-//! for keeping and removing them.
+//! The folder may be on each node's own disk, or shared. The manual's page on long jobs has the rules
+//! for keeping and removing checkpoints.
 
 mod checkpoints;
 mod copies;

@@ -1,4 +1,7 @@
 //! A checkpoint under a name of our choosing, for a run that has none or cannot write its own.
+//!
+//! A save replaces only a checkpoint of the same case whose sample the run has too. That also holds for a
+//! rank that takes over from a lost rank 0, and saves to the same path on its own host.
 
 use std::fs::{self, Permissions};
 use std::io;

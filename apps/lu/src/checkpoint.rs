@@ -4,6 +4,12 @@
 //! checksum, the [`Kind`] of the entries, the swaps, the scaling, the rank's blocks (each after its first row and
 //! column, and padded to whole words), and a checksum of everything. Versions 1 and 2 are for `f64`, and name no kind.
 //! Version 1 has no scaling.
+//!
+//! The magic is `TLLUSAVE`, and a checksum is the CRC-32 of all before it. The header has the matrix's 1-norm
+//! and infinity norm, its size, the block size, the columns done, this shard's number, the number of shards,
+//! and this shard's number of blocks. The kind is 1 for `f32`, 2 for `Complex` and 3 for `Complex32`. The
+//! scaling is the scaled matrix's 1-norm, and then the power of two of each row and each column. A block's
+//! values go column by column, with the real part first.
 
 use std::io::{self, Read, Write};
 use std::ops::Range;

@@ -4,6 +4,11 @@
 //! others, *Error bounds from extra-precise iterative refinement*, 2006). While it converges, each correction
 //! measures the error that it removes. It works on the scaled system, whose unknowns are called `y`, and in double
 //! precision, whatever that of the factors.
+//!
+//! Elimination counts as unstable if refinement leaves an error over 1e-12, a backward error over 1.5e-8, or
+//! a scaled residual of 16 or more. A sensitivity over 4.5e12 gets a warning (8e5 in single precision), and
+//! one over 1.1e15 counts as singular. Mixed precision falls back to `f64` on any of these, and the whole
+//! then takes about 1.6 times as long as `f64` alone.
 
 use std::time::Instant;
 

@@ -1,4 +1,8 @@
 //! The system to solve, as the calling process knows it.
+//!
+//! The file that is solved is always the one on this machine. If the first chosen node sees that very file,
+//! the nodes that do so read it, and other files at its path are ignored. Otherwise it is shipped whole to
+//! each node.
 
 use std::ffi::OsString;
 use std::fs::{self, File, Permissions};

@@ -1,4 +1,7 @@
 //! What a rank was doing between each two of its events: working, waiting for another rank, or waiting for the network.
+//!
+//! A loop that sleeps between polls counts as working. With several threads, a rank is in a call while any
+//! thread is.
 
 use tierlink_trace_format::is_poll;
 

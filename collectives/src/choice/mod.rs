@@ -1,6 +1,11 @@
 //! Picks the algorithm, segment size and window with the least estimated time.
 //!
 //! All ranks must pick the same, so the estimate uses only arithmetic that IEEE 754 defines exactly.
+//!
+//! Within a site the estimate counts both the links and the busiest core, and ranks that outnumber their
+//! node's slots share its cores. Between sites, `halving`, `bruck` and `two-trees` are considered only for
+//! more than 16 sites, and `multi-leader` only for an uplink that is faster than the network below it. A
+//! stated bandwidth may be wrong, so a large call is also estimated at a quarter of it and at four times it.
 
 mod exchange;
 mod levels;

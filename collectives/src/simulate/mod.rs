@@ -1,4 +1,8 @@
 //! Predicts a call's time and traffic by running all ranks' plans against modelled links.
+//!
+//! Each rank has a core of its own, which sends or receives 16 GB/s and spends 5 us on each end of a message
+//! between nodes. Between sites, a message also spends 1.2 ms in the hosts. The limit that a node's network
+//! puts on its site's leader is not modelled.
 
 mod events;
 mod links;

@@ -2,6 +2,9 @@
 //!
 //! The modules hold only declarations. A handle or status of `mpi_f08` lies in memory as the integers of `mpi` do, so both
 //! call the same entries.
+//!
+//! `MPI_SUBARRAYS_SUPPORTED` is false. `mpi_f08` takes large counts, except in `MPI_Op_create_c`,
+//! `MPI_Register_datarep_c`, `MPI_Type_get_envelope` and `MPI_Type_get_contents`.
 
 use crate::constants::{self, KINDS, VERSION};
 use crate::kinds::{Fortran, Passing};

@@ -1,4 +1,7 @@
 //! Error handlers: what happens when a call on a communicator, window, file or session fails.
+//!
+//! An error that belongs to none of these goes to the handler of `MPI_COMM_SELF`. If that is
+//! `MPI_ERRORS_ARE_FATAL`, it goes to that of `MPI_COMM_WORLD`, which is the one that programs for MPI 3 set.
 
 use std::fmt;
 use std::sync::Arc;

@@ -1,4 +1,10 @@
 //! The language in which an application says which rank counts, grids and groups suit it.
+//!
+//! Arithmetic is in doubles, and a result within rounding error of a whole number is that number. Other
+//! fractions are compared as they round, so `size = 3` is safer than `size*0.1 = 0.3`. A letter is a whole
+//! number from 1 to the rank count. Unless `group.count` or `each.size` appears, only the named groups exist,
+//! and a comparison on a group that does not exist is false. In ADAGE's `grid(size,2*size) and square(size)
+//! and size>=4`, `size` is the grid's parameter, so it admits 32, 162, 512 and so on.
 
 mod budget;
 mod clusters;

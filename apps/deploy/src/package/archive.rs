@@ -1,4 +1,8 @@
 //! The ZIP: the manifest, `contents.toml` with every size and hash, and the files below `files/`.
+//!
+//! One version of tierlink makes the same bytes from the same manifest, contents and executable bits. A
+//! package is refused for a wrong hash, a path or link that leaves its folder, a member that is not listed,
+//! or contents that inflate past their declared size.
 
 use std::collections::HashSet;
 use std::fmt::Display;

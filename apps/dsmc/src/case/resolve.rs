@@ -1,4 +1,8 @@
 //! From settings to cases: ranges, SI units and defaults.
+//!
+//! A run warns of cells over half a mean free path, a step over half a collision time, fewer than 5 particles
+//! in a cell, or under a quarter of the default warm-up. That default is (10 + length^2 / 2 + width) / dt
+//! steps.
 
 use std::ops::RangeInclusive;
 

@@ -3,6 +3,9 @@
 //! Lengths are in gaps H and speeds in the most probable speed v0, except that a particle's position is in
 //! cells. All arithmetic is IEEE 754's basic operations or the pure-Rust `libm`, so every machine gets the
 //! same bits.
+//!
+//! A realization starts at rest, with the density linear from n1 to n2. Each end emits a half-Maxwellian at
+//! rest, and absorbs all that leaves. Particles are in single precision.
 
 mod boundary;
 mod collisions;

@@ -1,4 +1,7 @@
 //! Arithmetic on one rank, with any number of threads.
+//!
+//! Threads share the swaps, the triangular solves and the products of an update. Those use tile kernels for
+//! AVX-512 or AVX2, and faer on other processors.
 
 mod columns;
 mod product;

@@ -1,7 +1,7 @@
 //! `C -= A B` in the manner of Goto and van de Geijn: both factors are copied into the order in which a
 //! tile kernel reads them, in blocks that fit the caches. Threads share the copy of B, and take blocks of A in turn.
 //!
-//! It exists because faer's product is much slower at the update's shapes; see docs/lu.md.
+//! It exists because faer's product is much slower at the update's shapes; see docs/performance.md.
 
 use std::sync::LazyLock;
 

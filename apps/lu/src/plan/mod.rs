@@ -1,4 +1,9 @@
 //! Choosing the grid, the block size, the owner of each block, and how to pivot.
+//!
+//! The model is stepped through for every grid, six block sizes and each way to deal the blocks. Ranks are
+//! sorted by site, cluster and node first, so their order in the job does not matter. Tournament pivoting
+//! takes about four rounds of messages for a panel, where partial pivoting takes one for each column. Its
+//! bound on the growth of entries is weaker, which refinement and its checks cover.
 
 mod deal;
 mod entries;

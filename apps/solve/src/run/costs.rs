@@ -1,4 +1,7 @@
 //! What checkpoints and moves are expected to cost, and where copies go.
+//!
+//! A job that is predicted to end within half of the first interval takes no checkpoints. The one for a move
+//! has no copy, since it is read at once.
 
 use std::collections::BTreeMap;
 

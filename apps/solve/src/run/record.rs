@@ -1,4 +1,8 @@
 //! The file that lets a later call find the checkpoints of an earlier one.
+//!
+//! It is JSON, with the `format` `tierlink-solve` and a `version`. It has the matrix's size and checksum, the
+//! run's name and folder, and for each checkpoint its number, block size, columns done and the nodes that
+//! hold it.
 
 use std::fs::{self, File};
 use std::io::{self, Read};

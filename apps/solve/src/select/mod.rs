@@ -3,6 +3,10 @@
 //! GrADS tries the best single machine that has the memory. It then grows a set by the machine with the best
 //! bandwidth to it, until the predicted time rises. This search also starts from each cluster, looks past a
 //! rise to the end of the next cluster, and at last drops nodes that do not pay.
+//!
+//! Each set is tried with a rank on every core, and with one on every node. If a chosen node then refuses,
+//! has gone or lacks the memory, the choice is made again without it. If no set reaches the least efficiency
+//! that the user asks for, the most efficient is taken, with a warning.
 
 mod baseline;
 mod explain;

@@ -1,4 +1,8 @@
 //! Recent measurements, kept between calls so that noise averages out and links need not be probed again.
+//!
+//! The file is JSON, with the `format` `tierlink-history`, a `version`, and `series`. That maps each key to
+//! its samples, which have a `time` and `values`. Unknown keys are ignored. A link's key changes when a node
+//! reboots, or when the topology's figures for it change.
 
 use std::collections::BTreeMap;
 use std::io;

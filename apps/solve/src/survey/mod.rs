@@ -1,4 +1,8 @@
 //! Finding out which nodes are alive, and what they and their links can do.
+//!
+//! Measurements replace what the topology states, also under `--emulate`, where `gflops` only breaks ties. A
+//! node's memory is the lesser of what it declares and what is free. It never gets more ranks than cores,
+//! unless the user's grid asks for that.
 
 mod history;
 mod inventory;

@@ -1,4 +1,8 @@
 //! What the attributes of a Graphviz node or edge say about its weight.
+//!
+//! A weight must agree with a label of figures. Any other label is a caption if it has no digit, is the
+//! node's name, or stands beside a weight. An unknown attribute that holds a digit is refused, and so are
+//! `dir=back` and `dir=both`.
 
 use std::borrow::Cow;
 

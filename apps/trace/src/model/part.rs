@@ -2,6 +2,9 @@
 //!
 //! The files are read three times. [`Extent`] finds when the job began, [`Window`] keeps the events of the part, and
 //! [`OutsideSends`] looks up when the messages that enter the part were sent.
+//!
+//! Calls and regions are cut at the part's edges. A message counts if it is sent or received within the part.
+//! A wait for a rank that is not chosen is charged to that rank, since what it was doing is not read.
 
 use std::ops::RangeInclusive;
 use std::str::FromStr;

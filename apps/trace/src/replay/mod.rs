@@ -1,4 +1,8 @@
 //! Predicts a program's time on other machines by replaying its trace in a simulated network.
+//!
+//! The target of a one-sided access answers at the same point of its work as in the trace. A wait for a core
+//! within a call is left out, unless the message stayed within a node. In traces of format version 1 and in
+//! Intel text, sends never wait and collectives keep their pattern.
 
 mod collectives;
 mod protocol;

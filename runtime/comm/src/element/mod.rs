@@ -1,4 +1,6 @@
 //! The types that travel as they lie in memory, and the fingerprints by which ranks compare them.
+//!
+//! A fingerprint has 32 bits, so about one mistaken pair of types in four billion is taken for equal.
 
 mod boolean;
 mod description;

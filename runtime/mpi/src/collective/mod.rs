@@ -8,6 +8,12 @@
 //! | [`arguments`], [`started`] | What they share |
 //!
 //! Whatever has a place in the communicator's order takes it when the operation starts, even if it belongs to a later stage.
+//!
+//! Under `MPI_ERRORS_RETURN`, a call with a bad argument or overlapping buffers counts as not made on that
+//! rank. If ranks disagree on a count, a type or an operator, those whose results that spoils get
+//! `MPI_ERR_TRUNCATE` or `MPI_ERR_NOT_SAME`. The communicator then stays usable only if the ranks chose the
+//! same algorithm and did not cut their blocks into segments. Otherwise, and if they disagree on the call or
+//! the root, every later call of the rank that notices fails too.
 
 mod arguments;
 mod even;

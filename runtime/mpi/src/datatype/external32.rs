@@ -1,4 +1,6 @@
 //! The standard's portable representation: big-endian, with sizes that are the same on every machine.
+//!
+//! A `long` has four bytes in it, and a `wchar_t` two. A value that does not fit is `MPI_ERR_CONVERSION`.
 
 use rustc_apfloat::ieee::{Quad, X87DoubleExtended};
 use rustc_apfloat::{Float, FloatConvert};

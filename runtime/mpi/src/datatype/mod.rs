@@ -2,6 +2,8 @@
 //!
 //! A derived type keeps the call that made it and a [`TypeMap`] that refers to its older types, so no count is ever
 //! expanded. Committing it compiles the map to one of the engine's layouts.
+//!
+//! `MPI_Type_get_value_index` knows only the named pairs, such as `MPI_DOUBLE_INT`.
 
 mod array;
 mod buffer;

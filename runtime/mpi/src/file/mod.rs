@@ -2,6 +2,11 @@
 //!
 //! An access converts its data to the file's representation, finds its runs of the file through the [`View`], and
 //! transfers them alone (`independent`) or through one rank of each node (`collective`).
+//!
+//! A file that is only read may also be a copy on each node, of the same size and time of modification.
+//! Atomic mode takes locks on the bytes, so it cannot be set where locks do not cross nodes. MPICH's prefixes
+//! other than `nfs:` are ignored. Stripes go to all nodes alike, so the data of a file that sites share
+//! crosses between them.
 
 mod access;
 mod agreement;

@@ -1,4 +1,7 @@
 //! The predefined operators, and the types that each takes.
+//!
+//! They also take a derived datatype that is made of one such type. `long double` and `REAL*16` are computed
+//! in software, correctly rounded but without vectors.
 
 #![allow(unsafe_code)]
 

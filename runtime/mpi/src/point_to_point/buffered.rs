@@ -2,6 +2,8 @@
 //!
 //! Messages are copied to the heap and not into the program's buffer, whose size only limits how much may be under way.
 //! So none is refused for fragmentation, and `MPI_BSEND_OVERHEAD` is never needed.
+//!
+//! A send uses its communicator's buffer if there is one, else its session's, and else the process's.
 
 use std::collections::VecDeque;
 

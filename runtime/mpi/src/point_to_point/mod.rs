@@ -1,4 +1,9 @@
 //! Sends, receives and probes.
+//!
+//! `MPI_Cancel` succeeds for a receive that has not matched, and for a send that waits for its receive. It
+//! does nothing to `MPI_Isendrecv`. As with MPICH, a count of 0 needs no datatype, `MPI_Waitall` always sets
+//! `MPI_ERROR`, and `MPI_Finalize` accepts a small message that was never received and a receive that never
+//! matched.
 
 mod buffered;
 mod partitioned;

@@ -9,6 +9,10 @@
 //! | [`epoch`] | Which of those calls may come now |
 //! | [`operators`] | How a target finds an accumulate's operator |
 //! | [`hints`] | The info keys |
+//!
+//! Only its target knows what is attached to a dynamic window, so there an origin learns of an access out of
+//! range from its next call that waits. After a loss, `MPI_Win_free` returns the error and frees the window
+//! all the same. Revoking a communicator does not reach its windows.
 
 mod access;
 mod active;

@@ -1,4 +1,9 @@
 //! Deciding whether a job that has fallen behind should move.
+//!
+//! If the ranks' real work shows a node to be slowed, and the best way on needs no new checkpoint, the job
+//! moves at once. Otherwise it pauses and is measured again, and four ways on are compared: staying, going on
+//! from the last checkpoint, writing a new one, and starting again from the input. What a job has seen of a
+//! node outweighs later samples for the rest of the run.
 
 use std::collections::{BTreeMap, BTreeSet};
 

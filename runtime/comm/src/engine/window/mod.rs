@@ -13,6 +13,9 @@
 //! | [`channel`] | What waits to go to one peer, and the answers that it owes |
 //! | [`part`], [`segment`] | One rank's memory and locks, and the mapping that holds them |
 //! | [`record`], [`view`] | The format of a record, and the memory that its data comes from or goes to |
+//!
+//! A trace shows the frames that carry accesses and their answers as messages with the tag 4294967295. It
+//! does not show loads and stores in mapped memory.
 
 mod channel;
 mod origin;

@@ -3,6 +3,12 @@
 //! The outermost zone that divides the hosts is the grid, and each zone in it that has hosts is a site,
 //! however deep they lie. Hosts directly in the grid form a site of their own. A `<cluster>` or a `<cabinet>` is a
 //! cluster, and so are a zone's single hosts of equal speed.
+//!
+//! A node's `gflops` is its `core` times the `speed` of its `pstate`. A site's uplink is shared by all its
+//! hosts, so it gets the best bandwidth towards any other site, without the links of single hosts. A zone
+//! that has no links gives no figure, but one that has links and lacks a route is refused. So is a peer's
+//! `lat`, which SimGrid does not use. What only a simulation needs has no effect: `<config>`, `<prop>`,
+//! actors, disks, `state_file` and `sharing_policy`.
 
 mod network;
 mod platform;

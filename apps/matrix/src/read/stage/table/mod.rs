@@ -1,6 +1,11 @@
 //! A dense matrix as rows of numbers, from a spreadsheet or a program, staged as `.npy`.
 //!
 //! The first row of numbers sets the separator and the columns. Lines above it are titles and headings.
+//!
+//! Up to 16 such lines are left out, with a note, and so is a first column of names or of the row numbers of
+//! pandas and R. What could be read in two ways is refused: a line that may be a heading or a row with a slip
+//! in it, a row named `Total`, a first row `0,1,2` above a square matrix, and `1,234` where nothing shows the
+//! decimal mark.
 
 mod cell;
 mod columns;
