@@ -17,7 +17,10 @@ pub(super) fn leader_exchange(operation: Operation, pattern: Pattern, top: &Tier
     let work = Work { messages: directions * traffic.messages, copied: directions * traffic.load, reduced };
     let is_in_order = matches!(pattern, Pattern::Direct | Pattern::Split | Pattern::OrderedSplit);
     let tail = if is_in_order { traffic.reduced } else { 0.0 };
-    Traffic { head: work, inner: work, tail, is_ring: pattern == Pattern::Ring, ..traffic }
+    // The first round of halving needs the sums of a whole segment from the levels below.
+    let waits_for_levels_below = pattern == Pattern::Ring
+        || (pattern == Pattern::Halving && operation == Operation::ReduceScatter && top.largest > 1);
+    Traffic { head: work, inner: work, tail, waits_for_levels_below, ..traffic }
 }
 
 fn on_links(operation: Operation, pattern: Pattern, top: &Tier, ranks: f64) -> Traffic {

@@ -143,7 +143,7 @@ impl Stage {
         }
         let wire = self.on_wire(self.traffic.load, segment);
         let core = self.cores[0].seconds(segment).max(self.cores[1].seconds(segment));
-        if self.traffic.is_ring {
+        if self.traffic.waits_for_levels_below {
             return (wire + self.below.seconds(segment)).max(core);
         } else if self.traffic.series == 0.0 {
             return wire.max(core);

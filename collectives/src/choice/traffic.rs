@@ -93,8 +93,8 @@ pub(super) struct Traffic {
     pub is_streamed: bool,
     /// The share of the hops that stay within a member, in a ring of all ranks.
     pub within: f64,
-    /// Whether the link has only a short message to send at a time, and then waits for the core to pass on the next.
-    pub is_ring: bool,
+    /// Whether the link runs out of messages while the core does the work of the levels below, as in a ring.
+    pub waits_for_levels_below: bool,
     /// How often the messages halve or double over a series of hops, and the data in the shortest.
     pub series: f64,
     pub shortest: f64,
