@@ -243,6 +243,16 @@ impl Topology {
         }
     }
 
+    /// Where to cut a list of nodes in two: at the change of site, else of cluster, else of node, that is nearest its middle.
+    /// Returns the length of the first part, or `None` if all are one node.
+    pub fn slowest_boundary(&self, nodes: &[usize]) -> Option<usize> {
+        let key = |index: &usize| {
+            let (before, after) = (&self.nodes[nodes[index - 1]], &self.nodes[nodes[*index]]);
+            (before.site == after.site, before.cluster == after.cluster, (2 * index).abs_diff(nodes.len()))
+        };
+        (1..nodes.len()).filter(|&index| nodes[index - 1] != nodes[index]).min_by_key(key)
+    }
+
     /// The path between two nodes.
     pub fn between_nodes(&self, a: usize, b: usize) -> Figures {
         match self.shared_level(a, b) {

@@ -43,7 +43,7 @@ struct Layout<'a> {
 impl Layout<'_> {
     /// Orders `cells` to match `slots`.
     fn bisect(&mut self, cells: &mut [usize], slots: &[usize]) {
-        let Some(middle) = self.boundary(slots) else { return };
+        let Some(middle) = self.topology.slowest_boundary(slots) else { return };
         let path = self.topology.between_nodes(slots[middle - 1], slots[middle]);
         let costs: Vec<_> = self.steps.iter().map(|step| self.cost_of(step, path)).collect();
         let cuts = (0..self.strides.len()).map(|dim| {
@@ -55,20 +55,6 @@ impl Layout<'_> {
         let (near, far) = cells.split_at_mut(middle);
         self.bisect(near, &slots[..middle]);
         self.bisect(far, &slots[middle..]);
-    }
-
-    /// The change of site, else of cluster, else of node, that is nearest the middle.
-    fn boundary(&self, slots: &[usize]) -> Option<usize> {
-        let key = |index: usize| {
-            let node = &self.topology.nodes()[slots[index]];
-            let before = &self.topology.nodes()[slots[index - 1]];
-            (
-                node.site() == before.site(),
-                node.cluster() == before.cluster(),
-                (2 * index).abs_diff(slots.len()),
-            )
-        };
-        (1..slots.len()).filter(|&index| slots[index - 1] != slots[index]).min_by_key(|&index| key(index))
     }
 
     fn sort_along(&self, dim: usize, cells: &mut [usize]) {

@@ -2,7 +2,7 @@
 //! into parts of the same sizes, and go on with each side.
 
 use rustc_hash::FxHashMap;
-use tierlink_topology::{Level, Topology};
+use tierlink_topology::Topology;
 
 use super::bisection::{Neighbours, bisect};
 use crate::replay::Affinity;
@@ -15,7 +15,7 @@ pub(super) fn assign(affinities: &[Vec<Affinity>], topology: &Topology, slots: &
     let mut nodes = vec![0; slots.len()];
     let mut parts = vec![((0..slots.len()).collect::<Vec<_>>(), slots)];
     while let Some((ranks, slots)) = parts.pop() {
-        let Some(split) = slowest_boundary(topology, slots) else {
+        let Some(split) = topology.slowest_boundary(slots) else {
             ranks.iter().zip(slots).for_each(|(&rank, &node)| nodes[rank] = node);
             continue;
         };
@@ -28,14 +28,6 @@ pub(super) fn assign(affinities: &[Vec<Affinity>], topology: &Topology, slots: &
         parts.extend([(side(true), &slots[..split]), (side(false), &slots[split..])]);
     }
     nodes
-}
-
-/// Of the boundaries of the highest level among `slots`, the one nearest the middle; none within a node.
-fn slowest_boundary(topology: &Topology, slots: &[usize]) -> Option<usize> {
-    let level = |index: usize| topology.shared_level(slots[index - 1], slots[index]);
-    (1..slots.len())
-        .filter(|&index| level(index) != Some(Level::Node))
-        .max_by_key(|&index| (level(index).is_none(), level(index), index.min(slots.len() - index)))
 }
 
 /// The graph among `ranks`, numbered by their place in that list.

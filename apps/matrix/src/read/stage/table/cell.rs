@@ -45,10 +45,22 @@ impl Separator {
 
 /// Whether `cell` stands where a number was meant, though it may be a faulty or missing one.
 pub(super) fn is_value(cell: &str) -> bool {
-    let is_missing = ["na", "n/a", "null", "none"].iter().any(|word| cell.eq_ignore_ascii_case(word));
-    is_missing
+    is_missing(cell)
         || is_spreadsheet_error(cell)
         || ['.', ','].into_iter().any(|mark| with_mark(cell, mark).is_some())
+}
+
+pub(super) fn is_missing(cell: &str) -> bool {
+    ["na", "n/a", "null", "none"].iter().any(|word| cell.eq_ignore_ascii_case(word))
+}
+
+/// Whether `cell` is a number with one word after or before it, as `5 kN` and `EUR 4,50` are.
+pub(super) fn has_unit(cell: &str) -> bool {
+    let is_currency = |word: &str| word.chars().all(|c| !c.is_lowercase() && !c.is_numeric());
+    cell.rsplit_once(char::is_whitespace).is_some_and(|(number, _)| is_value(number))
+        || cell
+            .split_once(char::is_whitespace)
+            .is_some_and(|(word, number)| is_currency(word) && is_value(number))
 }
 
 /// Whether `cell` begins as a number does, like one with a slip in it.

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::cell::{Numbers, Separator, is_value, resembles_value};
+use super::cell::{Numbers, Separator, has_unit, is_missing, is_value, resembles_value};
 use super::lines::Line;
 use crate::read::header::quoted;
 
@@ -61,6 +61,9 @@ impl Columns {
             return None;
         }
         let above = headings.last();
+        let mut has_notes = named_columns(headings, separator, cells.len());
+        // A row of units, which is empty above a plain ratio, may stand below the row of names.
+        let is_named = has_notes.get(first) == Some(&true);
         let is_unnamed = above.is_some_and(|above| {
             let names = separator.split(&above.text);
             // R's `write.table` quotes the rows' names, and gives them no heading.
@@ -70,10 +73,10 @@ impl Columns {
                     && names[first].is_empty()
                     && names[first + 1..cells.len()].iter().all(|name| !name.is_empty())
         });
-        let labels = (has_text_labels || is_unnamed && cells.len() > first + 1).then_some(first);
-        let mut has_notes = named_columns(headings, separator, cells.len());
+        let labels = (has_text_labels || is_unnamed && !is_named && cells.len() > first + 1).then_some(first);
         for (at, has_notes) in has_notes.iter_mut().enumerate() {
-            *has_notes &= Some(at) != labels && !cells.get(at).is_some_and(|cell| resembles_value(cell));
+            *has_notes &= Some(at) != labels
+                && !cells.get(at).is_some_and(|cell| resembles_value(cell) || has_unit(cell));
         }
         let is_number = |(at, cell): (usize, &Cow<str>)| {
             !cell.is_empty() && Some(at) != labels && has_notes.get(at) != Some(&true)
@@ -150,6 +153,19 @@ impl Columns {
         }
     }
 
+    /// Refuses to skip a comment that may be a row with a name such as `% water`.
+    pub fn check_comment(&self, comment: &Line) -> Result<(), String> {
+        let is_row = self.has_text_labels
+            && self.separator != Separator::Blanks
+            && self.read(comment, &mut Numbers::default()).is_ok();
+        if is_row {
+            return Err(
+                "this may be a comment or a row; remove it, or put the row's name in quotes".to_owned()
+            );
+        }
+        Ok(())
+    }
+
     /// The numbers of a row, as little-endian bytes.
     pub fn read(&self, line: &Line, numbers: &mut Numbers) -> Result<Vec<u8>, String> {
         let (cells, first_line) = (self.separator.split(&line.text), self.first_line);
@@ -194,7 +210,7 @@ impl Columns {
     }
 
     fn check_note(&self, note: &str, column: usize) -> Result<(), String> {
-        if is_value(note) {
+        if is_value(note) && !is_missing(note) {
             let (note, first_line) = (quoted(note.as_bytes()), self.first_line);
             return Err(format!("column {column} holds {note}, but has no number in line {first_line}"));
         }

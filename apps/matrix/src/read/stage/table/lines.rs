@@ -26,11 +26,13 @@ pub(super) struct Lines<'a> {
     pub declared: Option<char>,
     /// The latest line that was passed over though it is `""`, which is how a single column has an empty cell.
     pub empty_cell: Option<u64>,
+    /// The latest line that was passed over as a comment though it has a digit, which a row would have.
+    pub comment: Option<Line>,
 }
 
 impl<'a> Lines<'a> {
     pub fn new(layer: &'a Layer<'a>, input: &'a mut dyn BufRead) -> Self {
-        Self { layer, input, number: 0, after_return: false, declared: None, empty_cell: None }
+        Self { layer, input, number: 0, after_return: false, declared: None, empty_cell: None, comment: None }
     }
 
     /// The next line that has more than separators and a comment.
@@ -45,7 +47,11 @@ impl<'a> Lines<'a> {
             }
             // Headings may be in any encoding, since they are not used. A number with such bytes is refused.
             let text = String::from_utf8_lossy(&bytes);
-            let text = without_comment(text.trim_start_matches('\u{feff}')).trim_matches(' ');
+            let whole = text.trim_start_matches('\u{feff}');
+            let text = without_comment(whole).trim_matches(' ');
+            if text.is_empty() && whole.contains(|c: char| c.is_ascii_digit()) {
+                self.comment = Some(Line { number: self.number, text: whole.to_owned() });
+            }
             let declaration = text.strip_prefix("sep=");
             self.declared =
                 self.declared.or_else(|| declaration?.chars().next().filter(|c| ",;|\t".contains(*c)));

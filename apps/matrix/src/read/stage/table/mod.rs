@@ -40,7 +40,11 @@ pub(super) fn stage(layer: &Layer, input: &mut dyn BufRead) -> Result<Staged> {
     let mut doubt = (columns.is_comma_pair() && lines.declared.is_none() && !are_columns_named)
         .then(|| (first_line, may_be_one_number(&first.text)));
     let (mut numbers, mut rows, mut next) = (Numbers::default(), 0, Some(first));
-    while let Some(line) = next {
+    loop {
+        if let Some(comment) = lines.comment.take() {
+            columns.check_comment(&comment).map_err(|cause| lines.fault(comment.number, cause))?;
+        }
+        let Some(line) = next else { break };
         doubt = doubt.filter(|_| is_value(&line.text));
         let values = columns.read(&line, &mut numbers).map_err(|cause| lines.fault(line.number, cause))?;
         spool.write_all(&values).map_err(unreadable)?;
