@@ -360,7 +360,11 @@ pub fn wait_any<O>(requests: &mut Vec<Request<'_, O>>) -> Option<(usize, Result<
         finished.is_some()
     };
     match first.comm.driver().enter(CallSite::here("wait_any")) {
-        Ok(mut engine) => _ = engine.wait(None, awaited, any_is_finished),
+        Ok(mut engine) => {
+            // A search then finds many at once, so that the searches together take no longer than the messages do.
+            engine.take_arrivals(if requests.len() < LONG_LIST { 0 } else { requests.len() });
+            engine.wait(None, awaited, any_is_finished);
+        }
         // Every request gives this error.
         Err(_) => finished = Some(0),
     }

@@ -42,6 +42,17 @@ impl EngineGuard<'_> {
             || self.may_spin() && self.spin(&mut is_done)
     }
 
+    /// Drives the engine for as long as messages keep coming, but for no more than so many polls.
+    pub fn take_arrivals(&mut self, most_polls: usize) {
+        let mut idle_polls = 0;
+        for _ in 0..most_polls {
+            idle_polls = if self.progress_on(false) { 0 } else { idle_polls + 1 };
+            if idle_polls == POLLS_PER_ROUND {
+                return;
+            }
+        }
+    }
+
     /// Drives the engine once. If that does nothing and other threads need this one's core, it yields to them.
     pub fn poll(&mut self) {
         if !self.progress() && !self.may_spin() {
@@ -135,11 +146,14 @@ impl Waiting<'_, '_> {
         is_done: &mut dyn FnMut(&mut Engine) -> bool,
     ) -> bool {
         let engine = &mut *self.engine;
-        let (mut seen, mut idle_since) = (engine.changes(), None);
+        let (mut seen, mut idle_since, mut has_just_locked) = (engine.changes(), None, true);
         loop {
-            // Other threads must hear of what this one found, and get a chance to take the lock.
+            // Other threads must hear of what this one found, and get a chance to take the lock. Giving it up costs a
+            // sleep, so a thread that has only just got it looks first.
             engine.publish();
-            MutexGuard::bump(&mut engine.state);
+            if !std::mem::take(&mut has_just_locked) {
+                MutexGuard::bump(&mut engine.state);
+            }
             let any = engine.progress();
             if std::mem::replace(&mut seen, engine.changes()) != engine.changes()
                 && is_done(&mut engine.state.engine)
@@ -167,6 +181,7 @@ impl Waiting<'_, '_> {
             } else if idle < limits.yielding && !is_needless {
                 MutexGuard::unlocked(&mut engine.state, std::thread::yield_now);
                 engine.state.back_off.note_yield(now.elapsed());
+                has_just_locked = true;
             } else {
                 if self.entry.is_none() && deadline.is_none() {
                     self.entry = Some(engine.state.blocked.insert(awaited()));
@@ -176,6 +191,7 @@ impl Waiting<'_, '_> {
                     engine.publish();
                     if engine.changes() == seen && engine.leaders() > MOST_LEADERS {
                         engine.follow(timeout, self.entry);
+                        has_just_locked = true;
                     }
                 } else {
                     engine.state.back_off.note_sleep();
