@@ -21,7 +21,13 @@ const UNDO_ROUNDS: f64 = 4.0;
 const COORDINATOR_RTT: Duration = Duration::from_millis(300);
 
 impl Path {
-    pub(super) fn on_overflow(&mut self, now: Instant, round: &Round, delivery_rate: Option<f64>) {
+    pub(super) fn on_overflow(
+        &mut self,
+        now: Instant,
+        round: &Round,
+        is_full: bool,
+        delivery_rate: Option<f64>,
+    ) {
         (self.share.is_coordinated, self.quiet_rounds) = (true, 0);
         let before = Pace { burst: self.bucket.longest_burst.min(self.burst), ..self.pace(now) };
         if round.least_delay <= self.burst && self.burst > LEAST_BURST {
@@ -50,7 +56,8 @@ impl Path {
         let rate = (HEADROOM * arrived).min(most).max(LEAST_RATE);
         self.before_cuts = Some((self.recent_estimate(now).unwrap_or(self.estimate), now));
         // Flows that compete fill a queue. Without one, this is a policer.
-        let overflow = Overflow { at: now, limit: arrived, queue: round.least_delay };
+        let is_doubtful = !is_full && !has_recurred && contention.is_none_or(|overflow| overflow.is_doubtful);
+        let overflow = Overflow { at: now, limit: arrived, queue: round.least_delay, is_doubtful };
         let contention = (round.most_delay > LEAST_BURST || contention.is_some()).then_some(overflow);
         self.estimate = Estimate { rate, floor: rate, contention };
         if contention.is_some() {

@@ -64,6 +64,8 @@ struct Overflow {
     /// The rate that arrived, and the delay of the full queue.
     limit: f64,
     queue: f64,
+    /// It came while the rank sent well under its rate, and has not recurred. So a host may only have stood still.
+    is_doubtful: bool,
 }
 
 pub(super) struct Path {
@@ -235,7 +237,7 @@ impl Path {
         // A flow that is known to share a queue answers each loss there, as the others do.
         let is_contended = has_standing_queue && self.estimate.contention.is_some();
         if !self.random_loss.explains(round) || (is_contended && round.lost > 0.0) {
-            return self.on_overflow(now, round, delivery_rate);
+            return self.on_overflow(now, round, is_full, delivery_rate);
         }
         if !has_standing_queue {
             self.random_loss.learn(round);

@@ -90,7 +90,9 @@ impl Path {
 
     pub(super) fn after_timid_pause(&self, now: Instant) -> Instant {
         let window_packets = self.pace(now).rate * self.min_rtt / self.mtu;
-        let rounds = (window_packets / 2.0).clamp(LEAST_TIMID_PAUSE, MOST_TIMID_PAUSE);
+        let is_doubtful = self.estimate.contention.is_some_and(|overflow| overflow.is_doubtful);
+        let most = if is_doubtful { LEAST_TIMID_PAUSE } else { MOST_TIMID_PAUSE };
+        let rounds = (window_packets / 2.0).clamp(LEAST_TIMID_PAUSE, most);
         self.after_rounds(now, rounds) + Duration::from_secs_f64(PROBE_LENGTH)
     }
 
