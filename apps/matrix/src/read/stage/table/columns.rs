@@ -57,7 +57,9 @@ impl Columns {
             return None;
         }
         let has_text_labels = !is_value(&cells[first]);
-        if has_text_labels && resembles_value(&cells[first]) {
+        // In `1;2;EUR 4,50`, what stands before the comma is cells and no name.
+        let has_cells = !line.text.contains('"') && cells[first].split([';', '\t', '|']).any(is_value);
+        if has_text_labels && (resembles_value(&cells[first]) || has_cells) {
             return None;
         }
         let above = headings.last();
