@@ -178,7 +178,7 @@ run_pages! {
         "pi is 3.1415926536 on 2 ranks",
     ];
     deploy: "docs/deploy.md" prints ["8 ranks as a 2x4 grid", "5 files came back to census-output", "81"];
-    dsmc: "docs/dsmc.md" prints ["flow rate W     0.3360 +- 0.0018", "a realization has"];
+    dsmc: "docs/dsmc.md" prints ["flow rate W     0.3353 +- 0.0013", "a realization has"];
     launching: "docs/launching.md" prints ["server\n", "worker\n", "gros1"];
     long_jobs: "docs/long-jobs.md" prints ["residual"];
     lu: "docs/lu.md" prints ["500 x 500, right-hand sides: 1", "backward"];
