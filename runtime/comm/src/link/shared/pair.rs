@@ -74,8 +74,10 @@ struct Side {
 
 impl Side {
     fn take(mapping: &mut Mapping, geometry: Geometry) -> Self {
-        let (bulk, slots) = (mapping.take_slice(geometry.bulk_bytes), mapping.take_slice(geometry.slots));
-        Self { bulk, slots, control: mapping.take() }
+        // The control block keeps the bulk from starting a page. Large buffers begin 16 bytes into one, and some
+        // processors copy several times more slowly between addresses that are so close within their pages.
+        let (control, slots) = (mapping.take(), mapping.take_slice(geometry.slots));
+        Self { control, slots, bulk: mapping.take_slice(geometry.bulk_bytes) }
     }
 
     #[inline(always)]

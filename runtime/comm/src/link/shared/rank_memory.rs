@@ -61,7 +61,8 @@ pub(super) struct RankMemory {
 impl RankMemory {
     pub fn map(file: &OwnedFd) -> io::Result<Self> {
         let mut mapping = Mapping::new(file, BYTES)?;
-        Ok(Self { buffers: mapping.take_slice(BUFFERS * FRAME_BYTES), control: mapping.take() })
+        // The control block comes first, for the same reason as in a pair's mapping.
+        Ok(Self { control: mapping.take(), buffers: mapping.take_slice(BUFFERS * FRAME_BYTES) })
     }
 
     /// Armed while the rank sleeps: for a change to its ready set, and for a free buffer.
