@@ -361,7 +361,7 @@ pub fn wait_any<O>(requests: &mut Vec<Request<'_, O>>) -> Option<(usize, Result<
     };
     match first.comm.driver().enter(CallSite::here("wait_any")) {
         Ok(mut engine) => {
-            // A search then finds many at once, so that the searches together take no longer than the messages do.
+            // Searching a long list is slow. Taking all that has arrived first lets one search serve many calls.
             engine.take_arrivals(if requests.len() < LONG_LIST { 0 } else { requests.len() });
             engine.wait(None, awaited, any_is_finished);
         }

@@ -55,9 +55,9 @@ impl Path {
         let most = if has_recurred && has_standing_queue { REDUCTION * rate } else { rate };
         let rate = (HEADROOM * arrived).min(most).max(LEAST_RATE);
         self.before_cuts = Some((self.recent_estimate(now).unwrap_or(self.estimate), now));
-        // Flows that compete fill a queue. Without one, this is a policer.
         let is_doubtful = !is_full && !has_recurred && contention.is_none_or(|overflow| overflow.is_doubtful);
         let overflow = Overflow { at: now, limit: arrived, queue: round.least_delay, is_doubtful };
+        // Flows that compete fill a queue. Without one, this is a policer.
         let contention = (round.most_delay > LEAST_BURST || contention.is_some()).then_some(overflow);
         self.estimate = Estimate { rate, floor: rate, contention };
         if contention.is_some() {
