@@ -169,14 +169,20 @@ mod tests {
                 let (ours, theirs) = tokio::io::duplex(64);
                 let [(our_input, our_output), (their_input, their_output)] =
                     [ours, theirs].map(tokio::io::split);
+                // The login that brings the last message need not break, so only a hang-up is sure to end it.
+                let hang_up_after_the_last = |number: u32| {
+                    at_near.push(number);
+                    if at_near.len() == MESSAGES as usize {
+                        to_far.hang_up();
+                    }
+                };
                 let ended = tokio::select! {
-                    ended = near.carry(our_input.take(bytes), our_output, |number: u32| at_near.push(number)) => ended,
+                    biased;
+                    ended = near.carry(our_input.take(bytes), our_output, hang_up_after_the_last) => ended,
                     ended = far.carry(their_input.take(bytes), their_output, |number: u32| at_far.push(number)) => ended,
                 };
                 if ended.is_ok() {
                     return bytes;
-                } else if at_near.len() == MESSAGES as usize {
-                    to_far.hang_up();
                 }
             }
             unreachable!("there is no last number")
