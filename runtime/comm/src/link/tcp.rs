@@ -18,10 +18,10 @@ use tierlink_control::tls::{self, Ciphers, Decryptor, Encryptor};
 
 /// Large enough to make system calls rare, small enough that a small message soon gets its turn.
 const FRAME_BYTES: usize = 512 << 10;
-/// A frame is encrypted whole before it is sent. At this size it stays in the cache, and the receiver decrypts one
-/// while the sender encrypts the next.
+/// A frame is encrypted whole before it is sent. At this size it stays in a core's cache, a system call costs little
+/// beside it, and the receiver decrypts one while the sender encrypts the next.
 #[cfg(feature = "quic")]
-const TLS_FRAME_BYTES: usize = 4 * tls::PLAINTEXT_BYTES;
+const TLS_FRAME_BYTES: usize = 16 * tls::PLAINTEXT_BYTES;
 const PREFIX_BYTES: usize = size_of::<u32>() + Header::BYTES;
 /// Up to here a frame is copied together, which is cheaper than a vectored write.
 const GATHER_BYTES: usize = 4 << 10;
