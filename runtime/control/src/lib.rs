@@ -53,6 +53,7 @@ pub use os::limits::name_limit;
 pub use os::{interfaces, sockets};
 pub use protocol::framing;
 pub use protocol::heartbeat::{Heartbeat, MissedHeartbeats, UNREACHABLE_GRACE};
+pub use protocol::messages::Allocation;
 pub use protocol::notice::{BlockedCall, Notice, WaitReport};
 pub use protocol::rank_set::RankSet;
 pub use rank::engine::RankEngine;

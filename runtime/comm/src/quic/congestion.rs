@@ -26,6 +26,9 @@ const ACK_ALLOWANCE: f64 = 0.006;
 const LEAST_WINDOW_PACKETS: f64 = 4.0;
 /// While resending, so many bytes may leave for each that arrives, which lets a small window grow.
 const RESEND_GAIN: f64 = 1.25;
+/// From a few packets that would take many round trips, so the window is at least this part of the queue's free room. The
+/// rest is for the path's other connections.
+const RESEND_PART_OF_ROOM: f64 = 0.75;
 
 /// What a connection's controller shares with its writer. quinn owns the controller.
 #[derive(Default)]
@@ -70,6 +73,10 @@ pub(super) struct CongestionController {
     mtu: f64,
     min_rtt: f64,
     smoothed_rtt: f64,
+    /// The most that it has been, which shows how deep the queue is.
+    longest_rtt: f64,
+    /// The latest sample, or the smoothed one if that is less.
+    latest_rtt: f64,
     /// The ACK frame that quinn is reporting packet by packet: when its newest was sent, and their bytes.
     ack: Option<(Instant, f64)>,
     /// When the latest one came, and its bytes.
@@ -91,6 +98,8 @@ impl CongestionController {
             mtu,
             min_rtt: 0.0,
             smoothed_rtt: 0.0,
+            longest_rtt: 0.0,
+            latest_rtt: 0.0,
             ack: None,
             last_ack,
             in_flight: 0.0,
@@ -125,7 +134,9 @@ impl CongestionController {
         // fast as others arrive (packet conservation), and no faster than the path's rate.
         let is_resending =
             self.to_resend > 2.0 * self.mtu && debt.max(self.to_resend / pace.rate) > 2.0 * pace.piece();
-        let conserving = (self.in_flight + RESEND_GAIN * acked + self.mtu).min(pace.rate * self.smoothed_rtt);
+        let room = RESEND_PART_OF_ROOM * pace.rate * (self.longest_rtt - self.latest_rtt);
+        let conserving =
+            (self.in_flight + RESEND_GAIN * acked + self.mtu).max(room).min(pace.rate * self.smoothed_rtt);
         self.window =
             (if is_resending { conserving } else { usual }).max(LEAST_WINDOW_PACKETS * self.mtu) as u64;
         self.flow.usual_window.store(usual as u64, Relaxed);
@@ -153,6 +164,7 @@ impl Controller for CongestionController {
         if let Some(path) = self.flow.paced_path() {
             // Each is too high at times: the sample if the peer held the acknowledgement back, the average after a queue.
             let rtt = (now - sent).as_secs_f64().min(self.smoothed_rtt);
+            (self.latest_rtt, self.longest_rtt) = (rtt, self.longest_rtt.max(rtt));
             let is_window_limited = in_flight as f64 + bytes + 2.0 * self.mtu >= self.window as f64;
             let (mtu, min_rtt, queue_delay) = (self.mtu, self.min_rtt, (rtt - self.min_rtt).max(0.0));
             path.on_ack(now, &Ack { sent, bytes, mtu, min_rtt, queue_delay, is_window_limited });

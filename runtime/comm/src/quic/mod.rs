@@ -10,11 +10,13 @@
 //! | [`congestion`] | A connection's window, and the passing on of its acknowledgements and losses |
 //! | [`sharing`] | Asks the coordinator for a share of the links that the job's ranks have in common |
 //! | [`uplink`] | All of a rank's paths, and the limit on their sum |
+//! | [`backlog`] | Measures the stated bandwidths while a long queue stands |
 //! | [`path`] | Decides the rate to one site |
 //! | [`probe`], [`round`], [`share`], [`token_bucket`] | Its parts |
 //!
 //! Sizes are in bytes of UDP payload, rates in such bytes a second, and spans of time that are an `f64` in seconds.
 
+mod backlog;
 mod congestion;
 mod endpoint;
 mod path;

@@ -28,6 +28,12 @@ pub(super) struct Ack {
     pub is_window_limited: bool,
 }
 
+impl Ack {
+    pub fn rtt(&self) -> f64 {
+        self.min_rtt + self.queue_delay
+    }
+}
+
 /// Running totals of what a path has been given to send.
 #[derive(Clone, Copy)]
 pub(super) struct Sent {
@@ -53,7 +59,7 @@ pub(super) struct Round {
     pub least_delay: f64,
     pub most_delay: f64,
     pub last_delay: f64,
-    pub last_ack: Instant,
+    last_ack: Instant,
     /// Nothing was in flight for a while, so its length says nothing of the path's rate.
     pub has_paused: bool,
     pub is_window_limited: bool,
@@ -76,8 +82,13 @@ impl Round {
         }
     }
 
+    /// Whether nothing was in flight between the latest acknowledgement and the packets of this one.
+    pub fn is_pause_before(&self, ack: &Ack) -> bool {
+        ack.sent > self.last_ack
+    }
+
     pub fn on_ack(&mut self, now: Instant, ack: &Ack) {
-        self.has_paused |= ack.sent > self.last_ack;
+        self.has_paused |= self.is_pause_before(ack);
         (self.last_ack, self.last_delay) = (now, ack.queue_delay);
         self.delivered += ack.bytes / ack.mtu;
         self.least_delay = self.least_delay.min(ack.queue_delay);

@@ -1,8 +1,8 @@
 //! The part of a path that is this rank's, where other ranks of the job use the same links.
 //!
-//! A deep queue evens out the ranks that send at once, so until a queue has overflowed each rank takes the whole path.
-//! From then on the coordinator grants shares. A grant comes about a round trip after a transfer begins. Programs repeat
-//! themselves, so a transfer starts with the least share of the one before.
+//! A deep queue evens out the ranks that send at once, so until a queue has overflowed or grown [long](super::backlog),
+//! each rank takes the whole path. From then on the coordinator grants shares. A grant comes about a round trip after a
+//! transfer begins. Programs repeat themselves, so a transfer starts with the least share of the one before.
 
 use std::time::Instant;
 

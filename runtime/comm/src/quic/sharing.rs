@@ -41,7 +41,12 @@ impl Paths {
 
     /// The pacer for `site`. The way there has these stated `figures`, and begins with an uplink of that bandwidth.
     pub async fn to(self: &Arc<Self>, site: usize, figures: Figures, uplink: f64) -> io::Result<Arc<Pacer>> {
-        let start = async || Timer::start().inspect(|_| drop(tokio::spawn(self.clone().take_grants())));
+        let start = async || {
+            Timer::start().inspect(|_| {
+                tokio::spawn(self.clone().take_allocations());
+                tokio::spawn(self.clone().report_measurements());
+            })
+        };
         let timer = self.timer.get_or_try_init(start).await?.clone();
         let open = || {
             let rtt = 2.0 * figures.latency.as_secs_f64();
@@ -55,10 +60,22 @@ impl Paths {
         Ok(self.by_site.lock().entry(site).or_insert_with(open).clone())
     }
 
-    async fn take_grants(self: Arc<Self>) {
-        while let Some((site, share)) = self.session.next_share().await {
+    async fn take_allocations(self: Arc<Self>) {
+        while let Some((site, allocation)) = self.session.next_allocation().await {
             if let Some(pacer) = self.by_site.lock().get(&site) {
-                pacer.path.with(|path| path.on_grant(Instant::now(), share));
+                pacer.path.with(|path| path.on_allocation(Instant::now(), allocation));
+            }
+        }
+    }
+
+    async fn report_measurements(self: Arc<Self>) {
+        let has_measured = self.uplink.lock().has_measured.clone();
+        loop {
+            has_measured.notified().await;
+            for (&site, pacer) in &*self.by_site.lock() {
+                if let Some(part) = pacer.path.with(|path| path.measured.take()) {
+                    self.session.report_bandwidth(site, part);
+                }
             }
         }
     }

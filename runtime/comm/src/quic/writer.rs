@@ -9,22 +9,14 @@ use quinn::{Connection, SendStream};
 
 use super::congestion::Flow;
 use super::sharing::Pacer;
-use super::token_bucket::Pace;
 
 /// The bytes of UDP payload that a byte of the stream takes, with QUIC's headers and authentication tag.
 pub(super) const QUIC_OVERHEAD: f64 = 1.022;
 /// A smaller write does not wait behind bulk. It still uses up tokens, so what follows waits for it.
 const SMALL_BYTES: usize = 4 << 10;
-/// A write is not cut finer than this, which is nearly a full packet.
-const LEAST_PIECE_BYTES: usize = 1400;
 
 /// How often a writer looks whether a flood's losses have been resent. It is the resolution of tokio's timers.
 const RESEND_POLL: Duration = Duration::from_millis(1);
-
-/// The most bytes to hand to quinn at once.
-pub(super) fn piece_bytes(pace: Pace) -> usize {
-    ((pace.rate * pace.piece()) as usize).max(LEAST_PIECE_BYTES)
-}
 
 pub(crate) struct Writer {
     connection: Connection,
@@ -61,7 +53,7 @@ impl Writer {
         }
         let mut piece = Vec::new();
         while !chunks.is_empty() {
-            let (most, mut bytes) = (pacer.path.with(|path| piece_bytes(path.pace(Instant::now()))), 0);
+            let (most, mut bytes) = (pacer.path.with(|path| path.piece_bytes(Instant::now())), 0);
             while let Some(chunk) = chunks.first_mut().filter(|_| bytes < most) {
                 let part = chunk.split_to(chunk.len().min(most - bytes));
                 bytes += part.len();

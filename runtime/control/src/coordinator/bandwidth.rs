@@ -4,16 +4,22 @@
 //! sites, and the other site's uplink inwards. Flows get max-min fair rates, found by progressive filling (Bertsekas and
 //! Gallager, *Data Networks*, section 6.5). Demands and shares are fractions of the way between the two sites, so they
 //! hold as well where the topology is wrong by one factor throughout.
+//!
+//! Ranks get uneven parts of a full link, so this module also averages their measurements of a bandwidth.
 
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 use tierlink_topology::{Level, Placement};
 
+use crate::protocol::messages::Allocation;
+
 /// A rank is told of a new share only if it differs by more than this part, which is within the ranks' own headroom.
 const TOLERANCE: f64 = 0.02;
 /// A flow counts as wanting at least this, so that its share can grow again within ten round trips.
 const LEAST_DEMAND: f64 = 1e-3;
+/// No single measurement counts as further from the stated bandwidth than this factor.
+const MOST_DEVIATION: f64 = 16.0;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Link {
@@ -22,18 +28,24 @@ enum Link {
     In(usize),
 }
 
-/// A share of the way from a rank to a site.
+fn route(from: usize, to: usize) -> [Link; 3] {
+    [Link::Out(from), Link::Between(from, to), Link::In(to)]
+}
+
+/// News of the way from a rank to a site.
 #[derive(Debug, PartialEq)]
 pub(super) struct Grant {
     pub rank: usize,
     pub site: usize,
-    pub share: f64,
+    pub allocation: Allocation,
 }
 
 #[derive(Default)]
 pub(super) struct BandwidthAllocator {
     /// By rank and site: the demand, and the share that the rank has been told.
     flows: BTreeMap<(usize, usize), (f64, Option<f64>)>,
+    /// Likewise, the latest measurement and the mean that the rank has been told.
+    measured: BTreeMap<(usize, usize), (f64, Option<f64>)>,
 }
 
 impl BandwidthAllocator {
@@ -46,15 +58,49 @@ impl BandwidthAllocator {
         }
     }
 
-    /// Returns the shares that have changed.
+    pub fn set_measured(&mut self, rank: usize, site: usize, part: f64) {
+        if part > 0.0 {
+            self.measured.entry((rank, site)).or_default().0 =
+                part.clamp(1.0 / MOST_DEVIATION, MOST_DEVIATION);
+        }
+    }
+
+    /// Returns the shares and mean measurements that have changed.
     pub fn allocate(&mut self, placement: &Placement, is_lost: impl Fn(usize) -> bool) -> Vec<Grant> {
+        for flows in [&mut self.flows, &mut self.measured] {
+            flows.retain(|&(rank, site), _| !is_lost(rank) && site < placement.topology().sites().len());
+        }
+        let mut grants = self.divide_links(placement);
+        grants.extend(self.average_measurements(placement));
+        grants
+    }
+
+    /// A flow's mean is over all measurements on its links.
+    fn average_measurements(&mut self, placement: &Placement) -> Vec<Grant> {
+        let route_of = |rank, site| route(placement.location(rank).index(Level::Site), site);
+        let mut links = FxHashMap::<Link, (f64, f64)>::default();
+        for (&(rank, site), &(part, _)) in &self.measured {
+            for link in route_of(rank, site) {
+                let (sum, count) = links.entry(link).or_default();
+                (*sum, *count) = (*sum + part, *count + 1.0);
+            }
+        }
+        let grants = self.measured.iter_mut().filter_map(|(&(rank, site), (_, told))| {
+            // The link with the most measurements is the one whose queue the most flows have met.
+            let on_route = route_of(rank, site).map(|link| links[&link]);
+            let (sum, count) = on_route.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
+            Some(Grant { rank, site, allocation: Allocation::Measured(news(told, (sum / count).min(1.0))?) })
+        });
+        grants.collect()
+    }
+
+    fn divide_links(&mut self, placement: &Placement) -> Vec<Grant> {
         let topology = placement.topology();
-        self.flows.retain(|&(rank, site), _| !is_lost(rank) && site < topology.sites().len());
         let (mut links, mut flows) = (FxHashMap::<Link, Usage>::default(), Vec::new());
         for (&(rank, to), &(demand, _)) in &self.flows {
             let from = placement.location(rank).index(Level::Site);
             let bandwidth = topology.between_sites(from, to).bandwidth;
-            let route = [Link::Out(from), Link::Between(from, to), Link::In(to)];
+            let route = route(from, to);
             let stated = [topology.uplink(from).bandwidth, bandwidth, topology.uplink(to).bandwidth];
             for (link, stated) in route.into_iter().zip(stated) {
                 let usage = links.entry(link).or_default();
@@ -73,12 +119,15 @@ impl BandwidthAllocator {
         fill(&mut flows, &mut links);
 
         let grants = self.flows.iter_mut().zip(flows).filter_map(|((&(rank, site), (_, told)), flow)| {
-            let share = flow.rate / flow.bandwidth;
-            let is_news = told.is_none_or(|told| (share - told).abs() > TOLERANCE * told);
-            is_news.then(|| Grant { rank, site, share: *told.insert(share) })
+            Some(Grant { rank, site, allocation: Allocation::Share(news(told, flow.rate / flow.bandwidth)?) })
         });
         grants.collect()
     }
+}
+
+/// The value if it is worth telling, in which case it is noted as told.
+fn news(told: &mut Option<f64>, value: f64) -> Option<f64> {
+    told.is_none_or(|told| (value - told).abs() > TOLERANCE * told).then(|| *told.insert(value))
 }
 
 struct Flow {
@@ -145,11 +194,26 @@ mod tests {
     fn shares(mbit: &[u32], flows: &[(usize, usize, f64)]) -> Vec<f64> {
         let mut allocator = BandwidthAllocator::default();
         flows.iter().for_each(|&(rank, site, demand)| allocator.set_demand(rank, site, demand));
-        allocator
-            .allocate(&sites(mbit), |_| false)
-            .iter()
-            .map(|grant| (100.0 * grant.share).round())
-            .collect()
+        percentages(&allocator.allocate(&sites(mbit), |_| false))
+    }
+
+    fn fraction(grant: &Grant) -> f64 {
+        let (Allocation::Share(fraction) | Allocation::Measured(fraction)) = grant.allocation;
+        fraction
+    }
+
+    fn percentages(grants: &[Grant]) -> Vec<f64> {
+        grants.iter().map(|grant| (100.0 * fraction(grant)).round()).collect()
+    }
+
+    #[test]
+    fn measurements_are_averaged_over_the_flows_of_a_link_and_no_others() {
+        let (mut allocator, placement) = (BandwidthAllocator::default(), sites(&[100; 5]));
+        for (rank, site, part) in [(0, 4, 0.9), (4, 0, 0.45), (8, 0, 0.1), (12, 0, 0.2), (16, 0, f64::NAN)] {
+            allocator.set_measured(rank, site, part);
+        }
+        assert_eq!(percentages(&allocator.allocate(&placement, |_| false)), [90.0, 25.0, 25.0, 25.0]);
+        assert_eq!(allocator.allocate(&placement, |_| false), []);
     }
 
     #[test]
@@ -174,7 +238,7 @@ mod tests {
         assert_eq!(allocator.allocate(&placement, |_| false), []);
         assert_eq!(
             allocator.allocate(&placement, |rank| rank == 0),
-            [Grant { rank: 1, site: 1, share: 1.0 }]
+            [Grant { rank: 1, site: 1, allocation: Allocation::Share(1.0) }]
         );
     }
 
@@ -190,14 +254,15 @@ mod tests {
             }
             let grants = allocator.allocate(&sites(&mbit), |_| false);
             let (mut outwards, mut inwards) = ([0.0; 4], [0.0; 4]);
-            for &Grant { rank, site, share } in &grants {
+            let grants: Vec<_> = grants.iter().map(|grant| (grant.rank, grant.site, fraction(grant))).collect();
+            for &(rank, site, share) in &grants {
                 let from = rank / RANKS_PER_SITE;
                 let rate = share * f64::from(mbit[from].min(mbit[site]));
                 outwards[from] += rate / f64::from(mbit[from]);
                 inwards[site] += rate / f64::from(mbit[site]);
             }
             prop_assert!(outwards.iter().chain(&inwards).all(|&load| load < 1.0001));
-            for Grant { rank, site, share } in grants {
+            for (rank, site, share) in grants {
                 prop_assert!(share > 0.0 && outwards[rank / RANKS_PER_SITE].max(inwards[site]) > 0.98);
             }
         }

@@ -175,7 +175,7 @@ impl Coordinator {
     }
 
     pub(crate) fn receive(&self, connection: usize, message: Up) {
-        if matches!(message, Up::Rank(_, FromRank::Demand { .. })) {
+        if matches!(message, Up::Rank(_, FromRank::Demand { .. } | FromRank::Measured { .. })) {
             self.allocate_soon();
         }
         self.with(|machine| match message {

@@ -99,6 +99,11 @@ pub(crate) enum FromRank {
         site: usize,
         demand: f64,
     },
+    /// The part of its share of the way to a site that has arrived while a link was full.
+    Measured {
+        site: usize,
+        part: f64,
+    },
     /// What this rank has sent to other sites so far. It comes before [`Self::Report`], and when the program is done.
     Traffic(Vec<SiteTraffic>),
 }
@@ -130,11 +135,20 @@ pub(crate) enum ToRank {
     ClockOffset(Option<i64>),
     /// From the rank's agent: the user's signal is ending the job, and the agent kills the rank when its time is up.
     GracePeriod,
-    /// Answers [`FromRank::Demand`], and comes again whenever other ranks' demands change it.
-    Share {
+    /// Answers [`FromRank::Demand`] or [`FromRank::Measured`], and comes again whenever other ranks change it.
+    Allocation {
         site: usize,
-        share: f64,
+        allocation: Allocation,
     },
+}
+
+/// What the coordinator says of a rank's way to another site.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Allocation {
+    /// The part of it that is this rank's.
+    Share(f64),
+    /// Its bandwidth as a part of the stated one, averaged over the ranks that have measured its links.
+    Measured(f64),
 }
 
 /// From a multiplexer to the coordinator.

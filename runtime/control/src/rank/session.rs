@@ -14,7 +14,7 @@ use super::state::{Hosting, SessionState};
 use super::task::{Command, SessionTask};
 use crate::auth::secret::Secret;
 use crate::protocol::clock::{SlewedOffset, monotonic_nanos};
-use crate::protocol::messages::{Contribution, FromRank, JobConfig, ToRank};
+use crate::protocol::messages::{Allocation, Contribution, FromRank, JobConfig, ToRank};
 use crate::settings::Settings;
 
 /// A rank's connection to the coordinator. No method blocks, and any thread may call them.
@@ -23,7 +23,7 @@ pub struct Session {
     state: Arc<SessionState>,
     commands: UnboundedSender<Command>,
     tunnelled: Arc<Mutex<UnboundedReceiver<(usize, Bytes)>>>,
-    shares: Arc<Mutex<UnboundedReceiver<(usize, f64)>>>,
+    allocations: Arc<Mutex<UnboundedReceiver<(usize, Allocation)>>>,
 }
 
 /// A rank's addresses will never be known.
@@ -53,10 +53,11 @@ impl Session {
         });
         let (commands, command_queue) = unbounded_channel();
         let (tunnelled, tunnelled_queue) = unbounded_channel();
-        let (shares, share_queue) = unbounded_channel();
-        tokio::spawn(SessionTask::new(state.clone(), tunnelled, shares).run(inbox, command_queue));
-        let (tunnelled, shares) = (Arc::new(Mutex::new(tunnelled_queue)), Arc::new(Mutex::new(share_queue)));
-        Self { state, commands, tunnelled, shares }
+        let (allocations, allocation_queue) = unbounded_channel();
+        tokio::spawn(SessionTask::new(state.clone(), tunnelled, allocations).run(inbox, command_queue));
+        let (tunnelled, allocations) =
+            (Arc::new(Mutex::new(tunnelled_queue)), Arc::new(Mutex::new(allocation_queue)));
+        Self { state, commands, tunnelled, allocations }
     }
 
     /// Starts telling `engine` of notices, beginning with those that came earlier.
@@ -148,9 +149,14 @@ impl Session {
         self.send(FromRank::Demand { site, demand });
     }
 
-    /// The next site for which this rank's share has changed, with that share, or `None` once the session is over. Cancel safe.
-    pub async fn next_share(&self) -> Option<(usize, f64)> {
-        self.shares.lock().await.recv().await
+    /// Says what part of its share of the way to `site` has arrived while a link was full.
+    pub fn report_bandwidth(&self, site: usize, part: f64) {
+        self.send(FromRank::Measured { site, part });
+    }
+
+    /// The coordinator's next word on the way to a site, or `None` once the session is over. Cancel safe.
+    pub async fn next_allocation(&self) -> Option<(usize, Allocation)> {
+        self.allocations.lock().await.recv().await
     }
 
     /// Sets how the job's status learns what this rank has sent to other sites. `read` must not block, nor hold the session.

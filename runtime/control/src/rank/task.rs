@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 use super::engine::RankEngine;
 use super::state::{Hosting, SessionState};
 use crate::protocol::heartbeat::Heartbeat;
-use crate::protocol::messages::{FromRank, ToRank};
+use crate::protocol::messages::{Allocation, FromRank, ToRank};
 use crate::protocol::notice::{Notice, WaitReport};
 
 /// How long a launched process may go on after its job has ended: enough to flush its trace and unwind.
@@ -34,7 +34,7 @@ pub(super) struct SessionTask {
     notices: u64,
     lookups: FxHashMap<usize, Vec<oneshot::Sender<Bytes>>>,
     tunnelled: UnboundedSender<(usize, Bytes)>,
-    shares: UnboundedSender<(usize, f64)>,
+    allocations: UnboundedSender<(usize, Allocation)>,
     last_generation: Option<u64>,
     last_report: Option<WaitReport>,
     /// Whether the coordinator believes that this rank is stalled.
@@ -49,7 +49,7 @@ impl SessionTask {
     pub fn new(
         session: Arc<SessionState>,
         tunnelled: UnboundedSender<(usize, Bytes)>,
-        shares: UnboundedSender<(usize, f64)>,
+        allocations: UnboundedSender<(usize, Allocation)>,
     ) -> Self {
         Self {
             session,
@@ -58,7 +58,7 @@ impl SessionTask {
             notices: 0,
             lookups: FxHashMap::default(),
             tunnelled,
-            shares,
+            allocations,
             last_generation: None,
             last_report: None,
             stalled: false,
@@ -115,7 +115,7 @@ impl SessionTask {
                 }
             }
             ToRank::Tunnelled { from, body } => drop(self.tunnelled.send((from, body))),
-            ToRank::Share { site, share } => drop(self.shares.send((site, share))),
+            ToRank::Allocation { site, allocation } => drop(self.allocations.send((site, allocation))),
             ToRank::Query(query) => {
                 self.session.send_traffic();
                 self.session.send(FromRank::Report { query, report: self.report() });
@@ -136,8 +136,8 @@ impl SessionTask {
         if notice.is_last() {
             self.session.over.send_replace(true);
             self.lookups.clear();
-            // Dropping the senders is what ends `next_tunnelled` and `next_share`.
-            (self.tunnelled, self.shares) = (unbounded_channel().0, unbounded_channel().0);
+            // Dropping the senders is what ends `next_tunnelled` and `next_allocation`.
+            (self.tunnelled, self.allocations) = (unbounded_channel().0, unbounded_channel().0);
         }
         self.notices += 1;
         match &self.engine {

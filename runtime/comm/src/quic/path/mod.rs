@@ -9,8 +9,9 @@
 //! | A standing queue after such a rise | The rise is taken back as far as it was too much |
 //! | Loss that chance does not explain | Bursts shrink to fit the queue, and the job's ranks begin to [share](super::share) |
 //! | More loss, behind a standing queue or heavy | The rate falls to just under what arrives |
-//! | That again, behind a standing queue | Other flows want the link. The rate falls by a fifth each time and probes get timid, much as in TCP |
+//! | That again, behind a standing queue | Other flows want the link. The rate falls by a fifth each time and probes get small and rare, much as in TCP |
 //! | The share falls just after a cut | The job's own ranks caused the loss, so the cut is undone |
+//! | A [long queue](super::backlog) | The ranks begin to share. If much less than their shares arrives, that replaces the stated rate |
 //!
 //! The rate is that of the whole path. The rank sends at its share of it.
 
@@ -29,6 +30,8 @@ use super::token_bucket::{Pace, TokenBucket};
 const LEAST_STATED_RATE: f64 = 1.25e5;
 /// A few packets a second.
 const LEAST_RATE: f64 = 8e3;
+/// A write is not cut finer than this, which is nearly a full packet.
+const LEAST_PIECE_BYTES: usize = 1400;
 /// A shorter round trip counts as this, so that one burst or one late wake-up does not make up a round.
 const SHORTEST_ROUND: f64 = 0.01;
 /// The longest burst covers a few time slices of a busy host, and the shortest a wake-up that is a little late.
@@ -51,8 +54,8 @@ const CONTENTION_MEMORY: f64 = 256.0;
 #[derive(Clone, Copy)]
 struct Estimate {
     rate: f64,
-    /// The stated rate, or that of the latest cut. A standing queue alone takes the rate no lower, since it may be another
-    /// flow's.
+    /// The stated rate, or that of the latest cut or measurement. A standing queue alone takes the rate no lower, since it
+    /// may be another flow's.
     floor: f64,
     /// The latest cut, for as long as other flows may be there.
     contention: Option<Overflow>,
@@ -70,9 +73,19 @@ struct Overflow {
 
 pub(super) struct Path {
     stated: f64,
+    /// The rate that is taken to be there without proof: the stated one, unless the job has measured less.
+    believed: f64,
+    believed_since: Instant,
+    /// The part of the stated rate that the rank has [measured](super::backlog), until the coordinator is told.
+    pub measured: Option<f64>,
+    /// When more than a small message was last acknowledged, and the latest queueing delay.
+    last_bulk_ack: Option<Instant>,
+    queue_delay: f64,
     estimate: Estimate,
     /// The estimate before the latest run of cuts, and when the last of them was.
     before_cuts: Option<(Estimate, Instant)>,
+    /// The estimate before the first overflow, until the transfer that follows that one.
+    before_sharing: Option<Estimate>,
     pub share: Share,
     burst: f64,
     bucket: TokenBucket,
@@ -96,8 +109,14 @@ impl Path {
         let stated = stated.max(LEAST_STATED_RATE);
         Self {
             stated,
+            believed: stated,
+            believed_since: now,
+            measured: None,
+            last_bulk_ack: None,
+            queue_delay: 0.0,
             estimate: Estimate { rate: stated, floor: stated, contention: None },
             before_cuts: None,
+            before_sharing: None,
             share: Share::default(),
             burst: MOST_BURST,
             bucket: TokenBucket::default(),
@@ -130,10 +149,27 @@ impl Path {
         Pace { rate: (self.rate(now) * self.share.at(now)).max(LEAST_RATE), burst: self.burst }
     }
 
+    /// The most bytes to hand to quinn at once. The pieces of n ranks seldom coincide, and queue up about as √n would.
+    pub fn piece_bytes(&self, now: Instant) -> usize {
+        let seconds = self.pace(now).piece() * self.share.at(now).sqrt();
+        ((self.rate(now) * seconds) as usize).max(LEAST_PIECE_BYTES)
+    }
+
     /// The rate that the windows must allow for. A cut leaves it alone, so that a queue which other flows keep long does
     /// not slow the rank a second time.
     pub fn window_rate(&self, now: Instant) -> f64 {
         self.stated * self.scale(now) * self.share.at(now)
+    }
+
+    /// The rank's share of the stated rate, once the coordinator has answered for this transfer.
+    pub fn granted_rate(&self, now: Instant) -> Option<f64> {
+        self.share.has_been_granted().then(|| self.stated * self.share.at(now))
+    }
+
+    /// The queueing delay, if more than small messages have arrived within the last round trip.
+    pub fn bulk_queue_delay(&self, now: Instant) -> Option<f64> {
+        let is_recent = |at: Instant| (now - at).as_secs_f64() <= self.min_rtt + self.queue_delay;
+        self.last_bulk_ack.is_some_and(is_recent).then_some(self.queue_delay)
     }
 
     pub fn sent_bytes(&self) -> f64 {
@@ -161,7 +197,11 @@ impl Path {
     }
 
     pub fn on_ack(&mut self, now: Instant, ack: &Ack, uplink: &TokenBucket) {
-        (self.min_rtt, self.mtu) = (ack.min_rtt.max(SHORTEST_ROUND), ack.mtu);
+        (self.min_rtt, self.mtu, self.queue_delay) =
+            (ack.min_rtt.max(SHORTEST_ROUND), ack.mtu, ack.queue_delay);
+        if ack.bytes >= 2.0 * ack.mtu {
+            self.last_bulk_ack = Some(now);
+        }
         let sent = self.sent(uplink);
         if let Some(probe) = &mut self.probe {
             probe.note_sent(now, sent);
@@ -171,7 +211,7 @@ impl Path {
             probe.finding().iter().for_each(|finding| self.on_finding(now, probe.gain, finding, sent));
         }
         // A pause would hide how fast the round's packets were sent. Only loss is worth keeping across it.
-        self.round.take_if(|round| ack.sent > round.last_ack && round.lost == 0.0);
+        self.round.take_if(|round| round.is_pause_before(ack) && round.lost == 0.0);
         let Some(round) = &mut self.round else {
             self.round = (ack.sent >= self.recovery_start).then(|| Round::new(now, sent));
             return;
@@ -255,8 +295,7 @@ impl Path {
             // The queue may have been that of other ranks, which will leave room again.
             self.next_probe = now;
         }
-        self.quiet_rounds =
-            if round.least_delay < EMPTY_QUEUE { self.quiet_rounds + u32::from(is_full) } else { 0 };
+        self.count_quiet_round(round, is_full);
         if is_full && (is_contended || round.last_delay <= self.burst / 2.0) && self.probe.is_none() {
             self.start_probe_if_due(now, sent);
         }

@@ -75,6 +75,15 @@ fn a_burst_fills_a_deep_queues_line_from_its_first_byte() {
 }
 
 #[test]
+fn a_first_burst_that_overflows_the_queue_is_resent_quickly() {
+    for (ranks, connections, queue_ms) in [(3, 1, 20.0), (3, 1, 100.0), (3, 3, 100.0), (8, 1, 100.0)] {
+        let seeds = (0..8).map(|seed| Conditions { queue_ms, seed, ..Conditions::default() });
+        let cases = seeds.map(|it| (it, Network::new(it, ranks, connections).burst(ranks, 0.25)));
+        assert_all(cases, |outcome| outcome.used > 0.75);
+    }
+}
+
+#[test]
 fn random_loss_costs_little_more_than_its_repair() {
     let lossy = [0.0002, 0.005, 0.02]
         .into_iter()
@@ -90,6 +99,24 @@ fn a_wrong_bandwidth_is_corrected_and_stays_so() {
     };
     assert_all(cases(&[0.1, 0.25, 1.03, 4.0, 100.0], 100.0), |it| it.used > 0.85 && it.dropped < 0.03);
     assert_all(cases(&[0.1, 0.25, 1.03, 4.0], 5.0), |it| it.used > 1.0 / 1.5 && it.dropped < 0.06);
+}
+
+#[test]
+fn ranks_that_share_a_deep_queue_agree_on_an_overstated_bandwidth() {
+    for (ranks, stated, rtt_ms) in
+        [(1, 4.0, 20.0), (3, 2.0, 20.0), (3, 4.0, 20.0), (3, 4.0, 6.0), (8, 2.0, 50.0)]
+    {
+        let fourth_burst = |seed| {
+            let mut network =
+                Network::new(Conditions { stated, rtt_ms, seed, ..Conditions::default() }, ranks, 3);
+            let [.., last] = [(); 4].map(|()| network.burst(ranks, 0.5));
+            last.used
+        };
+        let mut used: Vec<_> = (0..7).map(fourth_burst).collect();
+        used.sort_by(f64::total_cmp);
+        let (worst, median) = (used[0], used[3]);
+        assert!(worst > 1.0 / 1.5 && median > 0.9, "{ranks} ranks, {stated} x, {rtt_ms} ms: {used:.2?}");
+    }
 }
 
 #[test]

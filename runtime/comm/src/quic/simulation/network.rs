@@ -8,11 +8,11 @@ use std::time::{Duration, Instant};
 use quinn::congestion::Controller;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
+use tierlink_control::Allocation;
 
 use crate::quic::congestion::{self, CongestionController};
 use crate::quic::endpoint::{MAX_ACK_DELAY, PACKETS_PER_ACK};
 use crate::quic::uplink::PathHandle;
-use crate::quic::writer::piece_bytes;
 
 const STEP: f64 = 1e-4;
 /// The parts of a packet on the wire that are UDP payload, and that are data.
@@ -171,7 +171,7 @@ impl Flow {
         {
             return false;
         }
-        let bytes = path.with(|path| piece_bytes(path.pace(now)));
+        let bytes = path.with(|path| path.piece_bytes(now));
         let packets = (bytes as f64 / data).round().clamp(1.0, self.unwritten);
         path.on_send(now, packets * PAYLOAD * link.packet);
         self.unwritten -= packets;
@@ -238,6 +238,7 @@ struct Rank {
     flows: VecDeque<Flow>,
     stalled_until: f64,
     has_demand: bool,
+    measured: Option<f64>,
 }
 
 pub struct Network {
@@ -245,8 +246,8 @@ pub struct Network {
     steps: u64,
     link: Bottleneck,
     ranks: Vec<Rank>,
-    /// The shares that are on their way: when each arrives, and at which rank.
-    grants: VecDeque<(f64, usize, f64)>,
+    /// What the coordinator has said: when each arrives, and at which rank.
+    grants: VecDeque<(f64, usize, Allocation)>,
     neighbour: Option<Cubic>,
 }
 
@@ -293,6 +294,7 @@ impl Network {
                 path,
                 stalled_until: 0.0,
                 has_demand: false,
+                measured: None,
             }
         };
         let ranks = (0..ranks).map(rank).collect();
@@ -389,10 +391,26 @@ impl Network {
         if has_changed {
             let senders = || self.ranks.iter().enumerate().filter(|(_, rank)| rank.has_demand);
             let (due, share) = (now + self.link.conditions.control_ms / 1e3, 1.0 / senders().count() as f64);
-            self.grants.extend(senders().map(|(index, _)| (due, index, share)));
+            self.grants.extend(senders().map(|(index, _)| (due, index, Allocation::Share(share))));
         }
-        while let Some((_, index, share)) = self.grants.pop_front_if(|(due, ..)| *due <= now) {
-            self.ranks[index].path.with(|path| path.on_grant(at, share));
+        self.average_measurements();
+        while let Some((_, index, allocation)) = self.grants.pop_front_if(|(due, ..)| *due <= now) {
+            self.ranks[index].path.with(|path| path.on_allocation(at, allocation));
+        }
+    }
+
+    fn average_measurements(&mut self) {
+        let mut has_news = false;
+        for rank in &mut self.ranks {
+            let part = rank.path.with(|path| path.measured.take());
+            (rank.measured, has_news) = (part.or(rank.measured), has_news || part.is_some());
+        }
+        if has_news {
+            let parts =
+                || self.ranks.iter().enumerate().filter_map(|(index, rank)| Some((index, rank.measured?)));
+            let mean = parts().map(|(_, part)| part).sum::<f64>() / parts().count() as f64;
+            let due = self.now() + self.link.conditions.control_ms / 1e3;
+            self.grants.extend(parts().map(|(index, _)| (due, index, Allocation::Measured(mean.min(1.0)))));
         }
     }
 }

@@ -177,6 +177,7 @@ impl StateMachine {
             FromRank::Lookup(peer) => self.look_up(rank, peer),
             FromRank::Tunnelled { to, body } => self.tell(to, ToRank::Tunnelled { from: rank, body }),
             FromRank::Demand { site, demand } => self.bandwidth.set_demand(rank, site, demand),
+            FromRank::Measured { site, part } => self.bandwidth.set_measured(rank, site, part),
             FromRank::Traffic(traffic) => drop(self.traffic.insert(rank, traffic)),
             FromRank::Warn(warning) => self.warn(warning),
             FromRank::Incomplete(message) => self.note_incomplete(message),
@@ -209,8 +210,8 @@ impl StateMachine {
     /// Answers the demands that have come since the last call.
     pub fn allocate_bandwidth(&mut self) {
         let grants = self.bandwidth.allocate(self.table.placement(), |rank| self.table.is_lost(rank));
-        for Grant { rank, site, share } in grants {
-            self.tell(rank, ToRank::Share { site, share });
+        for Grant { rank, site, allocation } in grants {
+            self.tell(rank, ToRank::Allocation { site, allocation });
         }
     }
 
