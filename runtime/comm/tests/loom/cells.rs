@@ -21,6 +21,8 @@ pub(super) unsafe fn write(cells: &[SharedByte], bytes: &[u8]) {
     cells[..bytes.len()].iter().zip(bytes).for_each(|(cell, &byte)| cell.0.set(byte));
 }
 
+pub(super) use self::write as write_non_temporal;
+
 pub(super) unsafe fn read<R>(cells: &[SharedByte], read: impl FnOnce(&[u8]) -> R) -> R {
     read(&cells.iter().map(|cell| cell.0.get()).collect::<Vec<u8>>())
 }

@@ -41,7 +41,8 @@ impl Memory {
     /// Writes a frame whose every byte is `byte`.
     fn push(&self, writer: &mut Writer, byte: u8, len: usize) -> bool {
         writer.push(self.ring(), &[byte; HEADER_BYTES], (Payload::Data, len), |append| {
-            append.run(&vec![byte; len])
+            append.run(&vec![byte; len / 2]);
+            append.run_non_temporal(&vec![byte; len - len / 2]);
         })
     }
 }

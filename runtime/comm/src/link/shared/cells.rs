@@ -45,6 +45,35 @@ pub(super) unsafe fn write(cells: &[SharedByte], bytes: &[u8]) {
     unsafe { start.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) }
 }
 
+/// As [`write()`], but past the caches where the processor can do that.
+///
+/// # Safety
+/// As for [`write()`].
+pub(super) unsafe fn write_non_temporal(cells: &[SharedByte], bytes: &[u8]) {
+    #[cfg(target_arch = "x86_64")]
+    let (cells, bytes) = {
+        use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
+
+        let start = cells[..bytes.len()].as_ptr().cast::<__m128i>().cast_mut();
+        let words = if start.is_aligned() { bytes.len() / size_of::<__m128i>() } else { 0 };
+        // SAFETY: in bounds, aligned, and ours alone. The fence orders these stores before all later ones, as ordinary
+        // stores are.
+        unsafe {
+            for word in 0..words {
+                _mm_stream_si128(
+                    start.add(word),
+                    _mm_loadu_si128(bytes.as_ptr().cast::<__m128i>().add(word)),
+                );
+            }
+            _mm_sfence();
+        }
+        let done = words * size_of::<__m128i>();
+        (&cells[done..], &bytes[done..])
+    };
+    // SAFETY: by the caller's promise.
+    unsafe { write(cells, bytes) }
+}
+
 /// # Safety
 /// Nobody writes the cells meanwhile.
 #[inline(always)]

@@ -6,11 +6,12 @@
 //! | [`pair`] | A ring each way between two ranks, which is smaller the more ranks the node has |
 //! | [`rank_memory`] | What a rank has once for all its peers: its ready set, and buffers for payloads too large for a small ring |
 //! | [`ring`], [`doorbell`] | The lock-free queue and the wake-up protocol, which loom checks |
+//! | [`store_choice`] | Whether large payloads are written through the caches or past them |
 //! | [`mapping`], [`cells`] | The memory itself |
 //!
 //! No rank ever holds a lock here, so one that dies or freezes cannot block the links between others.
 //!
-//! Large messages stream through this memory too. Both cores then copy at once, which measures several times
+//! Large messages stream through this memory too. Both cores then copy at once, which measures
 //! faster than one copy by `process_vm_readv`, and needs no permission that a container could deny.
 
 mod cells;
@@ -20,6 +21,7 @@ mod mapping;
 mod pair;
 mod rank_memory;
 mod ring;
+mod store_choice;
 #[cfg(test)]
 mod tests;
 

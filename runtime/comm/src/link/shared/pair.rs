@@ -11,6 +11,7 @@ use super::doorbell::{Doorbell, Want};
 use super::mapping::{Mapped, Mapping, Shareable};
 use super::rank_memory::{CachePadded, RankMemory, Reference};
 use super::ring::{Appender, Payload, Reader, Ring, Slot, Writer};
+use super::store_choice::StoreChoice;
 use crate::connect::SharedFiles;
 use crate::frame::Header;
 use crate::link::arrivals::Arrivals;
@@ -115,7 +116,8 @@ pub(super) fn open(
     let (their_memory, their_bell) = (RankMemory::map(&files.peer)?, Arc::new(files.peer_bell));
     let view = View { ours, theirs, their_memory, their_bell };
     let holder = NonZeroU32::MIN.saturating_add(index);
-    let outlet = Outlet { view: view.clone(), writer: Writer::default(), our_memory, holder };
+    let (writer, stores) = Default::default();
+    let outlet = Outlet { view: view.clone(), writer, stores, our_memory, holder };
     Ok((Inlet { view, reader: Reader::default() }, outlet))
 }
 
@@ -216,6 +218,7 @@ impl View {
 pub(crate) struct Outlet {
     view: View,
     writer: Writer,
+    stores: StoreChoice,
     our_memory: RankMemory,
     /// Marks the buffers that this peer holds.
     holder: NonZeroU32,
@@ -249,10 +252,7 @@ impl Outlet {
                 &header.assembled(),
                 (Payload::Data, payload.len()),
                 #[inline(always)]
-                |append| match payload.contiguous() {
-                    Some(bytes) => append.run(bytes),
-                    None => payload.for_each(|run| append.run(run)),
-                },
+                |append| copy(&mut self.stores, payload, append),
             )
         } else {
             self.write_by_reference(header, payload)
@@ -266,7 +266,10 @@ impl Outlet {
     #[inline(never)]
     fn write_by_reference(&mut self, header: &Header, payload: &(impl Runs + ?Sized)) -> bool {
         let Some(claim) = self.our_memory.claim(self.holder) else { return false };
-        let fill = |append: &mut Appender<'_>| append.run(bytemuck::bytes_of(&claim.fill(payload)));
+        let fill = |append: &mut Appender<'_>| {
+            let reference = claim.fill(payload.len(), |buffer| copy(&mut self.stores, payload, buffer));
+            append.run(bytemuck::bytes_of(&reference));
+        };
         let reference = (Payload::Reference, size_of::<Reference>());
         self.writer.push(self.view.theirs.ring(), &header.assembled(), reference, fill)
     }
@@ -277,5 +280,13 @@ impl Outlet {
             // The buffer that this link lacks may be with any peer.
             self.our_memory.doorbell().arm(Want::Room);
         }
+    }
+}
+
+#[inline(always)]
+fn copy(stores: &mut StoreChoice, payload: &(impl Runs + ?Sized), append: &mut Appender<'_>) {
+    match payload.contiguous() {
+        Some(bytes) => stores.copy(append, bytes),
+        None => payload.for_each(|run| append.run(run)),
     }
 }

@@ -18,7 +18,6 @@ use super::cells::{self, AtomicU32, AtomicU64, SharedByte};
 use super::doorbell::Doorbell;
 use super::mapping::{Mapped, Mapping, Shareable};
 use super::ring::Appender;
-use crate::memory::Runs;
 
 /// One cache line. Where a rank has more peers than this has bits, several share a bit.
 const READY_WORDS: usize = 8;
@@ -133,13 +132,12 @@ pub(super) struct Claim<'m> {
 }
 
 impl Claim<'_> {
-    /// Copies a frame's payload into the buffer, which from then on is its holder's.
-    pub fn fill(self, payload: &(impl Runs + ?Sized)) -> Reference {
+    /// Lets `fill` write a payload of `len` bytes into the buffer, which from then on is its holder's.
+    pub fn fill(self, len: usize, fill: impl FnOnce(&mut Appender<'_>)) -> Reference {
         let room = &self.memory.buffers[self.buffer * FRAME_BYTES..][..FRAME_BYTES];
         // SAFETY: the claim is the only one on this buffer, and nobody reads it before getting the reference.
-        let mut append = unsafe { Appender::new(room) };
-        payload.for_each(|run| append.run(run));
-        let reference = Reference { buffer: self.buffer as u32, len: payload.len() as u32 };
+        fill(&mut unsafe { Appender::new(room) });
+        let reference = Reference { buffer: self.buffer as u32, len: len as u32 };
         std::mem::forget(self);
         reference
     }

@@ -151,6 +151,13 @@ impl<'m> Appender<'m> {
             }
         }
     }
+
+    pub fn run_non_temporal(&mut self, bytes: &[u8]) {
+        let (now, later) = self.room.split_at(bytes.len());
+        self.room = later;
+        // SAFETY: the room is ours alone.
+        unsafe { cells::write_non_temporal(now, bytes) }
+    }
 }
 
 /// The reading end. Each ring has one, and each of these serves one ring.

@@ -139,6 +139,20 @@ fn frames_of_any_size_arrive_in_order_on_rings_of_any_size() {
 }
 
 #[test]
+fn payloads_arrive_whole_by_both_kinds_of_store() {
+    let mut random = StdRng::seed_from_u64(1);
+    let bytes: Vec<u8> = (0..FRAME_BYTES).map(|_| random.random()).collect();
+    for ranks in [2, 128] {
+        let (mut hub, mut spokes) = star(1, ranks);
+        // A whole trial, with every source alignment and tail length of a 16-byte store.
+        for start in (0..16).cycle().take(5 * store_choice::LAP_BYTES / FRAME_BYTES) {
+            assert!(write(&mut spokes[0].to_hub, &bytes[start..]));
+            assert_eq!(hub.read(), [(0, bytes[start..].to_vec())]);
+        }
+    }
+}
+
+#[test]
 fn idle_rings_are_not_polled_and_yet_no_frame_is_missed() {
     // More than the ready set has bits.
     let (mut hub, mut spokes) = star(530, 531);
