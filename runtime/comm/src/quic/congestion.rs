@@ -26,9 +26,11 @@ const ACK_ALLOWANCE: f64 = 0.006;
 const LEAST_WINDOW_PACKETS: f64 = 4.0;
 /// While resending, so many bytes may leave for each that arrives, which lets a small window grow.
 const RESEND_GAIN: f64 = 1.25;
-/// From a few packets that would take many round trips, so the window is at least this part of the queue's free room. The
-/// rest is for the path's other connections.
+/// Growing from a few packets would take many round trips, so the window is at least this part of the queue's free room.
+/// Each connection that resends takes that much, so several can overfill it.
 const RESEND_PART_OF_ROOM: f64 = 0.75;
+/// The seconds in which a long round trip fades from memory, since it may have come from a stall or from another route.
+const QUEUE_MEMORY: f64 = 5.0;
 
 /// What a connection's controller shares with its writer. quinn owns the controller.
 #[derive(Default)]
@@ -73,10 +75,10 @@ pub(super) struct CongestionController {
     mtu: f64,
     min_rtt: f64,
     smoothed_rtt: f64,
-    /// The most that it has been, which shows how deep the queue is.
-    longest_rtt: f64,
     /// The latest sample, or the smoothed one if that is less.
     latest_rtt: f64,
+    /// The highest recent `latest_rtt`, which shows how deep the queue is.
+    longest_rtt: f64,
     /// The ACK frame that quinn is reporting packet by packet: when its newest was sent, and their bytes.
     ack: Option<(Instant, f64)>,
     /// When the latest one came, and its bytes.
@@ -164,7 +166,8 @@ impl Controller for CongestionController {
         if let Some(path) = self.flow.paced_path() {
             // Each is too high at times: the sample if the peer held the acknowledgement back, the average after a queue.
             let rtt = (now - sent).as_secs_f64().min(self.smoothed_rtt);
-            (self.latest_rtt, self.longest_rtt) = (rtt, self.longest_rtt.max(rtt));
+            let kept = (-(now - self.last_ack.0).as_secs_f64() / QUEUE_MEMORY).exp();
+            (self.latest_rtt, self.longest_rtt) = (rtt, rtt + kept * (self.longest_rtt - rtt).max(0.0));
             let is_window_limited = in_flight as f64 + bytes + 2.0 * self.mtu >= self.window as f64;
             let (mtu, min_rtt, queue_delay) = (self.mtu, self.min_rtt, (rtt - self.min_rtt).max(0.0));
             path.on_ack(now, &Ack { sent, bytes, mtu, min_rtt, queue_delay, is_window_limited });

@@ -63,7 +63,7 @@ impl Uplink {
         self.backlogged.clear();
         for (index, path) in self.paths.iter_mut().enumerate() {
             if let Some(queue_delay) = path.bulk_queue_delay(now) {
-                path.share.is_coordinated = true;
+                path.begin_sharing();
                 self.backlogged.extend((queue_delay >= SHORT_DELAY).then_some(index));
             }
         }

@@ -34,10 +34,8 @@ impl Path {
         is_full: bool,
         delivery_rate: Option<f64>,
     ) {
-        if !self.share.is_coordinated {
-            self.before_sharing = Some(self.estimate);
-        }
-        (self.share.is_coordinated, self.quiet_rounds) = (true, 0);
+        self.begin_sharing();
+        self.quiet_rounds = 0;
         if self.shorten_bursts(now, round) {
             return self.recover_after_resending(now);
         }
@@ -129,6 +127,13 @@ impl Path {
     pub(super) fn fit_bursts(&mut self, delay: f64) {
         self.burst = (BURST_PER_QUEUE * self.burst.min(delay)).max(LEAST_BURST);
         tracing::debug!(burst = self.burst, "a queue has overflowed, so bursts shrink");
+    }
+
+    /// From now on the rank asks the coordinator for shares.
+    pub fn begin_sharing(&mut self) {
+        if !std::mem::replace(&mut self.share.is_coordinated, true) {
+            self.before_sharing = Some(self.estimate);
+        }
     }
 
     /// Starts a transfer for which the rank asks the coordinator for a share.

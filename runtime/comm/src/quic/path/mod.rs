@@ -84,7 +84,7 @@ pub(super) struct Path {
     estimate: Estimate,
     /// The estimate before the latest run of cuts, and when the last of them was.
     before_cuts: Option<(Estimate, Instant)>,
-    /// The estimate before the first overflow, until the transfer that follows that one.
+    /// The estimate before the rank began to share, until the transfer that follows that one.
     before_sharing: Option<Estimate>,
     pub share: Share,
     burst: f64,
