@@ -18,38 +18,49 @@ fn play(plan: &str) -> Finished {
 #[test]
 #[ignore = "needs root and sshd"]
 fn a_cut_link_ends_the_job() {
-    play("plain auto 3 200:cut:4").says("error: node s2/c/s2n0 (ranks 4-5) has not answered for 3 s");
+    play("rust plain auto 3 200:cut:4").says("error: node s2/c/s2n0 (ranks 4-5) has not answered for 3 s");
 }
 
 #[test]
 #[ignore = "needs root and sshd"]
 fn a_dead_or_frozen_node_ends_the_job() {
-    play("plain auto 3 200:kill-agent:2").says("s1n1");
-    play("plain auto 3 200:freeze-agent:2").says("error: node s1/c/s1n1 (ranks 2-3) has not answered");
+    play("rust plain auto 3 200:kill-agent:2").says("s1n1");
+    play("rust plain auto 3 200:freeze-agent:2").says("error: node s1/c/s1n1 (ranks 2-3) has not answered");
 }
 
 #[test]
 #[ignore = "needs root and sshd"]
 fn an_outage_nearly_as_long_as_the_timeout_loses_nothing() {
-    play("plain auto 10 200:cut:0 8200:heal:0 8300:stop:0");
+    play("rust plain auto 10 200:cut:0 8200:heal:0 8300:stop:0");
 }
 
 #[test]
 #[ignore = "needs root and sshd"]
 fn connections_that_are_reset_in_an_outage_lose_nothing() {
-    play("plain tcp 10 500:reset:0 700:cut:0 800:reset:0 800:reset:2 2500:heal:0 3500:reset:4 4000:stop:0");
+    play(
+        "rust plain tcp 10 500:reset:0 700:cut:0 800:reset:0 800:reset:2 2500:heal:0 3500:reset:4 4000:stop:0",
+    );
 }
 
 #[test]
 #[ignore = "needs root and sshd"]
 fn the_site_of_rank_0_is_cut_off_and_ends_itself() {
-    play("survive auto 3 200:cut:0 300:stop:0").says("warning: site s1 (ranks 0-3)").says("4 of 8 ranks");
+    play("rust survive auto 3 200:cut:0 300:stop:0")
+        .says("warning: site s1 (ranks 0-3)")
+        .says("4 of 8 ranks");
 }
 
 #[test]
 #[ignore = "needs root and sshd"]
 fn a_site_that_comes_back_stays_out() {
-    play("survive auto 3 200:cut:4 4000:heal:4 6000:stop:0").says("6 of 8 ranks");
+    play("rust survive auto 3 200:cut:4 4000:heal:4 6000:stop:0").says("6 of 8 ranks");
+}
+
+#[test]
+#[ignore = "needs root and sshd"]
+fn an_mpi_program_goes_on_after_a_loss_only_if_it_asks_to() {
+    play("mpi survive auto 3 200:kill:2 1500:stop:0").says("7 of 8 ranks");
+    play("mpi plain auto 3 200:kill:2").says("error: rank 2 (");
 }
 
 /// `TIERLINK_CHAOS=FIRST,COUNT` chooses other seeds.

@@ -7,11 +7,12 @@ mod plan;
 mod verdict;
 
 use std::io::Write;
+use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
-use tierlink_tests::{Run, eventually, is_alive};
+use tierlink_tests::{Run, eventually, is_alive, repository};
 
 use self::harm::Processes;
 use self::plan::{HOSTS, Plan, RANKS, RANKS_PER_HOST, site_of};
@@ -40,26 +41,25 @@ pub fn run(name: &str, args: &[String]) -> Outcome {
 
 /// Panics unless the job ends as it should, and leaves no process. Returns its messages.
 fn play(plan: &Plan) -> String {
-    let variable = |name| env::var(name).unwrap_or_else(|_| panic!("{name} is not set"));
-    let [topology, stop] = ["chaos.toml", "stop"].map(|name| format!("{}/{name}", variable("GRID_DIR")));
+    let [topology, stop] = ["chaos.toml", "stop"].map(in_grid_folder);
     write_topology(&topology);
     let _ = fs::remove_file(&stop);
 
-    let mut job = Command::new(variable("TIERLINK"))
-        .args([
-            "run",
-            "--topology",
-            &topology,
-            "--rsh",
-            &variable("GRID_RSH"),
-            "--transport",
-            &plan.transport,
-        ])
-        .args(["--failure-timeout", &plan.timeout.as_secs_f64().to_string()])
-        .arg(env::current_exe().expect("it knows its own path"))
-        .args(["survival", if plan.survive { "survive" } else { "plain" }, &stop])
-        .stdin(Stdio::null())
-        .start();
+    let mut command = Command::new(variable("TIERLINK"));
+    command.args(["run", "--topology", &topology, "--rsh", &variable("GRID_RSH")]);
+    command.args([
+        "--transport",
+        &plan.transport,
+        "--failure-timeout",
+        &plan.timeout.as_secs_f64().to_string(),
+    ]);
+    if plan.is_mpi {
+        let survives = format!("TIERLINK_MPI_SURVIVE_LOSSES={}", u8::from(plan.survive));
+        command.args(["--mpi", "-x", &survives, &mpi_program()]);
+    } else {
+        command.arg(env::current_exe().expect("it knows its own path")).arg("survival");
+    }
+    let mut job = command.args([plan.mode(), &stop]).stdin(Stdio::null()).start();
     let mut processes = Processes::listed_in(&job.stdout_when(|text| text.matches('\n').count() >= RANKS));
 
     let started = Instant::now();
@@ -74,6 +74,25 @@ fn play(plan: &Plan) -> String {
     processes.wake_agents();
     eventually("all ranks and agents ended", || processes.all().all(|pid| !is_alive(pid)));
     ended.stderr
+}
+
+fn variable(name: &str) -> String {
+    env::var(name).unwrap_or_else(|_| panic!("{name} is not set"))
+}
+
+fn in_grid_folder(name: &str) -> String {
+    format!("{}/{name}", variable("GRID_DIR"))
+}
+
+/// Builds it on first use.
+fn mpi_program() -> String {
+    let program = in_grid_folder("survival");
+    if !Path::new(&program).exists() {
+        let mut mpicc = Command::new(variable("TIERLINK"));
+        mpicc.args(["mpicc", "-O1", "-Wall", "-Werror", "-o", &program]);
+        mpicc.arg(repository("tests/programs/survival.c")).finish().succeeds();
+    }
+    program
 }
 
 /// The launcher's own site comes last, so that rank 0's can be lost.

@@ -1,7 +1,7 @@
-//! What is done to one job, and when: `survive auto 3 100:kill:0 150:cut:2 900:stop:0`.
+//! What is done to one job, and when: `rust survive auto 3 100:kill:0 150:cut:2 900:stop:0`.
 //!
-//! That is whether it survives losses, its transport, its failure timeout in seconds, and then
-//! events, each as milliseconds since all ranks were up, an action, and a rank that it aims at.
+//! That is its program (`rust` or `mpi`), whether it survives losses, its transport, its failure timeout in seconds,
+//! and then events, each as milliseconds since all ranks were up, an action, and a rank that it aims at.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -59,6 +59,7 @@ pub struct Event {
 }
 
 pub struct Plan {
+    pub is_mpi: bool,
     pub survive: bool,
     pub transport: String,
     pub timeout: Duration,
@@ -108,10 +109,16 @@ impl Plan {
         let transport = (*["auto", "auto", "tcp", "quic"].choose(&mut random).unwrap()).to_owned();
         Self {
             survive: random.random_bool(0.7),
+            is_mpi: random.random_bool(0.4),
             transport,
             timeout: Duration::from_millis(RANDOM_TIMEOUT_MS),
             events,
         }
+    }
+
+    /// The program's first argument.
+    pub fn mode(&self) -> &'static str {
+        if self.survive { "survive" } else { "plain" }
     }
 
     /// The ranks that the job is entitled to lose.
@@ -135,8 +142,8 @@ impl Plan {
 
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mode = if self.survive { "survive" } else { "plain" };
-        write!(f, "{mode} {} {}", self.transport, self.timeout.as_secs_f64())?;
+        let program = if self.is_mpi { "mpi" } else { "rust" };
+        write!(f, "{program} {} {} {}", self.mode(), self.transport, self.timeout.as_secs_f64())?;
         self.events.iter().try_for_each(|(moment, Event { action, rank })| {
             let (_, name) = ACTIONS.iter().find(|(known, _)| known == action).expect("all are listed");
             write!(f, " {moment}:{name}:{rank}")
@@ -149,7 +156,9 @@ impl FromStr for Plan {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let words: Vec<&str> = text.split_whitespace().collect();
-        let [mode, transport, timeout, events @ ..] = &words[..] else { return Err("too few words".into()) };
+        let [program, mode, transport, timeout, events @ ..] = &words[..] else {
+            return Err("too few words".into());
+        };
         let event = |word: &&str| -> Result<_, Self::Err> {
             let [moment, name, rank] = word.split(':').collect::<Vec<_>>()[..] else {
                 return Err(format!("{word} is not MOMENT:ACTION:RANK").into());
@@ -158,6 +167,7 @@ impl FromStr for Plan {
             Ok((moment.parse()?, Event { action, rank: rank.parse()? }))
         };
         Ok(Self {
+            is_mpi: *program == "mpi",
             survive: *mode == "survive",
             transport: (*transport).to_owned(),
             timeout: Duration::try_from_secs_f64(timeout.parse()?)?,
