@@ -43,8 +43,13 @@ pub fn judge(plan: &Plan, ended: &Finished) {
                 format!("error: site {site} ("),
             ]
         };
-        let blames_a_victim =
-            |error: &str| victims.iter().flat_map(names).any(|name| error.starts_with(&name));
+        let is_victims_node = |node: &str| victims.iter().any(|&rank| node.ends_with(host_of(rank)));
+        let blames_a_victim = |error: &str| match error.strip_prefix("error: each of the nodes ") {
+            Some(nodes) => {
+                nodes.split_once(" (").is_some_and(|(nodes, _)| nodes.split(", ").all(is_victims_node))
+            }
+            None => victims.iter().flat_map(names).any(|name| error.starts_with(&name)),
+        };
         ensure(
             matches!(errors[..], [error] if blames_a_victim(error)),
             "there should be one message, naming the cause",
