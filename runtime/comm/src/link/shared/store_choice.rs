@@ -2,8 +2,8 @@
 //!
 //! An ordinary store must first take its cache line back from the reader. That is quick where two cores share a cache,
 //! and several times slower between chiplets or sockets. A non-temporal store goes to memory without that, but the reader
-//! must then fetch the line from there. A virtual machine hides which cores share a cache and may move them, so every
-//! *period* begins with a trial: two laps of the ring with the stores in use, and two with the others.
+//! must then fetch the line from there. A virtual machine hides which cores share a cache and may move them. So the stores
+//! in use are timed in every *lap*, one pass over the largest ring, and the others are tried now and then.
 
 use std::time::{Duration, Instant};
 
@@ -12,14 +12,13 @@ use super::ring::Appender;
 
 /// A shorter copy would not outweigh the fence that must follow non-temporal stores.
 const LEAST_BYTES: usize = 8 << 10;
-/// A lap is one pass over the largest ring. Of each kind's two laps only the second is timed, since the first finds the
-/// cache lines as the other kind left them.
-pub(super) const LAP_BYTES: usize = LAP_FRAMES * FRAME_BYTES;
-const LAP_FRAMES: usize = 8;
-/// Early trials run on cold memory, so periods start short and double. At the longest, trying stores that are three times
-/// slower costs 3%.
-const FIRST_PERIOD_LAPS: usize = 8;
-const MOST_PERIOD_LAPS: usize = 128;
+pub(super) const LAP_BYTES: usize = 8 * FRAME_BYTES;
+/// The copies that are timed in a lap. Their median passes over one that was interrupted.
+const SAMPLES: usize = 3;
+/// The laps between trials double for as long as the choice holds. At the most, trying stores that are three times slower
+/// costs 3%.
+const LEAST_PAUSE: u32 = 8;
+const MOST_PAUSE: u32 = 128;
 /// Non-temporal stores must take less than this part of the time, since the reader's fetch costs about as much again.
 const MOST_RELATIVE_TIME: f32 = 0.5;
 
@@ -30,17 +29,37 @@ enum Stores {
 }
 
 pub(super) struct StoreChoice {
+    best: Stores,
+    /// The latest seconds for a byte, by kind of store.
+    times: [f32; 2],
+    pause: u32,
+    laps_to_trial: u32,
+    lap: Lap,
+}
+
+struct Lap {
     stores: Stores,
-    period_laps: usize,
-    /// Since the period began.
+    /// The first lap after a change finds the cache lines as the other stores left them, so its time does not count.
+    follows_change: bool,
     bytes: usize,
-    /// For each kind, the seconds that a byte took at several places in its timed lap.
-    times: [[f32; LAP_FRAMES]; 2],
+    samples: [f32; SAMPLES],
+    sampled: usize,
+}
+
+impl Lap {
+    fn new(stores: Stores, follows_change: bool) -> Self {
+        Self { stores, follows_change, bytes: 0, samples: [0.0; SAMPLES], sampled: 0 }
+    }
+
+    fn wants_sample(&self) -> bool {
+        self.bytes * SAMPLES >= self.sampled * LAP_BYTES
+    }
 }
 
 impl Default for StoreChoice {
     fn default() -> Self {
-        Self { stores: Stores::Ordinary, period_laps: FIRST_PERIOD_LAPS, bytes: 0, times: Default::default() }
+        let (best, times) = (Stores::Ordinary, [f32::INFINITY; 2]);
+        Self { best, times, pause: LEAST_PAUSE, laps_to_trial: 0, lap: Lap::new(best, true) }
     }
 }
 
@@ -52,42 +71,47 @@ impl StoreChoice {
 
     #[inline(never)]
     fn copy_large(&mut self, append: &mut Appender<'_>, bytes: &[u8]) {
-        let (stores, is_timed) = self.next();
-        let began = is_timed.then(Instant::now);
-        match stores {
+        let began = self.lap.wants_sample().then(Instant::now);
+        match self.lap.stores {
             Stores::Ordinary => append.run(bytes),
             Stores::NonTemporal => append.run_non_temporal(bytes),
         }
-        self.note(stores, bytes.len(), began.map(|began| began.elapsed()));
+        self.on_copied(bytes.len(), began.map(|began| began.elapsed()));
     }
 
-    /// The stores for the next payload, and whether to time them.
-    fn next(&self) -> (Stores, bool) {
-        let other = if self.stores == Stores::Ordinary { Stores::NonTemporal } else { Stores::Ordinary };
-        // Laps 0 and 1 use the current stores, laps 2 and 3 the others, and the rest the winner.
-        match self.bytes / LAP_BYTES {
-            lap @ (2 | 3) => (other, lap == 3),
-            lap => (self.stores, lap == 1),
-        }
-    }
-
-    fn note(&mut self, stores: Stores, bytes: usize, time: Option<Duration>) {
+    fn on_copied(&mut self, bytes: usize, time: Option<Duration>) {
+        let lap = &mut self.lap;
         if let Some(time) = time {
-            let place = self.bytes / FRAME_BYTES % LAP_FRAMES;
-            self.times[stores as usize][place] = time.as_secs_f32() / bytes as f32;
+            lap.samples[lap.sampled] = time.as_secs_f32() / bytes as f32;
+            lap.sampled += 1;
         }
-        let was_last_lap_of_trial = self.bytes / LAP_BYTES == 3;
-        self.bytes += bytes;
-        if was_last_lap_of_trial && self.bytes / LAP_BYTES > 3 {
-            let median = |mut times: [f32; LAP_FRAMES]| {
-                *times.select_nth_unstable_by(LAP_FRAMES / 2, f32::total_cmp).1
-            };
-            let [ordinary, non_temporal] = self.times.map(median);
-            let gains = non_temporal < MOST_RELATIVE_TIME * ordinary;
-            self.stores = if gains { Stores::NonTemporal } else { Stores::Ordinary };
-        } else if self.bytes >= self.period_laps * LAP_BYTES {
-            (self.bytes, self.period_laps) = (0, MOST_PERIOD_LAPS.min(2 * self.period_laps));
+        lap.bytes += bytes;
+        if lap.bytes >= LAP_BYTES {
+            let stores = if lap.follows_change { lap.stores } else { self.choose() };
+            self.lap = Lap::new(stores, stores != self.lap.stores);
         }
+    }
+
+    /// Takes note of the lap that has ended, and returns the stores for the next.
+    fn choose(&mut self) -> Stores {
+        self.lap.samples.sort_by(f32::total_cmp);
+        self.times[self.lap.stores as usize] = self.lap.samples[SAMPLES / 2];
+        let [ordinary, non_temporal] = self.times;
+        let (best, other) = if non_temporal < MOST_RELATIVE_TIME * ordinary {
+            (Stores::NonTemporal, Stores::Ordinary)
+        } else {
+            (Stores::Ordinary, Stores::NonTemporal)
+        };
+        if std::mem::replace(&mut self.best, best) != best {
+            (self.pause, self.laps_to_trial) = (LEAST_PAUSE, LEAST_PAUSE);
+        }
+        if self.laps_to_trial > 0 {
+            self.laps_to_trial -= 1;
+            return best;
+        }
+        self.pause = MOST_PAUSE.min(2 * self.pause);
+        self.laps_to_trial = self.pause;
+        other
     }
 }
 
@@ -95,15 +119,15 @@ impl StoreChoice {
 mod tests {
     use super::*;
 
-    /// The part of twenty periods' payloads that go by non-temporal stores, if those take `relative_time`. Every fifth copy is
-    /// interrupted.
-    fn non_temporal_part(choice: &mut StoreChoice, bytes: usize, relative_time: f32) -> f32 {
-        let count = 20 * MOST_PERIOD_LAPS * LAP_BYTES / bytes;
+    /// The part of so many laps' payloads that go by non-temporal stores, if ordinary ones take `relative_time`. Every
+    /// hundredth copy is interrupted.
+    fn non_temporal_part(choice: &mut StoreChoice, laps: usize, bytes: usize, relative_time: f32) -> f32 {
+        let count = laps * LAP_BYTES / bytes;
         let is_non_temporal = |index: &usize| {
-            let (stores, is_timed) = choice.next();
-            let factor = if stores == Stores::NonTemporal { relative_time } else { 1.0 };
-            let seconds = factor * bytes as f32 / 1e10 + if index.is_multiple_of(5) { 1e-3 } else { 0.0 };
-            choice.note(stores, bytes, is_timed.then(|| Duration::from_secs_f32(seconds)));
+            let stores = choice.lap.stores;
+            let factor = if stores == Stores::Ordinary { relative_time } else { 1.0 };
+            let seconds = factor * bytes as f32 / 1e10 + if index % 100 == 99 { 1e-3 } else { 0.0 };
+            choice.on_copied(bytes, choice.lap.wants_sample().then(|| Duration::from_secs_f32(seconds)));
             stores == Stores::NonTemporal
         };
         (0..count).filter(is_non_temporal).count() as f32 / count as f32
@@ -113,12 +137,19 @@ mod tests {
     fn the_clearly_faster_stores_are_used_and_a_change_is_followed() {
         for bytes in [LEAST_BYTES, 20_000, FRAME_BYTES] {
             let mut choice = StoreChoice::default();
-            for (relative_time, gains) in
-                [(1.0, false), (0.3, true), (0.45, true), (0.7, false), (0.1, true), (3.0, false)]
+            for (time, gains) in
+                [(1.0, false), (3.0, true), (2.2, true), (1.5, false), (10.0, true), (0.3, false)]
             {
-                let part = non_temporal_part(&mut choice, bytes, relative_time);
-                assert!(if gains { part > 0.9 } else { part < 0.1 }, "{bytes} B, {relative_time} x: {part}");
+                let part = non_temporal_part(&mut choice, 2000, bytes, time);
+                assert!(if gains { part > 0.9 } else { part < 0.1 }, "{bytes} B, {time} x: {part}");
             }
         }
+    }
+
+    #[test]
+    fn ordinary_stores_that_turn_slow_are_left_at_once() {
+        let mut choice = StoreChoice::default();
+        non_temporal_part(&mut choice, 300, FRAME_BYTES, 1.0);
+        assert!(non_temporal_part(&mut choice, 8, FRAME_BYTES, 3.0) > 0.7);
     }
 }
