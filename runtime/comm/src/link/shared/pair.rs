@@ -218,7 +218,7 @@ impl View {
 pub(crate) struct Outlet {
     view: View,
     writer: Writer,
-    stores: StoreChoice,
+    stores: Box<StoreChoice>,
     our_memory: RankMemory,
     /// Marks the buffers that this peer holds.
     holder: NonZeroU32,
