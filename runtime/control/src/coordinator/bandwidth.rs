@@ -153,12 +153,15 @@ fn fill(flows: &mut [Flow], links: &mut FxHashMap<Link, Usage>) {
             let on_links = flow.route.iter().map(|link| links[link].spare / links[link].flows);
             on_links.fold(flow.demand - flow.rate, f64::min).max(0.0)
         };
-        let rooms: Vec<f64> = growing.iter().map(|flow| room(flow)).collect();
-        let step = rooms.iter().copied().fold(f64::INFINITY, f64::min);
-        let mut rooms = rooms.into_iter();
+        let step = growing.iter().map(|flow| room(flow)).fold(f64::INFINITY, f64::min);
+        // Flows that are nearly done stop together, which bounds the steps however many different demands there are.
+        let can_go_on = |flow: &Flow| {
+            let on_links = flow.route.iter().map(|link| links[link].spare - step * links[link].flows);
+            on_links.fold(flow.demand - flow.rate - step, f64::min) > TOLERANCE / 2.0 * (flow.rate + step)
+        };
+        let mut verdicts = growing.iter().map(|flow| can_go_on(flow)).collect::<Vec<_>>().into_iter();
         growing.retain_mut(|flow| {
-            // Flows that are nearly done stop together, which bounds the steps however many different demands there are.
-            let goes_on = rooms.next().is_some_and(|room| room > step + TOLERANCE / 2.0 * (flow.rate + step));
+            let goes_on = verdicts.next() == Some(true);
             flow.rate += step;
             for link in flow.route {
                 let usage = links.entry(link).or_default();
