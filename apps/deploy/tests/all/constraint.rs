@@ -1,6 +1,7 @@
 //! The constraint language.
 
 use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 use tierlink_deploy::Constraint;
 
 #[track_caller]
@@ -136,7 +137,7 @@ const TOKENS: &str = "size n 2 0 1.5 1ms 1Gbit/s ( ( ) ) , + - * / % ^ = < >= an
                       bandwidth( group1 group2.size group.count each.size group1.grid( # é \n";
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 2000, failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 2000, failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
     fn any_text_is_solved_or_refused_at_a_column(

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 use tierlink_deploy::{Control, Manifest, Objective, PlannerName};
 
 fn parse(text: &str) -> Result<Manifest, String> {
@@ -120,7 +121,7 @@ fn control_parameters_come_from_a_file() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
     fn no_path_that_is_accepted_leaves_its_folder(path in r"[a./\\é]{0,7}") {

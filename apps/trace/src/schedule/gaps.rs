@@ -106,10 +106,13 @@ impl Gaps {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
 
     use super::*;
 
     proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
         #[test]
         fn the_earliest_gap_is_the_one_that_trying_every_time_finds(
             tasks in prop::collection::vec((0..200u32, 0..8u32), 1..80),

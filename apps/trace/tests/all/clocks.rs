@@ -1,4 +1,5 @@
 use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 use tierlink_trace::Trace;
 
 use crate::exports::arrows;
@@ -42,7 +43,7 @@ fn events_that_no_clock_can_explain_are_refused() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig::with_cases(64))]
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::with_cases(64) })]
 
     #[test]
     fn no_message_arrives_before_it_left_under_drift_and_skew(

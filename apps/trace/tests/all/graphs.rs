@@ -5,6 +5,7 @@ use std::process::Command;
 use petgraph::algo::toposort;
 use petgraph::graph::DiGraph;
 use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 use tierlink_trace::{Edge, Graph};
 
 use crate::script::{assert_fails, file};
@@ -34,6 +35,8 @@ fn folded(dag: &Graph) -> Vec<Edge> {
 }
 
 proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
     #[test]
     fn the_dag_is_acyclic_and_keeps_all_weight(arcs in prop::collection::vec((0..12usize, 0..12usize, 0..1000u64), 0..60)) {
         let graph = dimacs(12, &arcs);

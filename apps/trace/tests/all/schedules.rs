@@ -1,4 +1,5 @@
 use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 use tierlink_topology::Topology;
 use tierlink_trace::{Algorithm, Booking, Problem, Schedule, Sharing};
 
@@ -170,6 +171,8 @@ fn a_short_task_fills_a_gap() {
 }
 
 proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
     #[test]
     fn schedules_are_feasible(
         costs in prop::collection::vec(prop::array::uniform3(0..20u8), 10),

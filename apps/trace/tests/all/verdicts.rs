@@ -1,4 +1,5 @@
 use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 use tierlink_trace::{Cause, Finding, Reach, Summary};
 use tierlink_trace_format::Event;
 
@@ -153,7 +154,7 @@ fn a_region_has_the_bytes_that_were_sent_or_started_within_it() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig::with_cases(64))]
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::with_cases(64) })]
 
     #[test]
     fn the_causes_add_up_to_the_time(

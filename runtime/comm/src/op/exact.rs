@@ -156,6 +156,7 @@ commutative!(Sum for ExactSum: |a, b| a.merge(b));
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -194,6 +195,8 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
         /// The processor rounds the sum of two doubles correctly, so it is a reference.
         #[test]
         fn agrees_with_one_addition(a: f64, b: f64, scale in -60..60) {

@@ -176,6 +176,7 @@ fn fill(flows: &mut [Flow], links: &mut FxHashMap<Link, Usage>) {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
     use tierlink_topology::{MapBy, Topology};
 
     use super::*;
@@ -246,6 +247,8 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
         #[test]
         fn no_uplink_is_overfilled_and_each_flow_has_a_full_one(
             mbit in prop::array::uniform4(1..1000u32),

@@ -1,6 +1,7 @@
 //! Slurm's hostlists and task counts.
 
 use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 use tierlink_topology::ErrorKind;
 use tierlink_topology::hostlist::{compress, expand, expand_counts};
 
@@ -61,6 +62,8 @@ fn task_counts_repeat() {
 }
 
 proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
     #[test]
     fn compressing_loses_nothing(names in prop::collection::vec("[ab]?[019]{1,3}[.é]?[01]?", 0..12)) {
         prop_assert_eq!(expand(&compress(&names)).unwrap(), names);

@@ -2,6 +2,7 @@
 
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
+use proptest::test_runner::RngSeed;
 use tierlink_topology::{Format, Placement, Topology, hostlist, units};
 
 use crate::{foreign, hostfile, native, outline_of, placement, simgrid};
@@ -82,7 +83,7 @@ fn survives(text: &str, format: Format) {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
     fn toml(text in mutated(native::FULL)) { survives(&text, Format::Toml) }

@@ -237,6 +237,7 @@ impl Stream {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -256,6 +257,8 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
         #[test]
         fn frames_arrive_once_and_in_order_across_resets(steps in prop::collection::vec(0..9u8, 0..300)) {
             let (sender, receiver) = (Sender::unconnected(), Sender::unconnected().0);
