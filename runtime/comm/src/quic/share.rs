@@ -1,13 +1,22 @@
 //! The part of a path that is this rank's, where other ranks of the job use the same links.
 //!
-//! A deep queue evens out the ranks that send at once, so until a queue has overflowed or grown [long](super::backlog),
-//! each rank takes the whole path. From then on the coordinator grants shares. A grant comes about a round trip after a
-//! transfer begins. Programs repeat themselves, so a transfer starts with the least share of the one before.
+//! A deep queue evens out the ranks that send at once, and sooner than shares can. So until a queue has overflowed, each rank
+//! takes the whole path, except while it [measures](super::backlog) the bandwidth. From then on the coordinator grants shares.
+//! A grant comes about a round trip after a transfer begins. Programs repeat themselves, so a transfer starts with the least
+//! share of the one before.
 
 use std::time::Instant;
 
+/// When the rank keeps to the coordinator's grants.
+#[derive(Clone, Copy)]
+pub(super) enum Coordination {
+    Never,
+    Until(Instant),
+    Always,
+}
+
 pub(super) struct Share {
-    pub is_coordinated: bool,
+    pub coordination: Coordination,
     granted: f64,
     /// The least grant since the transfer began.
     least: Option<f64>,
@@ -18,13 +27,22 @@ pub(super) struct Share {
 
 impl Default for Share {
     fn default() -> Self {
-        Self { is_coordinated: false, granted: 1.0, least: None, initial: None }
+        Self { coordination: Coordination::Never, granted: 1.0, least: None, initial: None }
     }
 }
 
 impl Share {
+    pub fn is_coordinated(&self, now: Instant) -> bool {
+        match self.coordination {
+            Coordination::Never => false,
+            Coordination::Until(end) => now < end,
+            Coordination::Always => true,
+        }
+    }
+
     pub fn at(&self, now: Instant) -> f64 {
         match self.initial {
+            _ if !self.is_coordinated(now) => 1.0,
             Some((initial, until)) if now < until => initial.min(self.granted),
             _ => self.granted,
         }

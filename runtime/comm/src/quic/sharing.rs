@@ -112,7 +112,7 @@ impl Pacer {
     async fn report_demand(self: Arc<Self>, session: Session, site: usize) {
         loop {
             self.has_sent.notified().await;
-            if !self.path.with(|path| path.share.is_coordinated) {
+            if !self.path.with(|path| path.share.is_coordinated(Instant::now())) {
                 continue;
             }
             self.path.with(|path| path.begin_transfer(Instant::now()));

@@ -63,7 +63,7 @@ impl Uplink {
         self.backlogged.clear();
         for (index, path) in self.paths.iter_mut().enumerate() {
             if let Some(queue_delay) = path.bulk_queue_delay(now) {
-                path.begin_sharing();
+                path.share_while_measuring(now);
                 self.backlogged.extend((queue_delay >= SHORT_DELAY).then_some(index));
             }
         }

@@ -10,6 +10,7 @@ use super::{
     Path,
 };
 use crate::quic::round::Round;
+use crate::quic::share::Coordination;
 use crate::quic::token_bucket::Pace;
 
 /// The cut for each repeated loss. It is gentler than CUBIC's 0.7, since a shallow queue cannot keep the link busy through it.
@@ -25,6 +26,10 @@ const COORDINATOR_RTT: Duration = Duration::from_millis(300);
 const NOTABLE_SHORTFALL: f64 = 0.7;
 /// A measurement may be off by this factor either way. The rate errs upwards, which only lengthens a queue that is known to be deep.
 const MEASURING_ERROR: f64 = 1.1;
+/// A grant and a measurement take under so many round trips, counted with the queue as it is at their start.
+const MEASURING_ROUNDS: f64 = 10.0;
+/// Sharing slows uneven transfers, so after a measurement that changed nothing, so many round trips pass before the next.
+const MEASURING_PAUSE: f64 = 1024.0;
 
 impl Path {
     pub(super) fn on_overflow(
@@ -34,7 +39,7 @@ impl Path {
         is_full: bool,
         delivery_rate: Option<f64>,
     ) {
-        self.begin_sharing();
+        self.begin_sharing(now, Coordination::Always);
         self.quiet_rounds = 0;
         if self.shorten_bursts(now, round) {
             return self.recover_after_resending(now);
@@ -114,6 +119,7 @@ impl Path {
         // A mean that has barely moved must not undo what probes and cuts have found since.
         if (rate / self.believed).max(self.believed / rate) > MEASURING_ERROR {
             (self.believed, self.believed_since) = (rate, now);
+            self.share.coordination = Coordination::Always;
             self.estimate = Estimate { rate, floor, ..self.estimate };
             (self.before_cuts, self.before_sharing) = (None, None);
             // What was sent at the old rate may still overflow the queue.
@@ -129,10 +135,23 @@ impl Path {
         tracing::debug!(burst = self.burst, "a queue has overflowed, so bursts shrink");
     }
 
-    /// From now on the rank asks the coordinator for shares.
-    pub fn begin_sharing(&mut self) {
-        if !std::mem::replace(&mut self.share.is_coordinated, true) {
+    fn begin_sharing(&mut self, now: Instant, coordination: Coordination) {
+        if !self.share.is_coordinated(now) {
             self.before_sharing = Some(self.estimate);
+        }
+        self.share.coordination = coordination;
+    }
+
+    /// Asks for shares for as long as a measurement takes, unless that was done recently.
+    pub fn share_while_measuring(&mut self, now: Instant) {
+        let is_due = match self.share.coordination {
+            Coordination::Never => true,
+            Coordination::Until(end) => now > self.after_rounds(end, MEASURING_PAUSE),
+            Coordination::Always => false,
+        };
+        if is_due {
+            let end = now + Duration::from_secs_f64(MEASURING_ROUNDS * (self.min_rtt + self.queue_delay));
+            self.begin_sharing(now, Coordination::Until(end));
         }
     }
 
@@ -160,7 +179,7 @@ impl Path {
     }
 
     fn on_grant(&mut self, now: Instant, share: f64) {
-        let was_too_high = share < REDUCTION * self.share.at(now);
+        let was_too_high = self.share.is_coordinated(now) && share < REDUCTION * self.share.at(now);
         self.share.grant(share);
         if was_too_high {
             // The other ranks hear of their shares no sooner, and what they have sent until then is lost a round later.

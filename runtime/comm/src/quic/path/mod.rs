@@ -11,7 +11,7 @@
 //! | More loss, behind a standing queue or heavy | The rate falls to just under what arrives |
 //! | That again, behind a standing queue | Other flows want the link. The rate falls by a fifth each time and probes get small and rare, much as in TCP |
 //! | The share falls just after a cut | The job's own ranks caused the loss, so the cut is undone |
-//! | A [long queue](super::backlog) | The ranks begin to share. If much less than their shares arrives, that replaces the stated rate |
+//! | A [long queue](super::backlog) | The ranks share for a while. If much less than their shares arrives, that replaces the stated rate, and they go on sharing |
 //!
 //! The rate is that of the whole path. The rank sends at its share of it.
 
@@ -23,7 +23,7 @@ use std::time::{Duration, Instant};
 use self::probing::FAST_GAIN;
 use super::probe::Probe;
 use super::round::{self, Ack, RandomLoss, Round, Sent};
-use super::share::Share;
+use super::share::{Coordination, Share};
 use super::token_bucket::{Pace, TokenBucket};
 
 /// At under 1 Mbit/s, packets would be too far apart to measure anything. A slower link gets there by its cuts.
@@ -163,7 +163,8 @@ impl Path {
 
     /// The rank's share of the stated rate, once the coordinator has answered for this transfer.
     pub fn granted_rate(&self, now: Instant) -> Option<f64> {
-        self.share.has_been_granted().then(|| self.stated * self.share.at(now))
+        (self.share.is_coordinated(now) && self.share.has_been_granted())
+            .then(|| self.stated * self.share.at(now))
     }
 
     /// The queueing delay, if more than small messages have arrived within the last round trip.
@@ -227,6 +228,10 @@ impl Path {
 
     /// `sent` is when the newest of the lost packets was.
     pub fn on_loss(&mut self, sent: Instant, bytes: f64) {
+        // The grants for a measurement make the rank pass over the loss that follows, so no round will show this overflow.
+        if self.queue_delay > MOST_BURST && self.share.is_coordinated(sent) {
+            self.share.coordination = Coordination::Always;
+        }
         match (&mut self.probe, &mut self.round) {
             (Some(probe), _) if sent >= probe.began => probe.on_loss(bytes),
             (_, Some(round)) if sent >= self.recovery_start => round.lost += bytes / self.mtu,

@@ -120,6 +120,16 @@ fn ranks_that_share_a_deep_queue_agree_on_an_overstated_bandwidth() {
 }
 
 #[test]
+fn ranks_stop_sharing_a_deep_queue_whose_bandwidth_is_as_stated() {
+    let mut network = Network::new(Conditions::default(), 2, 1);
+    network.burst(2, 0.25);
+    assert_eq!(network.sharing_ranks(), 2);
+    network.burst(2, 0.5);
+    network.burst(2, 0.25);
+    assert_eq!(network.sharing_ranks(), 0);
+}
+
+#[test]
 fn a_quarter_of_the_real_bandwidth_slows_even_the_first_burst_little() {
     let mut network = Network::new(Conditions { stated: 0.25, ..Conditions::default() }, 1, 1);
     let [first, second] = [(); 2].map(|()| network.burst(1, 0.35).used);

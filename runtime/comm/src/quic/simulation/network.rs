@@ -317,6 +317,11 @@ impl Network {
         self.ranks[0].flows[0].smoothed_rtt - self.link.rtt()
     }
 
+    pub fn sharing_ranks(&self) -> usize {
+        let now = self.start + Duration::from_secs_f64(self.now());
+        self.ranks.iter().filter(|rank| rank.path.with(|path| path.share.is_coordinated(now))).count()
+    }
+
     pub fn pause(&mut self, seconds: f64) {
         (0..(seconds / STEP) as usize).for_each(|_| self.step());
     }
@@ -376,7 +381,7 @@ impl Network {
         let (now, mut has_changed) = (self.now(), false);
         for Rank { path, flows, has_demand, .. } in &mut self.ranks {
             let has_data = flows.iter().any(|flow| flow.unwritten + flow.unsent > 0.0);
-            path.with(|path| match (*has_demand, has_data && path.share.is_coordinated) {
+            path.with(|path| match (*has_demand, has_data && path.share.is_coordinated(at)) {
                 (false, true) => {
                     path.begin_transfer(at);
                     (*has_demand, has_changed) = (true, true);
