@@ -1,11 +1,11 @@
-//! What a long queue says of the topology's bandwidths.
+//! Measures a link's real bandwidth while a long queue stands in front of it.
 //!
 //! A link that keeps a queue is busy, so what arrives meanwhile is what it carries. That holds however unevenly the rank
 //! sends, as it does in a pipelined collective, where no single round gives a rate. So all its queued paths are summed. A queue
 //! divides the link unevenly among ranks, so the coordinator averages what they measure.
 //!
-//! The queue must be the job's own. Such a one comes suddenly and goes with the transfer, while that of a TCP flow stays.
-//! One on the way back cannot be told apart, and may give too low a figure, which probes then correct.
+//! The queue must be the job's own. That kind comes suddenly and goes with the transfer, while a TCP flow's queue stays.
+//! A queue on the return path looks the same, and may give too low a figure, which probes then correct.
 
 use std::time::{Duration, Instant};
 
@@ -17,11 +17,11 @@ const LONG_DELAY: f64 = 2.0 * MOST_BURST;
 pub(super) const SHORT_DELAY: f64 = MOST_BURST;
 /// The queue of a TCP flow that is past its slow start grows far more slowly than this, in seconds a second.
 const LEAST_GROWTH: f64 = 0.1;
-/// Acknowledgements have a queue of their own, whose changes average out over so many round trips, queue included.
+/// A measurement lasts this many round trips, queue included, so that changes in the acknowledgements' delay average out.
 const FULL_LENGTH: f64 = 1.5;
-/// A measurement that loss cuts short still counts from so many of the path's least round trips.
+/// One that loss cuts short still counts if it has lasted this many round trips of the empty path.
 const LEAST_LENGTH: f64 = 2.0;
-/// A queue that outlasts its measurement by more round trips is another flow's, or lasts long enough for cuts to work.
+/// A queue that stays longer than this after a measurement is another flow's, or stays long enough for loss to set the rate.
 const MOST_ROUND_TRIPS_AFTER: f64 = 8.0;
 /// A rank that gets less than this part of its share is more likely short of data.
 const LEAST_CREDIBLE_PART: f64 = 1.0 / 16.0;

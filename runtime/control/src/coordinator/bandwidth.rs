@@ -32,7 +32,7 @@ fn route(from: usize, to: usize) -> [Link; 3] {
     [Link::Out(from), Link::Between(from, to), Link::In(to)]
 }
 
-/// News of the way from a rank to a site.
+/// A change that a rank is told of, for its path to a site.
 #[derive(Debug, PartialEq)]
 pub(super) struct Grant {
     pub rank: usize,
@@ -125,7 +125,7 @@ impl BandwidthAllocator {
     }
 }
 
-/// The value if it is worth telling, in which case it is noted as told.
+/// Returns `value` and stores it in `told`, unless it is within the tolerance of what the rank was last told.
 fn news(told: &mut Option<f64>, value: f64) -> Option<f64> {
     told.is_none_or(|told| (value - told).abs() > TOLERANCE * told).then(|| *told.insert(value))
 }

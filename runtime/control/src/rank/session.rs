@@ -154,7 +154,7 @@ impl Session {
         self.send(FromRank::Measured { site, part });
     }
 
-    /// The coordinator's next word on the way to a site, or `None` once the session is over. Cancel safe.
+    /// The next site whose share or measured bandwidth has changed, with the change, or `None` once the session is over. Cancel safe.
     pub async fn next_allocation(&self) -> Option<(usize, Allocation)> {
         self.allocations.lock().await.recv().await
     }

@@ -13,7 +13,7 @@ use super::ring::Appender;
 /// A shorter copy would not outweigh the fence that must follow non-temporal stores.
 const LEAST_BYTES: usize = 8 << 10;
 pub(super) const LAP_BYTES: usize = 8 * FRAME_BYTES;
-/// The copies that are timed in a lap. Their median passes over one that was interrupted.
+/// The copies that are timed in a lap. Taking their median ignores one that was interrupted.
 const SAMPLES: usize = 3;
 /// The laps between trials double for as long as the choice holds. At the most, trying stores that are three times slower
 /// costs 3%.

@@ -84,7 +84,7 @@ pub(super) struct Path {
     estimate: Estimate,
     /// The estimate before the latest run of cuts, and when the last of them was.
     before_cuts: Option<(Estimate, Instant)>,
-    /// The estimate before the rank began to share, until the transfer that follows that one.
+    /// The estimate from before the rank began to share. The next transfer may return to it.
     before_sharing: Option<Estimate>,
     pub share: Share,
     burst: f64,
@@ -228,7 +228,7 @@ impl Path {
 
     /// `sent` is when the newest of the lost packets was.
     pub fn on_loss(&mut self, sent: Instant, bytes: f64) {
-        // The grants for a measurement make the rank pass over the loss that follows, so no round will show this overflow.
+        // Loss behind a long queue is an overflow. No round will report it, since the rank ignores loss just after a grant.
         if self.queue_delay > MOST_BURST && self.share.is_coordinated(sent) {
             self.share.coordination = Coordination::Always;
         }
