@@ -37,18 +37,8 @@ impl Binding {
         }
     }
 
-    /// The CPUs for each of this machine's `ranks`, or why they do not fit.
-    pub(crate) fn on_this_machine(&self, ranks: usize) -> Result<Vec<CpuSet>, String> {
-        let as_set = |cpus: Vec<usize>| {
-            let mut set = CpuSet::new();
-            cpus.into_iter().for_each(|cpu| set.set(cpu));
-            set
-        };
-        let cpus = allowed_cpus();
-        Ok(self.assign(ranks, |domain| cpus.groups(domain))?.into_iter().map(as_set).collect())
-    }
-
-    fn assign(&self, ranks: usize, groups: impl Fn(Domain) -> Groups) -> Result<Groups, String> {
+    /// The CPUs for each of so many `ranks`, or why they do not fit.
+    pub(crate) fn assign(&self, ranks: usize, groups: impl Fn(Domain) -> Groups) -> Result<Groups, String> {
         let cores = groups(if self.to == Domain::Thread { Domain::Thread } else { Domain::Core });
         let homes = self.spread_over.map_or_else(|| vec![cores.concat()], &groups);
         if cores.is_empty() {
@@ -97,7 +87,7 @@ pub(crate) fn count(domain: Domain) -> usize {
     allowed_cpus().groups(domain).len()
 }
 
-fn allowed_cpus() -> Cpus {
+pub(crate) fn allowed_cpus() -> Cpus {
     let allowed = sched_getaffinity(None).unwrap_or_default();
     Cpus::new((0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)))
 }

@@ -32,8 +32,7 @@ pub(super) fn bind(session: &Session) {
         return;
     }
     let bound = affinity::allowed_cpus().and_then(|allowed| {
-        // Thousands of ranks need not each read sysfs to find that they do not fit.
-        let share = (ranks <= allowed.len()).then(|| Cpus::new(allowed).even_share(place, ranks)).flatten();
+        let share = Cpus::new(allowed).even_shares(ranks).map(|mut shares| shares.swap_remove(place));
         tracing::debug!(cpus = ?share, "binding");
         share.map_or(Ok(()), |cpus| affinity::allow_only(&cpus))
     });

@@ -18,11 +18,13 @@ use crate::protocol::notice::Notice;
 /// How many failure timeouts a rank may be silent if the kernel shows that it only waits for a core.
 const STARVED_TIMEOUTS: u64 = 4;
 
-/// After so many missed heartbeats, the kernel is asked whether a debugger is the cause.
-const MISSES_BEFORE_ASKING: u64 = 2;
+/// Once a rank has missed so many of its heartbeats, the kernel is asked whether a debugger is the cause.
+const MISSES_BEFORE_ASKING: u32 = 2;
 
 pub(crate) struct Multiplexer {
     heartbeat: Heartbeat,
+    /// [`MISSES_BEFORE_ASKING`] in our own beats.
+    beats_before_asking: u64,
     send: Box<dyn Fn(Up) + Send + Sync>,
     state: Mutex<State>,
     /// Why the coordinator is out of reach for good, once it is.
@@ -66,13 +68,16 @@ impl Multiplexer {
     /// Starts the heartbeats on the current runtime. They stop when the multiplexer is dropped.
     pub fn start(
         ranks: &[usize],
+        job_size: usize,
         heartbeat: Heartbeat,
         send: impl Fn(Up) + Send + Sync + 'static,
     ) -> Arc<Self> {
         let ranks = ranks.iter().map(|&rank| (rank, LocalRank::new())).collect();
         let state = Mutex::new(State { ranks, ..State::default() });
-        let multiplexer =
-            Arc::new(Self { heartbeat, send: Box::new(send), state, cut_off: watch::Sender::new(None) });
+        let beats_before_asking =
+            heartbeat.beats_in(MISSES_BEFORE_ASKING * heartbeat.of_ranks(job_size).period);
+        let (send, cut_off) = (Box::new(send), watch::Sender::new(None));
+        let multiplexer = Arc::new(Self { heartbeat, beats_before_asking, send, state, cut_off });
         multiplexer.ping(false);
         heartbeat.drive(&multiplexer, |multiplexer| multiplexer.beat());
         multiplexer
@@ -193,7 +198,7 @@ impl Multiplexer {
         }
         let mut state = self.state.lock();
         for (&rank, local) in &mut state.ranks {
-            if let Some(process) = local.look_for_debugger() {
+            if let Some(process) = local.look_for_debugger(self.beats_before_asking) {
                 (self.send)(Up::Process(rank, process));
             }
             if let Some(cause) = local.beat(self.heartbeat) {
@@ -279,9 +284,9 @@ impl LocalRank {
     }
 
     /// Returns the news, if a debugger has stopped the rank or let it go on.
-    fn look_for_debugger(&mut self) -> Option<RankProcess> {
+    fn look_for_debugger(&mut self, after_beats: u64) -> Option<RankProcess> {
         let pid = self.pid?;
-        let is_silent = self.check == Check::Heartbeats && self.missed_beats >= MISSES_BEFORE_ASKING;
+        let is_silent = self.check == Check::Heartbeats && self.missed_beats >= after_beats;
         let is_in_debugger =
             (is_silent || self.is_in_debugger) && ProcessState::of(pid) == ProcessState::Traced;
         let has_changed = std::mem::replace(&mut self.is_in_debugger, is_in_debugger) != is_in_debugger;

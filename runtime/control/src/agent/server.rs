@@ -55,7 +55,8 @@ struct ServerState {
 
 impl AgentServer {
     /// Starts listening on the current tokio runtime. `send` takes packets for
-    /// [`Coordinator::deliver`](crate::Coordinator::deliver), and must not block.
+    /// [`Coordinator::deliver`](crate::Coordinator::deliver), and must not block. Each rank is told the
+    /// [`numa_nodes`](crate::Session::numa_nodes).
     ///
     /// # Errors
     /// If the socket cannot be made.
@@ -64,6 +65,7 @@ impl AgentServer {
         placement: Arc<Placement>,
         settings: Settings,
         secret: Secret,
+        numa_nodes: Vec<u32>,
         send: impl Fn(Bytes) + Send + Sync + 'static,
     ) -> io::Result<Self> {
         let name = format!("tierlink-agent-{:032x}", u128::from_ne_bytes(random_bytes()?));
@@ -78,9 +80,15 @@ impl AgentServer {
                 placement: placement.clone(),
                 settings,
                 secret,
+                numa_nodes,
             }))?,
             ticket: Secret::random()?,
-            multiplexer: Multiplexer::start(placement.ranks_on(node), heartbeat, move |up| send(pack(&up))),
+            multiplexer: Multiplexer::start(
+                placement.ranks_on(node),
+                placement.size(),
+                heartbeat,
+                move |up| send(pack(&up)),
+            ),
             placement,
             name,
         });
@@ -228,7 +236,8 @@ mod tests {
         let settings = Settings { failure_timeout: Duration::from_millis(100), ..Settings::default() };
         let (sender, mut packets) = unbounded_channel();
         let send = move |packet| drop(sender.send(packet));
-        let server = AgentServer::start(0, placement, settings, Secret::random().unwrap(), send).unwrap();
+        let server =
+            AgentServer::start(0, placement, settings, Secret::random().unwrap(), Vec::new(), send).unwrap();
         let address = SocketAddr::from_abstract_name(&server.state.name).unwrap();
         let _rank = std::os::unix::net::UnixStream::connect_addr(&address).unwrap();
         let _all_descriptors: Vec<File> = std::iter::from_fn(|| File::open("/dev/null").ok()).collect();

@@ -6,13 +6,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::rank_table::RankTable;
 use crate::protocol::messages::Contribution;
 use crate::protocol::notice::Notice;
+use crate::protocol::rank_set::RankSet;
 
 /// The open agreements, by context and round.
 #[derive(Default)]
 pub(super) struct Agreements(BTreeMap<(u64, u32), Agreement>);
 
 struct Agreement {
-    members: Vec<usize>,
+    members: RankSet,
     /// The first member to contribute. All others must be in the same call.
     first: (usize, Contribution),
     awaited: BTreeSet<usize>,
@@ -25,13 +26,13 @@ impl Agreements {
     pub fn give(
         &mut self,
         key: (u64, u32),
-        members: Vec<usize>,
+        members: RankSet,
         rank: usize,
         contribution: Contribution,
         table: &RankTable,
     ) -> Result<(), String> {
         let agreement = self.0.entry(key).or_insert_with(|| Agreement {
-            awaited: members.iter().copied().collect(),
+            awaited: members.iter().collect(),
             members,
             first: (rank, contribution.clone()),
             all: u64::MAX,
@@ -60,7 +61,7 @@ impl Agreements {
         let decided = self.0.extract_if(.., |_, open| open.awaited.iter().all(|&rank| table.is_lost(rank)));
         decided
             .map(|((context, round), Agreement { members, all, max, .. })| {
-                let (lost, live) = members.into_iter().partition(|&rank| table.is_lost(rank));
+                let (lost, live) = members.iter().partition(|&rank| table.is_lost(rank));
                 (live, Notice::Agreed { context, round, all, max, lost })
             })
             .collect()

@@ -72,8 +72,12 @@ impl InProcess {
     /// Joins as `rank`, whose session then runs on the current runtime.
     pub async fn join(&self, rank: usize, survive: bool) -> Result<Session, ControlError> {
         let InProcessState { coordinator, placement, settings, .. } = &*self.0;
-        let config =
-            JobConfig { placement: placement.clone(), settings: settings.clone(), secret: self.secret()? };
+        let config = JobConfig {
+            placement: placement.clone(),
+            settings: settings.clone(),
+            secret: self.secret()?,
+            numa_nodes: Vec::new(),
+        };
         let (incoming, inbox) = unbounded_channel();
         let connected = coordinator.connect(rank, move |down| match down {
             Down::Rank(_, message) => drop(incoming.send(message)),

@@ -50,12 +50,27 @@ impl Cpus {
         groups
     }
 
-    /// The CPUs for the rank at `place` among so many `ranks`: an even share of the cores, or where those are too few, of
-    /// the hardware threads. `None` if they are too few as well.
-    pub fn even_share(&self, place: usize, ranks: usize) -> Option<Vec<usize>> {
+    /// The CPUs for each of so many `ranks`: an even share of the cores, or where those are too few, of the hardware
+    /// threads. `None` if they are too few as well.
+    pub fn even_shares(&self, ranks: usize) -> Option<Vec<Vec<usize>>> {
+        // Thousands of ranks need not each read sysfs to find that they do not fit.
+        if ranks > self.allowed.len() {
+            return None;
+        }
         let mut levels = [Domain::Core, Domain::Thread].into_iter().map(|domain| self.groups(domain));
         let groups = levels.find(|groups| groups.len() >= ranks)?;
-        Some(groups[groups.len() * place / ranks..groups.len() * (place + 1) / ranks].concat())
+        let start = |place| groups.len() * place / ranks;
+        Some((0..ranks).map(|place| groups[start(place)..start(place + 1)].concat()).collect())
+    }
+
+    /// For each share of these CPUs, a number for the NUMA node of its first. It is empty if they are all in one.
+    pub fn numa_nodes_of(&self, shares: &[Vec<usize>]) -> Vec<u32> {
+        let nodes = self.partition(Domain::Numa);
+        let node_of = |share: &Vec<usize>| {
+            nodes.iter().position(|cpus| share.first().is_some_and(|cpu| cpus.contains(cpu)))
+        };
+        let numbers: Vec<u32> = shares.iter().map(|share| node_of(share).unwrap_or(0) as u32).collect();
+        if numbers.iter().all(|&number| number == numbers[0]) { Vec::new() } else { numbers }
     }
 
     /// In the order of their first CPUs.
@@ -93,7 +108,8 @@ impl Cpus {
     /// The allowed CPUs in a list such as `0-3,8`.
     fn allowed_in(&self, list: &str) -> Option<Vec<usize>> {
         let mut cpus = Vec::new();
-        for range in list.trim().split(',') {
+        // Linux 5.15 writes a NUL after the newline.
+        for range in list.trim_end_matches(['\n', '\0']).split(',') {
             let (first, last) = range.split_once('-').unwrap_or((range, range));
             let (first, last): (usize, usize) = (first.parse().ok()?, last.parse().ok()?);
             cpus.extend(self.allowed.range(first..).take_while(|&&cpu| cpu <= last));

@@ -12,9 +12,13 @@ const ENDING_TIME: Duration = Duration::from_millis(500);
 /// died, and its exit status, which is on its way, is the better explanation.
 pub const UNREACHABLE_GRACE: Duration = Duration::from_millis(1500);
 
+/// One machine may run all the ranks of a job, and a rank's heartbeat costs it some tens of microseconds. At this spacing
+/// they take a small part of one core together.
+const PERIOD_PER_RANK: Duration = Duration::from_micros(500);
+
 /// How often heartbeats are sent and checked for, and how many may be missed. A *beat* is one period.
 ///
-/// MissedHeartbeats is counted in the watcher's own beats, never read from a clock. So time in which the
+/// Silence is counted in the watcher's own beats, never read from a clock. So time in which the
 /// watcher itself was starved, stopped or suspended, and could hear nothing, counts as one beat.
 #[derive(Debug, Clone, Copy)]
 pub struct Heartbeat {
@@ -28,6 +32,14 @@ impl Heartbeat {
     /// Forty heartbeats to a `timeout`, but no more than 100 and no fewer than 5 a second.
     pub fn new(timeout: Duration) -> Self {
         Self { period: (timeout / 40).clamp(Duration::from_millis(10), Duration::from_millis(200)), timeout }
+    }
+
+    /// The heartbeat from each of so many `ranks` to its multiplexer. In a large job it is slower, down to twenty beats to
+    /// a timeout and one a second. The multiplexer counts their misses at the usual period.
+    pub(crate) fn of_ranks(self, ranks: usize) -> Self {
+        let longest = (self.timeout / 20).min(Duration::from_secs(1));
+        let for_all_ranks = PERIOD_PER_RANK * u32::try_from(ranks).unwrap_or(u32::MAX);
+        Self { period: for_all_ranks.min(longest).max(self.period), ..self }
     }
 
     /// How many beats make up `time`; at least two, since the first may come at once.
@@ -111,5 +123,16 @@ mod tests {
             let left = timeout - heartbeat.period * beats.unwrap() as u32;
             assert!((ENDING_TIME..ENDING_TIME + heartbeat.period).contains(&left), "{left:?} of {timeout:?}");
         }
+    }
+
+    #[test]
+    fn the_ranks_of_a_large_job_beat_more_slowly() {
+        let period =
+            |seconds, ranks| Heartbeat::new(Duration::from_secs(seconds)).of_ranks(ranks).period.as_millis();
+        assert_eq!(
+            [1, 400, 1000, 4096, usize::MAX].map(|ranks| period(20, ranks)),
+            [200, 200, 500, 1000, 1000]
+        );
+        assert_eq!([2, 600].map(|seconds| period(seconds, 4096)), [100, 1000]);
     }
 }

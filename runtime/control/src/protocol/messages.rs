@@ -14,6 +14,7 @@ use crate::auth::secret::Secret;
 use crate::protocol::beacon::BeaconAddress;
 use crate::protocol::clock::Reading;
 use crate::protocol::notice::{Notice, WaitReport};
+use crate::protocol::rank_set::RankSet;
 use crate::settings::Settings;
 
 /// How many measures of progress one rank may report. Further names are dropped.
@@ -25,6 +26,8 @@ pub(crate) struct JobConfig {
     pub placement: Arc<Placement>,
     pub settings: Settings,
     pub secret: Secret,
+    /// The NUMA node of each rank of the receiver's node, or nothing.
+    pub numa_nodes: Vec<u32>,
 }
 
 /// The answer to a rank that asks to join: the config, or why not.
@@ -67,7 +70,7 @@ pub(crate) enum FromRank {
     Agree {
         context: u64,
         round: u32,
-        members: Vec<usize>,
+        members: RankSet,
         contribution: Contribution,
     },
     /// The rank has been in this state for a whole heartbeat, or (`None`) has moved on from it.

@@ -75,6 +75,12 @@ impl Session {
         &self.state.config.placement
     }
 
+    /// The NUMA node that each rank of this node is bound to, by its local rank. It is the same for all of them, and
+    /// empty unless an agent has bound them to several.
+    pub fn numa_nodes(&self) -> &[u32] {
+        &self.state.config.numa_nodes
+    }
+
     /// What the user chose for the job.
     pub fn settings(&self) -> &Settings {
         &self.state.config.settings
@@ -210,7 +216,12 @@ impl Session {
         value: u64,
     ) {
         let contribution = Contribution { value, call: call.to_owned(), location };
-        self.send(FromRank::Agree { context, round, members: members.to_vec(), contribution });
+        self.send(FromRank::Agree {
+            context,
+            round,
+            members: members.iter().copied().collect(),
+            contribution,
+        });
     }
 
     /// Reports a measure of the program's progress. Of values that come in a flood, only the last is sent.
@@ -267,8 +278,12 @@ mod tests {
     /// A session whose messages go to the receiver.
     fn start() -> (Session, UnboundedReceiver<FromRank>) {
         let placement = Arc::new(Placement::new(Topology::single_node("node", 1), vec![0]).unwrap());
-        let config =
-            JobConfig { placement, settings: Settings::default(), secret: Secret::random().unwrap() };
+        let config = JobConfig {
+            placement,
+            settings: Settings::default(),
+            secret: Secret::random().unwrap(),
+            numa_nodes: Vec::new(),
+        };
         let (sender, sent) = unbounded_channel();
         let send = move |message| drop(sender.send(message));
         (Session::start(0, config, Hosting::InProcess, unbounded_channel().1, send), sent)

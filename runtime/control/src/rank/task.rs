@@ -72,7 +72,8 @@ impl SessionTask {
         mut inbox: UnboundedReceiver<ToRank>,
         mut commands: UnboundedReceiver<Command>,
     ) {
-        let heartbeat = Heartbeat::new(self.session.config.settings.failure_timeout);
+        let config = &self.session.config;
+        let heartbeat = Heartbeat::new(config.settings.failure_timeout).of_ranks(config.placement.size());
         let mut beats = heartbeat.interval();
         loop {
             let open = !self.session.is_over();

@@ -104,9 +104,11 @@ impl<'a> RankSupervisor<'a> {
         setup.reaper.expect_ranks();
         let (placement, secret, to_launcher) =
             (Arc::clone(&assignment.placement), assignment.secret.clone(), outbox.clone());
-        let control = AgentServer::start(assignment.node, placement, settings, secret, move |packet| {
-            to_launcher.send(Report::Control(packet));
-        })?;
+        let numa_nodes = setup.cpus.numa_nodes.clone();
+        let control =
+            AgentServer::start(assignment.node, placement, settings, secret, numa_nodes, move |packet| {
+                to_launcher.send(Report::Control(packet));
+            })?;
         let tasks = assignment.tasks.iter().enumerate();
         Ok(Self {
             ranks: Ranks::new(),

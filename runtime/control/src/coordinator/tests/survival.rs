@@ -5,7 +5,7 @@ use crate::protocol::messages::Contribution;
 
 fn agree(value: u64) -> FromRank {
     let contribution = Contribution { value, call: "agree".into(), location: "src/main.rs:41".into() };
-    FromRank::Agree { context: 7, round: 0, members: vec![3, 0, 1, 2], contribution }
+    FromRank::Agree { context: 7, round: 0, members: [3, 0, 1, 2].into_iter().collect(), contribution }
 }
 
 #[test]

@@ -34,6 +34,7 @@ pub(super) fn start(
         placement: Arc::new(placement),
         settings: parameters.settings.clone(),
         secret: Secret::random()?,
+        numa_nodes: Vec::new(),
     };
     let admission = framing::encode(&Admission::Ok(config.clone()))?;
     let log = parameters.log.clone();

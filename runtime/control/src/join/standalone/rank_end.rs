@@ -21,10 +21,12 @@ pub(super) fn start(
 ) -> Result<Session, ControlError> {
     let rank = parameters.rank;
     let (outbox, outgoing) = unbounded_channel();
-    let multiplexer =
-        Multiplexer::start(&[rank], Heartbeat::new(config.settings.failure_timeout), move |up| {
-            drop(outbox.send(up))
-        });
+    let multiplexer = Multiplexer::start(
+        &[rank],
+        config.placement.size(),
+        Heartbeat::new(config.settings.failure_timeout),
+        move |up| drop(outbox.send(up)),
+    );
     let inbox = multiplexer.admit(rank).map_err(ControlError::Refused)?;
     // Rank 0 prints the job's failure. Others repeat it where they have a log of their own.
     let repeats = rank != 0 && !parameters.shares_output;

@@ -1,4 +1,4 @@
-//! Binding on sysfs trees that are laid out as those of large machines are.
+//! Binding on the sysfs trees of real machines, and on generated ones for larger layouts.
 
 use super::*;
 
@@ -13,7 +13,7 @@ struct Machine {
     package: fn(usize) -> usize,
 }
 
-const MACHINES: [Machine; 4] = [
+const MACHINES: [Machine; 2] = [
     Machine {
         name: "two packages of 64 cores in four NUMA nodes each, with the second threads numbered last",
         cpus: 256,
@@ -23,28 +23,12 @@ const MACHINES: [Machine; 4] = [
         package: |core| core / 64,
     },
     Machine {
-        name: "two packages of 24 cores that are numbered in turn, each split into two NUMA nodes",
-        cpus: 96,
-        core: |cpu| cpu % 48,
-        cache: |core| core % 2,
-        numa: |core| core % 4,
-        package: |core| core % 2,
-    },
-    Machine {
         name: "two packages of 20 cores with four neighbouring threads each",
         cpus: 160,
         core: |cpu| cpu / 4,
         cache: |core| core / 2,
         numa: |core| core / 20,
         package: |core| core / 20,
-    },
-    Machine {
-        name: "eight cores with two threads and sixteen with one",
-        cpus: 32,
-        core: |cpu| if cpu < 16 { cpu / 2 } else { cpu - 8 },
-        cache: |_| 0,
-        numa: |_| 0,
-        package: |_| 0,
     },
 ];
 
@@ -91,7 +75,7 @@ fn ranks_get_whole_cores_within_one_package_and_numa_node() {
             machine.name
         );
         for ranks in [1, packages, nodes, 2 * nodes, 7] {
-            let shares: Vec<_> = (0..ranks).map(|place| cpus.even_share(place, ranks).unwrap()).collect();
+            let shares = cpus.even_shares(ranks).unwrap();
             let case = format!("{ranks} ranks on {}", machine.name);
             assert_eq!(shares.concat().len(), machine.cpus, "{case}");
             let cores_of = |share: &Vec<usize>| machine.count(share, |core| core);
@@ -104,11 +88,51 @@ fn ranks_get_whole_cores_within_one_package_and_numa_node() {
     }
 }
 
+/// Writes the files of one of the machines in `recorded.txt`.
+fn write_recorded(files: &[&str]) -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    for (file, lists) in files.iter().map(|line| line.split_once(' ').unwrap()) {
+        for list in lists.split(' ') {
+            let (list, ending) = list.strip_suffix("\\0").map_or((list, "\n"), |list| (list, "\n\0"));
+            for cpu in listed(list) {
+                let path = folder.path().join(format!("cpu{cpu}/{file}"));
+                fs::create_dir_all(path.parent().unwrap()).unwrap();
+                fs::write(path, format!("{list}{ending}")).unwrap();
+            }
+        }
+    }
+    folder
+}
+
+fn listed(list: &str) -> Vec<usize> {
+    Cpus::new(0..1024).allowed_in(list).unwrap()
+}
+
+#[test]
+fn recorded_machines_have_their_domains_and_ranks_fill_one_numa_node_after_another() {
+    for machine in include_str!("recorded.txt").split("\n\n").skip(1) {
+        let lines: Vec<&str> = machine.lines().collect();
+        let (name, (online, expected)) = (lines[0], lines[1].split_once(' ').unwrap());
+        let sysfs = write_recorded(&lines[2..]);
+        let cpus = Cpus::described_in(sysfs.path(), listed(online));
+        let domains =
+            [Domain::Core, Domain::L3Cache, Domain::Numa, Domain::Package].map(|it| cpus.groups(it));
+        assert_eq!(domains.each_ref().map(|groups| groups.len().to_string()).join(" "), expected, "{name}");
+
+        let [cores, _, numa_nodes, _] = domains;
+        assert_eq!(cpus.even_shares(cores.len()).unwrap(), cores, "{name}");
+        let numbers = cpus.numa_nodes_of(&cores);
+        let runs: Vec<usize> = numbers.chunk_by(PartialEq::eq).map(<[u32]>::len).collect();
+        let several = if numa_nodes.len() > 1 { numa_nodes.len() } else { 0 };
+        assert_eq!(runs, vec![cores.len() / numa_nodes.len(); several], "{name}");
+    }
+}
+
 #[test]
 fn ranks_beyond_the_cores_get_hardware_threads_of_the_allowed_cpus() {
     let sysfs = MACHINES[0].write_sysfs();
     let cpus = Cpus::described_in(sysfs.path(), [63, 64, 191, 192]);
-    let shares = |ranks| (0..ranks).map(|place| cpus.even_share(place, ranks)).collect::<Option<Vec<_>>>();
+    let shares = |ranks| cpus.even_shares(ranks);
     assert_eq!(shares(2).unwrap(), [[63, 191], [64, 192]]);
     assert_eq!(shares(4).unwrap(), [[63], [191], [64], [192]]);
     assert_eq!(shares(5), None);
