@@ -122,6 +122,8 @@ const MAX_LEADERS: usize = 64;
 /// In an allreduce every rank has to take in and pass on the whole block. Beside that, an eighth of the exchange is
 /// little, and more leaders would only cut it into more messages.
 const MAX_ALLREDUCE_LEADERS: usize = 8;
+/// More leaders are worth one idle turn in so many.
+const IDLE_TOLERANCE: usize = 40;
 /// Where every rank's block is split, a leader's plan names each part of each, so both counts are limited.
 const MAX_SPLIT_LEADERS: usize = 64;
 const MAX_SPLIT_PARTS: usize = 1 << 20;
@@ -223,10 +225,19 @@ impl Algorithm {
     /// How many leaders it gives each group of the top level. In a small group, one rank may stand for several.
     pub(crate) fn leaders(self, grouping: &Grouping) -> usize {
         let top = grouping.top();
+        // Except in an allreduce, they divide the other groups among themselves.
+        let most = top.largest.min(top.width - 1).clamp(1, MAX_LEADERS);
         match (self.operation, self.pattern) {
             (Operation::Allreduce, Pattern::MultiLeader) => top.largest.min(MAX_ALLREDUCE_LEADERS),
-            // They divide the other groups among themselves.
-            (_, Pattern::MultiLeader) => top.largest.min(top.width - 1).clamp(1, MAX_LEADERS),
+            // Each needs an operand from all, so they go through the other groups in step, and a last round in which most
+            // are idle takes as long as a full one. Up to a third fewer leaders may leave fewer idle.
+            (Operation::ReduceScatter, Pattern::MultiLeader) => {
+                let turns = |leaders: usize| (top.width - 1).next_multiple_of(leaders);
+                let mut counts = ((2 * most).div_ceil(3)..=most).rev();
+                let fewest = counts.clone().map(turns).min().unwrap_or(0);
+                counts.find(|&leaders| turns(leaders) <= fewest + fewest / IDLE_TOLERANCE).unwrap_or(most)
+            }
+            (_, Pattern::MultiLeader) => most,
             _ => 1,
         }
     }

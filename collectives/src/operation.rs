@@ -78,7 +78,7 @@ impl Operation {
     }
 
     /// Whether every rank both gives and gets, so that none finishes before its data has gone round.
-    pub(crate) fn is_round_trip(self) -> bool {
+    pub fn is_round_trip(self) -> bool {
         !self.has_root() && !matches!(self, Self::Scan | Self::ExclusiveScan)
     }
 

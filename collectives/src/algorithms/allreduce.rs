@@ -60,7 +60,7 @@ pub(super) fn allreduce(script: &mut Script, role: &Role) {
         None if branch.leads() => script.copy(partial, output),
         None => {}
     }
-    tree::broadcast(script, branch, output);
+    tree::broadcast(script, &role.broadcast_branch(), output);
 }
 
 /// Recursive doubling needs a power of two. So each of the first few odd members gives its operand to the even one

@@ -1,5 +1,5 @@
 //! Broadcast: the data goes from the root to the leaders, and down their trees. Every byte enters each site, cluster
-//! and node once.
+//! and node once. Unless a node's ranks are themselves the leaders of an exchange, it enters each NUMA node once too.
 //!
 //! | algorithm | among the leaders | needs | cost |
 //! | --- | --- | --- | --- |
@@ -28,7 +28,7 @@ pub(super) fn broadcast(script: &mut Script, role: &Role) {
         Some(_) => chain(script, &role.team, data),
         None => {}
     }
-    tree::broadcast(script, &role.branch, data);
+    tree::broadcast(script, &role.broadcast_branch(), data);
 }
 
 fn chain(script: &mut Script, team: &Team, data: BlockView) {

@@ -19,7 +19,7 @@ pub(super) fn reduce(script: &mut Script, role: &Role) {
 
 pub(super) fn allreduce(script: &mut Script, role: &Role) {
     reduce(script, role);
-    tree::broadcast(script, &role.branch, script.output());
+    tree::broadcast(script, &role.broadcast_branch(), script.output());
 }
 
 pub(super) fn inclusive_scan(script: &mut Script, role: &Role) {

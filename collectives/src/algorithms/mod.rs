@@ -33,11 +33,11 @@ mod two_trees;
 
 pub(crate) use self::multi_leader::rounds_in_flight;
 use self::role::Role;
-pub(crate) use self::role::{doubling_distances, top_shape};
+pub(crate) use self::role::{doubling_distances, top_broadcast_shape, top_shape};
 use crate::algorithm::{Algorithm, Pattern};
 use crate::hierarchy::{Hierarchy, Medium};
 use crate::operation::Operation;
-use crate::plan::{Plan, Script};
+use crate::plan::{Nearby, Plan, Script};
 
 /// One rank's steps, built without building those of any other rank.
 ///
@@ -60,10 +60,11 @@ pub(crate) fn script(
     let (operation, grouping) = (algorithm.operation(), algorithm.grouping(hierarchy));
     let in_place = in_place && operation.works_in_place() && (rank == root || !operation.has_root());
     let role = Role::new(grouping, algorithm, rank, root);
-    let nearby = match grouping.top().medium {
+    let site = match grouping.top().medium {
         Medium::WideArea => role.team.group(role.team.me),
         _ => 0..grouping.size(),
     };
+    let nearby = Nearby { site, shared_memory: grouping.sharing_memory_with(role.branch.position) };
     let mut script = Script::new(operation, grouping.size(), algorithm.parts(grouping), in_place, nearby);
     let write = match (operation, algorithm.pattern) {
         (Operation::Reduce, Pattern::Gathered) => gathered::reduce,
@@ -90,8 +91,11 @@ pub(crate) fn script(
     script
 }
 
-/// The rank above this one in its tree.
+/// The rank above this one in its tree. Of the two trees of an allreduce, this is the one that reduces.
 pub(crate) fn parent(hierarchy: &Hierarchy, algorithm: Algorithm, rank: usize, root: usize) -> Option<usize> {
     let grouping = algorithm.grouping(hierarchy);
-    Role::new(grouping, algorithm, rank, root).branch.parent.map(|position| grouping.rank_at(position))
+    let role = Role::new(grouping, algorithm, rank, root);
+    let branch =
+        if algorithm.operation() == Operation::Broadcast { role.broadcast_branch() } else { role.branch };
+    branch.parent.map(|position| grouping.rank_at(position))
 }

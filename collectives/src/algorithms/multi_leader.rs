@@ -40,8 +40,8 @@ pub(super) fn allgather(script: &mut Script, role: &Role) {
     tree::gather(script, &local, &held);
     tree::complete(script, &local, &held, &group);
 
-    let stripes: Vec<_> = role.stripes().collect();
-    for (distance, (_, Role { team, branch, .. })) in (1..role.team.len()).zip(stripes.iter().cycle()) {
+    let stripes: Vec<_> = role.stripes().map(|(_, role)| (role.team, role.broadcast_branch())).collect();
+    for (distance, (team, branch)) in (1..role.team.len()).zip(stripes.iter().cycle()) {
         let arriving = all.slice(team.group(team.behind(distance)));
         if branch.leads() {
             script.send(team.leader(team.ahead(distance)), held.views(&group));
@@ -94,7 +94,9 @@ pub(super) fn reduce_scatter(script: &mut Script, role: &Role) {
 
 /// The tree for the blocks of the group's own ranks.
 fn single_tree(role: &Role) -> Branch {
-    Branch::below_top(role.grouping, LocalTrees::Narrow, role.branch.position, 0, Stripe::WHOLE).1
+    let (position, tiers) = (role.branch.position, role.grouping.tiers());
+    let teams = Team::on_each_level(role.grouping, position, 0, Stripe::WHOLE);
+    Branch::new(&teams, position, |level| (level > 0).then(|| LocalTrees::Narrow.shape(&tiers[level], 1)))
 }
 
 /// Ranks send straight to the leaders, and to the others of their group.

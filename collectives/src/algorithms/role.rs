@@ -1,7 +1,7 @@
 //! One rank's part in an algorithm: its tree, and whether it is one of the leaders that exchange data.
 
 use crate::algorithm::{Algorithm, Pattern};
-use crate::hierarchy::{Branch, Grouping, Stripe, Team, Tier, TreeShape};
+use crate::hierarchy::{Branch, Grouping, LocalTrees, Stripe, Team, Teams, Tier, TreeShape};
 
 /// The tree that covers the top level, if that is all the algorithm does there.
 pub(crate) fn top_shape(algorithm: Algorithm, top: &Tier) -> Option<TreeShape> {
@@ -10,6 +10,14 @@ pub(crate) fn top_shape(algorithm: Algorithm, top: &Tier) -> Option<TreeShape> {
         Pattern::Tree => Some(TreeShape::KNomial(top.radix)),
         Pattern::BinaryTree => Some(TreeShape::Binary),
         _ => None,
+    }
+}
+
+/// The same for data that goes to all.
+pub(crate) fn top_broadcast_shape(algorithm: Algorithm, top: &Tier) -> Option<TreeShape> {
+    match algorithm.pattern {
+        Pattern::Tree if !algorithm.is_flat() => Some(LocalTrees::Shallow.broadcast_shape(top, 1)),
+        _ => top_shape(algorithm, top),
     }
 }
 
@@ -23,6 +31,7 @@ pub(super) struct Role<'a> {
     pub branch: Branch,
     /// Whether this rank has to communicate with the other leaders, outside the tree.
     pub joins_exchange: bool,
+    teams: Teams<'a>,
 }
 
 impl<'a> Role<'a> {
@@ -49,13 +58,25 @@ impl<'a> Role<'a> {
         root: usize,
         stripe: Stripe,
     ) -> Self {
-        let (team, mut branch) = Branch::below_top(grouping, algorithm.local_trees, position, root, stripe);
-        let shape = top_shape(algorithm, grouping.top());
-        if let Some(shape) = shape {
-            branch.extend(&team, shape);
-        }
-        let joins_exchange = shape.is_none() && branch.leads() && team.len() > 1;
-        Self { grouping, algorithm, team, branch, joins_exchange }
+        let teams = Team::on_each_level(grouping, position, root, stripe);
+        let (team, top) = (teams[0], top_shape(algorithm, grouping.top()));
+        let branch = Branch::new(&teams, position, |level| match level {
+            0 => top,
+            _ => Some(algorithm.local_trees.shape(&grouping.tiers()[level], stripe.count)),
+        });
+        let joins_exchange = top.is_none() && branch.leads() && team.len() > 1;
+        Self { grouping, algorithm, team, branch, joins_exchange, teams }
+    }
+
+    /// The tree for data that goes to all. It has the same leaders as `branch`, and differs only within nodes.
+    pub fn broadcast_branch(&self) -> Branch {
+        let Self { grouping, algorithm, .. } = *self;
+        Branch::for_broadcast(grouping, &self.teams, self.branch.position, |level| match level {
+            0 => top_broadcast_shape(algorithm, grouping.top()),
+            _ => Some(
+                algorithm.local_trees.broadcast_shape(&grouping.tiers()[level], algorithm.leaders(grouping)),
+            ),
+        })
     }
 
     /// The pattern in which this rank communicates with the other leaders, if it does.

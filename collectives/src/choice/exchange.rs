@@ -23,6 +23,31 @@ pub(super) fn leader_exchange(operation: Operation, pattern: Pattern, top: &Tier
     Traffic { head: work, inner: work, tail, waits_for_levels_below, ..traffic }
 }
 
+/// The same exchange, where a member writes the piece that it sends to all others to shared memory once.
+pub(super) fn with_multicast(
+    traffic: Traffic,
+    operation: Operation,
+    pattern: Pattern,
+    top: &Tier,
+) -> Traffic {
+    let piece = match (operation, pattern) {
+        _ if top.medium != Medium::SharedMemory || top.width <= 2 => return traffic,
+        (Operation::Allreduce, Pattern::Split) => 1.0 / top.width as f64,
+        (Operation::Allreduce | Operation::Allgather, Pattern::Direct) | (_, Pattern::Gathered) => 1.0,
+        _ => return traffic,
+    };
+    let work = Work { copied: traffic.head.copied - piece * (top.width - 2) as f64, ..traffic.head };
+    let multicast_saving = 1.0 - work.copied / (2.0 * traffic.load);
+    Traffic {
+        path: traffic.path * (1.0 - multicast_saving),
+        head: work,
+        inner: work,
+        is_multicast: true,
+        multicast_saving,
+        ..traffic
+    }
+}
+
 fn on_links(operation: Operation, pattern: Pattern, top: &Tier, ranks: f64) -> Traffic {
     let (members, largest) = (top.width as f64, top.largest as f64);
     let (others, rounds) = (members - 1.0, f64::from(top.width.next_power_of_two().ilog2()));

@@ -84,6 +84,13 @@ fn may_gain(hierarchy: &Hierarchy, algorithm: Algorithm) -> bool {
             top.medium != Medium::WideArea || top.link.bandwidth > below.link.bandwidth
         }
         (Pattern::MultiLeader, _) => false,
+        // The estimate does not count the memory bandwidth that a node's cores share. In `tree` few ranks write, and none
+        // serves many.
+        (pattern, [top])
+            if top.medium == Medium::SharedMemory && algorithm.operation() == Operation::Broadcast =>
+        {
+            pattern == Pattern::Tree && !algorithm.is_flat()
+        }
         // Passing on parts of every rank's block takes much memory, and pays only between distant sites.
         (Pattern::Split, [top, ..]) if top.medium == Medium::LocalNetwork => {
             !matches!(algorithm.operation(), Operation::Allgather | Operation::ReduceScatter)

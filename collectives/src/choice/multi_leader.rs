@@ -2,10 +2,10 @@
 
 use super::exchange::leader_exchange;
 use super::traffic::{Traffic, Work};
-use super::tree::{Payload, both_ways};
+use super::tree::{Payload, below_leader};
 use crate::algorithm::{Algorithm, Pattern};
 use crate::algorithms::rounds_in_flight;
-use crate::hierarchy::{Grouping, LocalTrees, Tier, TreeShape};
+use crate::hierarchy::{Grouping, LocalTrees, Medium, Tier, TreeShape};
 use crate::operation::Operation;
 
 /// How a group's leaders divide its traffic.
@@ -100,14 +100,27 @@ fn below_leaders(grouping: &Grouping, level: usize, division: Division) -> Traff
         }
         _ => (ranks - top.smallest as f64, units as f64, 1.0),
     };
-    let load = blocks * if directions > 1.0 { edges } else { children.max(1.0) };
+    // On the way down through shared memory, a member reads each block once and writes it at most once.
+    let is_multicast = tier.medium == Medium::SharedMemory
+        && matches!(operation, Operation::Allreduce | Operation::Allgather);
+    let copies_down = match shape {
+        _ if !is_multicast => edges,
+        TreeShape::Binary => 2.0,
+        _ => 1.0,
+    };
+    let load = blocks
+        * match operation {
+            Operation::Allreduce | Operation::Alltoall => edges,
+            _ if is_multicast => 1.0,
+            _ => children.max(1.0),
+        };
     let through_one_tree = directions * (depth * fan) as f64 * blocks / units as f64;
 
     // The leaders in one member share its work.
     let cores = leaders.min(tier.smallest) as f64;
     let mut work = Work {
         messages: directions * edges * messages / cores,
-        copied: directions * edges * blocks / cores,
+        copied: ((directions - 1.0) * edges + copies_down) * blocks / cores,
         reduced: if operation == Operation::ReduceScatter { children * blocks / cores } else { 0.0 },
     };
     if operation == Operation::Alltoall {
@@ -151,7 +164,7 @@ fn below_leaders(grouping: &Grouping, level: usize, division: Division) -> Traff
 
 /// Trees that carry the other groups' blocks one group at a time, and the single tree for the group's `own`.
 fn streamed(trees: Traffic, tier: &Tier, own: [Payload; 2], ranks: f64) -> Traffic {
-    let own = both_ways(tier, LocalTrees::Narrow.shape(tier, 1), own.map(Some), ranks);
+    let own = below_leader(tier, LocalTrees::Narrow, own.map(Some), ranks);
     let (load, work) = (trees.load + own.load, trees.inner + own.inner);
     Traffic {
         hops: trees.hops + own.hops,

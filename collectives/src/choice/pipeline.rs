@@ -13,6 +13,8 @@ const MAX_WINDOW: f64 = 512.0;
 /// On a local network, a longer segment is preferred while it costs no more than this factor. Fewer messages leave the
 /// cores more room, should they be slower than assumed.
 const LONGER_SEGMENT_TOLERANCE: f64 = 1.01;
+/// On loopback sockets the same cores do all the work, so segments cannot overlap as the estimate assumes.
+const LOOPBACK_TOLERANCE: f64 = 1.1;
 /// Segments queue behind each other, so in a full window each takes at least this many times as long as alone.
 const QUEUEING: f64 = 1.25;
 
@@ -65,8 +67,16 @@ impl Pipeline {
             stage.seconds(segment, count, window) - stage.trip(segment) - overlapped
         };
         let flowing = trip + self.most(added) + (window - 1.0) * segment * front / Medium::COPY_RATE;
-        let waits_for_window = self.local_top().is_some() && self.is_round_trip && count > window;
-        if waits_for_window { flowing.max(count / window * QUEUEING * trip) } else { flowing }
+        match self.local_top() {
+            Some(top) if self.is_round_trip && count > window => {
+                // A window's segments end together, so those that are left over make a trip of their own.
+                let left_over = count % window;
+                let in_whole_windows = (count - left_over) * top.period(segment);
+                let with_rest = in_whole_windows + if left_over > 0.0 { top.trip(segment) } else { 0.0 };
+                flowing.max(count / window * QUEUEING * trip).max(with_rest)
+            }
+            _ => flowing,
+        }
     }
 
     /// The power of two with the least time. If it is `bytes` or more, blocks stay whole.
@@ -74,7 +84,11 @@ impl Pipeline {
         let affordable = self.max_bytes_in_flight() / MIN_WINDOW;
         let (limit, tolerance) = match self.local_top() {
             Some(top) => (top.longest_local_segment(), LONGER_SEGMENT_TOLERANCE),
-            None => (self.stages.iter().map(Stage::segment_limit).fold(MAX_SEGMENT_LOAD, f64::min), 1.0),
+            None => {
+                let is_loopback = self.stages.iter().all(|stage| stage.medium == Medium::Loopback);
+                let limit = self.stages.iter().map(Stage::segment_limit).fold(MAX_SEGMENT_LOAD, f64::min);
+                (limit, if is_loopback { LOOPBACK_TOLERANCE } else { 1.0 })
+            }
         };
         let mut segment = MIN_SEGMENT;
         while segment > FINEST_SEGMENT && segment as f64 > affordable {

@@ -30,6 +30,8 @@ pub(super) struct Stage {
     byte_time: f64,
     /// Seconds that a segment's messages cost, whatever their size.
     overhead: f64,
+    /// Where ranks share cores, each core's part of all their data. No path takes less.
+    load_per_core: f64,
     /// The data that is kept in flight between sites, as the seconds that it takes to send.
     pub in_flight: f64,
     /// The work of the two busiest ranks, on this level and all below it.
@@ -40,10 +42,12 @@ pub(super) struct Stage {
 
 impl Stage {
     pub fn new(tier: &Tier, link: Link, traffic: Traffic) -> Self {
-        let messages = match (tier.medium, tier.shared_cores) {
-            (Medium::SharedMemory, Some(cores)) => traffic.messages.max(traffic.all_messages / cores as f64),
-            _ => traffic.messages,
+        let messages_per_core = match (tier.medium, tier.shared_cores) {
+            (Medium::SharedMemory, Some(cores)) => traffic.all_messages / cores as f64,
+            _ => 0.0,
         };
+        let messages = traffic.messages.max(messages_per_core);
+        let load_per_message = traffic.load * (1.0 - traffic.multicast_saving) / traffic.messages.max(1.0);
         let latency = link.latency + tier.medium.host_delay() + tier.medium.overhead();
         let latencies =
             if tier.medium == Medium::WideArea { WIDE_AREA_LATENCIES * traffic.hops } else { 0.0 };
@@ -51,6 +55,7 @@ impl Stage {
             traffic,
             medium: tier.medium,
             latency,
+            load_per_core: messages_per_core * load_per_message,
             in_flight: latencies * latency,
             byte_time: 1.0 / (link.bandwidth * tier.medium.efficiency()),
             overhead: messages * tier.medium.overhead(),
@@ -97,6 +102,7 @@ impl Stage {
 
     /// The time to send this many blocks of a segment, with its fixed costs.
     fn busy(&self, blocks: f64, segment: f64) -> f64 {
+        let blocks = blocks.max(self.load_per_core);
         self.overhead + segment * (blocks * self.byte_time + self.traffic.reduced / Medium::REDUCTION_RATE)
     }
 
@@ -139,7 +145,7 @@ impl Stage {
     /// The time between segments at full flow.
     pub fn period(&self, segment: f64) -> f64 {
         if !self.overlaps() {
-            return self.busy(self.traffic.load, segment);
+            return self.busy(self.traffic.load * (1.0 - self.traffic.multicast_saving), segment);
         }
         let wire = self.on_wire(self.traffic.load, segment);
         let core = self.cores[0].seconds(segment).max(self.cores[1].seconds(segment));
@@ -159,7 +165,8 @@ impl Stage {
         if self.overlaps() {
             return self.overlapped_seconds(segment, count, window);
         }
-        let last = (count - 1.0) * self.busy(self.traffic.lead, segment) + self.trip(segment);
+        let lead = self.traffic.lead * (1.0 - self.traffic.multicast_saving);
+        let last = (count - 1.0) * self.busy(lead, segment) + self.trip(segment);
         let mut flowing = count * self.period(segment);
         let last_window = count.min(self.in_flight / self.period(segment));
         let drained = flowing + last_window * segment * self.traffic.backlog * self.byte_time;

@@ -32,9 +32,10 @@ fn measure(program: &Program, grouping: &Grouping, level: usize) -> Measured {
             && crosses(step.rank, to)
         {
             for (direction, rank) in [step.rank, to].into_iter().enumerate() {
-                *links.entry((direction, group(level, rank))).or_default() += program.bytes(step, 1);
+                let blocks = if step.reuses_data && rank == step.rank { 0.0 } else { program.bytes(step, 1) };
+                *links.entry((direction, group(level, rank))).or_default() += blocks;
                 let [messages, copied] = ranks.entry(rank).or_default();
-                (*messages, *copied) = (*messages + 1.0, *copied + program.bytes(step, 1));
+                (*messages, *copied) = (*messages + 1.0, *copied + blocks);
             }
         }
     }
@@ -97,7 +98,14 @@ fn disagreements(hierarchy: &Hierarchy, slack: impl Fn(Algorithm, bool) -> [f64;
 
 #[test]
 fn every_formula_agrees_with_its_plans() {
-    let layouts = [site(1, &[1; 16]), site(1, &[4; 13]), site(1, &[12; 6]), site(7, &[2; 3])];
+    let layouts = [
+        site(1, &[1; 16]),
+        site(1, &[4; 13]),
+        site(1, &[12; 6]),
+        site(7, &[2; 3]),
+        site(1, &[16]),
+        site(1, &[20; 6]),
+    ];
     // The formulas give every member as much as the busiest, and every round a hop. They take the leaders within a node
     // to share its work evenly, which is not quite so where several nodes of a cluster have leaders.
     let slack = |algorithm: Algorithm, between_levels| {

@@ -89,6 +89,10 @@ pub(super) struct Traffic {
     pub front: f64,
     /// Data that cannot be reduced before the last message is in, because that has the first operand.
     pub tail: f64,
+    /// Whether some of the data is written to shared memory once, for several members to read.
+    pub is_multicast: bool,
+    /// A block of `load` costs a write and a read. This is the share of those that the busiest member then omits.
+    pub multicast_saving: f64,
     /// Whether the data goes piece by piece, while the top level carries the same segment's other pieces.
     pub is_streamed: bool,
     /// The share of the hops that stay within a member, in a ring of all ranks.
@@ -122,6 +126,7 @@ impl Sum for Traffic {
             reduced: a.reduced + b.reduced,
             head: a.head + b.head,
             inner: a.inner + b.inner,
+            is_multicast: a.is_multicast || b.is_multicast,
             ..Self::default()
         })
     }

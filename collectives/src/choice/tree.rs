@@ -2,7 +2,7 @@
 
 use super::traffic::{Traffic, Work};
 use crate::algorithm::{Algorithm, Pattern};
-use crate::hierarchy::{Tier, TreeShape};
+use crate::hierarchy::{LocalTrees, Medium, Tier, TreeShape};
 use crate::operation::Operation;
 
 /// What travels along the edges of a tree, in one direction.
@@ -10,6 +10,8 @@ use crate::operation::Operation;
 pub(super) enum Payload {
     /// This many blocks on every edge.
     Copies(f64),
+    /// One block on every edge, and the same on all.
+    Broadcast,
     /// This many blocks on every edge, reduced on arrival.
     Operands(f64),
     /// This many blocks for each rank below the edge.
@@ -18,14 +20,14 @@ pub(super) enum Payload {
 
 /// The payload on the way up and on the way down.
 pub(super) fn payloads(algorithm: Algorithm, ranks: f64) -> [Option<Payload>; 2] {
-    use Payload::{Copies, Operands, PerRank};
+    use Payload::{Broadcast, Copies, Operands, PerRank};
     let gathered = algorithm.pattern == Pattern::Gathered;
     let operands = Some(if gathered { PerRank(1.0) } else { Operands(1.0) });
     match algorithm.operation() {
         Operation::Barrier => [Some(Copies(0.0)); 2],
-        Operation::Broadcast => [None, Some(Copies(1.0))],
+        Operation::Broadcast => [None, Some(Broadcast)],
         Operation::Reduce => [operands, None],
-        Operation::Allreduce => [operands, Some(Copies(1.0))],
+        Operation::Allreduce => [operands, Some(Broadcast)],
         Operation::Gather => [Some(PerRank(1.0)), None],
         Operation::Scatter => [None, Some(PerRank(1.0))],
         Operation::Allgather => [Some(PerRank(1.0)), Some(Copies(ranks))],
@@ -35,15 +37,33 @@ pub(super) fn payloads(algorithm: Algorithm, ranks: f64) -> [Option<Payload>; 2]
     }
 }
 
+/// The traffic of the trees below one leader.
+pub(super) fn below_leader(
+    tier: &Tier,
+    trees: LocalTrees,
+    payloads: [Option<Payload>; 2],
+    ranks: f64,
+) -> Traffic {
+    both_ways(tier, trees.shape(tier, 1), trees.broadcast_shape(tier, 1), payloads, ranks)
+}
+
 /// A tree's traffic on the way up and on the way down, as far as it has each.
 pub(super) fn both_ways(
     tier: &Tier,
     shape: TreeShape,
+    broadcast_shape: TreeShape,
     payloads: [Option<Payload>; 2],
     ranks: f64,
 ) -> Traffic {
-    let directions = payloads.map(|payload| payload.map(|payload| tree(tier, shape, payload, ranks)));
+    let shape_for = |payload| if matches!(payload, Payload::Broadcast) { broadcast_shape } else { shape };
+    let directions =
+        payloads.map(|payload| payload.map(|payload| tree(tier, shape_for(payload), payload, ranks)));
     let mut traffic: Traffic = directions.into_iter().flatten().sum();
+    // In a star that only broadcasts, no member both reads and writes. NUMA nodes are left out, since each rank knows only
+    // its own node's, and all must make the same choice.
+    if traffic.is_multicast && traffic.hops == 1.0 {
+        traffic.multicast_saving = 0.5;
+    }
     // In a chain or a binary tree an inner member has as many children as the root. What it sends to its parent then
     // shares its link with what it sends to those.
     if let ([Some(up), Some(down)], (2.., fan)) = (directions, shape.depth_and_fan(tier.width))
@@ -57,11 +77,14 @@ pub(super) fn both_ways(
 fn tree(tier: &Tier, shape: TreeShape, payload: Payload, ranks: f64) -> Traffic {
     let (depth, fan) = shape.depth_and_fan(tier.width);
     let (hops, messages) = (depth as f64, fan as f64);
+    let in_series =
+        if matches!(shape, TreeShape::Chain | TreeShape::Binary) { messages * hops } else { messages };
+    let is_multicast =
+        matches!(payload, Payload::Broadcast) && tier.medium == Medium::SharedMemory && fan > 1;
     let (load, path) = match payload {
-        Payload::Copies(blocks) | Payload::Operands(blocks) => {
-            let in_series = if matches!(shape, TreeShape::KNomial(_)) { messages } else { messages * hops };
-            (blocks * messages, blocks * in_series)
-        }
+        Payload::Broadcast if is_multicast => (1.0, hops),
+        Payload::Broadcast => (messages, in_series),
+        Payload::Copies(blocks) | Payload::Operands(blocks) => (blocks * messages, blocks * in_series),
         Payload::PerRank(blocks) => {
             let load = blocks * (((tier.width - 1) * tier.largest) as f64).min(ranks - tier.smallest as f64);
             // The largest subtree's blocks are passed on at each hop.
@@ -73,10 +96,12 @@ fn tree(tier: &Tier, shape: TreeShape, payload: Payload, ranks: f64) -> Traffic 
     // A single block is reduced as it arrives.
     let in_a_pass = if matches!(payload, Payload::Operands(blocks) if blocks > 1.0) { load } else { 0.0 };
     let head = Work { messages, copied: load, reduced: in_a_pass };
+    let copied = if is_multicast { 2.0 * load } else { load + load / messages };
     let inner = match shape {
         TreeShape::Chain | TreeShape::Binary if depth > 1 => {
-            Work { messages: messages + 1.0, copied: load + load / messages, ..head }
+            Work { messages: messages + 1.0, copied, ..head }
         }
+        _ if depth > 1 && is_multicast => Work { copied, ..head },
         _ => head,
     };
     Traffic {
@@ -90,6 +115,7 @@ fn tree(tier: &Tier, shape: TreeShape, payload: Payload, ranks: f64) -> Traffic 
         reduced,
         head,
         inner,
+        is_multicast,
         ..Traffic::default()
     }
 }

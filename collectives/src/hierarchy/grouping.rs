@@ -2,7 +2,7 @@
 //!
 //! Algorithms work on positions, so they are the same however the ranks were dealt out to the nodes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
@@ -95,6 +95,8 @@ pub(crate) struct Grouping {
     positions: Vec<usize>,
     /// From the top down to single ranks, without the levels that divide nothing. Never empty.
     tiers: Vec<Tier>,
+    /// By position. It is empty if none is known.
+    numa_nodes: Vec<u32>,
     in_rank_order: bool,
 }
 
@@ -138,7 +140,9 @@ impl Grouping {
 
         let mut tiers = vec![sites, clusters, nodes, ranks];
         tiers.retain(|tier| tier.width > 1 || (places.len() == 1 && tier.medium == Medium::SharedMemory));
-        Self::new(keys.iter().map(|key| key[3]).collect(), tiers)
+        let any_is_known = places.iter().any(|place| place.numa_node > 0);
+        let numa_nodes = (0..keys.len()).filter(|_| any_is_known).map(|at| place_at(at).numa_node).collect();
+        Self::new(keys.iter().map(|key| key[3]).collect(), tiers, numa_nodes)
     }
 
     /// All ranks as one team, each with its share of the top level's link.
@@ -147,7 +151,8 @@ impl Grouping {
         let leaving = (size - top.largest) as f64 / (size - 1).max(1) as f64;
         let link = top.link_shared_by(top.largest as f64 * leaving);
         let tier = Tier::new((0..=size).collect(), &[0, size], top.medium, |_| link);
-        Self::new((0..size).collect(), vec![Tier { radix: 2, shared_cores: top.shared_cores, ..tier }])
+        let tier = Tier { radix: 2, shared_cores: top.shared_cores, ..tier };
+        Self::new((0..size).collect(), vec![tier], Vec::new())
     }
 
     /// How a ring of all ranks in their own order crosses the top level.
@@ -164,12 +169,12 @@ impl Grouping {
         }
     }
 
-    fn new(ranks: Vec<usize>, tiers: Vec<Tier>) -> Self {
+    fn new(ranks: Vec<usize>, tiers: Vec<Tier>, numa_nodes: Vec<u32>) -> Self {
         let mut positions = vec![0; ranks.len()];
         for (position, &rank) in ranks.iter().enumerate() {
             positions[rank] = position;
         }
-        Self { in_rank_order: ranks.is_sorted(), ranks, positions, tiers }
+        Self { in_rank_order: ranks.is_sorted(), ranks, positions, tiers, numa_nodes }
     }
 
     pub fn size(&self) -> usize {
@@ -192,6 +197,27 @@ impl Grouping {
 
     pub fn tiers(&self) -> &[Tier] {
         &self.tiers
+    }
+
+    /// The positions of one node by their NUMA nodes, if they are in several.
+    pub fn by_numa_node(&self, node: Range<usize>) -> Option<Vec<Vec<usize>>> {
+        let mut groups = BTreeMap::<u32, Vec<usize>>::new();
+        for (position, &numa_node) in node.clone().zip(self.numa_nodes.get(node)?) {
+            groups.entry(numa_node).or_default().push(position);
+        }
+        (groups.len() > 1).then(|| groups.into_values().collect())
+    }
+
+    /// The positions that this one is known to share memory with.
+    pub fn sharing_memory_with(&self, position: usize) -> Range<usize> {
+        match &self.tiers[..] {
+            [.., ranks] if ranks.medium != Medium::SharedMemory => 0..0,
+            [.., nodes, _] => {
+                let node = nodes.group_of(position);
+                nodes.bounds[node]..nodes.bounds[node + 1]
+            }
+            _ => 0..self.size(),
+        }
     }
 
     /// The highest level with more than one group. It has a single team.

@@ -10,12 +10,21 @@ pub struct Place {
     pub cluster: u32,
     /// The node.
     pub node: u32,
+    /// Which NUMA node of that node the rank is bound to. It shapes only the trees within the node, so only that
+    /// node's ranks must agree on it.
+    pub numa_node: u32,
 }
 
 impl Place {
     /// The place with these indices.
     pub const fn new(site: u32, cluster: u32, node: u32) -> Self {
-        Self { site, cluster, node }
+        Self { site, cluster, node, numa_node: 0 }
+    }
+
+    /// The same place, in this NUMA node.
+    #[must_use]
+    pub const fn in_numa_node(self, numa_node: u32) -> Self {
+        Self { numa_node, ..self }
     }
 }
 

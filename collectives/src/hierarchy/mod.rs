@@ -9,7 +9,7 @@ pub(crate) use grouping::{Grouping, RankRing, Tier};
 pub(crate) use links::Medium;
 pub use links::{Link, Network, Place};
 pub(crate) use shape::{LocalTrees, TreeShape};
-pub(crate) use team::{Branch, Child, Stripe, Team};
+pub(crate) use team::{Branch, Child, Stripe, Team, Teams};
 
 /// The ranks of one communicator, grouped by site, cluster and node.
 #[derive(Clone, Debug)]

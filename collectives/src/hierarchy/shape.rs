@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use super::grouping::Tier;
+use super::links::Medium;
 
 /// In a larger team, a chain takes too many hops to fill its pipeline, and a binary tree is used.
 const MAX_CHAIN: usize = 8;
@@ -32,6 +33,14 @@ impl LocalTrees {
             Self::Narrow | Self::Striped => TreeShape::Binary,
         }
     }
+
+    /// The same for data that goes to all. In shared memory that is written once, however many children read it.
+    pub fn broadcast_shape(self, tier: &Tier, leaders: usize) -> TreeShape {
+        match (self, tier.medium) {
+            (Self::Shallow | Self::Narrow, Medium::SharedMemory) => TreeShape::Stars(tier.radix),
+            _ => self.shape(tier, leaders),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,6 +48,8 @@ pub(crate) enum TreeShape {
     /// A k-nomial tree: cut the range into k pieces. Each piece that lacks the head becomes a subtree, and the
     /// head's own is cut again.
     KNomial(usize),
+    /// Stars of up to so many members. The head is the centre of its own, and the parent of the other centres.
+    Stars(usize),
     Binary,
     /// A line on each side of the head.
     Chain,
@@ -97,6 +108,10 @@ impl TreeShape {
                 Subtree::headed_by_first(piece(&side, 2, member))
             }
             Self::Chain | Self::Binary => Subtree::headed_by_first(side),
+            Self::Stars(size) => {
+                let star = piece(members, members.len().div_ceil(size), member);
+                Subtree::headed_by_first(if star.contains(&head) { member..member + 1 } else { star })
+            }
             Self::KNomial(radix) => {
                 let mut around = members.clone();
                 while around.contains(&head) {
@@ -113,6 +128,10 @@ impl TreeShape {
             _ if width == 1 => (0, 0),
             Self::Chain => (width - 1, 1),
             Self::Binary => (width.ilog2() as usize, (width - 1).min(2)),
+            Self::Stars(most) => {
+                let size = width.div_ceil(width.div_ceil(most));
+                (if size < width { 2 } else { 1 }, size - 1 + width.div_ceil(size) - 1)
+            }
             Self::KNomial(radix) => {
                 let size = width.div_ceil(radix);
                 let (depth, fan) = self.depth_and_fan(size);

@@ -5,7 +5,8 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::grouping::{Grouping, Tier};
-use super::shape::{LocalTrees, Subtree, TreeShape};
+use super::links::Medium;
+use super::shape::{Subtree, TreeShape};
 
 /// One of the shares into which several leaders of a group divide its traffic.
 #[derive(Clone, Copy, Debug)]
@@ -35,11 +36,25 @@ pub(crate) struct Team<'a> {
     pub me: usize,
 }
 
+pub(crate) type Teams<'a> = SmallVec<[Team<'a>; 4]>;
+
 impl<'a> Team<'a> {
     fn new(tier: &'a Tier, parent: &Range<usize>, position: usize, root: usize, stripe: Stripe) -> Self {
         let first = tier.group_of(parent.start);
         let bounds = &tier.bounds[first..=tier.group_of(parent.end)];
         Self { bounds, root, stripe, me: tier.group_of(position) - first }
+    }
+
+    /// The teams that `position` is in, one for each level from the top down.
+    pub fn on_each_level(grouping: &'a Grouping, position: usize, root: usize, stripe: Stripe) -> Teams<'a> {
+        let (mut group, mut leader) = (0..grouping.size(), root);
+        let mut teams = Teams::new();
+        for tier in grouping.tiers() {
+            let team = Self::new(tier, &group, position, leader, stripe);
+            (group, leader) = (team.group(team.me), team.leader(team.me));
+            teams.push(team);
+        }
+        teams
     }
 
     pub fn len(&self) -> usize {
@@ -129,27 +144,58 @@ pub(crate) struct Branch {
 }
 
 impl Branch {
-    /// The top-level team, and this rank's place in the tree below its member of that team.
-    pub fn below_top(
+    /// This rank's place in the tree that has these shapes on each level. A top level without one is left out.
+    pub fn new(teams: &[Team], position: usize, shape_on: impl Fn(usize) -> Option<TreeShape>) -> Self {
+        let mut branch = Self::alone(position);
+        for (level, team) in teams.iter().enumerate().rev() {
+            if let Some(shape) = shape_on(level) {
+                branch.extend(team, shape);
+            }
+        }
+        branch
+    }
+
+    /// The same for data that goes to all, with a level for the NUMA nodes, so that the data enters each of them once.
+    /// Subtrees are then no runs of positions, and must not be used.
+    pub fn for_broadcast(
         grouping: &Grouping,
-        local_trees: LocalTrees,
+        teams: &[Team],
         position: usize,
-        root: usize,
-        stripe: Stripe,
-    ) -> (Team<'_>, Self) {
-        let mut branch =
-            Self { position, parent: None, children: Vec::new(), subtree: position..position + 1 };
-        let (mut group, mut leader) = (0..grouping.size(), root);
-        let mut teams = SmallVec::<[Team; 4]>::new();
-        for tier in grouping.tiers() {
-            let team = Team::new(tier, &group, position, leader, stripe);
-            (group, leader) = (team.group(team.me), team.leader(team.me));
-            teams.push(team);
+        shape_on: impl Fn(usize) -> Option<TreeShape>,
+    ) -> Self {
+        let mut branch = Self::alone(position);
+        for (level, team) in teams.iter().enumerate().rev() {
+            let Some(shape) = shape_on(level) else { continue };
+            let node = (grouping.tiers()[level].medium == Medium::SharedMemory)
+                .then(|| team.positions(&(0..team.len())));
+            let Some(numa_nodes) = node.and_then(|node| grouping.by_numa_node(node)) else {
+                branch.extend(team, shape);
+                continue;
+            };
+            let mut leaders = Vec::new();
+            for members in &numa_nodes {
+                let is_roots = members.contains(&team.root);
+                let leader = if is_roots { team.root } else { members[team.stripe.leader(0..members.len())] };
+                branch.extend_among(members, leader, shape);
+                leaders.push(leader);
+            }
+            branch.extend_among(&leaders, team.root, shape);
         }
-        for (team, tier) in teams.iter().zip(grouping.tiers()).skip(1).rev() {
-            branch.extend(team, local_trees.shape(tier, stripe.count));
-        }
-        (teams[0], branch)
+        branch
+    }
+
+    /// Adds a tree over some positions, if this rank is one of them.
+    fn extend_among(&mut self, members: &[usize], head: usize, shape: TreeShape) {
+        let [head, me] = [head, self.position].map(|position| members.iter().position(|&it| it == position));
+        let (Some(head), Some(me)) = (head, me) else { return };
+        let (parent, mine) = shape.locate(Subtree { head, members: 0..members.len() }, me);
+        self.parent = parent.map(|member| members[member]);
+        let children = shape.children(&mine).into_iter();
+        self.children.extend(children.map(|child| Child { position: members[child.head], subtree: 0..0 }));
+    }
+
+    fn alone(position: usize) -> Self {
+        Self { position, parent: None, children: Vec::new(), subtree: position..position + 1 }
     }
 
     /// Whether this rank is a member of the next team up.
@@ -158,7 +204,7 @@ impl Branch {
     }
 
     /// Adds a tree over the next team up.
-    pub fn extend(&mut self, team: &Team, shape: TreeShape) {
+    fn extend(&mut self, team: &Team, shape: TreeShape) {
         if !self.leads() {
             return;
         }

@@ -11,7 +11,7 @@ mod view;
 
 use crate::hierarchy::Grouping;
 pub(crate) use hazards::for_each_with_hazards;
-pub(crate) use script::{Instruction, Script};
+pub(crate) use script::{Instruction, Nearby, Script};
 pub use slots::{SlotRun, Slots};
 pub use step::{Action, Buffer, Slot, Step};
 pub(crate) use view::BlockView;
@@ -57,9 +57,12 @@ impl Plan {
         };
         let slots = |views: &[BlockView]| views.iter().flat_map(|view| view.each_block()).map(slot).collect();
         let action = |instruction: &Instruction| match *instruction {
-            Instruction::Send { to, message, ref views, .. } => {
-                Action::Send { to: rank(to), message, slots: slots(views) }
-            }
+            Instruction::Send { to, message, ref views, multicast, .. } => Action::Send {
+                to: rank(to),
+                message,
+                slots: slots(views),
+                multicast: multicast.map(|it| it.id),
+            },
             Instruction::Receive { from, message, ref views } => {
                 Action::Receive { from: rank(from), message, slots: slots(views) }
             }

@@ -18,11 +18,26 @@ type Views = SmallVec<[BlockView; 1]>;
 /// An [`Action`](super::Action) on views. A send also waits for the script's `after`th receive, counted from 1.
 #[derive(Clone, Debug)]
 pub(crate) enum Instruction {
-    Send { to: usize, message: u32, views: Views, after: u32 },
+    Send { to: usize, message: u32, views: Views, after: u32, multicast: Option<Multicast> },
     Receive { from: usize, message: u32, views: Views },
     ReceiveReduce { from: usize, message: u32, local: BlockView, into: BlockView, local_first: bool },
     Copy { from: BlockView, into: BlockView },
     Reduce { left: BlockView, right: BlockView, into: BlockView },
+}
+
+/// One of several sends of the same data to ranks of this node, which write it to shared memory once.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Multicast {
+    /// The index of the first one's instruction.
+    pub id: u32,
+    pub is_first: bool,
+}
+
+/// The positions that share this rank's site, and those that share memory with it.
+#[derive(Debug)]
+pub(crate) struct Nearby {
+    pub site: Range<usize>,
+    pub shared_memory: Range<usize>,
 }
 
 #[derive(Debug)]
@@ -31,8 +46,7 @@ pub(crate) struct Script {
     ranks: usize,
     parts: usize,
     in_place: bool,
-    /// The positions that share this rank's site.
-    nearby: Range<usize>,
+    nearby: Nearby,
     instructions: Vec<Instruction>,
     /// The parts of every block that new views cover.
     stripe: Range<usize>,
@@ -45,13 +59,7 @@ pub(crate) struct Script {
 }
 
 impl Script {
-    pub fn new(
-        operation: Operation,
-        ranks: usize,
-        parts: usize,
-        in_place: bool,
-        nearby: Range<usize>,
-    ) -> Self {
+    pub fn new(operation: Operation, ranks: usize, parts: usize, in_place: bool, nearby: Nearby) -> Self {
         Self {
             operation,
             ranks,
@@ -135,7 +143,22 @@ impl Script {
     /// A send that also waits for the receive that was the last when [`Script::receives`] returned `after`.
     pub fn send_after(&mut self, after: u32, to: usize, views: impl IntoIterator<Item = BlockView>) {
         let message = next_number(&mut self.sent, to);
-        self.instructions.push(Instruction::Send { to, message, views: non_empty(views), after });
+        let views = non_empty(views);
+        let multicast = self.join_multicast(to, &views);
+        self.instructions.push(Instruction::Send { to, message, views, after, multicast });
+    }
+
+    /// Groups a send with the instruction before it, if both send the same data within the node.
+    fn join_multicast(&mut self, to: usize, data: &Views) -> Option<Multicast> {
+        let index = self.instructions.len().checked_sub(1)?;
+        let Instruction::Send { to: other, views, multicast, .. } = &mut self.instructions[index] else {
+            return None;
+        };
+        let is_on_node = self.nearby.shared_memory.contains(&to) && self.nearby.shared_memory.contains(other);
+        (is_on_node && views == data && !data.is_empty()).then(|| {
+            let previous = multicast.get_or_insert(Multicast { id: index as u32, is_first: true });
+            Multicast { is_first: false, ..*previous }
+        })
     }
 
     /// How many receives there are so far.
@@ -157,7 +180,7 @@ impl Script {
     /// do this with each other would deadlock: use [`Script::receive_then_reduce`] there.
     pub fn receive_reduce(&mut self, from: usize, local: BlockView, into: BlockView, local_first: bool) {
         // A fused step cannot receive until `local` is ready, which must not hold up a wide-area link.
-        if local.blocks() > 1 || !self.nearby.contains(&from) {
+        if local.blocks() > 1 || !self.nearby.site.contains(&from) {
             return self.receive_then_reduce(from, local, into, local_first);
         }
         let message = self.next_receive(from);

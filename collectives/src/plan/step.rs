@@ -37,6 +37,9 @@ pub enum Action {
         message: u32,
         /// The message is their concatenation. With none it is a signal.
         slots: Slots,
+        /// The sends of a plan that have the same number here take the same data to ranks of this node. It need be
+        /// written to shared memory only once.
+        multicast: Option<u32>,
     },
     /// Receives one message.
     Receive {

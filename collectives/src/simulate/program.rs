@@ -42,6 +42,8 @@ pub(crate) struct CompiledStep {
     pub work: Work,
     /// The size of its data, in parts.
     pub parts: u32,
+    /// Whether it is a send whose data an earlier one has written to shared memory.
+    pub reuses_data: bool,
     pub waits_for: u32,
     unblocks: Range<u32>,
 }
@@ -50,6 +52,7 @@ impl CompiledStep {
     /// Its seconds on the rank's core, apart from those that a message costs as it arrives.
     pub(super) fn seconds(&self, links: &Links<impl Network>, bytes: f64) -> f64 {
         match self.work {
+            Work::Send { to, .. } if self.reuses_data => links.medium(self.rank, to).overhead(),
             Work::Send { to, .. } => links.medium(self.rank, to).overhead() + bytes / Medium::COPY_RATE,
             Work::Receive { .. } => bytes / Medium::COPY_RATE,
             Work::Compute => bytes / Medium::REDUCTION_RATE,
@@ -106,7 +109,17 @@ impl Program {
                 let (work, parts, message) =
                     describe(instruction, rank, |position| grouping.rank_at(position) as u32);
                 let waits_for = earlier.len() as u32;
-                program.steps.push(CompiledStep { rank, core, work, parts, waits_for, unblocks: 0..0 });
+                let reuses_data =
+                    matches!(instruction, Instruction::Send { multicast: Some(it), .. } if !it.is_first);
+                program.steps.push(CompiledStep {
+                    rank,
+                    core,
+                    work,
+                    parts,
+                    reuses_data,
+                    waits_for,
+                    unblocks: 0..0,
+                });
                 edges.extend(earlier.iter().map(|&step| (first as u32 + step, index)));
                 if let Some((ends, number)) = message {
                     let message = (symmetry.map_or(ends, |it| it.as_from_first_node(ends)), number);

@@ -24,6 +24,8 @@ pub(super) struct Machine<'a> {
     ranks: Vec<SymbolicRank>,
     partners: FxHashMap<StepId, StepId>,
     ready: Vec<StepId>,
+    /// The data of each rank's multicasts.
+    multicasts: FxHashMap<(usize, u32), Vec<Value>>,
 }
 
 impl<'a> Machine<'a> {
@@ -32,7 +34,7 @@ impl<'a> Machine<'a> {
         let ranks = (0..plans.len()).map(load).collect::<Result<_, _>>()?;
         let ready =
             step_ids(plans).filter(|&(rank, index)| plans[rank].steps()[index].waits_for == 0).collect();
-        Ok(Self { plans, ranks, partners: pair_messages(plans)?, ready })
+        Ok(Self { plans, ranks, partners: pair_messages(plans)?, ready, multicasts: FxHashMap::default() })
     }
 
     pub fn run(&mut self) -> Result<(), Flaw> {
@@ -75,6 +77,15 @@ impl<'a> Machine<'a> {
 
     fn transfer(&mut self, send: StepId, receive: StepId) -> Result<(), Flaw> {
         let message = self.read(send.0, &footprint(self.action(send)).0)?;
+        if let Action::Send { multicast: Some(number), .. } = *self.action(send)
+            && *self.multicasts.entry((send.0, number)).or_insert_with(|| message.clone()) != message
+        {
+            return Err(Flaw::new(
+                send.0,
+                FlawKind::WrongResult,
+                format!("multicast {number} has different data"),
+            ));
+        }
         let heard = self.ranks[send.0].heard[send.1].clone();
         self.ranks[receive.0].heard[receive.1].add_all(&heard);
         self.execute(send, Vec::new())?;

@@ -9,7 +9,7 @@ const OUTPUT: Slot = Slot { buffer: Buffer::Output, ..INPUT };
 const SCRATCH: Slot = Slot { buffer: Buffer::Scratch, ..INPUT };
 
 fn send(to: u32, slots: &[Slot]) -> Action {
-    Action::Send { to, message: 0, slots: slots.iter().copied().collect() }
+    Action::Send { to, message: 0, slots: slots.iter().copied().collect(), multicast: None }
 }
 
 fn receive(from: u32, slots: &[Slot]) -> Action {
@@ -132,4 +132,18 @@ fn an_exclusive_scan_leaves_rank_0_alone() {
         scan(&[send(1, &[INPUT]), Action::Copy { from: INPUT, into: OUTPUT }]),
         Some(FlawKind::WrongResult)
     );
+}
+
+#[test]
+fn the_sends_of_a_multicast_must_have_the_same_data() {
+    let scatter = |multicast| {
+        let block = |block| Slot { block, ..INPUT };
+        let send = |to| Action::Send { to, message: 0, slots: [block(to)].into_iter().collect(), multicast };
+        let root = plan(&[&[send(1), send(2), Action::Copy { from: block(0), into: OUTPUT }]]);
+        flaw(
+            Operation::Scatter,
+            &[root, plan(&[&[receive(0, &[OUTPUT])]]), plan(&[&[receive(0, &[OUTPUT])]])],
+        )
+    };
+    assert_eq!([None, Some(0)].map(scatter), [None, Some(FlawKind::WrongResult)]);
 }

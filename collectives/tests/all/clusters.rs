@@ -115,11 +115,12 @@ fn large_calls_on_small_clusters_come_close_to_the_limit_and_the_best() {
     sweep((0..4).map(|seed| Job { bytes: 32 * MIB, ..Job::random(&mut StdRng::seed_from_u64(seed), 32, 4) }));
 }
 
-/// The corners of the range, and `TIERLINK_SEEDS` jobs within it.
+/// The corners of the range, jobs whose segments or leaders do not come out even, and `TIERLINK_SEEDS` jobs within it.
 #[test]
-#[ignore = "takes a minute with --release"]
+#[ignore = "takes half a minute with --release"]
 fn large_calls_on_any_cluster_come_close_to_the_limit_and_the_best() {
-    let seeds = std::env::var("TIERLINK_SEEDS").map_or(40, |seeds| seeds.parse().expect("a number of seeds"));
+    let seeds =
+        std::env::var("TIERLINK_SEEDS").map_or(100, |seeds| seeds.parse().expect("a number of seeds"));
     let corner = |(nodes, slots)| Job {
         nodes,
         slots,
@@ -128,7 +129,15 @@ fn large_calls_on_any_cluster_come_close_to_the_limit_and_the_best() {
         bytes: 64 * MIB,
     };
     let inside = (0..seeds).map(|seed| Job::random(&mut StdRng::seed_from_u64(seed), 1024, 64));
-    sweep([(8, 1), (8, 64), (1024, 1), (1024, 64)].map(corner).into_iter().chain(inside));
+    let uneven = |(nodes, slots, mebibytes): (u32, usize, usize)| Job {
+        network: Cluster::new(10, 25),
+        bytes: mebibytes * MIB,
+        ..corner((nodes, slots))
+    };
+    let corners = [(8, 1), (8, 64), (1024, 1), (1024, 64)].map(corner);
+    sweep(
+        corners.into_iter().chain([(124, 1, 139), (34, 16, 231), (128, 58, 214)].map(uneven)).chain(inside),
+    );
 }
 
 #[test]

@@ -92,8 +92,11 @@ pub fn random(rng: &mut impl Rng) -> Vec<Place> {
                 cluster += 1;
                 for _ in 0..rng.random_range(1..=nodes) {
                     node += 1;
-                    places
-                        .extend(vec![Place::new(site, cluster, node); rng.random_range(1..=slots) as usize]);
+                    let (place, per_numa_node) = (Place::new(site, cluster, node), 1 + node % 4);
+                    places.extend(
+                        (0..rng.random_range(1..=slots))
+                            .map(|slot| place.in_numa_node(slot / per_numa_node % 3)),
+                    );
                 }
             }
         }

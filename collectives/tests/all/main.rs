@@ -4,5 +4,6 @@ mod cartesian;
 mod choice;
 mod clusters;
 mod layouts;
+mod nodes;
 mod plans;
 mod simulation;

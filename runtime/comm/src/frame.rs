@@ -14,7 +14,7 @@ pub(crate) enum Kind {
     Eager = 1,
     /// An envelope whose data waits for a `ClearToSend`.
     RequestToSend,
-    /// A receive has matched the message: send its data.
+    /// A receive has matched the message: send its data. For an eager one, that may now go without a copy.
     ClearToSend,
     /// A receive has matched the message, which is empty or cannot be taken.
     NoDataNeeded,
@@ -38,6 +38,12 @@ pub(crate) enum Kind {
     /// The sender is about to leave the job, and asks to hear that all before this has arrived.
     Goodbye,
     GoodbyeHeard,
+    /// The message's data so far went without a copy, and its last byte waits for a `Receipt`.
+    ReceiptRequest,
+    /// All before the `ReceiptRequest` has arrived.
+    Receipt,
+    /// The receiver has raised the sender's allowance for collectives by so many bytes.
+    RaiseAllowance,
 }
 
 /// Messages of the two classes never match each other and have separate credit, so that a flood of one
@@ -135,6 +141,12 @@ impl Header {
         self.kind() == Some(Kind::RequestToSend) && self.class() == Class::PointToPoint && self.step == 1
     }
 
+    /// Whether this is an envelope whose data follows unasked in further frames, if its own has so many bytes.
+    #[inline]
+    pub fn announces_data(&self, payload_bytes: usize) -> bool {
+        self.kind == Kind::Eager as u8 && self.length > payload_bytes as u64
+    }
+
     #[inline(always)]
     pub fn window(bytes: usize, abort: u32) -> Self {
         Self { kind: Kind::Window as u8, tag: abort, length: bytes as u64, ..Self::zeroed() }
@@ -196,6 +208,9 @@ impl Header {
             Window,
             Goodbye,
             GoodbyeHeard,
+            ReceiptRequest,
+            Receipt,
+            RaiseAllowance,
         ]
         .get(usize::from(self.kind).wrapping_sub(1))
         .copied()

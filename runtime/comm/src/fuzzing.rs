@@ -66,7 +66,7 @@ fn converse(
         let task = unsafe { std::mem::transmute::<Task<'_>, Task<'static>>(task) };
         let (engine, call) = (&mut ranks[rank].engine, CallSite::here("fuzz"));
         let request = match task {
-            Task::Send(send) => engine.start_send(call, 0, send),
+            Task::Send(send) => engine.start_send(call, 0, send, true),
             Task::Receive(receive) => engine.start_receive(call, 0, receive),
             Task::Collective(mut collective) => engine.start_collective(call, 0, &mut collective),
         };
@@ -177,7 +177,7 @@ impl Rank {
             link: NewLink::Polled(PolledConnection::Tcp(Arc::new(socket.into()))),
         }));
         let mut engine =
-            Engine::new(Identity { rank, placement }, settings, Box::new(Linked), poller, mailbox);
+            Engine::new(Identity::new(rank, placement), settings, Box::new(Linked), poller, mailbox);
         engine.open_context(0, Arc::new(Group::new(vec![0, 1], rank)));
         Self { engine, wire }
     }

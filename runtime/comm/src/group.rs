@@ -14,9 +14,22 @@ use crate::planning;
 pub(crate) struct Identity {
     pub rank: usize,
     pub placement: Arc<Placement>,
+    /// The NUMA node of each rank of this rank's node. It is empty where that is not known.
+    pub numa_nodes: Arc<[u32]>,
 }
 
 impl Identity {
+    pub fn new(rank: usize, placement: Arc<Placement>) -> Self {
+        Self { rank, placement, numa_nodes: Arc::default() }
+    }
+
+    /// Zero for a rank of another node.
+    fn numa_node_of(&self, rank: usize) -> u32 {
+        let nodes = self.placement.nodes();
+        let is_known = !self.numa_nodes.is_empty() && nodes[rank] == nodes[self.rank];
+        if is_known { self.numa_nodes[self.placement.local_rank(rank)] } else { 0 }
+    }
+
     /// A world rank in words: "rank 5 (lyon/nova/nova-3)".
     pub fn who(&self, rank: usize) -> String {
         format!("rank {rank} ({})", self.placement.location(rank))
@@ -63,8 +76,13 @@ impl Group {
         planning::places_of(placement, self.members.iter().copied())
     }
 
-    pub fn hierarchy(&self, placement: &Placement, transport: Transport) -> &Hierarchy {
-        self.hierarchy
-            .get_or_init(|| planning::hierarchy_among(placement, self.members.iter().copied(), transport))
+    pub fn hierarchy(&self, identity: &Identity, transport: Transport) -> &Hierarchy {
+        self.hierarchy.get_or_init(|| {
+            let mut places = self.places(&identity.placement);
+            for (place, &rank) in places.iter_mut().zip(&self.members) {
+                *place = place.in_numa_node(identity.numa_node_of(rank));
+            }
+            planning::hierarchy_among(&identity.placement, &places, transport)
+        })
     }
 }

@@ -99,6 +99,7 @@ pub mod planning;
 #[cfg(feature = "quic")]
 mod quic;
 mod raw;
+mod sigpipe;
 pub mod testing;
 mod timer;
 

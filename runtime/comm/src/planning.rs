@@ -19,7 +19,7 @@ pub fn eager_limit(path: Figures, shares_memory: bool) -> usize {
 
 /// The hierarchy that a job's collectives follow, under the default transport.
 pub fn hierarchy_of(placement: &Placement) -> Hierarchy {
-    hierarchy_among(placement, 0..placement.size(), Transport::Auto)
+    hierarchy_among(placement, &places_of(placement, 0..placement.size()), Transport::Auto)
 }
 
 /// A topology's latencies and bandwidths, as the cost model and the simulator ask for them.
@@ -27,13 +27,8 @@ pub fn network_of(topology: &Topology) -> impl Network {
     TopologyNetwork { topology, transport: Transport::Auto }
 }
 
-pub(crate) fn hierarchy_among(
-    placement: &Placement,
-    world_ranks: impl IntoIterator<Item = usize>,
-    transport: Transport,
-) -> Hierarchy {
-    let network = TopologyNetwork { topology: placement.topology(), transport };
-    Hierarchy::new(&places_of(placement, world_ranks), &network)
+pub(crate) fn hierarchy_among(placement: &Placement, places: &[Place], transport: Transport) -> Hierarchy {
+    Hierarchy::new(places, &TopologyNetwork { topology: placement.topology(), transport })
 }
 
 pub(crate) fn places_of(placement: &Placement, world_ranks: impl IntoIterator<Item = usize>) -> Vec<Place> {

@@ -10,6 +10,7 @@ use super::start::{header_of, signature_of};
 use super::task::{Blocks, Collective, Outcome, Receive, Send, Sink};
 use crate::error::{CallSite, Result};
 use crate::frame::Header;
+use crate::link::Transfer;
 use crate::memory::{Block, Span};
 
 /// Copying a larger block takes far longer than a request does.
@@ -23,7 +24,13 @@ impl Engine {
             return false;
         }
         let core = &mut self.core;
-        core.messages.send_at_once(&mut core.requests, send.peer, header_of(context, send), &send.payload)
+        core.messages.send_at_once(
+            &mut core.requests,
+            send.peer,
+            header_of(context, send),
+            &send.payload,
+            Transfer::Copy,
+        )
     }
 
     /// Receives a small message if it is the next frame from its source, and comes within so many polls.
@@ -77,7 +84,13 @@ impl Engine {
                         self.inlets.rings.prefetch(*from);
                     }
                     header.step = message;
-                    messages.send_at_once(requests, to, header, &Block::Borrowed(read(from)).into())
+                    messages.send_at_once(
+                        requests,
+                        to,
+                        header,
+                        &Block::Borrowed(read(from)).into(),
+                        Transfer::Copy,
+                    )
                 }
                 SequentialStep::Receive { from, message, into, operand } => {
                     (header.step, header.length) = (message, write(into).len() as u64);

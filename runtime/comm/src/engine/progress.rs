@@ -174,7 +174,7 @@ impl Engine {
             match mail {
                 Mail::Link(LinkEvent::Frame { peer, frame }) => self.core.on_whole_frame(peer, &frame),
                 Mail::Link(LinkEvent::Connected { peer, link }) => {
-                    let Identity { rank, placement } = self.core.identity.clone();
+                    let Identity { rank, placement, .. } = self.core.identity.clone();
                     self.attach(peer, |inlets| inlets.attach(&placement, rank, peer, link));
                 }
                 Mail::Link(LinkEvent::Room) => {}

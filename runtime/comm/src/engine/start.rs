@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::collective::DueReduction;
-use super::message::{Key, Target};
+use super::message::{Key, SendOptions, Target};
 use super::progress::Engine;
 use super::request::{Owner, Purpose, RequestId};
 use super::task::{Collective, Filter, MatchedReceive, MessageId, Outcome, Receive, Send, Turn};
@@ -32,7 +32,13 @@ impl Engine {
         }
     }
 
-    pub fn start_send(&mut self, call: CallSite, context: u64, send: Send<'static>) -> Result<RequestId> {
+    pub fn start_send(
+        &mut self,
+        call: CallSite,
+        context: u64,
+        send: Send<'static>,
+        is_blocking: bool,
+    ) -> Result<RequestId> {
         self.read_any_mail();
         // A rank that only sends reads nothing, so its credit may be waiting in the link.
         while self.core.messages.lacks_credit(send.peer, send.payload.len()) && self.progress() {}
@@ -44,14 +50,9 @@ impl Engine {
         }
         let request = core.requests.open(call, context, Purpose::Send { peer, tag });
         let owner = Owner::of_request(request.index());
-        core.messages.send(
-            &mut core.requests,
-            peer,
-            header,
-            payload,
-            synchronous || self.synchronous_sends,
-            owner,
-        );
+        let synchronous = synchronous || self.synchronous_sends;
+        let options = SendOptions { synchronous, is_blocking, ..SendOptions::default() };
+        core.messages.send(&mut core.requests, peer, header, payload, options, owner);
         core.handle_any_events();
         Ok(request)
     }

@@ -85,25 +85,12 @@ impl Joining {
 /// Starts one of tierlink's own threads.
 pub(super) fn spawn_thread(name: &str, run: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
     let run = move || {
-        block_sigpipe();
+        crate::sigpipe::block();
         run();
     };
     std::thread::Builder::new().name(format!("{THREAD_PREFIX}{name}")).spawn(run).map_err(|error| {
         Error::caused_by(ErrorKind::Io, format_args!("cannot start the {name} thread"), name_limit(error))
     })
-}
-
-/// A vectored write to a closed socket sends its thread SIGPIPE, which Rust programs ignore but which kills a C program.
-/// Where the signal is blocked, the write only fails.
-#[allow(unsafe_code)]
-fn block_sigpipe() {
-    let mut signals = std::mem::MaybeUninit::uninit();
-    // SAFETY: the set is initialised before it is read, and the mask is this thread's own.
-    unsafe {
-        libc::sigemptyset(signals.as_mut_ptr());
-        libc::sigaddset(signals.as_mut_ptr(), libc::SIGPIPE);
-        libc::pthread_sigmask(libc::SIG_BLOCK, signals.as_ptr(), std::ptr::null_mut());
-    }
 }
 
 impl Drop for Runtime {
@@ -143,9 +130,9 @@ async fn set_up(session: Session, threads: ProgramThreads) -> Result<Arc<Rank>> 
     session.synchronise_clock().await;
 
     let host = Box::new(Connections { network: network.clone(), session: session.clone() });
-    let placement = session.placement().clone();
+    let (placement, numa_nodes) = (session.placement().clone(), session.numa_nodes().into());
     let mut engine = Engine::new(
-        Identity { rank: session.rank(), placement },
+        Identity { rank: session.rank(), placement, numa_nodes },
         session.settings(),
         host,
         poller.clone(),
@@ -189,11 +176,7 @@ impl Host for Connections {
 mod tests {
     #[test]
     fn our_threads_cannot_be_sent_sigpipe() {
-        let check = || {
-            let status = std::fs::read_to_string("/proc/thread-self/status").unwrap();
-            let mask = status.lines().find_map(|line| line.strip_prefix("SigBlk:")).unwrap();
-            assert_ne!(u64::from_str_radix(mask.trim(), 16).unwrap() & 1 << (libc::SIGPIPE - 1), 0);
-        };
+        let check = || assert!(crate::sigpipe::tests::is_in("SigBlk:"));
         super::spawn_thread("test", check).unwrap().join().unwrap();
     }
 }

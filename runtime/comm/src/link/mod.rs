@@ -17,8 +17,10 @@ pub(crate) mod memory;
 mod network;
 mod poller;
 mod shared;
+mod splice;
 pub(crate) mod stream;
 mod tcp;
+mod transfer;
 
 use std::io;
 use std::sync::Arc;
@@ -32,6 +34,7 @@ pub use self::kind::LinkKind;
 use self::network::ranks_on_node;
 pub(crate) use self::network::{LinkEvent, Network, NewLink};
 pub(crate) use self::poller::{Interest, Poller};
+pub(crate) use self::transfer::{MulticastId, Transfer};
 use crate::connect::PolledConnection;
 use crate::frame::Header;
 use crate::memory::Runs;
@@ -40,6 +43,9 @@ use crate::memory::Runs;
 const STREAM_FRAME_SECONDS: f64 = 1e-3;
 const LEAST_STREAM_FRAME_BYTES: usize = 16 << 10;
 const MOST_STREAM_FRAME_BYTES: usize = 256 << 10;
+/// The receiver works on one piece of a message while the sender does on the next, so only the first and the last do not
+/// overlap. A message has at least so many, if that leaves them long enough for their link.
+const LEAST_PIECES: usize = 4;
 /// Up to this many sockets are simply read in turn; with more, one call asks which are ready.
 const SOCKETS_READ_IN_TURN: usize = 2;
 
@@ -77,8 +83,74 @@ impl Outlet {
 
     /// The payload for the next frame of a longer message.
     #[inline]
-    pub fn piece_bytes(&self) -> usize {
-        if let Self::Shared(outlet) = self { outlet.piece_bytes() } else { self.frame_bytes() }
+    pub fn piece_bytes(&self, message_bytes: usize, transfer: Transfer) -> usize {
+        let wanted = match transfer {
+            Transfer::Copy => message_bytes.div_ceil(LEAST_PIECES).next_multiple_of(4 << 10),
+            // Each of their pieces takes a whole pipe or buffer.
+            Transfer::ZeroCopy | Transfer::Multicast(_) => message_bytes,
+        };
+        match self {
+            Self::Shared(outlet) => outlet.piece_bytes(wanted),
+            Self::Tcp(outlet) => outlet.piece_bytes(wanted),
+            _ => self.frame_bytes(),
+        }
+    }
+
+    /// The shortest run of bytes that is best sent by [`Transfer::ZeroCopy`], if any is. Copying half of it takes at least
+    /// a round trip.
+    #[inline(always)]
+    pub fn least_zero_copy_bytes(&self) -> Option<usize> {
+        match self {
+            Self::Tcp(outlet) => outlet.least_zero_copy_bytes(),
+            // It copies all the same, but the engines go through the protocol.
+            #[cfg(test)]
+            Self::Memory(outlet) => Some(outlet.frame_bytes().max(2)),
+            _ => None,
+        }
+    }
+
+    #[inline(always)]
+    pub fn gains_by_zero_copy(&self, bytes: usize) -> bool {
+        self.least_zero_copy_bytes().is_some_and(|least| bytes >= least)
+    }
+
+    /// Whether a message of this length, which other ranks get too, is best sent by [`Transfer::Multicast`].
+    #[inline(always)]
+    pub fn gains_by_multicast(&self, bytes: usize) -> bool {
+        match self {
+            Self::Shared(_) => bytes >= shared::LEAST_MULTICAST_BYTES,
+            #[cfg(test)]
+            Self::Memory(_) => bytes > 0,
+            _ => false,
+        }
+    }
+
+    /// How far this link may be ahead of the others of a multicast.
+    pub fn multicast_lead_bytes(&self) -> usize {
+        if let Self::Shared(_) = self { shared::MULTICAST_LEAD_BYTES } else { self.frame_bytes() }
+    }
+
+    /// All links of a multicast must cut it at the same places, even after one has had to send shorter pieces.
+    pub fn rest_of_multicast_piece(&self, offset: usize) -> usize {
+        shared::FRAME_BYTES - offset % shared::FRAME_BYTES
+    }
+
+    /// As `write`, for the piece of a longer message that begins at `offset`.
+    #[inline(always)]
+    pub fn write_piece(
+        &mut self,
+        header: &Header,
+        piece: &(impl Runs + ?Sized),
+        offset: usize,
+        transfer: Transfer,
+    ) -> bool {
+        match (transfer, &mut *self) {
+            (Transfer::Multicast(id), Self::Shared(outlet)) => {
+                outlet.write_multicast(header, piece, (id, offset))
+            }
+            (Transfer::ZeroCopy, Self::Tcp(outlet)) => outlet.write_zero_copy(header, piece),
+            _ => self.write(header, piece),
+        }
     }
 
     /// Takes a whole frame and keeps no reference to it, or returns false if there is no room now.
@@ -192,7 +264,7 @@ impl Inlets {
             NewLink::Polled(PolledConnection::Tcp(socket)) => {
                 let (inlet, outlet) = tcp::open(socket, &self.poller, self.sockets.len())?;
                 self.sockets.push(Some((peer, inlet)));
-                Outlet::Tcp(outlet)
+                Outlet::Tcp(outlet.on_path(placement.figures(rank, peer)))
             }
             #[cfg(feature = "quic")]
             NewLink::Polled(PolledConnection::Tls(socket, ciphers)) => {

@@ -1,16 +1,20 @@
 //! Frames on a TCP connection: a payload length, the header, the payload.
 //!
 //! A small frame costs one system call on each side. Under TLS, the calling thread encrypts and decrypts, and each
-//! frame begins a record. Without it, a large payload is read straight into the buffer of its receive.
+//! frame begins a record. Without it, a large payload is read straight into the buffer of its receive, and may
+//! be [sent without a copy](super::splice).
 
 use std::io::{self, ErrorKind, IoSlice, Read};
-use std::ops::Range;
+use std::ops::{Deref, DerefMut, Range};
 use std::sync::Arc;
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use socket2::Socket;
+use tierlink_topology::Figures;
 
 use super::arrivals::Arrivals;
 use super::poller::{Interest, Poller};
+use super::splice;
 use crate::frame::Header;
 use crate::memory::Runs;
 #[cfg(feature = "quic")]
@@ -18,8 +22,8 @@ use tierlink_control::tls::{self, Ciphers, Decryptor, Encryptor};
 
 /// Large enough to make system calls rare, small enough that a small message soon gets its turn.
 const FRAME_BYTES: usize = 512 << 10;
-/// A frame is encrypted whole before it is sent. At this size it stays in a core's cache, a system call costs little
-/// beside it, and the receiver decrypts one while the sender encrypts the next.
+/// A frame is encrypted whole before it is sent, and the receiver decrypts one while the sender encrypts the next. At this
+/// size a system call costs little beside it. Only a message of many frames has larger ones.
 #[cfg(feature = "quic")]
 const TLS_FRAME_BYTES: usize = 16 * tls::PLAINTEXT_BYTES;
 const PREFIX_BYTES: usize = size_of::<u32>() + Header::BYTES;
@@ -29,6 +33,7 @@ const GATHER_BYTES: usize = 4 << 10;
 const LOOK_AHEAD_BYTES: usize = 8 << 10;
 /// Room for a payload with no direct buffer, such as one that is reduced as it arrives.
 const STAGE_BYTES: usize = 128 << 10;
+const CACHE_LINE: usize = 64;
 /// A broken connection must be an error, not a signal.
 const SEND_FLAGS: i32 = libc::MSG_NOSIGNAL;
 
@@ -38,7 +43,7 @@ pub(super) fn open(socket: Arc<Socket>, poller: &Arc<Poller>, index: usize) -> i
         socket: socket.clone(),
         #[cfg(feature = "quic")]
         decryptor: None,
-        stage: vec![0; STAGE_BYTES],
+        stage: Stage::new(),
         staged: 0,
         deframer: Deframer::default(),
     };
@@ -49,6 +54,7 @@ pub(super) fn open(socket: Arc<Socket>, poller: &Arc<Poller>, index: usize) -> i
         interest: Interest::Frames,
         #[cfg(feature = "quic")]
         encryptor: None,
+        least_zero_copy_bytes: None,
         unsent: Vec::new(),
         unsent_from: 0,
     };
@@ -113,11 +119,37 @@ impl Deframer {
     }
 }
 
+/// It begins a cache line. A vector of this size would begin 16 bytes into a page, and some processors copy several times
+/// more slowly to there from the start of one of the kernel's pages.
+struct Stage(Vec<u8>, usize);
+
+impl Stage {
+    fn new() -> Self {
+        let bytes = vec![0; STAGE_BYTES + CACHE_LINE];
+        let start = bytes.as_ptr().addr().wrapping_neg() % CACHE_LINE;
+        Self(bytes, start)
+    }
+}
+
+impl Deref for Stage {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0[self.1..]
+    }
+}
+
+impl DerefMut for Stage {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        &mut self.0[self.1..]
+    }
+}
+
 pub(crate) struct Inlet {
     socket: Arc<Socket>,
     #[cfg(feature = "quic")]
     decryptor: Option<Box<Decryptor>>,
-    stage: Vec<u8>,
+    stage: Stage,
     /// The length of an incomplete prefix, or under TLS of an incomplete record, at the start of `stage`.
     staged: usize,
     deframer: Deframer,
@@ -188,12 +220,23 @@ pub(crate) struct Outlet {
     interest: Interest,
     #[cfg(feature = "quic")]
     encryptor: Option<Box<Encryptor>>,
+    least_zero_copy_bytes: Option<usize>,
     /// The end of a frame that the socket took only part of. It is a copy, so that a send can be cancelled.
     unsent: Vec<u8>,
     unsent_from: usize,
 }
 
 impl Outlet {
+    /// The same link, which sends long messages without a copy if its path is fast enough for that to gain time.
+    pub(super) fn on_path(self, path: Figures) -> Self {
+        Self { least_zero_copy_bytes: splice::least_bytes(path), ..self }
+    }
+
+    #[inline]
+    pub fn least_zero_copy_bytes(&self) -> Option<usize> {
+        self.least_zero_copy_bytes.filter(|_| splice::is_allowed())
+    }
+
     #[inline]
     pub fn frame_bytes(&self) -> usize {
         #[cfg(feature = "quic")]
@@ -203,13 +246,18 @@ impl Outlet {
         FRAME_BYTES
     }
 
+    pub fn piece_bytes(&self, wanted: usize) -> usize {
+        wanted.clamp(self.frame_bytes(), FRAME_BYTES)
+    }
+
     pub fn write(&mut self, header: &Header, payload: &(impl Runs + ?Sized)) -> bool {
         if !self.flush() {
             return false;
         }
-        let mut prefix = [0; PREFIX_BYTES];
-        prefix[..size_of::<u32>()].copy_from_slice(&(payload.len() as u32).to_ne_bytes());
-        prefix[size_of::<u32>()..].copy_from_slice(header.bytes());
+        let prefix = prefix(header, payload.len());
+        // An envelope shares the packet of the data after it.
+        let flags =
+            if header.announces_data(payload.len()) { SEND_FLAGS | libc::MSG_MORE } else { SEND_FLAGS };
         #[cfg(feature = "quic")]
         if let Some(encryptor) = &mut self.encryptor {
             let mut packed = Vec::new();
@@ -222,13 +270,13 @@ impl Outlet {
                 self.unsent.clear();
                 let _ = self.socket.shutdown(std::net::Shutdown::Both);
             }
-            self.flush();
+            self.flush_with(flags);
             return true;
         }
         self.unsent.extend_from_slice(&prefix);
         let Some(payload) = payload.contiguous().filter(|bytes| bytes.len() > GATHER_BYTES) else {
             payload.append_to(&mut self.unsent);
-            self.flush();
+            self.flush_with(flags);
             return true;
         };
         let parts = [IoSlice::new(&self.unsent), IoSlice::new(payload)];
@@ -243,11 +291,31 @@ impl Outlet {
         true
     }
 
+    /// As `write`, but the kernel may read `payload` at any time until the frame has arrived.
+    pub fn write_zero_copy(&mut self, header: &Header, payload: &(impl Runs + ?Sized)) -> bool {
+        let Some(payload) = payload.contiguous() else { return self.write(header, payload) };
+        // Whatever the socket refuses must be copied, so this waits until a third of its buffer is free.
+        if !(self.flush() && is_writable(&self.socket)) {
+            return false;
+        }
+        let prefix = prefix(header, payload.len());
+        let of_prefix =
+            taken(self.socket.send_with_flags(&prefix, SEND_FLAGS | libc::MSG_MORE), PREFIX_BYTES);
+        let of_payload = if of_prefix == PREFIX_BYTES { splice::send(&self.socket, payload) } else { 0 };
+        self.unsent.extend_from_slice(&prefix[of_prefix..]);
+        self.unsent.extend_from_slice(&payload[of_payload..]);
+        true
+    }
+
     /// Sends what is left of the last frame. Returns whether all of it has gone.
     pub fn flush(&mut self) -> bool {
+        self.flush_with(SEND_FLAGS)
+    }
+
+    fn flush_with(&mut self, flags: i32) -> bool {
         let left = &self.unsent[self.unsent_from..];
         if !left.is_empty() {
-            self.unsent_from += taken(self.socket.send_with_flags(left, SEND_FLAGS), left.len());
+            self.unsent_from += taken(self.socket.send_with_flags(left, flags), left.len());
         }
         let done = self.is_flushed();
         if done {
@@ -267,6 +335,19 @@ impl Outlet {
             self.poller.watch_for_room(&*self.socket, self.index, interest == Interest::Room);
         }
     }
+}
+
+#[inline]
+fn prefix(header: &Header, payload_bytes: usize) -> [u8; PREFIX_BYTES] {
+    let mut prefix = [0; PREFIX_BYTES];
+    prefix[..size_of::<u32>()].copy_from_slice(&(payload_bytes as u32).to_ne_bytes());
+    prefix[size_of::<u32>()..].copy_from_slice(header.bytes());
+    prefix
+}
+
+/// A broken connection counts as writable.
+fn is_writable(socket: &Socket) -> bool {
+    poll(&mut [PollFd::new(socket, PollFlags::OUT)], Some(&Timespec::default())) != Ok(0)
 }
 
 /// How many of the `offered` bytes we are rid of. A broken connection swallows all; its inlet reports it.

@@ -72,7 +72,14 @@ impl<'buffers> Task<'buffers> for Send<'buffers> {
         let payload = replace(&mut self.payload, Payload::empty());
         // SAFETY: only the lifetime changes, and the caller answers for that.
         let payload = unsafe { transmute::<Payload<'_>, Payload<'static>>(payload) };
-        engine.start_send(call, context, Send { peer, tag, element, payload, synchronous }).map(Some)
+        engine
+            .start_send(
+                call,
+                context,
+                Send { peer, tag, element, payload, synchronous },
+                mode == Mode::Blocking,
+            )
+            .map(Some)
     }
 }
 

@@ -16,6 +16,7 @@ mod point_to_point;
 mod recovery;
 mod requests;
 mod surface;
+mod transfers;
 mod windows;
 
 use std::time::{Duration, Instant};

@@ -57,9 +57,10 @@ fn frames_arrive_whole_and_in_order(slots: usize, lengths: &'static [usize]) {
             let (memory, mut writer) = (memory.clone(), Writer::default());
             move || {
                 for (number, &len) in (1..).zip(lengths) {
-                    while !memory.push(&mut writer, number, len) {
+                    while !writer.has_room(memory.ring(), len) {
                         thread::yield_now();
                     }
+                    assert!(memory.push(&mut writer, number, len));
                 }
             }
         });

@@ -18,6 +18,7 @@ pub fn run(name: &str, args: &[String]) -> Outcome {
         "count" => tierlink::run(count)?,
         "places" => tierlink::run(places)?,
         "cores" => tierlink::run(cores)?,
+        "readers" => tierlink::run(readers)?,
         "busy" => tierlink::run(|world| stay_busy(world, args))?,
         "stall" => tierlink::run(stall)?,
         "panic" => tierlink::run(|world| {
@@ -43,6 +44,14 @@ pub fn run(name: &str, args: &[String]) -> Outcome {
         }
         _ => return Err(format!("no scenario {name}").into()),
     }
+    Ok(())
+}
+
+/// Says to whom this rank passes on a broadcast.
+fn readers(world: &Comm) -> Result<()> {
+    world.broadcast(0, &mut [0u8; 5000])?;
+    let readers: Vec<usize> = (0..world.size()).filter(|&rank| world.bytes_sent_to(rank) > 0).collect();
+    println!("{} {readers:?}", world.rank());
     Ok(())
 }
 

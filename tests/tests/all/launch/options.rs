@@ -62,6 +62,36 @@ fn ranks_are_bound_to_cores_as_asked_and_where_there_are_enough() {
 }
 
 #[test]
+#[ignore = "needs root and two cores"]
+fn a_broadcast_enters_each_numa_node_of_a_bound_job_once() {
+    // In a mount namespace, sysfs is made to say that each of two CPUs is a NUMA node.
+    let script = r#"
+        mount -t tmpfs none /sys/devices/system/cpu
+        for cpu in $1 $2; do
+            mkdir -p /sys/devices/system/cpu/cpu$cpu/node$cpu && echo $cpu >$_/cpulist
+        done
+        cpus=$1,$2; shift 2; exec taskset -c $cpus "$@""#;
+    let allowed = sched_getaffinity(None).unwrap();
+    let cpus = (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).take(2).map(|cpu| cpu.to_string());
+    for (option, expected) in [
+        ("--bind-to=none", ["0 [1, 2, 3]", "1 []", "2 []", "3 []"]),
+        ("--bind-to=numa", ["0 [1, 2]", "1 []", "2 [3]", "3 []"]),
+        ("--map-by=numa", ["0 [1, 2]", "1 [3]", "2 []", "3 []"]),
+    ] {
+        let mut command = std::process::Command::new("unshare");
+        command
+            .args(["--mount", "bash", "-ec", script, "-"])
+            .args(cpus.clone())
+            .arg(tierlink_tests::tierlink_path());
+        command
+            .args(["run", "-n", "4", "--oversubscribe", option])
+            .arg(scenario_path())
+            .args(["launch", "readers"]);
+        assert_eq!(command.finish().succeeds().sorted_lines(), expected, "{option}");
+    }
+}
+
+#[test]
 fn any_number_of_ranks_runs_on_this_machine_under_a_low_limit_on_open_files() {
     let mut command = std::process::Command::new("sh");
     command.args(["-c", r#"ulimit -Sn 64; exec "$0" run -n 100 sh -c 'ulimit -Sn'"#]);

@@ -35,7 +35,7 @@ pub(super) fn broadcast(
     element: ElementType,
     data: Option<Vec<u8>>,
 ) -> Result<Collective<'static>> {
-    let root_identity = Identity { rank: comm.member(root)?, placement: comm.session().placement().clone() };
+    let root_identity = Identity::new(comm.member(root)?, comm.session().placement().clone());
     let head = data.as_deref().map_or(Block::empty(), |data| head_of(data, comm.algorithm));
     let collective = move |blocks, algorithm| Collective {
         operation: Operation::Broadcast,

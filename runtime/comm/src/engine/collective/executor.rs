@@ -13,13 +13,14 @@ use super::run::Run;
 use super::sequential::SequentialStep;
 use super::signature::LocalCall;
 use super::store::VariedStore;
-use crate::engine::message::{Envelope, Key, Messages, Target};
+use crate::engine::message::{Envelope, Key, Messages, SendOptions, Target};
 use crate::engine::pool::Pool;
 use crate::engine::request::{Callback, Failure, Owner, Purpose, RequestId, Requests, StepId};
 use crate::engine::task::{Collective, Outcome, Reduction, Sink, Stage, Turn};
 use crate::error::{CallSite, Error, Result};
 use crate::frame::{Header, Signature};
 use crate::group::{Group, Identity};
+use crate::link::MulticastId;
 use crate::memory::{Block, Owned, allocate};
 
 /// How many collectives a rank may have unfinished on one communicator. Each holds memory here, and its requests to send
@@ -35,6 +36,7 @@ pub(crate) struct Collectives {
     synchronous_sends: bool,
     contexts: Contexts,
     runs: Pool<Run>,
+    runs_begun: u64,
     /// Steps whose turn has come.
     ready: VecDeque<StepId>,
     /// By context and sequence, who was first to send for a collective that we have yet to call, and as what.
@@ -49,6 +51,7 @@ impl Collectives {
             synchronous_sends: settings.synchronous_sends,
             contexts: Contexts::default(),
             runs: Pool::default(),
+            runs_begun: 0,
             ready: VecDeque::new(),
             early: FxHashMap::default(),
         }
@@ -109,7 +112,7 @@ impl Collectives {
         }
         let slot = self.contexts.slot_of(context_id)?;
         let context = &mut self.contexts[slot];
-        let schedule = context.schedules.get(collective, &self.identity.placement).ok()?;
+        let schedule = context.schedules.get(collective, &self.identity).ok()?;
         let is_one_segment = collective.blocks.block_bytes()? <= schedule.segment_bytes;
         let steps = schedule.sequential.as_deref().filter(|_| is_one_segment)?;
         let call = LocalCall::new(collective, schedule, context.order.take_sequence(), site);
@@ -129,7 +132,7 @@ impl Collectives {
     ) -> Result<(RequestId, Result<(), Failure>)> {
         let slot = self.slot_of(context_id)?;
         let context = &mut self.contexts[slot];
-        let schedule = context.schedules.get(collective, &self.identity.placement)?;
+        let schedule = context.schedules.get(collective, &self.identity)?;
         let mut call = LocalCall::new(collective, schedule, 0, site);
 
         let index = self.runs.acquire(|| Run::new(call, schedule.clone()));
@@ -174,6 +177,8 @@ impl Collectives {
         collective: &mut Collective<'static>,
     ) -> Result<(), Failure> {
         let run = &mut self.runs[index];
+        self.runs_begun += 1;
+        run.serial = self.runs_begun;
         run.prepare(collective).map_err(|error| Failure::Request(request, error))?;
         run.begin(request, &mut self.ready);
         if collective.options.steps_done > 0 {
@@ -248,16 +253,27 @@ impl Collectives {
         let (segment, members, even) = (run.segment(step), run.schedule.group.members(), &run.even);
         let failed = |error| Failure::Request(step.request(), error);
         let (from, message, sink) = match run.schedule.plan.steps()[step.index as usize].action {
-            Action::Send { to, message, ref slots } => {
+            Action::Send { to, message, ref slots, multicast } => {
                 let payload = match &mut run.varied {
                     None => even.payload(&segment, slots),
                     Some(varied) => varied.payload(slots),
                 };
                 let (to, header) = (members[to as usize], run.header(&segment, message));
-                if !self.synchronous_sends && messages.send_at_once(requests, to, header, &payload) {
+                let options = SendOptions {
+                    synchronous: self.synchronous_sends,
+                    is_blocking: false,
+                    awaits_receiver: run.schedule.is_round_trip,
+                    multicast: multicast.map(|number| MulticastId {
+                        serial: run.serial,
+                        segment: segment.index,
+                        number,
+                    }),
+                };
+                let transfer = messages.transfer_for(to, &payload, options);
+                if !options.synchronous && messages.send_at_once(requests, to, header, &payload, transfer) {
                     return self.step_done(requests, index, step);
                 }
-                messages.send(requests, to, header, payload, self.synchronous_sends, Owner::Step(step));
+                messages.send(requests, to, header, payload, options, Owner::Step(step));
                 return Ok(());
             }
             Action::Receive { from, message, ref slots } => match run.varied {
@@ -422,7 +438,7 @@ impl Collectives {
             }
             Stage::Then(mut next) => {
                 let schedules = &mut self.contexts[run.context_slot].schedules;
-                run.schedule = schedules.get(&next, &self.identity.placement).map_err(failed)?.clone();
+                run.schedule = schedules.get(&next, &self.identity).map_err(failed)?.clone();
                 // Varied blocks are one segment.
                 run.first_segment += 1;
                 self.begin(requests, request, index, &mut next)

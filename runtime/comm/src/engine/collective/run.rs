@@ -29,6 +29,8 @@ struct Lane {
 /// A record that one collective after another uses, so that a small one allocates nothing.
 pub(super) struct Run {
     pub call: LocalCall,
+    /// Differs for each stage of each collective that this rank runs.
+    pub serial: u64,
     pub context_id: u64,
     pub context_slot: usize,
     pub schedule: Arc<Schedule>,
@@ -55,6 +57,7 @@ impl Run {
     pub fn new(call: LocalCall, schedule: Arc<Schedule>) -> Self {
         Self {
             call,
+            serial: 0,
             context_id: 0,
             context_slot: 0,
             schedule,

@@ -6,12 +6,11 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use tierlink_collectives::{Algorithm, Call, Operation, Plan, choose, plan, size_class};
 use tierlink_control::Transport;
-use tierlink_topology::Placement;
 
 use super::sequential::{self, SequentialStep};
 use crate::engine::task::{Blocks, Collective};
 use crate::error::{Error, Result};
-use crate::group::Group;
+use crate::group::{Group, Identity};
 
 /// A plan and how to run it.
 #[derive(Debug)]
@@ -20,6 +19,7 @@ pub(super) struct Schedule {
     pub group: Arc<Group>,
     /// The algorithm's place among those of its operation.
     pub algorithm: u8,
+    pub is_round_trip: bool,
     pub segment_bytes: usize,
     pub window: usize,
     /// The steps that wait for nothing.
@@ -65,7 +65,7 @@ impl ScheduleCache {
     }
 
     #[inline(always)]
-    pub fn get(&mut self, collective: &Collective<'_>, placement: &Placement) -> Result<&Arc<Schedule>> {
+    pub fn get(&mut self, collective: &Collective<'_>, identity: &Identity) -> Result<&Arc<Schedule>> {
         let size_class = collective.blocks.block_bytes().map(size_class);
         let in_place = matches!(collective.blocks, Blocks::Even { in_place: true, .. });
         let commutative = collective.operator.as_ref().is_none_or(|operator| operator.commutative);
@@ -73,15 +73,15 @@ impl ScheduleCache {
         let case = Case { operation, root, size_class, commutative, in_place, algorithm };
         let index = match self.last_case {
             Some((last, index)) if last == case => index,
-            _ => self.look_up(case, placement)?,
+            _ => self.look_up(case, identity)?,
         };
         Ok(&self.schedules[index])
     }
 
-    fn look_up(&mut self, case: Case, placement: &Placement) -> Result<usize> {
+    fn look_up(&mut self, case: Case, identity: &Identity) -> Result<usize> {
         let index = self.cases.get(&case).copied().unwrap_or(self.schedules.len());
         if index == self.schedules.len() {
-            let schedule = self.make_schedule(case, placement)?;
+            let schedule = self.make_schedule(case, identity)?;
             self.schedules.push(Arc::new(schedule));
             self.cases.insert(case, index);
         }
@@ -90,10 +90,10 @@ impl ScheduleCache {
     }
 
     #[cold]
-    fn make_schedule(&mut self, case: Case, placement: &Placement) -> Result<Schedule> {
+    fn make_schedule(&mut self, case: Case, identity: &Identity) -> Result<Schedule> {
         let Case { operation, root, size_class: bytes, commutative, in_place, .. } = case;
         let (hierarchy, call) = (
-            self.group.hierarchy(placement, self.transport),
+            self.group.hierarchy(identity, self.transport),
             Call::new(operation, bytes).with_root(root).with_commutative(commutative),
         );
         let forced = case.algorithm.and_then(|name| Algorithm::named(operation, name));
@@ -119,6 +119,7 @@ impl ScheduleCache {
             plan,
             group: self.group.clone(),
             algorithm: algorithm.unwrap_or(0) as u8,
+            is_round_trip: operation.is_round_trip(),
             segment_bytes: choice.segment_bytes,
             window: choice.window.max(1),
             first_steps: (0..).zip(&waits).filter(|(_, waits)| **waits == 0).map(|(step, _)| step).collect(),

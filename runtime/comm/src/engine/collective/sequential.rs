@@ -77,7 +77,7 @@ fn convert(action: &Action, parts: u32, members: &[usize]) -> Option<SequentialS
     let only =
         |slots: &Slots| if slots.runs().is_empty() { Some(Place::default()) } else { place(slots.only()?) };
     Some(match *action {
-        Action::Send { to, message, ref slots } => {
+        Action::Send { to, message, ref slots, .. } => {
             SequentialStep::Send { to: members[to as usize], message, from: only(slots)? }
         }
         Action::Receive { from, message, ref slots } => SequentialStep::Receive {

@@ -95,11 +95,13 @@ impl Messages {
             queued.payload = queued.payload.to_owned();
             queued.owner = None;
         }
-        let unfinished = peer.streaming.iter().chain(peer.awaiting_cts.values());
+        let unfinished =
+            peer.streaming.iter().chain(peer.awaiting_cts.values()).chain(peer.awaiting_receipt.values());
         let withdrawn: Vec<u64> =
             unfinished.filter(|sent| is_abandoned(sent.owner)).map(|sent| sent.number).collect();
         peer.streaming.retain(|outbound| !is_abandoned(outbound.owner));
         peer.awaiting_cts.retain(|_, outbound| !is_abandoned(outbound.owner));
+        peer.awaiting_receipt.retain(|_, outbound| !is_abandoned(outbound.owner));
         // Promoting can finish other requests, so it is left to the next write.
         if !withdrawn.is_empty() && !peer.awaiting_cts.is_empty() {
             peer.has_withdrawn = true;

@@ -12,8 +12,13 @@ use tierlink_control::{Settings, Transport};
 
 /// What a waiting message costs its receiver beyond its data.
 const BOOKKEEPING_BYTES: usize = 256;
-/// Collectives talk to few peers and must keep a link full, so their credit follows the link, not the budget.
+/// Collectives talk to few peers and must keep a link full, so the most credit that one gets follows the link.
 const COLLECTIVE_CREDIT: std::ops::RangeInclusive<usize> = 8 << 20..=64 << 20;
+/// The size of each of a rank's three pools of such credit. All peers share the first evenly, and the other two are the
+/// [`CollectiveReserve`].
+const COLLECTIVE_BUDGET: usize = 128 << 20;
+/// With less, giving credit back would take nearly as many frames as the smallest collectives themselves.
+const LEAST_COLLECTIVE_CREDIT: usize = 16 << 10;
 /// A rank may hold one request to send (RTS) for each so many bytes of its budget. Each takes about 200.
 const BUDGET_PER_RTS: usize = 1 << 10;
 /// For each pair, so that starting all sends before any receive works in a large job or under a small budget too.
@@ -23,11 +28,13 @@ const RTS_PER_RANK: usize = 1 << 20;
 /// Credit goes back in this fraction of the allowance, so up to that much may be free and yet not returned.
 const RETURNS_PER_ALLOWANCE: usize = 8;
 
-/// The credit of one pair of ranks, in both directions. Both ranks work out the same allowances.
+/// The credit of one pair of ranks, in both directions. Both ranks work out the same first allowances.
 #[derive(Debug)]
 pub(super) struct Credit {
     eager_bytes: usize,
     accounts: [Account; 2],
+    most_for_collectives: usize,
+    is_other_site: bool,
     /// How many of our messages may wait for the peer's receives.
     pub most_unfinished_sends: usize,
     /// None of our messages before this number waits for credit.
@@ -36,13 +43,28 @@ pub(super) struct Credit {
 
 #[derive(Debug, Clone, Copy)]
 struct Account {
-    allowance: usize,
+    /// The allowance for what we send.
+    ours: usize,
+    /// The allowance for what the peer sends.
+    theirs: usize,
     /// What we may still send.
     available: usize,
     /// What the peer has used and we have not yet given back.
     used: usize,
     /// The part of `used` that is free again.
     freed: usize,
+}
+
+/// What a rank has left for raising the allowances of the peers that need more.
+pub(super) struct CollectiveReserve {
+    own_site: usize,
+    other_sites: usize,
+}
+
+impl Default for CollectiveReserve {
+    fn default() -> Self {
+        Self { own_site: COLLECTIVE_BUDGET, other_sites: COLLECTIVE_BUDGET }
+    }
 }
 
 impl Credit {
@@ -57,11 +79,41 @@ impl Credit {
         let requests_to_send = (share_of_budget / BUDGET_PER_RTS).max(least);
         // A rank cannot wait for itself to receive.
         let most_unfinished_sends = if rank == peer { usize::MAX } else { requests_to_send };
-        let for_collectives =
+        let for_link =
             eager_limit(figures, false).clamp(*COLLECTIVE_CREDIT.start(), *COLLECTIVE_CREDIT.end());
-        let account = |allowance| Account { allowance, available: allowance, used: 0, freed: 0 };
-        let accounts = [account(share_of_budget), account(for_collectives)];
-        Self { eager_bytes, accounts, most_unfinished_sends, next_to_promote: 0 }
+        let for_collectives = (COLLECTIVE_BUDGET / peers).clamp(LEAST_COLLECTIVE_CREDIT, for_link);
+        // One site's leader must not take what the others' need.
+        let is_other_site = placement.shared_level(rank, peer).is_none();
+        let rivals = if is_other_site { placement.topology().sites().len() - 1 } else { 1 };
+        let most_for_collectives = for_link.min(for_collectives + COLLECTIVE_BUDGET / rivals);
+        let account = |first| Account { ours: first, theirs: first, available: first, used: 0, freed: 0 };
+        Self {
+            eager_bytes,
+            accounts: [account(share_of_budget), account(for_collectives)],
+            most_for_collectives,
+            is_other_site,
+            most_unfinished_sends,
+            next_to_promote: 0,
+        }
+    }
+
+    /// The peer has sent a collective's message of this length by rendezvous. If it would rather have been eager, its
+    /// allowance grows by that much for good, as far as the reserve lasts. Returns by how much.
+    pub fn raise_theirs(&mut self, bytes: usize, reserve: &mut CollectiveReserve) -> Option<usize> {
+        let account = &mut self.accounts[Class::Collective as usize];
+        let reserve = if self.is_other_site { &mut reserve.other_sites } else { &mut reserve.own_site };
+        let raise = cost(bytes).min(self.most_for_collectives - account.theirs).min(*reserve);
+        (bytes <= self.eager_bytes && raise > 0).then(|| {
+            account.theirs += raise;
+            *reserve -= raise;
+            raise
+        })
+    }
+
+    pub fn raise_ours(&mut self, raise: usize) {
+        let account = &mut self.accounts[Class::Collective as usize];
+        account.ours = account.ours.saturating_add(raise);
+        account.available = account.available.saturating_add(raise);
     }
 
     /// Whether only a lack of credit stops a message of this length from going at once.
@@ -77,7 +129,7 @@ impl Credit {
 
     /// Whether there is credit for a point-to-point message of this length once all others have been received.
     pub fn will_allow(&self, bytes: usize) -> bool {
-        let allowance = self.accounts[Class::PointToPoint as usize].allowance;
+        let allowance = self.accounts[Class::PointToPoint as usize].ours;
         cost(bytes) <= allowance - allowance / RETURNS_PER_ALLOWANCE
     }
 
@@ -90,7 +142,7 @@ impl Credit {
     /// The peer gives credit back.
     pub fn regain(&mut self, class: Class, credit: usize) {
         let account = &mut self.accounts[class as usize];
-        account.available = account.available.saturating_add(credit).min(account.allowance);
+        account.available = account.available.saturating_add(credit).min(account.ours);
     }
 
     /// An eager message arrives. Returns false if the peer had no credit for it.
@@ -98,7 +150,7 @@ impl Credit {
     pub fn admit(&mut self, class: Class, bytes: usize) -> bool {
         let account = &mut self.accounts[class as usize];
         account.used = account.used.saturating_add(cost(bytes));
-        account.used <= account.allowance
+        account.used <= account.theirs
     }
 
     /// An admitted message no longer takes room. Returns credit to give back, once that is worth a frame.
@@ -106,7 +158,7 @@ impl Credit {
     pub fn free(&mut self, class: Class, bytes: usize) -> Option<usize> {
         let account = &mut self.accounts[class as usize];
         account.freed += cost(bytes);
-        (account.freed >= account.allowance / RETURNS_PER_ALLOWANCE).then(|| {
+        (account.freed >= account.theirs / RETURNS_PER_ALLOWANCE).then(|| {
             account.used -= account.freed;
             std::mem::take(&mut account.freed)
         })
@@ -136,5 +188,30 @@ mod tests {
             let placement = Placement::new(Topology::single_node("node", ranks), vec![0; ranks]).unwrap();
             assert_eq!(Credit::between(&placement, &Settings::default(), 0, 1).most_unfinished_sends, each);
         }
+    }
+
+    #[test]
+    fn collective_credit_has_a_total_and_goes_to_the_senders_that_need_it() {
+        let topology = Topology::from_shape(&[vec![vec![1; 1000]], vec![vec![1; 25]]]);
+        let placement = Placement::new(topology, (0..1025).collect()).unwrap();
+        let between = |rank, peer| Credit::between(&placement, &Settings::default(), rank, peer);
+        let (mut reserve, mut held) = (CollectiveReserve::default(), Vec::new());
+        for peer in 1..1025 {
+            // The sender floods a receiver that only reads its links.
+            let (mut sender, mut receiver, mut bytes) = (between(peer, 0), between(0, peer), 0);
+            loop {
+                if sender.allows(Class::Collective, 100_000) {
+                    sender.spend(Class::Collective, 100_000);
+                    assert!(receiver.admit(Class::Collective, 100_000));
+                    bytes += 100_000;
+                } else if let Some(raise) = receiver.raise_theirs(100_000, &mut reserve) {
+                    sender.raise_ours(raise);
+                } else {
+                    break held.push(bytes);
+                }
+            }
+        }
+        assert!(held.iter().sum::<usize>() <= 384 << 20);
+        assert_eq!([held[0], held[998], held[999]], [8_300_000, 100_000, 8_300_000]);
     }
 }

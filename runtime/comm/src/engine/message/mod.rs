@@ -11,6 +11,7 @@ mod goodbye;
 mod inbound;
 mod loans;
 mod matching;
+mod multicast;
 mod peer;
 mod promotion;
 mod receive;
@@ -18,8 +19,10 @@ mod rendezvous;
 mod send;
 mod state;
 mod window_frames;
+mod zero_copy;
 
 pub(super) use self::cancel::Withdrawal;
 pub(super) use self::envelope::{Envelope, Target};
 pub(super) use self::matching::Key;
+pub(super) use self::send::SendOptions;
 pub(super) use self::state::{Event, Messages};

@@ -9,7 +9,7 @@ use super::credit::Credit;
 use super::inbound::Inbound;
 use crate::engine::request::Owner;
 use crate::frame::{Header, Kind};
-use crate::link::Outlet;
+use crate::link::{Outlet, Transfer};
 use crate::memory::{Payload, Runs};
 
 /// A message passes those that have this many times more left to send. Messages of like size keep their order, which
@@ -42,7 +42,13 @@ pub(super) struct Outbound {
     pub owner: Owner,
     pub number: u64,
     pub payload: Payload<'static>,
+    pub transfer: Transfer,
     pub written: usize,
+    /// Once so much is written, the engine reads its links before it writes more. A [multicast](super::multicast) may also
+    /// have to wait there.
+    pub pause_at: usize,
+    /// It is eager, and yet [goes on without a copy](super::zero_copy) if it gets a clear to send.
+    pub expects_cts: bool,
     /// When it was started, if it would have been eager had there been credit.
     pub lacks_credit_since: Option<Instant>,
 }
@@ -50,6 +56,10 @@ pub(super) struct Outbound {
 impl Outbound {
     pub fn lacks_credit(&self) -> bool {
         self.lacks_credit_since.is_some()
+    }
+
+    pub fn bytes_left(&self) -> usize {
+        self.payload.len() - self.written
     }
 }
 
@@ -74,6 +84,8 @@ impl Arriving {
 pub(super) enum Written {
     Nothing,
     Frame,
+    /// The first of the streaming messages has reached its pause.
+    Paused,
     /// It was the last frame of this owner's message.
     Message(Owner),
 }
@@ -90,6 +102,8 @@ pub(crate) struct Peer {
     pub(super) streaming: VecDeque<Outbound>,
     /// Messages that wait for a clear to send, by number.
     pub(super) awaiting_cts: FxHashMap<u64, Outbound>,
+    /// Messages whose last byte waits for a receipt, by number.
+    pub(super) awaiting_receipt: FxHashMap<u64, Outbound>,
     /// By number.
     pub(super) arriving: FxHashMap<u64, Arriving>,
     /// The message that the last frame from the peer carried data for.
@@ -119,6 +133,7 @@ impl Peer {
             queued: VecDeque::new(),
             streaming: VecDeque::new(),
             awaiting_cts: FxHashMap::default(),
+            awaiting_receipt: FxHashMap::default(),
             arriving: FxHashMap::default(),
             current: 0,
             is_backlogged: false,
@@ -132,10 +147,22 @@ impl Peer {
     /// Writes a frame, unless the link is full.
     #[inline(always)]
     pub(super) fn write(&mut self, header: &Header, payload: &(impl Runs + ?Sized)) -> bool {
-        let written = self.outlet.write(header, payload);
+        self.write_piece(header, payload, 0, Transfer::Copy)
+    }
+
+    /// The same, for the part of a message that begins at `offset`.
+    #[inline(always)]
+    pub(super) fn write_piece(
+        &mut self,
+        header: &Header,
+        piece: &(impl Runs + ?Sized),
+        offset: usize,
+        transfer: Transfer,
+    ) -> bool {
+        let written = self.outlet.write_piece(header, piece, offset, transfer);
         if written {
             self.frames.sent += 1;
-            self.bytes_sent += payload.len() as u64;
+            self.bytes_sent += piece.len() as u64;
         }
         written
     }
@@ -150,25 +177,34 @@ impl Peer {
             return Written::Nothing;
         }
         let Some(mut outbound) = self.streaming.pop_front() else { return Written::Nothing };
-        let end = outbound.payload.len().min(outbound.written + self.outlet.piece_bytes());
-        let header = Header::about(Kind::Data, outbound.number);
-        let written = if !self.write(&header, &outbound.payload.part(outbound.written..end)) {
-            Written::Nothing
-        } else if end == outbound.payload.len() {
-            return Written::Message(outbound.owner);
-        } else {
-            outbound.written = end;
-            Written::Frame
+        if outbound.written >= outbound.pause_at {
+            self.streaming.push_front(outbound);
+            return Written::Paused;
+        }
+        let may_go = match (outbound.transfer, outbound.bytes_left()) {
+            (Transfer::ZeroCopy, 1) => return self.request_receipt(outbound),
+            (Transfer::ZeroCopy, left) => left - 1,
+            (Transfer::Copy, left) => left.min(outbound.pause_at - outbound.written),
+            (Transfer::Multicast(_), left) => left.min(self.outlet.rest_of_multicast_piece(outbound.written)),
         };
+        let bytes = self.outlet.piece_bytes(outbound.payload.len(), outbound.transfer).min(may_go);
+        let (header, start) = (Header::about(Kind::Data, outbound.number), outbound.written);
+        if !self.write_piece(&header, &outbound.payload.part(start..start + bytes), start, outbound.transfer)
+        {
+            self.streaming.push_front(outbound);
+            return Written::Nothing;
+        }
+        outbound.written += bytes;
+        if outbound.bytes_left() == 0 {
+            return Written::Message(outbound.owner);
+        }
         self.streaming.push_front(outbound);
-        written
+        Written::Frame
     }
 
     /// Lets a message's data go: in its turn, but ahead of any that is far larger.
     pub(super) fn stream(&mut self, outbound: Outbound) {
-        let is_far_larger = |other: &&Outbound| {
-            (other.payload.len() - other.written) / OVERTAKING_RATIO > outbound.payload.len()
-        };
+        let is_far_larger = |other: &&Outbound| other.bytes_left() / OVERTAKING_RATIO > outbound.bytes_left();
         let passed = self.streaming.iter().rev().take_while(is_far_larger).count();
         self.streaming.insert(self.streaming.len() - passed, outbound);
     }

@@ -66,8 +66,14 @@ impl Messages {
             Kind::Cancelled => return self.on_cancelled(from, number),
             Kind::Goodbye => return self.reply(requests, from, Header::about(Kind::GoodbyeHeard, 0)),
             Kind::GoodbyeHeard => return self.on_goodbye_heard(requests, from),
+            Kind::ReceiptRequest => return self.reply(requests, from, Header::about(Kind::Receipt, number)),
+            Kind::Receipt => return self.on_receipt(requests, from, number),
+            Kind::RaiseAllowance => return self.peers.get(from).credit.raise_ours(number as usize),
             Kind::Loan => self.on_loan(requests, from, number),
-            Kind::ClearToSend => self.on_clear_to_send(requests, from, number),
+            Kind::ClearToSend => {
+                self.peers.get(from).switch_to_zero_copy(number);
+                self.on_clear_to_send(requests, from, number);
+            }
             Kind::NoDataNeeded => self.on_no_data_needed(requests, from, number),
             Kind::Credit => {
                 let class = if header.tag == 0 { Class::PointToPoint } else { Class::Collective };
@@ -166,6 +172,12 @@ impl Messages {
             self.on_malformed(from, "a message beyond its credit or its own length");
             return None;
         }
+        if !envelope.is_eager()
+            && header.class() == Class::Collective
+            && let Some(raise) = peer.credit.raise_theirs(envelope.bytes(), &mut self.reserve)
+        {
+            self.reply(requests, from, Header::about(Kind::RaiseAllowance, raise as u64));
+        }
         let Some(target) = self.posted.take(Key::of_message(from, header)) else {
             // A probe may be waiting for this, and so may the end of the job.
             requests.note_change();
@@ -259,6 +271,7 @@ impl Messages {
             envelope,
             if envelope.bytes() == 0 { Kind::NoDataNeeded } else { Kind::ClearToSend },
         );
+        self.invite_zero_copy(requests, envelope, data.len());
         self.feed(requests, Box::new(inbound), data);
     }
 

@@ -10,10 +10,35 @@ use super::state::{Event, Messages};
 use crate::engine::request::{Owner, Requests};
 use crate::engine::task::Outcome;
 use crate::frame::{Class, Header};
-use crate::link::{Interest, Outlet};
+use crate::link::{Interest, MulticastId, Outlet, Transfer};
 use crate::memory::Payload;
 
+/// What the caller knows of a message, beyond its envelope and its data.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct SendOptions {
+    /// It must wait for its receive.
+    pub synchronous: bool,
+    /// Its caller drives the engine until it has finished.
+    pub is_blocking: bool,
+    /// Its caller waits for the receiver in any case, as in an allreduce.
+    pub awaits_receiver: bool,
+    pub multicast: Option<MulticastId>,
+}
+
 impl Messages {
+    /// The best way for a message's data to get into the link.
+    #[inline(always)]
+    pub fn transfer_for(&mut self, to: usize, payload: &Payload<'_>, options: SendOptions) -> Transfer {
+        let outlet = &self.peers.get(to).outlet;
+        match (options.multicast, payload.contiguous()) {
+            (Some(id), _) if outlet.gains_by_multicast(payload.len()) => Transfer::Multicast(id),
+            (_, Some(bytes)) if options.awaits_receiver && outlet.gains_by_zero_copy(bytes.len()) => {
+                Transfer::ZeroCopy
+            }
+            _ => Transfer::Copy,
+        }
+    }
+
     /// Sends a message that fits one frame, if nothing is in its way. This is the path of small messages: it
     /// allocates nothing and leaves nothing to wait for.
     #[inline(always)]
@@ -23,16 +48,22 @@ impl Messages {
         to: usize,
         mut header: Header,
         payload: &Payload<'_>,
+        transfer: Transfer,
     ) -> bool {
         let Some(payload) = payload.contiguous() else { return false };
         let (peer, class) = (self.peers.get(to), header.class());
         header.length = payload.len() as u64;
-        let is_clear = peer.queued.is_empty() && payload.len() <= peer.outlet.frame_bytes();
+        let fits = match transfer {
+            Transfer::Copy => payload.len() <= peer.outlet.frame_bytes(),
+            Transfer::Multicast(_) => payload.len() <= peer.outlet.piece_bytes(payload.len(), transfer),
+            Transfer::ZeroCopy => false,
+        };
+        let is_clear = fits && peer.queued.is_empty();
         // A trace must show a message leaving before it can arrive, which the general path sees to.
         if !(is_clear && peer.credit.allows(class, payload.len()) && requests.recorder.is_none()) {
             return false;
         }
-        if !peer.write(&header, payload) {
+        if !peer.write_piece(&header, payload, 0, transfer) {
             return false;
         }
         peer.credit.spend(class, payload.len());
@@ -50,31 +81,50 @@ impl Messages {
         to: usize,
         mut header: Header,
         payload: Payload<'static>,
-        synchronous: bool,
+        options: SendOptions,
         owner: Owner,
     ) {
+        let transfer = self.transfer_for(to, &payload, options);
         let (peer, class, bytes) = (self.peers.get(to), header.class(), payload.len());
         let number = peer.messages.sent;
         peer.messages.sent += 1;
         header.length = bytes as u64;
-        let is_eager = !synchronous && peer.credit.allows(class, bytes);
+        let is_eager = !options.synchronous && peer.credit.allows(class, bytes);
         if let Some(recorder) = &mut requests.recorder {
             recorder.sent(traced(to, number, &header, owner, is_eager));
         }
-        let lacks_credit = !synchronous && peer.credit.is_short_for(class, bytes);
+        let lacks_credit = !options.synchronous && peer.credit.is_short_for(class, bytes);
+        let is_one_frame = transfer == Transfer::Copy && bytes <= peer.outlet.frame_bytes();
+        let expects_cts = is_eager && options.is_blocking && peer.bytes_before_cts(bytes).is_some();
+        let pause_at = match transfer {
+            Transfer::Multicast(_) => peer.outlet.multicast_lead_bytes(),
+            Transfer::Copy | Transfer::ZeroCopy => {
+                peer.bytes_before_cts(bytes).filter(|_| expects_cts).unwrap_or(usize::MAX)
+            }
+        };
+        let lacks_credit_since = lacks_credit.then(Instant::now);
+        let outbound = |payload| Outbound {
+            owner,
+            number,
+            payload,
+            transfer,
+            written: 0,
+            pause_at,
+            expects_cts,
+            lacks_credit_since,
+        };
         if !is_eager {
             if class == Class::PointToPoint {
                 header.step = lacks_credit.into();
             }
-            let lacks_credit_since = lacks_credit.then(Instant::now);
-            peer.request_to_send(header, Outbound { owner, number, payload, written: 0, lacks_credit_since });
-        } else if bytes <= peer.outlet.frame_bytes() {
+            peer.request_to_send(header, outbound(payload));
+        } else if is_one_frame {
             peer.credit.spend(class, bytes);
             peer.queued.push_back(Queued { header, payload, owner: Some(owner) });
         } else {
             peer.credit.spend(class, bytes);
             peer.queued.push_back(Queued::without_payload(header));
-            peer.stream(Outbound { owner, number, payload, written: 0, lacks_credit_since: None });
+            peer.stream(outbound(payload));
         }
         self.write_to(requests, to);
     }
@@ -141,7 +191,7 @@ impl Messages {
         any
     }
 
-    /// Writes until the link is full. Returns whether any frame went.
+    /// Writes until the link is full or a message pauses. Returns whether any frame went, or can go now.
     pub(super) fn write_to(&mut self, requests: &mut Requests, to: usize) -> bool {
         self.peers.get(to).outlet.flush();
         let mut any = false;
@@ -149,12 +199,40 @@ impl Messages {
             match self.peers.get(to).write_next() {
                 Written::Nothing => break,
                 Written::Frame => {}
+                Written::Paused => {
+                    any |= self.resume_any(to);
+                    break;
+                }
                 Written::Message(owner) => self.complete(requests, owner, Outcome::default()),
             }
             any = true;
         }
         self.note_backlog(requests, to);
         any
+    }
+
+    /// Lets a peer's first streaming message go on after its pause. If it must wait for other readers, one that need not and
+    /// is of another call takes its place. Returns whether there is either.
+    fn resume_any(&mut self, to: usize) -> bool {
+        let mut waiting_call = None;
+        for index in 0..self.peers.get(to).streaming.len() {
+            let Outbound { transfer, written, .. } = self.peers.get(to).streaming[index];
+            let pause_at = match transfer {
+                Transfer::Multicast(id) if waiting_call == Some(id.serial) => continue,
+                Transfer::Multicast(id) => {
+                    waiting_call = Some(id.serial);
+                    self.slowest_reader(id, written) + self.peers.get(to).outlet.multicast_lead_bytes()
+                }
+                Transfer::Copy | Transfer::ZeroCopy => usize::MAX,
+            };
+            if pause_at > written {
+                let streaming = &mut self.peers.get(to).streaming;
+                streaming[index].pause_at = pause_at;
+                streaming.make_contiguous()[..=index].rotate_right(1);
+                return true;
+            }
+        }
+        false
     }
 
     pub(super) fn note_backlog(&mut self, requests: &mut Requests, to: usize) {

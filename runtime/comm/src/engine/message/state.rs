@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use tierlink_control::Settings;
 
-use super::credit::{Credit, loan_pool_bytes};
+use super::credit::{CollectiveReserve, Credit, loan_pool_bytes};
 use super::envelope::{Envelope, Target, UnexpectedMessage};
 use super::loans::LoanPool;
 use super::matching::{PostedQueue, UnexpectedQueue};
@@ -49,6 +49,7 @@ pub(crate) struct Messages {
     pub(super) posted: PostedQueue<Target>,
     pub(super) unexpected: UnexpectedQueue<UnexpectedMessage>,
     pub(super) loans: LoanPool,
+    pub(super) reserve: CollectiveReserve,
     pub peers: Peers,
     /// The peers with frames that their link had no room for.
     pub(super) backlog: Vec<usize>,
@@ -69,6 +70,7 @@ impl Messages {
             posted: PostedQueue::new(),
             unexpected: UnexpectedQueue::new(),
             loans,
+            reserve: CollectiveReserve::default(),
             peers,
             backlog: Vec::new(),
             events: VecDeque::new(),
@@ -121,7 +123,8 @@ impl Messages {
         let posted = self.posted.iter().map(|(key, target)| (target.owner, key.source(), false));
         let with_peers = self.peers.iter().flat_map(|(rank, peer)| {
             let queued = peer.queued.iter().filter_map(|queued| queued.owner);
-            let streaming = peer.streaming.iter().map(|outbound| outbound.owner);
+            let streaming =
+                peer.streaming.iter().chain(peer.awaiting_receipt.values()).map(|outbound| outbound.owner);
             let moving = queued.chain(streaming).chain(peer.arriving.values().filter_map(Arriving::owner));
             let waiting =
                 peer.awaiting_cts.values().map(move |sent| (sent.owner, Some(rank), sent.lacks_credit()));

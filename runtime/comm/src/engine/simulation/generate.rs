@@ -279,7 +279,11 @@ impl Generator<'_> {
             .with_root(call.root)
             .with_commutative(call.commutative);
         let Scenario { contexts, placement, settings, .. } = &self.scenario;
-        let hierarchy = contexts[call.context][0].hierarchy(placement, settings.transport);
+        let hierarchy = &crate::planning::hierarchy_among(
+            placement,
+            &contexts[call.context][0].places(placement),
+            settings.transport,
+        );
         let usable: Vec<_> =
             Algorithm::all(call.operation).filter(|algorithm| algorithm.supports(hierarchy, &case)).collect();
         usable.choose(self.random).map(|algorithm| algorithm.name())

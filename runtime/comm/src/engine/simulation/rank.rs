@@ -51,7 +51,9 @@ enum Purpose {
 impl<'s> Rank<'s> {
     pub fn new(scenario: &'s Scenario, rank: usize, network: &Network, poller: &Arc<Poller>) -> Self {
         let mailbox = Arc::new(Mailbox::new(poller.clone()));
-        let identity = Identity { rank, placement: scenario.placement.clone() };
+        let ranks_on_node = scenario.placement.ranks_on(scenario.placement.nodes()[rank]).len();
+        let numa_nodes = (0..ranks_on_node as u32).map(|place| place / 2).collect();
+        let identity = Identity { numa_nodes, ..Identity::new(rank, scenario.placement.clone()) };
         Self {
             scenario,
             rank,
@@ -232,7 +234,7 @@ impl<'s> Rank<'s> {
             model.end(ticket.expect("a send that must fail has gone"), Some(Ok(())));
             return self.retire(vec![buffer]);
         }
-        let id = self.engine.start_send(CallSite::here("send"), context, send);
+        let id = self.engine.start_send(CallSite::here("send"), context, send, sending.tries_at_once);
         self.note_started((id, ticket), sending.context, Purpose::Send, vec![buffer]);
     }
 

@@ -35,7 +35,7 @@ struct Target {
 impl Target {
     fn new() -> Self {
         let placement = Arc::new(Placement::new(Topology::single_node("node", 2), vec![0; 2]).unwrap());
-        let (identity, start) = (Identity { rank: 0, placement }, Segment::memory_offset(1));
+        let (identity, start) = (Identity::new(0, placement), Segment::memory_offset(1));
         let end = start + BYTES + 2 * MARGIN;
         let segment = Arc::new(Segment::create(None, end, 1).unwrap());
         let part = Part::within(segment.clone(), 0, start + MARGIN..end - MARGIN);

@@ -4,10 +4,11 @@
 //! writes to one also marks it in this rank's ready set. That costs both ranks one more cache miss.
 
 use std::io;
+use std::sync::Arc;
 
 use super::doorbell::Want;
 use super::pair::{self, Geometry, Inlet, Outlet};
-use super::rank_memory::RankMemory;
+use super::rank_memory::{Buffers, RankMemory};
 use crate::connect::SharedFiles;
 use crate::frame::Header;
 use crate::link::arrivals::Arrivals;
@@ -28,7 +29,7 @@ struct Entry {
 #[derive(Default)]
 pub(crate) struct RingInlets {
     /// Mapped with the first link.
-    memory: Option<RankMemory>,
+    own: Option<Arc<Buffers>>,
     polled: Vec<Entry>,
     /// A place for each link that there has ever been.
     idle: Vec<Option<Entry>>,
@@ -44,12 +45,12 @@ impl RingInlets {
         ranks_on_node: usize,
         files: SharedFiles,
     ) -> io::Result<Outlet> {
-        let memory = match &self.memory {
-            Some(memory) => memory.clone(),
-            None => self.memory.insert(RankMemory::map(&files.own)?).clone(),
+        let buffers = match &self.own {
+            Some(buffers) => buffers.clone(),
+            None => self.own.insert(Arc::new(Buffers::new(RankMemory::map(&files.own)?))).clone(),
         };
         let (index, geometry) = (self.idle.len(), Geometry::on_node_of(ranks_on_node));
-        let (inlet, outlet) = pair::open(files, memory, geometry, rank < peer, index as u32)?;
+        let (inlet, outlet) = pair::open(files, buffers, geometry, rank < peer, index as u32)?;
         self.idle.push(None);
         self.polled.push(Entry { inlet, peer, index, had_frames: true });
         Ok(outlet)
@@ -93,7 +94,8 @@ impl RingInlets {
             self.leave_out_idle();
         }
         let rings = self.idle.len();
-        let Some(memory) = self.memory.as_ref().filter(|memory| memory.any_ready(rings)) else {
+        let Some(memory) = self.own.as_ref().map(|own| &own.memory).filter(|memory| memory.any_ready(rings))
+        else {
             return false;
         };
         memory.take_ready(rings, |index| {
@@ -147,16 +149,16 @@ impl RingInlets {
 
     /// Asks the peers to ring the bell when they write. Read once more after this and before sleeping.
     pub fn arm(&mut self) {
-        let Some(memory) = &self.memory else { return };
-        memory.doorbell().arm(Want::Frames);
+        let Some(own) = &self.own else { return };
+        own.memory.doorbell().arm(Want::Frames);
         // A rank that mostly sleeps would take long to count its polls.
         self.leave_out_idle();
         self.polled.iter().for_each(|entry| entry.inlet.arm());
     }
 
     pub fn disarm(&self) {
-        let Some(memory) = &self.memory else { return };
-        memory.doorbell().disarm(Want::Frames);
+        let Some(own) = &self.own else { return };
+        own.memory.doorbell().disarm(Want::Frames);
         self.polled.iter().for_each(|entry| entry.inlet.disarm());
     }
 

@@ -1,7 +1,6 @@
 //! The link between two ranks of one node: a ring each way and a doorbell each, in one nameless mapping.
 
 use std::io;
-use std::num::NonZeroU32;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::cells::{AtomicU32, AtomicU64, SharedByte};
 use super::doorbell::{Doorbell, Want};
 use super::mapping::{Mapped, Mapping, Shareable};
-use super::rank_memory::{CachePadded, RankMemory, Reference};
+use super::rank_memory::{BUFFERS_PER_PEER, Buffers, CachePadded, Piece, RankMemory, Reference};
 use super::ring::{Appender, Payload, Reader, Ring, Slot, Writer};
 use super::store_choice::StoreChoice;
 use crate::connect::SharedFiles;
@@ -29,6 +28,8 @@ const LEAST_SLOTS: usize = 64;
 const PAYLOADS_PER_RING: usize = 4;
 /// What even the smallest ring carries in one frame.
 pub(crate) const LEAST_FRAME_BYTES: usize = LEAST_BULK_BYTES / PAYLOADS_PER_RING;
+/// A shorter piece would cost more as a frame than it gains by overlap.
+const LEAST_PIECE_BYTES: usize = 8 << 10;
 /// How many frames one turn reads at most, so that one busy peer cannot starve the others.
 const FRAMES_PER_TURN: usize = 64;
 
@@ -59,6 +60,8 @@ struct Control {
     consumed: CachePadded<AtomicU64>,
     /// This ring's place in the reader's ready set.
     index: AtomicU32,
+    /// How many of the writer's buffers the reader has given back, modulo 2^32.
+    buffers_returned: AtomicU32,
 }
 
 // SAFETY: it has only atomics.
@@ -104,7 +107,7 @@ struct View {
 /// Maps a pair's memory. The two ranks pass opposite values for `is_lower`. This rank knows the link by `index`.
 pub(super) fn open(
     files: SharedFiles,
-    our_memory: RankMemory,
+    buffers: Arc<Buffers>,
     geometry: Geometry,
     is_lower: bool,
     index: u32,
@@ -115,9 +118,8 @@ pub(super) fn open(
     ours.control.index.store(index, Relaxed);
     let (their_memory, their_bell) = (RankMemory::map(&files.peer)?, Arc::new(files.peer_bell));
     let view = View { ours, theirs, their_memory, their_bell };
-    let holder = NonZeroU32::MIN.saturating_add(index);
     let (writer, stores) = Default::default();
-    let outlet = Outlet { view: view.clone(), writer, stores, our_memory, holder };
+    let outlet = Outlet { view: view.clone(), writer, stores, buffers, buffers_lent: 0 };
     Ok((Inlet { view, reader: Reader::default() }, outlet))
 }
 
@@ -199,6 +201,7 @@ impl View {
     #[inline(never)]
     fn follow<T>(&self, reference: &[u8], read: impl FnOnce(&[u8]) -> Option<T>) -> Option<T> {
         let taken = self.their_memory.read_if(bytemuck::try_pod_read_unaligned(reference).ok()?, read)?;
+        self.ours.control.buffers_returned.fetch_add(1, Relaxed);
         if self.their_memory.doorbell().must_ring(Want::Room) {
             ring_bell(&self.their_bell);
         }
@@ -219,9 +222,9 @@ pub(crate) struct Outlet {
     view: View,
     writer: Writer,
     stores: Box<StoreChoice>,
-    our_memory: RankMemory,
-    /// Marks the buffers that this peer holds.
-    holder: NonZeroU32,
+    buffers: Arc<Buffers>,
+    /// How many references to them this peer has been sent, modulo 2^32.
+    buffers_lent: u32,
 }
 
 impl Outlet {
@@ -233,14 +236,13 @@ impl Outlet {
 
     /// The size for the next piece of a long message. While other peers hold all our buffers, the pieces go through the
     /// ring, so that this link never waits for a rank that computes or has died.
-    pub fn piece_bytes(&self) -> usize {
-        let in_ring = self.frame_bytes();
-        let needs_buffers = in_ring < super::FRAME_BYTES;
-        if needs_buffers && self.our_memory.has_buffer_for(self.holder) {
-            super::FRAME_BYTES
-        } else {
-            in_ring
-        }
+    pub fn piece_bytes(&self, wanted: usize) -> usize {
+        let (wanted, in_ring) = (wanted.clamp(LEAST_PIECE_BYTES, super::FRAME_BYTES), self.frame_bytes());
+        if wanted <= in_ring || self.buffers_held() > 0 || self.buffers.any_free() { wanted } else { in_ring }
+    }
+
+    fn buffers_held(&self) -> usize {
+        self.buffers_lent.wrapping_sub(self.view.theirs.control.buffers_returned.load(Relaxed)) as usize
     }
 
     #[inline(always)]
@@ -255,30 +257,56 @@ impl Outlet {
                 |append| copy(&mut self.stores, payload, append),
             )
         } else {
-            self.write_by_reference(header, payload)
+            return self.write_by_reference(header, payload, None);
         };
-        if written && self.view.theirs.doorbell().must_ring(Want::Frames) {
-            self.view.announce_frame();
+        if written {
+            self.announce();
         }
         written
     }
 
+    /// As `write`, for a piece that other peers get too. If it gets no buffer, a whole piece waits for one that this peer
+    /// holds, and any other goes through the ring.
+    pub fn write_multicast(&mut self, header: &Header, payload: &(impl Runs + ?Sized), piece: Piece) -> bool {
+        if self.write_by_reference(header, payload, Some(piece)) {
+            return true;
+        }
+        let waits = payload.len() == super::FRAME_BYTES && self.buffers_held() > 0;
+        !waits && payload.len() <= self.frame_bytes() && self.write(header, payload)
+    }
+
     #[inline(never)]
-    fn write_by_reference(&mut self, header: &Header, payload: &(impl Runs + ?Sized)) -> bool {
-        let Some(claim) = self.our_memory.claim(self.holder) else { return false };
-        let fill = |append: &mut Appender<'_>| {
-            let reference = claim.fill(payload.len(), |buffer| copy(&mut self.stores, payload, buffer));
-            append.run(bytemuck::bytes_of(&reference));
-        };
-        let reference = (Payload::Reference, size_of::<Reference>());
-        self.writer.push(self.view.theirs.ring(), &header.assembled(), reference, fill)
+    fn write_by_reference(
+        &mut self,
+        header: &Header,
+        payload: &(impl Runs + ?Sized),
+        piece: Option<Piece>,
+    ) -> bool {
+        let (ring, len) = (self.view.theirs.ring(), size_of::<Reference>());
+        if self.buffers_held() >= BUFFERS_PER_PEER || !self.writer.has_room(ring, len) {
+            return false;
+        }
+        let fill = |buffer: &mut Appender<'_>| copy(&mut self.stores, payload, buffer);
+        let Some(reference) = self.buffers.lend(payload.len(), piece, fill) else { return false };
+        self.buffers_lent = self.buffers_lent.wrapping_add(1);
+        let write_reference = |append: &mut Appender<'_>| append.run(bytemuck::bytes_of(&reference));
+        self.writer.push(ring, &header.assembled(), (Payload::Reference, len), write_reference);
+        self.announce();
+        true
+    }
+
+    #[inline(always)]
+    fn announce(&self) {
+        if self.view.theirs.doorbell().must_ring(Want::Frames) {
+            self.view.announce_frame();
+        }
     }
 
     pub fn watch(&self, interest: Interest) {
         if interest == Interest::Room {
             self.view.ours.doorbell().arm(Want::Room);
             // The buffer that this link lacks may be with any peer.
-            self.our_memory.doorbell().arm(Want::Room);
+            self.buffers.memory.doorbell().arm(Want::Room);
         }
     }
 }

@@ -1,30 +1,32 @@
 //! The memory that a rank has once, and that all its peers on the node map.
 //!
 //! - Its *ready set* names the rings that have got a frame since the rank stopped polling them.
-//! - Its *buffers* carry the payloads that are too large for a small ring. The ring then carries a [`Reference`], and the
-//!   reader gives the buffer back. A lost rank keeps its buffers, since it may only be frozen, and read them later.
+//! - Its *buffers* carry the payloads that several peers get, and those that are too large for a small ring. The ring then
+//!   carries a [`Reference`], and a buffer is free once all its readers have given it back. A lost rank keeps its
+//!   buffers, since it may only be frozen, and read them later.
 
 #![allow(unsafe_code)]
 
 use std::io;
-use std::num::NonZeroU32;
 use std::os::fd::OwnedFd;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use bytemuck::{Pod, Zeroable};
+use parking_lot::Mutex;
 
 use super::FRAME_BYTES;
 use super::cells::{self, AtomicU32, AtomicU64, SharedByte};
 use super::doorbell::Doorbell;
 use super::mapping::{Mapped, Mapping, Shareable};
 use super::ring::Appender;
+use crate::link::MulticastId;
 
 /// One cache line. Where a rank has more peers than this has bits, several share a bit.
 const READY_WORDS: usize = 8;
 const READY_BITS: usize = 64 * READY_WORDS;
 /// One peer may hold as much as the largest ring does, and four such peers at a time keep a core busy copying.
-const BUFFERS_PER_PEER: usize = 8;
-const BUFFERS: usize = 4 * BUFFERS_PER_PEER;
+pub(super) const BUFFERS_PER_PEER: usize = 8;
+pub(super) const BUFFERS: usize = 4 * BUFFERS_PER_PEER;
 
 pub(super) const BYTES: usize = BUFFERS * FRAME_BYTES + size_of::<Control>();
 
@@ -36,8 +38,8 @@ pub(super) struct CachePadded<T>(pub T);
 struct Control {
     doorbell: CachePadded<Doorbell>,
     ready: CachePadded<[AtomicU64; READY_WORDS]>,
-    /// For each buffer, who may read it, or zero if it is free.
-    holders: CachePadded<[AtomicU32; BUFFERS]>,
+    /// For each buffer, how many references to it have yet to be read.
+    readers: CachePadded<[AtomicU32; BUFFERS]>,
 }
 
 // SAFETY: it has only atomics.
@@ -91,60 +93,61 @@ impl RankMemory {
         }
     }
 
-    /// Takes a free buffer for a payload to `holder`, unless that peer has its share. The lowest comes first, so that
-    /// few pages are ever used.
-    pub fn claim(&self, holder: NonZeroU32) -> Option<Claim<'_>> {
-        let holders = &self.control.holders.0;
-        if holders.iter().filter(|it| it.load(Relaxed) == holder.get()).count() >= BUFFERS_PER_PEER {
-            return None;
-        }
-        // Acquire: the last reader's look at the buffer comes before our writes to it.
-        let take = |it: &AtomicU32| {
-            it.load(Relaxed) == 0 && it.compare_exchange(0, holder.get(), Acquire, Relaxed).is_ok()
-        };
-        Some(Claim { memory: self, buffer: holders.iter().position(take)? })
-    }
-
-    /// Whether a buffer is free, or will be once `holder` has read its frames.
-    pub fn has_buffer_for(&self, holder: NonZeroU32) -> bool {
-        self.control.holders.0.iter().any(|it| [0, holder.get()].contains(&it.load(Relaxed)))
-    }
-
     /// Shows `read` the payload that a frame from this rank refers to, and gives its buffer back unless that returns `None`.
     pub fn read_if<T>(&self, reference: Reference, read: impl FnOnce(&[u8]) -> Option<T>) -> Option<T> {
         // The bounds keep a damaged reference from reaching outside the buffers.
         let (buffer, len) = (reference.buffer as usize % BUFFERS, (reference.len as usize).min(FRAME_BYTES));
         // SAFETY: the frame handed the buffer over, and its owner leaves it alone until we give it back.
         let taken = unsafe { cells::read(&self.buffers[buffer * FRAME_BYTES..][..len], read) }?;
-        self.free(buffer);
+        self.control.readers.0[buffer].fetch_sub(1, Release);
         Some(taken)
     }
+}
 
-    fn free(&self, buffer: usize) {
-        self.control.holders.0[buffer].store(0, Release);
+/// A piece of a multicast: its id, and where in the data it begins.
+pub(super) type Piece = (MulticastId, usize);
+
+/// A rank's own buffers, which all its links fill.
+pub(super) struct Buffers {
+    pub memory: RankMemory,
+    /// The piece that each holds, with its length. It stays after the last read, for a peer that is behind the others.
+    contents: Mutex<[Option<(Piece, usize)>; BUFFERS]>,
+}
+
+impl Buffers {
+    pub fn new(memory: RankMemory) -> Self {
+        Self { memory, contents: Mutex::new([None; BUFFERS]) }
     }
-}
 
-/// A buffer that is ours to fill. Dropping this frees it.
-pub(super) struct Claim<'m> {
-    memory: &'m RankMemory,
-    buffer: usize,
-}
-
-impl Claim<'_> {
-    /// Lets `fill` write a payload of `len` bytes into the buffer, which from then on is its holder's.
-    pub fn fill(self, len: usize, fill: impl FnOnce(&mut Appender<'_>)) -> Reference {
-        let room = &self.memory.buffers[self.buffer * FRAME_BYTES..][..FRAME_BYTES];
-        // SAFETY: the claim is the only one on this buffer, and nobody reads it before getting the reference.
-        fill(&mut unsafe { Appender::new(room) });
-        let reference = Reference { buffer: self.buffer as u32, len: len as u32 };
-        std::mem::forget(self);
-        reference
+    pub fn any_free(&self) -> bool {
+        self.memory.control.readers.0.iter().any(|readers| readers.load(Relaxed) == 0)
     }
-}
 
-impl Drop for Claim<'_> {
-    fn drop(&mut self) {
-        self.memory.free(self.buffer);
+    /// Gets one more reader a payload of `len` bytes, which `fill` writes unless a buffer holds that `piece` already.
+    /// `None` if no buffer is free. The reference must reach its reader.
+    pub fn lend(
+        &self,
+        len: usize,
+        piece: Option<Piece>,
+        fill: impl FnOnce(&mut Appender<'_>),
+    ) -> Option<Reference> {
+        let (mut contents, readers) = (self.contents.lock(), &self.memory.control.readers.0);
+        let content = piece.map(|piece| (piece, len));
+        let buffer = match contents.iter().position(|held| held.is_some() && *held == content) {
+            Some(buffer) => buffer,
+            None => {
+                // The first with no piece, so that a rank without multicasts uses few pages, or else the one with the oldest.
+                // Acquire: the readers' looks at the buffer come before our writes to it.
+                let free = (0..BUFFERS).filter(|&buffer| readers[buffer].load(Acquire) == 0);
+                let buffer = free.min_by_key(|&buffer| contents[buffer])?;
+                let room = &self.memory.buffers[buffer * FRAME_BYTES..][..FRAME_BYTES];
+                // SAFETY: it has no reader, and gets one only under the lock that we hold.
+                fill(&mut unsafe { Appender::new(room) });
+                contents[buffer] = content;
+                buffer
+            }
+        };
+        readers[buffer].fetch_add(1, Relaxed);
+        Some(Reference { buffer: buffer as u32, len: len as u32 })
     }
 }

@@ -14,6 +14,8 @@ pub(super) const HEADER_BYTES: usize = 44;
 const INLINE_BYTES: usize = 16;
 const LINE: usize = 64;
 const PREFETCH_SLOTS: u32 = 6;
+/// A longer copy fetches its own lines ahead well enough.
+const PREFETCH_BYTES: usize = 4 << 10;
 /// From its low bits up, a stamp has the payload's length, the [`Payload`] kind, and the lap of the ring in which the slot
 /// was written.
 const LENGTH_MASK: u32 = Payload::Reference as u32 - 1;
@@ -84,6 +86,27 @@ pub(super) struct Writer {
 }
 
 impl Writer {
+    /// Whether a `push` of a payload of `len` bytes will succeed.
+    pub fn has_room(&mut self, ring: Ring<'_>, len: usize) -> bool {
+        self.reaches(ring, ring.place(self.next, len).1)
+    }
+
+    /// Whether the reader has given back all that lies before `end`.
+    #[inline(always)]
+    fn reaches(&mut self, ring: Ring<'_>, end: Position) -> bool {
+        let fits = |consumed: Position| {
+            end.slots.wrapping_sub(consumed.slots) as usize <= ring.slots.len()
+                && end.bytes.wrapping_sub(consumed.bytes) as usize <= ring.bulk.len()
+        };
+        if fits(self.consumed) {
+            return true;
+        }
+        // Acquire: the reader's last look at what it gave back comes before our writes to it.
+        let consumed = ring.consumed.load(Acquire);
+        self.consumed = Position { slots: (consumed >> 32) as u32, bytes: consumed as u32 };
+        fits(self.consumed)
+    }
+
     /// Appends a frame whose payload of `len` bytes `fill` writes, or returns false if there is no room. The payload is at
     /// most half the bulk.
     #[inline(always)]
@@ -95,17 +118,8 @@ impl Writer {
         fill: impl FnOnce(&mut Appender<'_>),
     ) -> bool {
         let (room, after) = ring.place(self.next, len);
-        let fits = |consumed: Position| {
-            after.slots.wrapping_sub(consumed.slots) as usize <= ring.slots.len()
-                && after.bytes.wrapping_sub(consumed.bytes) as usize <= ring.bulk.len()
-        };
-        if !fits(self.consumed) {
-            // Acquire: the reader's last look at what it gave back comes before our writes to it.
-            let consumed = ring.consumed.load(Acquire);
-            self.consumed = Position { slots: (consumed >> 32) as u32, bytes: consumed as u32 };
-            if !fits(self.consumed) {
-                return false;
-            }
+        if !self.reaches(ring, after) {
+            return false;
         }
         let slot = ring.slot(self.next.slots);
         // SAFETY: the reader has given the slot and the room back, and leaves them alone until it sees the stamp.
@@ -120,6 +134,10 @@ impl Writer {
         // the reader is polling it.
         for ahead in 1..=PREFETCH_SLOTS {
             ring.slot(after.slots.wrapping_add(ahead)).body[0].prefetch_for_write();
+        }
+        // The next payload is likely to be as long as this one.
+        if (INLINE_BYTES + 1..=PREFETCH_BYTES).contains(&len) {
+            ring.place(after, len).0.iter().step_by(LINE).for_each(SharedByte::prefetch_for_write);
         }
         true
     }

@@ -15,8 +15,10 @@ const LEAST_BYTES: usize = 8 << 10;
 pub(super) const LAP_BYTES: usize = 8 * FRAME_BYTES;
 /// The copies that are timed in a lap. Taking their median ignores one that was interrupted.
 const SAMPLES: usize = 3;
+/// Ordinary stores need no warm-up, so their trial lasts only for its samples.
+const SHORT_TRIAL_BYTES: usize = SAMPLES * FRAME_BYTES;
 /// The laps between trials double for as long as the choice holds. At the most, trying stores that are three times slower
-/// costs 3%.
+/// costs up to 3%.
 const LEAST_PAUSE: u32 = 8;
 const MOST_PAUSE: u32 = 128;
 /// Non-temporal stores must take less than this part of the time, since the reader's fetch costs about as much again.
@@ -39,27 +41,32 @@ pub(super) struct StoreChoice {
 
 struct Lap {
     stores: Stores,
-    /// The first lap after a change finds the cache lines as the other stores left them, so its time does not count.
-    follows_change: bool,
+    /// The first lap of non-temporal stores must evict what the ordinary ones left, so its time does not count.
+    is_warm_up: bool,
+    length: usize,
     bytes: usize,
     samples: [f32; SAMPLES],
     sampled: usize,
 }
 
 impl Lap {
-    fn new(stores: Stores, follows_change: bool) -> Self {
-        Self { stores, follows_change, bytes: 0, samples: [0.0; SAMPLES], sampled: 0 }
+    fn new(stores: Stores, length: usize) -> Self {
+        Self { stores, is_warm_up: false, length, bytes: 0, samples: [0.0; SAMPLES], sampled: 0 }
+    }
+
+    fn warm_up(stores: Stores) -> Self {
+        Self { is_warm_up: true, ..Self::new(stores, LAP_BYTES) }
     }
 
     fn wants_sample(&self) -> bool {
-        self.bytes * SAMPLES >= self.sampled * LAP_BYTES
+        self.bytes * SAMPLES >= self.sampled * self.length
     }
 }
 
 impl Default for StoreChoice {
     fn default() -> Self {
         let (best, times) = (Stores::Ordinary, [f32::INFINITY; 2]);
-        Self { best, times, pause: LEAST_PAUSE, laps_to_trial: 0, lap: Lap::new(best, true) }
+        Self { best, times, pause: LEAST_PAUSE, laps_to_trial: 0, lap: Lap::warm_up(best) }
     }
 }
 
@@ -86,10 +93,16 @@ impl StoreChoice {
             lap.sampled += 1;
         }
         lap.bytes += bytes;
-        if lap.bytes >= LAP_BYTES {
-            let stores = if lap.follows_change { lap.stores } else { self.choose() };
-            self.lap = Lap::new(stores, stores != self.lap.stores);
+        if lap.bytes < lap.length {
+            return;
         }
+        let (last, was_best) = (lap.stores, self.best);
+        let next = if lap.is_warm_up { last } else { self.choose() };
+        self.lap = match next {
+            Stores::NonTemporal if last != next && was_best != next => Lap::warm_up(next),
+            Stores::Ordinary if self.best != next => Lap::new(next, SHORT_TRIAL_BYTES),
+            _ => Lap::new(next, LAP_BYTES),
+        };
     }
 
     /// Takes note of the lap that has ended, and returns the stores for the next.

@@ -12,8 +12,8 @@ use rustix::event::{EventfdFlags, eventfd};
 use super::*;
 use crate::connect::{SharedFiles, sealed_memory};
 use crate::frame::{Header, Kind};
-use crate::link::{Arrivals, Interest};
-use crate::memory::SpanMut;
+use crate::link::{Arrivals, Interest, MulticastId};
+use crate::memory::{Block, Payload, SpanMut};
 
 struct Rank {
     inlets: RingInlets,
@@ -174,7 +174,7 @@ fn buffers_come_back_from_their_readers_and_a_link_without_any_uses_its_ring() {
     let fill =
         |spoke: &mut Spoke| (0..).take_while(|_| write(&mut spoke.from_hub, &[7; FRAME_BYTES])).count();
     assert_eq!(spokes.iter_mut().map(fill).collect::<Vec<_>>(), [8, 8, 8, 8, 0, 0]);
-    assert_eq!([0, 4].map(|index| spokes[index].from_hub.piece_bytes()), [FRAME_BYTES, 4096]);
+    assert_eq!([0, 4].map(|index| spokes[index].from_hub.piece_bytes(FRAME_BYTES)), [FRAME_BYTES, 4096]);
     assert!(write(&mut spokes[4].from_hub, &[7; 4096]));
 
     spokes[4].from_hub.watch(Interest::Room);
@@ -188,4 +188,54 @@ fn buffers_come_back_from_their_readers_and_a_link_without_any_uses_its_ring() {
     drop(from_hub);
     assert!(!write(&mut spokes[4].from_hub, &[8; FRAME_BYTES]));
     assert_eq!(rank.read(), vec![(6, vec![7; FRAME_BYTES]); 8]);
+}
+
+fn multicast(outlet: &mut Outlet, serial: u64, offset: usize, payload: &[u8]) -> bool {
+    let (id, payload) =
+        (MulticastId { serial, segment: 0, number: 0 }, Payload::from(Block::of_slice(payload)));
+    outlet.write_multicast(&Header::about(Kind::Data, 0), &payload.part(0..payload.len()), (id, offset))
+}
+
+/// The later writers pass other bytes than the first, which shows whose the readers get.
+#[test]
+fn a_multicast_is_written_once_even_for_a_reader_that_is_behind() {
+    for ranks in [7, 128] {
+        let (_hub, mut spokes) = star(6, ranks);
+        for (index, Spoke { rank, from_hub, .. }) in spokes.iter_mut().enumerate() {
+            for piece in 0..32 {
+                assert!(multicast(from_hub, 1, piece, &[(32 * index + piece) as u8; FRAME_BYTES]));
+                assert!(rank.read() == [(6, vec![piece as u8; FRAME_BYTES])]);
+            }
+        }
+        // The oldest piece makes room, and is written anew for a peer that has yet to get it.
+        let Spoke { rank, from_hub, .. } = &mut spokes[0];
+        assert!(multicast(from_hub, 2, 0, &[200; 9]) && multicast(from_hub, 1, 0, &[201; FRAME_BYTES]));
+        assert!(rank.read() == [(6, vec![200; 9]), (6, vec![201; FRAME_BYTES])]);
+    }
+}
+
+#[test]
+fn a_multicast_neither_overwrites_nor_waits_for_readers_that_have_stopped() {
+    for ranks in [7, 128] {
+        let (_hub, mut spokes) = star(5, ranks);
+        let (live, stopped) = spokes.split_last_mut().unwrap();
+        for serial in 0..100 {
+            let payload = vec![serial as u8; live.from_hub.piece_bytes(FRAME_BYTES)];
+            multicast(&mut stopped[serial / 8 % 4].from_hub, serial as u64, 0, &payload);
+            let payload = vec![serial as u8; live.from_hub.piece_bytes(FRAME_BYTES)];
+            assert!(multicast(&mut live.from_hub, serial as u64, 0, &payload));
+            assert!(live.rank.read() == [(5, payload)]);
+        }
+        for (index, spoke) in stopped.iter_mut().enumerate() {
+            let expected = (8 * index..8 * index + 8).map(|serial| (5, vec![serial as u8; FRAME_BYTES]));
+            assert!(spoke.rank.read().into_iter().take(8).eq(expected));
+        }
+    }
+}
+
+#[test]
+fn short_multicasts_fill_the_ring_before_they_wait_for_their_reader() {
+    let (_hub, mut spokes) = star(1, 4);
+    let taken = (0..).take_while(|&serial| multicast(&mut spokes[0].from_hub, serial, 0, &[0; 4096])).count();
+    assert_eq!(taken, 8 + 64);
 }

@@ -15,7 +15,11 @@ impl Model<'_> {
             Kind::Data | Kind::Promote | Kind::Cancel | Kind::Withdraw => arrived[header.number() as usize],
             // These answer messages that go the other way.
             Kind::ClearToSend | Kind::NoDataNeeded | Kind::Cancelled | Kind::Credit | Kind::Loan => None,
-            Kind::Goodbye | Kind::GoodbyeHeard => None,
+            Kind::Goodbye
+            | Kind::GoodbyeHeard
+            | Kind::ReceiptRequest
+            | Kind::Receipt
+            | Kind::RaiseAllowance => None,
             Kind::RequestToSend => panic!("a request to send has a payload"),
             Kind::Window => panic!("the simulation has no windows"),
         };
