@@ -116,7 +116,7 @@ impl TcpHealthMonitor {
     fn check(self: &Arc<Self>, connection: &mut Watched, heartbeat: Heartbeat, probes: &mut Probes) -> bool {
         let Some(socket) = connection.socket.upgrade() else { return false };
         let Watched { peer, address, ref mut silence, ref mut probe, ref mut is_reported, .. } = *connection;
-        match unanswered(&socket, heartbeat.period) {
+        match tcp_info(&socket).and_then(|info| unanswered(&info, heartbeat.period)) {
             None if silence.beats == 0 => {}
             None => {
                 *silence = MissedHeartbeats::default();
@@ -187,16 +187,16 @@ async fn connect_until_answered(address: SocketAddr, timeout: Duration) {
 }
 
 /// `None` if the peer's kernel owes no answer, or has given one `lately`.
-fn unanswered(socket: &Socket, lately: Duration) -> Option<Unanswered> {
-    let info = tcp_info(socket)?;
+fn unanswered(info: &libc::tcp_info, lately: Duration) -> Option<Unanswered> {
     // Both times are milliseconds ago.
     if u128::from(info.tcpi_last_ack_recv) < lately.as_millis() {
         None
     } else if info.tcpi_retransmits > 0 && info.tcpi_last_ack_recv > info.tcpi_last_data_sent {
         Some(Unanswered::Data)
     } else {
-        // One zero-window probe may just be on its way.
-        (info.tcpi_probes > 1).then_some(Unanswered::ZeroWindowProbes)
+        // One probe may just be on its way. With an open window, the kernel probes because its own device drops the data.
+        let probed = if info.tcpi_snd_wnd > 0 { Unanswered::Data } else { Unanswered::ZeroWindowProbes };
+        (info.tcpi_probes > 1).then_some(probed)
     }
 }
 
@@ -235,7 +235,19 @@ mod tests {
         for _ in 0..20 {
             while socket.send(&[0; 1 << 16]).is_ok() {}
             std::thread::sleep(Duration::from_millis(100));
-            assert!(unanswered(&socket, Duration::from_millis(50)).is_none());
+            assert!(unanswered(&tcp_info(&socket).unwrap(), Duration::from_millis(50)).is_none());
+        }
+    }
+
+    #[test]
+    fn probes_of_an_open_window_mean_that_data_is_being_dropped() {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+        let mut info =
+            tcp_info(std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap()).unwrap();
+        (info.tcpi_probes, info.tcpi_last_ack_recv) = (2, 1000);
+        for (window, expected) in [(60_000, Unanswered::Data), (0, Unanswered::ZeroWindowProbes)] {
+            info.tcpi_snd_wnd = window;
+            assert!(unanswered(&info, Duration::from_millis(200)) == Some(expected));
         }
     }
 }
