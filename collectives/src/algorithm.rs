@@ -122,7 +122,7 @@ const MAX_LEADERS: usize = 64;
 /// In an allreduce every rank has to take in and pass on the whole block. Beside that, an eighth of the exchange is
 /// little, and more leaders would only cut it into more messages.
 const MAX_ALLREDUCE_LEADERS: usize = 8;
-/// More leaders are worth one idle turn in so many.
+/// A reduce-scatter keeps more leaders if that adds no more than one idle turn to every so many.
 const IDLE_TOLERANCE: usize = 40;
 /// Where every rank's block is split, a leader's plan names each part of each, so both counts are limited.
 const MAX_SPLIT_LEADERS: usize = 64;
@@ -229,8 +229,9 @@ impl Algorithm {
         let most = top.largest.min(top.width - 1).clamp(1, MAX_LEADERS);
         match (self.operation, self.pattern) {
             (Operation::Allreduce, Pattern::MultiLeader) => top.largest.min(MAX_ALLREDUCE_LEADERS),
-            // Each needs an operand from all, so they go through the other groups in step, and a last round in which most
-            // are idle takes as long as a full one. Up to a third fewer leaders may leave fewer idle.
+            // In each round every leader has one turn, in which it sums the blocks for one other group. They need each
+            // other's operands, so a last round with mostly idle turns takes as long as a full one. Up to a third fewer
+            // leaders may divide the groups more evenly.
             (Operation::ReduceScatter, Pattern::MultiLeader) => {
                 let turns = |leaders: usize| (top.width - 1).next_multiple_of(leaders);
                 let mut counts = ((2 * most).div_ceil(3)..=most).rev();

@@ -82,10 +82,10 @@ impl Credit {
         let for_link =
             eager_limit(figures, false).clamp(*COLLECTIVE_CREDIT.start(), *COLLECTIVE_CREDIT.end());
         let for_collectives = (COLLECTIVE_BUDGET / peers).clamp(LEAST_COLLECTIVE_CREDIT, for_link);
-        // One site's leader must not take what the others' need.
+        // The other sites share their reserve evenly, so that one site's leader cannot take it all.
         let is_other_site = placement.shared_level(rank, peer).is_none();
-        let rivals = if is_other_site { placement.topology().sites().len() - 1 } else { 1 };
-        let most_for_collectives = for_link.min(for_collectives + COLLECTIVE_BUDGET / rivals);
+        let sharing_reserve = if is_other_site { placement.topology().sites().len() - 1 } else { 1 };
+        let most_for_collectives = for_link.min(for_collectives + COLLECTIVE_BUDGET / sharing_reserve);
         let account = |first| Account { ours: first, theirs: first, available: first, used: 0, freed: 0 };
         Self {
             eager_bytes,

@@ -95,12 +95,11 @@ impl Messages {
         }
         let lacks_credit = !options.synchronous && peer.credit.is_short_for(class, bytes);
         let is_one_frame = transfer == Transfer::Copy && bytes <= peer.outlet.frame_bytes();
-        let expects_cts = is_eager && options.is_blocking && peer.bytes_before_cts(bytes).is_some();
+        let bytes_before_cts =
+            if is_eager && options.is_blocking { peer.bytes_before_cts(bytes) } else { None };
         let pause_at = match transfer {
             Transfer::Multicast(_) => peer.outlet.multicast_lead_bytes(),
-            Transfer::Copy | Transfer::ZeroCopy => {
-                peer.bytes_before_cts(bytes).filter(|_| expects_cts).unwrap_or(usize::MAX)
-            }
+            Transfer::Copy | Transfer::ZeroCopy => bytes_before_cts.unwrap_or(usize::MAX),
         };
         let lacks_credit_since = lacks_credit.then(Instant::now);
         let outbound = |payload| Outbound {
@@ -110,7 +109,7 @@ impl Messages {
             transfer,
             written: 0,
             pause_at,
-            expects_cts,
+            expects_cts: bytes_before_cts.is_some(),
             lacks_credit_since,
         };
         if !is_eager {
@@ -211,8 +210,8 @@ impl Messages {
         any
     }
 
-    /// Lets a peer's first streaming message go on after its pause. If it must wait for other readers, one that need not and
-    /// is of another call takes its place. Returns whether there is either.
+    /// Ends the pause of a peer's first streaming message. If that is a multicast which must wait for slower readers, the
+    /// first message of another call that can go on is moved ahead of it. Returns whether any message can go on.
     fn resume_any(&mut self, to: usize) -> bool {
         let mut waiting_call = None;
         for index in 0..self.peers.get(to).streaming.len() {
